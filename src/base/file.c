@@ -1,0 +1,46 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int file_open(const char *path, int flags) { return (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0600); }
+
+void file_close(int descriptor) {
+    int error = errno;
+    syscall(SYS_close, descriptor);
+    errno = error;
+}
+
+bool file_write(int descriptor, const void *bytes, size_t length) {
+    for (size_t done = 0; done < length;) {
+        long written = syscall(SYS_write, descriptor, (const char *)bytes + done, length - done);
+        if (written < 0 && errno != EINTR) return false;
+        if (written > 0) done += (size_t)written;
+    }
+    return true;
+}
+
+bool file_append(const char *path, const void *bytes, size_t length) {
+    int descriptor = file_open(path, O_WRONLY | O_CREAT | O_APPEND);
+    if (descriptor < 0) return false;
+    bool written = file_write(descriptor, bytes, length);
+    file_close(descriptor);
+    return written;
+}
+
+bool file_read(const char *path, size_t limit, byte_vec *out) {
+    int descriptor = file_open(path, O_RDONLY);
+    if (descriptor < 0) return false;
+    long got = 0;
+    do {
+        vec_reserve(out, out->count + 64 * KIB);
+        got = syscall(SYS_read, descriptor, out->items + out->count, out->bytes - out->count - 1);
+        if (got > 0) out->count += (size_t)got;
+    } while ((got > 0 && out->count <= limit) || (got < 0 && errno == EINTR));
+    out->items[out->count] = 0;
+    file_close(descriptor);
+    if (got > 0) errno = EFBIG;
+    return got == 0;
+}

@@ -1,0 +1,38 @@
+#include "base/map.h"
+
+#include "base/hash.h"
+#include "base/memory.h"
+
+static struct map_entry *probe(const struct map *map, uint64_t key) {
+    size_t mask = map->capacity - 1;
+    size_t index = (hash_mix(0, key) >> 7) & mask;
+    while (map->entries[index].used && map->entries[index].key != key) index = (index + 1) & mask;
+    return &map->entries[index];
+}
+
+static void grow(struct map *map) {
+    struct map larger = {.capacity = map->capacity ? map->capacity * 2 : 256, .count = map->count};
+    larger.entries = memory_resize(NULL, 0, larger.capacity * sizeof(struct map_entry));
+    for (size_t i = 0; i < map->capacity; i++) {
+        if (map->entries[i].used) *probe(&larger, map->entries[i].key) = map->entries[i];
+    }
+    map_free(map);
+    *map = larger;
+}
+
+uint32_t map_get(const struct map *map, uint64_t key) { return map->capacity ? probe(map, key)->value : 0; }
+
+uint32_t *map_slot(struct map *map, uint64_t key) {
+    if (map->count * 10 >= map->capacity * 7) grow(map);
+    struct map_entry *entry = probe(map, key);
+    if (!entry->used) {
+        *entry = (struct map_entry){.key = key, .used = 1};
+        map->count++;
+    }
+    return &entry->value;
+}
+
+void map_free(struct map *map) {
+    memory_unmap(map->entries, map->capacity * sizeof(struct map_entry));
+    *map = (struct map){0};
+}

@@ -1,0 +1,23 @@
+/* Memory taken straight from the kernel, so that code inside an allocator hook can use it.
+ *
+ * Nothing built on this returns a failure: when the kernel refuses, the exhaustion handler runs and does not return.
+ * The command line's handler exits; the agent's jumps back to where it entered its lock, and turns the agent off. */
+#ifndef STANCH_BASE_MEMORY_H
+#define STANCH_BASE_MEMORY_H
+
+#include <stddef.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define KIB ((size_t)1024)
+#define MIB (KIB * KIB)
+
+void memory_on_exhaustion(void (*handler)(void));
+_Noreturn void memory_exhausted(void);
+
+/* Zeroed pages, or NULL. The one call that reports its failure. */
+void *memory_try_map(size_t size);
+/* Resizes a mapping, or makes one from NULL. New bytes are zero. */
+void *memory_resize(void *pages, size_t old_size, size_t new_size);
+void memory_unmap(void *pages, size_t size);
+
+#endif
