@@ -1,0 +1,75 @@
+#include "graph/counts.h"
+
+struct tally {
+    uint32_t owning;
+    uint32_t guessed;
+    uint32_t weak;
+    uint32_t sources; /* nodes that the guesses come from */
+    node_id last_source;
+};
+
+/* An object that only weak pointers keep has released its resources but can still own others. */
+static bool only_weakly_held(const struct node *node) { return (node->flags & NODE_COUNTED) && node->count == 0; }
+
+/* Nothing owns a counted object through a pointer far inside it. */
+static bool may_own(const struct edge *edge, const struct node *target) {
+    return !(edge->flags & EDGE_INTERIOR) || !(target->flags & NODE_COUNTED);
+}
+
+static void count_edge(struct tally *tally, const struct edge *edge, const struct node *target) {
+    if (edge->strength == EDGE_OWNING) tally->owning++;
+    if (edge->strength == EDGE_WEAK) tally->weak++;
+    if (edge->strength != EDGE_GUESSED || !may_own(edge, target)) return;
+    tally->guessed++;
+    tally->sources += tally->last_source != edge->from;
+    tally->last_source = edge->from;
+}
+
+static enum hold judge_guess(const struct node *target, const struct tally *tally) {
+    if (!(target->flags & NODE_COUNTED)) {
+        if (tally->owning) return HOLD_NONE;
+        return tally->sources == 1 ? HOLD_CERTAIN : HOLD_UNCERTAIN;
+    }
+    uint32_t room = only_weakly_held(target) ? target->weak : target->count;
+    uint32_t known = only_weakly_held(target) ? tally->weak : tally->owning;
+    if (known >= room) return HOLD_NONE;
+    return tally->guessed <= room - known ? HOLD_CERTAIN : HOLD_UNCERTAIN;
+}
+
+static enum hold judge_edge(const struct edge *edge, const struct node *target, const struct tally *tally) {
+    switch (edge->strength) {
+    case EDGE_OWNING: return HOLD_CERTAIN;
+    case EDGE_WEAK: return only_weakly_held(target) ? HOLD_CERTAIN : HOLD_NONE;
+    case EDGE_GUESSED: return may_own(edge, target) ? judge_guess(target, tally) : HOLD_NONE;
+    default: return HOLD_NONE;
+    }
+}
+
+/* A scanned weak pointer looks like a strong one, so the guesses must cover both counts before they explain either. */
+static uint32_t missing_references(const struct node *node, const struct tally *tally) {
+    if (!(node->flags & NODE_COUNTED)) return 0;
+    if (node->count > 0 && tally->owning >= node->count) return 0;
+    uint64_t expected = (uint64_t)node->count + (node->weak > tally->weak ? node->weak - tally->weak : 0);
+    uint64_t found = (uint64_t)tally->owning + tally->guessed;
+    return expected > found ? (uint32_t)(expected - found) : 0;
+}
+
+void counts_judge(const struct graph *graph, struct counts *out) {
+    VEC(struct tally) tallies = {0};
+    vec_resize(&tallies, graph->nodes.count);
+    vec_each(const struct edge, edge, &graph->edges) count_edge(&tallies.items[edge->to], edge, graph_node(graph, edge->to));
+
+    *out = (struct counts){0};
+    vec_each(const struct edge, edge, &graph->edges) {
+        vec_push(&out->holds, (uint8_t)judge_edge(edge, graph_node(graph, edge->to), &tallies.items[edge->to]));
+    }
+    for (node_id id = 0; id < graph->nodes.count; id++) {
+        vec_push(&out->missing, missing_references(graph_node(graph, id), &tallies.items[id]));
+    }
+    vec_free(&tallies);
+}
+
+void counts_free(struct counts *counts) {
+    vec_free(&counts->holds);
+    vec_free(&counts->missing);
+}

@@ -1,0 +1,113 @@
+/* One heap at one moment: Python objects, native blocks and roots, with the references among them.
+ *
+ * Node 0 is "no node". Edges may be added in any order; graph_index then groups them by source, and only after that
+ * may graph_each_edge be used. The numbers of these enums are stored in records, so they never change. */
+#ifndef STANCH_GRAPH_GRAPH_H
+#define STANCH_GRAPH_GRAPH_H
+
+#include "base/names.h"
+
+typedef uint32_t node_id;
+
+enum node_role {
+    ROLE_BLOCK = 0,     /* native memory with no known type */
+    ROLE_ROOT = 1,      /* a frame, a static, a table of the interpreter */
+    ROLE_OBJECT = 2,    /* any other Python object */
+    ROLE_MODULE = 3,
+    ROLE_CLASS = 4,
+    ROLE_FUNCTION = 5,
+    ROLE_CONTAINER = 6, /* has a length */
+    ROLE_PLUMBING = 7,  /* part of its owner, to a user: a __dict__, a closure, a cell, a control block */
+    ROLE_TENSOR = 8,    /* a tensor's Python object, or its TensorImpl */
+    ROLE_STORAGE = 9,
+    ROLE_AUTOGRAD = 10, /* an autograd node, or its Python object */
+    ROLE_NATIVE = 11,   /* a C++ object; its type is a mangled name */
+    ROLE_BUFFER = 12,   /* the elements of a tensor or an array */
+    ROLE_COUNT
+};
+
+enum node_flag {
+    NODE_PYTHON = 1 << 0,
+    NODE_TRACKED = 1 << 1,  /* on one of the collector's lists */
+    NODE_COUNTED = 1 << 2,  /* `count` holds */
+    NODE_ROOT = 1 << 3,     /* alive whatever refers to it */
+    NODE_USER = 1 << 4,     /* defined by, or running, the user's own code */
+    NODE_MANGLED = 1 << 5,  /* `type` is a mangled C++ name; for a root, `detail` is */
+    NODE_DOUBTFUL = 1 << 6, /* a root that is full of stale pointers, such as a C stack */
+    NODE_POOLED = 1 << 7,   /* a block from Python's small-object allocator, perhaps resting on a free list */
+    NODE_OPAQUE = 1 << 8,   /* an extension object whose type has no tp_traverse */
+    NODE_FROZEN = 1 << 9,   /* put out of the collector's reach by gc.freeze() */
+};
+
+struct node {
+    uint64_t size;
+    uint32_t count;  /* strong references that the object says it has */
+    uint32_t weak;   /* C++ weak references, likewise */
+    name_id type;
+    name_id detail;  /* a shape, or the name of a function, class, module, static or cell */
+    uint32_t length; /* a container's items */
+    uint32_t site;   /* the timeline's site that allocated it, or 0 */
+    uint32_t born;   /* how many samples the timeline had by then */
+    uint16_t flags;
+    uint8_t role;
+};
+
+enum edge_strength {
+    EDGE_GUESSED = 0,  /* a word that looks like a pointer */
+    EDGE_OWNING = 1,
+    EDGE_BORROWED = 2,
+    EDGE_WEAK = 3,     /* a C++ weak pointer: it keeps the block, not the object */
+    EDGE_STRENGTH_COUNT
+};
+
+enum edge_flag {
+    EDGE_COLLECTOR = 1 << 0, /* tp_traverse reports it */
+    EDGE_WRAPPER = 1 << 1,   /* joins a C++ object and its own Python object */
+    EDGE_ITEM = 1 << 2,      /* to a container's item; the label, if any, is its key */
+    EDGE_KEY = 1 << 3,       /* to a dictionary's key */
+    EDGE_USER_NAME = 1 << 4, /* the user's own code mentions the label */
+    EDGE_INTERIOR = 1 << 5,  /* points far inside its target */
+};
+
+struct edge {
+    node_id from;
+    node_id to;
+    name_id label;
+    uint8_t strength;
+    uint8_t flags;
+};
+
+/* One frame of a native stack under which a site allocated a block of this size. Innermost first. */
+struct native_frame {
+    uint32_t site;
+    uint64_t size;
+    name_id library;
+    name_id symbol; /* mangled; empty where the library has no symbol for it */
+    uint64_t offset;
+};
+
+struct graph {
+    struct names names;
+    VEC(struct node) nodes;
+    VEC(struct edge) edges;
+    VEC(struct native_frame) native_frames;
+    id_vec first_edge;
+    uint32_t sample;     /* how many samples the timeline had at this moment */
+    uint32_t unreadable; /* objects whose references could not be read */
+};
+
+#define graph_each_edge(edge, graph, node) \
+    for (const struct edge *edge = (graph)->edges.items + (graph)->first_edge.items[node], \
+                           *edge##_end = (graph)->edges.items + (graph)->first_edge.items[(node) + 1]; \
+         edge < edge##_end; edge++)
+
+static inline struct node *graph_node(const struct graph *graph, node_id id) { return &graph->nodes.items[id]; }
+
+node_id graph_add_node(struct graph *graph, struct node node);
+void graph_add_edge(struct graph *graph, struct edge edge);
+/* Whether every id and enum is in range. Call it before graph_index on a graph from outside. */
+bool graph_is_valid(const struct graph *graph);
+void graph_index(struct graph *graph);
+void graph_free(struct graph *graph);
+
+#endif
