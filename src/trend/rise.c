@@ -1,0 +1,85 @@
+#include "trend/rise.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+enum { PARTS = 4, FEWEST_POINTS_IN_A_TAIL = 8 };
+
+double rise_slope(const struct point *points, size_t count) {
+    double mean_step = 0;
+    for (size_t i = 0; i < count; i++) mean_step += points[i].step / (double)count;
+    double spread = 0;
+    double product = 0;
+    for (size_t i = 0; i < count; i++) {
+        spread += (points[i].step - mean_step) * (points[i].step - mean_step);
+        product += (points[i].step - mean_step) * (points[i].bytes - points[0].bytes);
+    }
+    return spread > 0 ? product / spread : 0;
+}
+
+/* The floor is the lowest value in each quarter of the steps. The top of a saw-tooth moves; its floor does not. */
+static bool floor_rises(const struct point *points, size_t count) {
+    double floors[PARTS] = {INFINITY, INFINITY, INFINITY, INFINITY};
+    double span = points[count - 1].step - points[0].step;
+    if (span <= 0) return false;
+    for (size_t i = 0; i < count; i++) {
+        double place = (points[i].step - points[0].step) * PARTS / span;
+        size_t part = place > 0 ? (size_t)MIN(place, PARTS - 1) : 0;
+        floors[part] = MIN(floors[part], points[i].bytes);
+    }
+    double middle_gain = floors[2] - floors[1];
+    double last_gain = floors[3] - floors[2];
+    return isfinite(floors[1]) && isfinite(floors[2]) && floors[1] >= floors[0] && middle_gain > 0 && last_gain * 8 > middle_gain;
+}
+
+/* A leak that strikes every tenth step is flat for nine, so a flat end counts only beyond the longest earlier pause. */
+static bool has_levelled_off(const struct point *points, size_t count) {
+    size_t highest = 0;
+    double longest_pause = 0;
+    for (size_t i = 1; i < count; i++) {
+        if (points[i].bytes <= points[highest].bytes) continue;
+        if (highest > 0) longest_pause = MAX(longest_pause, points[i].step - points[highest].step);
+        highest = i;
+    }
+    double flat = points[count - 1].step - points[highest].step;
+    return flat > 2 * longest_pause && flat * 12 > points[count - 1].step - points[0].step;
+}
+
+/* A slope that a few large jumps about a level could give is not a trend. */
+static bool stands_out_of_noise(const struct point *points, size_t count, double slope) {
+    double deepest_fall = 0;
+    double peak = points[0].bytes;
+    for (size_t i = 1; i < count; i++) {
+        peak = MAX(peak, points[i].bytes);
+        deepest_fall = MAX(deepest_fall, peak - points[i].bytes);
+    }
+    return slope * (points[count - 1].step - points[0].step) > deepest_fall;
+}
+
+static bool rises_over(const struct point *points, size_t count, double earlier_peak, struct rise *out) {
+    if (!floor_rises(points, count) || has_levelled_off(points, count)) return false;
+    double last = points[count - 1].bytes;
+    /* One more tooth of a saw is no rise: most of the gain must be new ground. */
+    if ((last - earlier_peak) * 2 <= last - points[0].bytes) return false;
+    /* The first quarter holds the warm-up, and the wait before a late start. */
+    size_t skipped = 0;
+    while ((points[skipped].step - points[0].step) * PARTS < points[count - 1].step - points[0].step) skipped++;
+    while (skipped + RISE_FEWEST_POINTS < count && points[skipped + 1].bytes == points[0].bytes) skipped++;
+    out->rate = rise_slope(points + skipped, count - skipped);
+    return stands_out_of_noise(points + skipped, count - skipped, out->rate);
+}
+
+/* Tries the whole series, then its last half, its last quarter and so on, for a leak that began late. */
+bool rise_find(const struct point *points, size_t count, double earlier_peak, struct rise *out) {
+    if (count < RISE_FEWEST_POINTS) return false;
+    size_t first = 0;
+    do {
+        out->first = first;
+        if (rises_over(points + first, count - first, earlier_peak, out)) return true;
+        double middle = (points[first].step + points[count - 1].step) / 2;
+        do {
+            earlier_peak = MAX(earlier_peak, points[first].bytes);
+        } while (++first < count && points[first].step < middle);
+    } while (count - first >= FEWEST_POINTS_IN_A_TAIL);
+    return false;
+}

@@ -1,0 +1,24 @@
+/* Chooses what counts as a step: one clock for the body of the run, and others for the loops that follow its end. */
+#ifndef STANCH_TREND_STRETCHES_H
+#define STANCH_TREND_STRETCHES_H
+
+#include "trend/timeline.h"
+
+enum { STEPS_TO_JUDGE = 10, MOST_STRETCHES = 4 };
+
+struct stretch {
+    uint32_t clock;
+    uint64_t steps;
+    uint64_t after_work; /* only samples past this much work belong to it */
+};
+
+struct stretches {
+    struct stretch items[MOST_STRETCHES];
+    size_t count;
+    struct stretch nearest; /* when there is none: the clock that came closest, if any */
+};
+
+/* Considers the clocks that ticked at least `fewest_steps` times. */
+void stretches_choose(const struct timeline *timeline, uint64_t fewest_steps, struct stretches *out);
+
+#endif

@@ -1,0 +1,33 @@
+/* The sites whose memory keeps rising over a stretch, or would if the collector did not run. */
+#ifndef STANCH_TREND_SUSPECTS_H
+#define STANCH_TREND_SUSPECTS_H
+
+#include "trend/stretches.h"
+
+/* Below this many bytes a step, nothing is looked into. A list of floats for a loss curve stays below it. */
+enum { SMALLEST_RATE = 256 };
+
+struct suspect {
+    uint32_t site;
+    uint32_t first_sample; /* where its rise starts */
+    double rate;           /* bytes a step, with those that collections freed */
+    double kept_rate;      /* the same without them */
+    double gained;         /* live bytes at the end, above the lowest since the rise began */
+    double peak;           /* the most that `gained` has been */
+    double collected;      /* bytes that collections freed since the rise began */
+};
+
+struct suspects {
+    VEC(struct suspect) list;
+    id_vec samples; /* the stretch's samples, as indices into the timeline's */
+    double rate;    /* sums over the list */
+    double kept_rate;
+    double gained;
+    double pooled_rate; /* the part of kept_rate that is Python's small objects */
+    double arena_rate;  /* how fast the arenas behind those objects grow, whether or not they are tracked */
+};
+
+void suspects_find(const struct timeline *timeline, const struct stretch *stretch, struct suspects *out);
+void suspects_free(struct suspects *suspects);
+
+#endif

@@ -1,0 +1,87 @@
+#include "trend/timeline.h"
+
+#include "base/text.h"
+
+void timeline_start(struct timeline *timeline) {
+    vec_resize(&timeline->locations, 1);
+    vec_resize(&timeline->frames, 1);
+    for (uint32_t site = 0; site < SITE_FIRST_STACK; site++) {
+        vec_push(&timeline->sites, (struct site){.pooled = site == SITE_OTHER_OBJECTS || site == SITE_OLDER_OBJECTS});
+    }
+    for (int kind = 0; kind < CLOCK_LOOP; kind++) vec_push(&timeline->clocks, (struct clock){.kind = (uint8_t)kind});
+}
+
+void timeline_add_sample(struct timeline *timeline, uint32_t clock, uint64_t milliseconds, uint64_t work) {
+    struct sample sample = {clock, milliseconds, work, (uint32_t)timeline->changes.count, (uint32_t)timeline->ticks.count};
+    vec_push(&timeline->samples, sample);
+}
+
+void timeline_set_fact(struct timeline *timeline, const char *key, const char *value) {
+    if (text_equal(timeline_fact(timeline, key), value)) return;
+    struct fact fact = {.key = names_add(&timeline->names, key)};
+    fact.value = names_add(&timeline->names, value);
+    vec_push(&timeline->facts, fact);
+}
+
+const char *timeline_fact(const struct timeline *timeline, const char *key) {
+    for (size_t i = timeline->facts.count; i-- > 0;) {
+        const struct fact *fact = &timeline->facts.items[i];
+        if (text_equal(names_get(&timeline->names, fact->key), key)) return names_get(&timeline->names, fact->value);
+    }
+    return "";
+}
+
+static bool stacks_are_valid(const struct timeline *timeline) {
+    for (size_t i = 0; i < timeline->frames.count; i++) {
+        const struct frame *frame = &timeline->frames.items[i];
+        if ((frame->caller && frame->caller >= i) || frame->location >= timeline->locations.count) return false;
+    }
+    vec_each(const struct site, site, &timeline->sites) {
+        if (site->frame >= timeline->frames.count) return false;
+    }
+    return timeline->sites.count >= SITE_FIRST_STACK;
+}
+
+static bool clocks_are_valid(const struct timeline *timeline) {
+    for (size_t i = 0; i < timeline->clocks.count; i++) {
+        const struct clock *clock = &timeline->clocks.items[i];
+        if ((clock->outer && clock->outer >= i) || (clock->replaces && clock->replaces >= i)) return false;
+        if (clock->location >= timeline->locations.count || clock->kind != (i < CLOCK_LOOP ? i : CLOCK_LOOP)) return false;
+    }
+    vec_each(const struct tick, tick, &timeline->ticks) {
+        if (tick->clock >= timeline->clocks.count) return false;
+    }
+    return timeline->clocks.count >= CLOCK_LOOP;
+}
+
+static bool samples_are_valid(const struct timeline *timeline) {
+    const int64_t most_bytes = (int64_t)1 << 60;
+    struct sample previous = {0};
+    vec_each(const struct sample, sample, &timeline->samples) {
+        if (sample->clock >= timeline->clocks.count) return false;
+        if (sample->changes_end < previous.changes_end || sample->changes_end > timeline->changes.count) return false;
+        if (sample->ticks_end < previous.ticks_end || sample->ticks_end > timeline->ticks.count) return false;
+        previous = *sample;
+    }
+    vec_each(const struct change, change, &timeline->changes) {
+        if (change->site >= timeline->sites.count || change->live > most_bytes || change->live < -most_bytes) return false;
+        if (change->collected < 0 || change->collected > most_bytes) return false;
+    }
+    return true;
+}
+
+bool timeline_is_valid(const struct timeline *timeline) {
+    return stacks_are_valid(timeline) && clocks_are_valid(timeline) && samples_are_valid(timeline);
+}
+
+void timeline_free(struct timeline *timeline) {
+    names_free(&timeline->names);
+    vec_free(&timeline->locations);
+    vec_free(&timeline->frames);
+    vec_free(&timeline->sites);
+    vec_free(&timeline->clocks);
+    vec_free(&timeline->changes);
+    vec_free(&timeline->ticks);
+    vec_free(&timeline->samples);
+    vec_free(&timeline->facts);
+}

@@ -1,0 +1,101 @@
+/* What one process allocated over time: live bytes per Python stack, sampled at the ticks of its clocks.
+ *
+ * Every table only grows, and row 0 of locations, frames and clocks means "none". The numbers of these enums are
+ * stored in records, so they never change. */
+#ifndef STANCH_TREND_TIMELINE_H
+#define STANCH_TREND_TIMELINE_H
+
+#include "base/names.h"
+
+struct location {
+    name_id file;
+    name_id function;
+    uint32_t line;
+    uint8_t user; /* in the user's own code, not in a library */
+};
+
+/* Stacks form a tree, so that they share their outer frames. */
+struct frame {
+    uint32_t caller;
+    uint32_t location;
+};
+
+enum fixed_site {
+    SITE_NONE = 0,          /* not seen being allocated */
+    SITE_IMPORT = 1,        /* while a library was imported */
+    SITE_NO_FRAME = 2,      /* by a thread that runs no Python code */
+    SITE_ARENAS = 3,        /* the arenas in which Python keeps its small objects */
+    SITE_OLDER_OBJECTS = 4, /* falls as small objects from before their tracking began are freed */
+    SITE_OTHER_OBJECTS = 5, /* small objects for which the table of sites had no room */
+    SITE_FIRST_STACK = 6,
+};
+
+struct site {
+    uint32_t frame;
+    uint8_t pooled; /* counts Python's small objects, which are tracked only part of the time */
+};
+
+enum clock_kind {
+    CLOCK_EXPLICIT = 1,  /* calls of stanch.step() */
+    CLOCK_OPTIMIZER = 2,
+    CLOCK_SECONDS = 3,
+    CLOCK_LOOP = 4,      /* turns of one loop; the others are each the row of their own number */
+};
+
+struct clock {
+    uint32_t location; /* of a loop's first line */
+    uint32_t outer;    /* the loop around it */
+    uint32_t replaces; /* an earlier, coarser way to count the same loop */
+    uint8_t kind;
+};
+
+struct sample {
+    uint32_t clock; /* whose tick it was taken at, or 0 */
+    uint64_t milliseconds;
+    uint64_t work;        /* grows with the number and size of allocations: a repeatable stand-in for time */
+    uint32_t changes_end; /* its rows in `changes` and `ticks` run from the previous sample's ends to these */
+    uint32_t ticks_end;
+};
+
+struct change {
+    uint32_t site;
+    int64_t live;
+    int64_t collected; /* bytes freed inside collections so far */
+};
+
+struct tick {
+    uint32_t clock;
+    uint64_t count;
+    uint64_t work; /* at the latest tick */
+};
+
+/* A later fact replaces an earlier one with the same key. docs/record.md lists the keys. */
+struct fact {
+    name_id key;
+    name_id value;
+};
+
+struct timeline {
+    struct names names;
+    VEC(struct location) locations;
+    VEC(struct frame) frames;
+    VEC(struct site) sites;
+    VEC(struct clock) clocks;
+    VEC(struct change) changes;
+    VEC(struct tick) ticks;
+    VEC(struct sample) samples;
+    VEC(struct fact) facts;
+};
+
+/* Adds the fixed rows to an all-zero timeline. */
+void timeline_start(struct timeline *timeline);
+/* Ends a sample whose changes and ticks have just been appended. */
+void timeline_add_sample(struct timeline *timeline, uint32_t clock, uint64_t milliseconds, uint64_t work);
+void timeline_set_fact(struct timeline *timeline, const char *key, const char *value);
+/* The empty string for a fact that was never set. */
+const char *timeline_fact(const struct timeline *timeline, const char *key);
+/* Whether every id is in range and refers backwards. Call it on a timeline from outside. */
+bool timeline_is_valid(const struct timeline *timeline);
+void timeline_free(struct timeline *timeline);
+
+#endif
