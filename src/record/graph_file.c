@@ -1,0 +1,56 @@
+#include "record/graph_file.h"
+
+#include "base/file.h"
+#include "record/tables.h"
+
+struct ending {
+    uint32_t sample;
+    uint32_t unreadable;
+};
+
+struct stored_graph {
+    struct graph graph;
+    VEC(struct ending) endings; /* one row, written last */
+};
+
+static const struct table tables[] = {
+    TABLE(1, stored_graph, graph.names.text, {0, 0}),
+    TABLE(2, stored_graph, graph.nodes, COLUMN(node, role), COLUMN(node, flags), COLUMN(node, size), COLUMN(node, count),
+          COLUMN(node, weak), COLUMN(node, type), COLUMN(node, detail), COLUMN(node, length), COLUMN(node, site), COLUMN(node, born)),
+    TABLE(3, stored_graph, graph.edges, COLUMN(edge, from), COLUMN(edge, to), COLUMN(edge, label), COLUMN(edge, strength), COLUMN(edge, flags)),
+    TABLE(4, stored_graph, graph.native_frames, COLUMN(native_frame, site), COLUMN(native_frame, size),
+          COLUMN(native_frame, library), COLUMN(native_frame, symbol), COLUMN(native_frame, offset)),
+    TABLE(5, stored_graph, endings, COLUMN(ending, sample), COLUMN(ending, unreadable)),
+};
+
+bool graph_file_write(const struct graph *graph, int descriptor) {
+    struct ending ending = {graph->sample, graph->unreadable};
+    struct stored_graph stored = {.graph = *graph, .endings = {.items = &ending, .count = 1}};
+    byte_vec buffer = {0};
+    entries_add_header(&buffer, RECORD_GRAPH);
+    bool written = true;
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        for (size_t done = 0; written && table_write(&tables[i], &stored, &done, &buffer); buffer.count = 0) {
+            written = file_write(descriptor, buffer.items, buffer.count);
+        }
+    }
+    vec_free(&buffer);
+    return written;
+}
+
+static bool read_entry(void *stored, const struct entry *entry) { return tables_read(tables, COUNT_OF(tables), stored, entry); }
+
+enum record_status graph_file_read(const char *path, struct graph *out) {
+    struct stored_graph stored = {0};
+    enum record_status status = entries_read(path, RECORD_GRAPH, read_entry, &stored);
+    *out = stored.graph;
+    if (status == RECORD_OK && stored.endings.count != 1) status = RECORD_CUT_SHORT;
+    if (status == RECORD_OK && !graph_is_valid(out)) status = RECORD_DAMAGED;
+    if (status == RECORD_OK) {
+        out->sample = stored.endings.items[0].sample;
+        out->unreadable = stored.endings.items[0].unreadable;
+        graph_index(out);
+    }
+    vec_free(&stored.endings);
+    return status;
+}

@@ -1,0 +1,16 @@
+/* A graph on disk. Half a graph would make live objects look dead, so only a whole one is ever returned. */
+#ifndef STANCH_RECORD_GRAPH_FILE_H
+#define STANCH_RECORD_GRAPH_FILE_H
+
+#include "graph/graph.h"
+#include "record/entries.h"
+
+#define GRAPH_SUFFIX ".graph"
+/* The name while it is being written. Its writer holds a lock on it. */
+#define UNFINISHED_SUFFIX ".unfinished"
+
+bool graph_file_write(const struct graph *graph, int descriptor);
+/* The graph comes back indexed. Free it whatever the status. */
+enum record_status graph_file_read(const char *path, struct graph *out);
+
+#endif

@@ -1,0 +1,39 @@
+#include "record/timeline_file.h"
+
+#include "base/file.h"
+#include "record/tables.h"
+
+/* Each table refers only to those above it, so a file that is cut between two entries is still a valid timeline. */
+static const struct table tables[TIMELINE_TABLES] = {
+    TABLE(1, timeline, names.text, {0, 0}),
+    TABLE(2, timeline, facts, COLUMN(fact, key), COLUMN(fact, value)),
+    TABLE(3, timeline, locations, COLUMN(location, file), COLUMN(location, function), COLUMN(location, line), COLUMN(location, user)),
+    TABLE(4, timeline, frames, COLUMN(frame, caller), COLUMN(frame, location)),
+    TABLE(5, timeline, sites, COLUMN(site, frame), COLUMN(site, pooled)),
+    TABLE(6, timeline, clocks, COLUMN(clock, kind), COLUMN(clock, location), COLUMN(clock, outer), COLUMN(clock, replaces)),
+    TABLE(7, timeline, changes, COLUMN(change, site), COLUMN(change, live), COLUMN(change, collected)),
+    TABLE(8, timeline, ticks, COLUMN(tick, clock), COLUMN(tick, count), COLUMN(tick, work)),
+    TABLE(9, timeline, samples, COLUMN(sample, clock), COLUMN(sample, milliseconds), COLUMN(sample, work),
+          COLUMN(sample, changes_end), COLUMN(sample, ticks_end)),
+};
+
+bool timeline_file_append(struct timeline_writer *writer, const struct timeline *timeline, enum record_file file, const char *path) {
+    writer->buffer.count = 0;
+    if (!writer->started) entries_add_header(&writer->buffer, file);
+    writer->started = true;
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        while (table_write(&tables[i], timeline, &writer->rows[i], &writer->buffer)) {}
+    }
+    return writer->buffer.count == 0 || file_append(path, writer->buffer.items, writer->buffer.count);
+}
+
+static bool read_entry(void *timeline, const struct entry *entry) {
+    return tables_read(tables, COUNT_OF(tables), timeline, entry);
+}
+
+enum record_status timeline_file_read(const char *path, enum record_file file, struct timeline *out) {
+    *out = (struct timeline){0};
+    enum record_status status = entries_read(path, file, read_entry, out);
+    if (status != RECORD_OK && status != RECORD_CUT_SHORT) return status;
+    return timeline_is_valid(out) ? status : RECORD_DAMAGED;
+}
