@@ -1,0 +1,266 @@
+#include "heap/cpython.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+/* Some releases' internal headers define these a second time. */
+#if PY_VERSION_HEX < 0x030D0000
+#undef _PyGC_FINALIZED
+#endif
+#include <internal/pycore_ceval.h>
+#include <internal/pycore_interp.h>
+#include <internal/pycore_runtime.h>
+#if PY_VERSION_HEX >= 0x030B0000
+#include <internal/pycore_dict.h>
+#endif
+
+#include "base/text.h"
+
+PyThreadState *cpython_this_thread(void) {
+    return _PyRuntimeState_GetFinalizing(&_PyRuntime) ? NULL : PyGILState_GetThisThreadState();
+}
+
+#if PY_VERSION_HEX >= 0x030C0000
+bool cpython_call_soon(PyThreadState *thread, int (*function)(void *)) {
+    return thread->interp == PyInterpreterState_Main() && _PyEval_AddPendingCall(thread->interp, function, NULL, 0) == 0;
+}
+#else
+static int (*wanted_call)(void *);
+
+static void set_own_profiler(PyThreadState *thread, Py_tracefunc profiler) {
+    thread->c_profilefunc = profiler;
+    bool on = profiler && !thread->tracing;
+#if PY_VERSION_HEX >= 0x030B0000
+    if (on) thread->cframe->use_tracing = 255;
+#elif PY_VERSION_HEX >= 0x030A0000
+    if (on) thread->cframe->use_tracing = 1;
+#else
+    if (on) thread->use_tracing = 1;
+#endif
+}
+
+/* The interpreter works out afresh whether to go on tracing when this returns. */
+static int profile_once(PyObject *self, PyFrameObject *frame, int event, PyObject *argument) {
+    (void)self, (void)frame, (void)event, (void)argument;
+    set_own_profiler(PyThreadState_Get(), NULL);
+    return wanted_call(NULL);
+}
+
+/* Pending calls wait for the main thread here, and it may be asleep in a join. Any other thread borrows its own
+ * profile hook for one event, if nothing else uses it. */
+bool cpython_call_soon(PyThreadState *thread, int (*function)(void *)) {
+    if (thread->interp != PyInterpreterState_Main()) return false;
+    if (thread->thread_id == _PyRuntime.main_thread || thread->c_profilefunc) return Py_AddPendingCall(function, NULL) == 0;
+    wanted_call = function;
+    set_own_profiler(thread, profile_once);
+    return true;
+}
+#endif
+
+static struct _gc_runtime_state *collector(void) { return &PyInterpreterState_Main()->gc; }
+
+const int *cpython_collecting_flag(void) { return &collector()->collecting; }
+
+/* The lists of the three generations, then the permanent one. */
+static PyGC_Head *collector_list(int index) {
+    struct _gc_runtime_state *state = collector();
+    if (index == NUM_GENERATIONS) return &state->permanent_generation.head;
+#if PY_VERSION_HEX >= 0x030E0000
+    /* Patch releases name the generations differently, but keep them just before the permanent one. */
+    size_t first = offsetof(struct _gc_runtime_state, permanent_generation) - NUM_GENERATIONS * sizeof(struct gc_generation);
+    return &((struct gc_generation *)((char *)state + first))[index].head;
+#else
+    return &state->generations[index].head;
+#endif
+}
+
+bool cpython_layout_matches(void) {
+    PyObject *sys = PyDict_GetItemString(PyImport_GetModuleDict(), "sys");
+    if (!sys || !PyModule_Check(sys) || PyModule_GetDict(sys) != PyInterpreterState_Main()->sysdict) return false;
+#if PY_VERSION_HEX < 0x030E0000
+    if (collector()->generation0 != collector_list(0)) return false;
+#endif
+    return collector()->garbage && collector()->callbacks && (unsigned)collector()->enabled <= 1;
+}
+
+void cpython_each_tracked(void (*visit)(void *context, PyObject *object, bool frozen), void *context) {
+    for (int index = 0; index <= NUM_GENERATIONS; index++) {
+        PyGC_Head *list = collector_list(index);
+        for (PyGC_Head *link = list; (link = (PyGC_Head *)(link->_gc_next & ~(uintptr_t)3)) != list;) {
+            visit(context, (PyObject *)(link + 1), index == NUM_GENERATIONS);
+        }
+    }
+}
+
+void cpython_pause_tracing(bool paused) {
+    PyThreadState *thread = PyThreadState_Get();
+#if PY_VERSION_HEX >= 0x030B0000
+    (paused ? PyThreadState_EnterTracing : PyThreadState_LeaveTracing)(thread);
+#else
+    thread->tracing += paused ? 1 : -1;
+#endif
+}
+
+bool cpython_uses_pymalloc(void) {
+    const char *(*allocator_name)(void) = NULL;
+    *(void **)&allocator_name = dlsym(RTLD_DEFAULT, "_PyMem_GetCurrentAllocatorName");
+    const char *name = allocator_name ? allocator_name() : NULL;
+    return name && text_equal(name, "pymalloc");
+}
+
+/* A pool's header is four pointers, its arena's index and its size class. */
+size_t cpython_pooled_size(const void *pointer) {
+    const uintptr_t pool_size = PY_VERSION_HEX >= 0x030A0000 ? 16 * KIB : 4 * KIB;
+    const unsigned *numbers = (const unsigned *)(((uintptr_t)pointer & ~(pool_size - 1)) + 4 * sizeof(void *));
+    return ((size_t)(numbers[1] & 31) + 1) * 16;
+}
+
+/* In 3.9 the table belongs to the atexit module, whose tp_traverse shows it. */
+void cpython_each_exit_handler(struct reference_visitor visitor) {
+#if PY_VERSION_HEX >= 0x030E0000
+    visitor.visit(visitor.context, NULL, PyInterpreterState_Main()->atexit.callbacks, true);
+#elif PY_VERSION_HEX >= 0x030A0000
+    const struct atexit_state *state = &PyInterpreterState_Main()->atexit;
+    for (int i = 0; i < state->ncallbacks; i++) {
+        if (!state->callbacks[i]) continue;
+        visitor.visit(visitor.context, NULL, state->callbacks[i]->func, true);
+        visitor.visit(visitor.context, NULL, state->callbacks[i]->args, true);
+        visitor.visit(visitor.context, NULL, state->callbacks[i]->kwargs, true);
+    }
+#else
+    (void)visitor;
+#endif
+}
+
+static int local_count(const PyCodeObject *code) {
+#if PY_VERSION_HEX >= 0x030B0000
+    return code->co_nlocalsplus;
+#else
+    return code->co_nlocals + (int)(PyTuple_GET_SIZE(code->co_cellvars) + PyTuple_GET_SIZE(code->co_freevars));
+#endif
+}
+
+static PyObject *local_name(const PyCodeObject *code, Py_ssize_t index) {
+#if PY_VERSION_HEX >= 0x030B0000
+    return PyTuple_GET_ITEM(code->co_localsplusnames, index);
+#else
+    if (index < code->co_nlocals) return PyTuple_GET_ITEM(code->co_varnames, index);
+    index -= code->co_nlocals;
+    Py_ssize_t cells = PyTuple_GET_SIZE(code->co_cellvars);
+    return index < cells ? PyTuple_GET_ITEM(code->co_cellvars, index) : PyTuple_GET_ITEM(code->co_freevars, index - cells);
+#endif
+}
+
+/* A running frame does not say how much of its evaluation stack is in use, so those slots may be stale. */
+void cpython_each_local(python_frame *frame, struct reference_visitor visitor) {
+    PyCodeObject *code = cpython_frame_code(frame);
+    if (!code) return;
+    int locals = local_count(code);
+    for (int i = 0; i < locals + code->co_stacksize; i++) {
+#if PY_VERSION_HEX >= 0x030E0000
+        uintptr_t slot = frame->localsplus[i].bits; /* its low bits mark a borrowed reference or an integer */
+#elif PY_VERSION_HEX >= 0x030B0000
+        uintptr_t slot = (uintptr_t)frame->localsplus[i];
+#else
+        uintptr_t slot = (uintptr_t)frame->f_localsplus[i];
+#endif
+        if (slot && !(slot & 3)) visitor.visit(visitor.context, i < locals ? local_name(code, i) : NULL, (PyObject *)slot, i < locals);
+    }
+}
+
+void cpython_each_free_variable(PyFunctionObject *function, struct reference_visitor visitor) {
+    if (!function->func_closure) return;
+    const PyCodeObject *code = (PyCodeObject *)function->func_code;
+    Py_ssize_t count = PyTuple_GET_SIZE(function->func_closure);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *name = local_name(code, local_count(code) - count + i);
+        visitor.visit(visitor.context, name, PyTuple_GET_ITEM(function->func_closure, i), true);
+    }
+}
+
+python_frame *cpython_frame_of(PyObject *object) {
+    bool generator = PyGen_CheckExact(object) || PyCoro_CheckExact(object) || PyAsyncGen_CheckExact(object);
+#if PY_VERSION_HEX >= 0x030B0000
+    if (PyFrame_Check(object)) {
+        python_frame *frame = ((PyFrameObject *)object)->f_frame;
+        return frame->owner == FRAME_OWNED_BY_FRAME_OBJECT ? frame : NULL;
+    }
+    if (!generator || ((PyGenObject *)object)->gi_frame_state >= FRAME_COMPLETED) return NULL;
+    return (python_frame *)&((PyGenObject *)object)->gi_iframe;
+#else
+    (void)generator; /* it refers to a frame object */
+    return PyFrame_Check(object) ? (PyFrameObject *)object : NULL;
+#endif
+}
+
+#if PY_VERSION_HEX >= 0x030B0000
+static PyObject **inline_values(PyObject *object) {
+    if (!PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT)) return NULL;
+#if PY_VERSION_HEX >= 0x030D0000
+    if (!PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_INLINE_VALUES)) return NULL;
+    PyDictValues *values = (PyDictValues *)((char *)object + Py_TYPE(object)->tp_basicsize);
+    return values->valid ? values->values : NULL;
+#elif PY_VERSION_HEX >= 0x030C0000
+    uintptr_t dict_or_values = ((uintptr_t *)object)[-3];
+    return dict_or_values & 1 ? (PyObject **)(dict_or_values + 1) : NULL;
+#else
+    return ((PyObject ***)object)[-4];
+#endif
+}
+#endif
+
+void cpython_each_inline_attribute(PyObject *object, struct reference_visitor visitor) {
+#if PY_VERSION_HEX >= 0x030B0000
+    PyObject **values = inline_values(object);
+    PyDictKeysObject *keys = values ? ((PyHeapTypeObject *)Py_TYPE(object))->ht_cached_keys : NULL;
+    for (Py_ssize_t i = 0; keys && i < keys->dk_nentries; i++) {
+        const PyDictUnicodeEntry *entries = (const void *)(keys->dk_indices + ((size_t)1 << keys->dk_log2_index_bytes));
+        if (values[i]) visitor.visit(visitor.context, entries[i].me_key, values[i], true);
+    }
+#else
+    (void)object, (void)visitor;
+#endif
+}
+
+PyObject *cpython_instance_dict(PyObject *object) {
+#if PY_VERSION_HEX >= 0x030B0000
+    if (PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_MANAGED_DICT)) {
+        uintptr_t dict_or_values = ((uintptr_t *)object)[-3];
+        return dict_or_values & 1 ? NULL : (PyObject *)dict_or_values;
+    }
+#endif
+    PyObject **slot = _PyObject_GetDictPtr(object);
+    return slot ? *slot : NULL;
+}
+
+size_t cpython_preheader_size(PyTypeObject *type) {
+    size_t size = PyType_IS_GC(type) ? sizeof(PyGC_Head) : 0;
+#if PY_VERSION_HEX >= 0x030C0000
+    if (PyType_HasFeature(type, Py_TPFLAGS_PREHEADER)) size += 2 * sizeof(PyObject *);
+#elif PY_VERSION_HEX >= 0x030B0000
+    if (PyType_HasFeature(type, Py_TPFLAGS_MANAGED_DICT)) size += 2 * sizeof(PyObject *);
+#endif
+    return size;
+}
+
+/* Before 3.12, statically allocated objects start at a count of almost a billion. */
+bool cpython_is_immortal(const PyObject *object) { return (uint32_t)object->ob_refcnt >= 1U << 29; }
+
+size_t cpython_interpreter_size(void) { return sizeof(PyInterpreterState); }
+
+void cpython_text(PyObject *string, char *out, size_t size) {
+    size_t used = 0;
+    Py_ssize_t length = PyUnicode_Check(string) && PyUnicode_IS_COMPACT(string) ? PyUnicode_GET_LENGTH(string) : 0;
+    for (Py_ssize_t i = 0; i < length && used + 5 <= size; i++) {
+        Py_UCS4 point = PyUnicode_READ_CHAR(string, i);
+        /* Python stores a byte of a file name that is not UTF-8 as a lone surrogate. */
+        if (point < 0x80 || (point >= 0xdc80 && point <= 0xdcff)) {
+            out[used++] = (char)(point & 0xff);
+            continue;
+        }
+        int following = 1 + (point >= 0x800) + (point >= 0x10000);
+        out[used++] = (char)((0xff80U >> following | point >> (6 * following)) & 0xff);
+        while (following--) out[used++] = (char)(0x80 | ((point >> (6 * following)) & 0x3f));
+    }
+    out[used] = '\0';
+}

@@ -1,0 +1,123 @@
+/* Everything that depends on the version of CPython is in the three cpython* files. */
+#ifndef STANCH_HEAP_CPYTHON_H
+#define STANCH_HEAP_CPYTHON_H
+
+#define Py_BUILD_CORE_MODULE 1
+#include <Python.h>
+#include <frameobject.h>
+
+#include "base/vec.h"
+
+#ifdef Py_GIL_DISABLED
+#error "Stanch does not support free-threaded Python: it reads the heap while one thread holds the GIL."
+#endif
+
+/* ---- Frames. A thread may read its own without the GIL, since they stand still while it runs C code. ---- */
+
+#if PY_VERSION_HEX >= 0x030E0000
+#include <internal/pycore_interpframe.h>
+#elif PY_VERSION_HEX >= 0x030B0000
+#include <internal/pycore_frame.h>
+#endif
+
+#if PY_VERSION_HEX >= 0x030B0000
+typedef struct _PyInterpreterFrame python_frame;
+#else
+typedef PyFrameObject python_frame;
+#endif
+
+static inline python_frame *cpython_top_frame(const PyThreadState *thread) {
+#if PY_VERSION_HEX >= 0x030D0000
+    return thread->current_frame;
+#elif PY_VERSION_HEX >= 0x030B0000
+    return thread->cframe->current_frame;
+#else
+    return thread->frame;
+#endif
+}
+
+static inline python_frame *cpython_caller(const python_frame *frame) {
+#if PY_VERSION_HEX >= 0x030B0000
+    return frame->previous;
+#else
+    return frame->f_back;
+#endif
+}
+
+/* NULL for the frames that the interpreter pushes for its own use. */
+static inline PyCodeObject *cpython_frame_code(const python_frame *frame) {
+#if PY_VERSION_HEX >= 0x030E0000
+    return frame->owner >= FRAME_OWNED_BY_INTERPRETER ? NULL : (PyCodeObject *)(frame->f_executable.bits & ~(uintptr_t)3);
+#elif PY_VERSION_HEX >= 0x030D0000
+    return frame->owner == FRAME_OWNED_BY_CSTACK ? NULL : (PyCodeObject *)frame->f_executable;
+#elif PY_VERSION_HEX >= 0x030C0000
+    return frame->owner == FRAME_OWNED_BY_CSTACK ? NULL : frame->f_code;
+#else
+    return frame->f_code;
+#endif
+}
+
+/* Of the instruction that is running, in bytes. Negative before the first. */
+static inline int cpython_frame_offset(const python_frame *frame, const PyCodeObject *code) {
+#if PY_VERSION_HEX >= 0x030D0000
+    return (int)((const char *)frame->instr_ptr - code->co_code_adaptive);
+#elif PY_VERSION_HEX >= 0x030B0000
+    return (int)((const char *)frame->prev_instr - code->co_code_adaptive);
+#else
+    (void)code;
+    return PY_VERSION_HEX >= 0x030A0000 ? frame->f_lasti * 2 : frame->f_lasti;
+#endif
+}
+
+/* ---- Bytecode. Needs no GIL. ---- */
+
+struct code_range {
+    int start;
+    int end;
+};
+
+/* The loops around the instruction at `offset`, outermost first. Returns how many were stored. */
+size_t cpython_loops_at(PyCodeObject *code, int offset, struct code_range *loops, size_t room);
+/* Writes a str as UTF-8, cut to fit, without making a copy on the object. */
+void cpython_text(PyObject *string, char *out, size_t size);
+
+/* ---- The interpreter. ---- */
+
+/* The calling thread's state; NULL if it has none or the interpreter is shutting down. Needs no GIL. */
+PyThreadState *cpython_this_thread(void);
+/* Asks for a call between two bytecodes, soon, on this thread or the main one. Safe inside an allocator. */
+bool cpython_call_soon(PyThreadState *thread, int (*function)(void *));
+/* Whether the structs are laid out as in the headers that Stanch was built with. */
+bool cpython_layout_matches(void);
+/* Non-zero while the collector runs. */
+const int *cpython_collecting_flag(void);
+/* Hides the calling thread from debuggers, profilers and coverage tools, or shows it again. */
+void cpython_pause_tracing(bool paused);
+/* Whether small objects come from pymalloc with nothing in between, and if so the size of the block at `pointer`. */
+bool cpython_uses_pymalloc(void);
+size_t cpython_pooled_size(const void *pointer);
+
+/* ---- Objects. These run no Python code and allocate nothing. ---- */
+
+struct reference_visitor {
+    /* `name` is a str, or NULL. Unless `owned`, `value` may be stale and must be checked before it is read. */
+    void (*visit)(void *context, PyObject *name, PyObject *value, bool owned);
+    void *context;
+};
+
+void cpython_each_tracked(void (*visit)(void *context, PyObject *object, bool frozen), void *context);
+void cpython_each_exit_handler(struct reference_visitor visitor);
+/* A frame's locals, then the slots of its evaluation stack. */
+void cpython_each_local(python_frame *frame, struct reference_visitor visitor);
+/* The attributes that an instance keeps without a dictionary. */
+void cpython_each_inline_attribute(PyObject *object, struct reference_visitor visitor);
+void cpython_each_free_variable(PyFunctionObject *function, struct reference_visitor visitor);
+/* The frame of a frame object, generator or coroutine, while it has one. */
+python_frame *cpython_frame_of(PyObject *object);
+PyObject *cpython_instance_dict(PyObject *object);
+/* The bytes that an instance's block has before the object itself. */
+size_t cpython_preheader_size(PyTypeObject *type);
+bool cpython_is_immortal(const PyObject *object);
+size_t cpython_interpreter_size(void);
+
+#endif

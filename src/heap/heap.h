@@ -1,0 +1,30 @@
+/* Reads a process that stands still into a graph. Only for a snapshot's child: it holds the GIL, is the only thread,
+ * takes over the handlers for SIGSEGV and SIGBUS, and never frees what it allocates. */
+#ifndef STANCH_HEAP_HEAP_H
+#define STANCH_HEAP_HEAP_H
+
+#include <pthread.h>
+
+#include "graph/graph.h"
+#include "heap/torch_layout.h"
+
+struct heap_block {
+    uintptr_t address;
+    uint64_t size;
+    uint32_t site;
+    uint32_t born;
+    bool pooled; /* from Python's small-object allocator */
+};
+
+typedef VEC(struct heap_block) heap_blocks;
+
+struct heap {
+    heap_blocks blocks; /* every live block, in order of address */
+    heap_blocks arenas; /* where Python's small objects live, tracked or not; likewise in order */
+    const struct torch_layout *torch;
+    uintptr_t stack_in_use; /* the calling thread's stack belongs to the job from here up */
+};
+
+bool heap_read(const struct heap *heap, struct graph *out);
+
+#endif

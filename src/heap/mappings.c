@@ -1,0 +1,59 @@
+#include "heap/mappings.h"
+
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+enum { LARGEST_STACK_GUARD = 64 * 1024 };
+
+/* `guard_end` is where the latest small unreadable mapping ended: a thread's stack lies just above one. */
+static void parse_line(char *line, uintptr_t *guard_end, mappings *out) {
+    char *rest = line;
+    struct mapping mapping = {.start = strtoull(rest, &rest, 16)};
+    mapping.end = strtoull(rest + 1, &rest, 16);
+    if (strlen(rest) < 5) return;
+    const char *path = strpbrk(rest, "/[");
+    if (rest[1] != 'r') {
+        if (!path && mapping.end - mapping.start <= LARGEST_STACK_GUARD) *guard_end = mapping.end;
+        return;
+    }
+    if (path && (text_starts_with(path, "/dev/") || text_starts_with(path, "[v"))) return;
+    mapping.from_file = path && path[0] == '/';
+    mapping.stack = path ? text_equal(path, "[stack]") : mapping.start == *guard_end;
+    vec_push(out, mapping);
+}
+
+bool mappings_read(mappings *out) {
+    byte_vec listing = {0};
+    bool read = file_read("/proc/self/maps", 256 * MIB, &listing);
+    uintptr_t guard_end = 0;
+    char *position = NULL;
+    for (char *line = read ? strtok_r((char *)listing.items, "\n", &position) : NULL; line; line = strtok_r(NULL, "\n", &position)) {
+        parse_line(line, &guard_end, out);
+    }
+    vec_free(&listing);
+    return read;
+}
+
+const struct mapping *mappings_find(const mappings *all, uintptr_t address) {
+    size_t low = 0;
+    for (size_t high = all->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (all->items[middle].end <= address) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low < all->count && all->items[low].start <= address ? &all->items[low] : NULL;
+}
+
+bool mappings_cover(const mappings *all, uintptr_t address, size_t length) {
+    const struct mapping *mapping = mappings_find(all, address);
+    if (!mapping) return false;
+    for (const struct mapping *last = vec_last(all); mapping->end - address < length; mapping++) {
+        if (mapping == last || mapping[1].start != mapping->end) return false;
+    }
+    return true;
+}

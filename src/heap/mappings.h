@@ -1,0 +1,37 @@
+/* The process's address space, so that a word can be checked before it is followed. */
+#ifndef STANCH_HEAP_MAPPINGS_H
+#define STANCH_HEAP_MAPPINGS_H
+
+#include <string.h>
+
+#include "base/vec.h"
+
+struct mapping {
+    uintptr_t start;
+    uintptr_t end;
+    bool from_file;
+    bool stack;
+};
+
+/* The readable ones, in order. Devices are left out: reading them can have effects. */
+typedef VEC(struct mapping) mappings;
+
+bool mappings_read(mappings *out);
+const struct mapping *mappings_find(const mappings *all, uintptr_t address);
+bool mappings_cover(const mappings *all, uintptr_t address, size_t length);
+
+static inline uintptr_t word_at(uintptr_t address) {
+    uintptr_t word;
+    memcpy(&word, (const void *)address, sizeof(word));
+    return word;
+}
+
+static inline uint32_t half_word_at(uintptr_t address) {
+    uint32_t half;
+    memcpy(&half, (const void *)address, sizeof(half));
+    return half;
+}
+
+#define WORD sizeof(uintptr_t)
+
+#endif

@@ -1,0 +1,233 @@
+/* Native blocks: what each one is, and which of its words point to something. */
+#include "heap/walk.h"
+
+#include <sys/mman.h>
+#include <sys/param.h>
+
+/* A pointer to a base class or past an allocator's own header lands near the start of its block. */
+enum { NEAR_THE_START = 64, LARGEST_PLAIN_SCAN = 256 * 1024, PYBIND_ENTRY_SIZE = 3 * WORD };
+
+struct class_facts {
+    name_id name;
+    enum control_kind control;
+    enum torch_family family;
+    bool intrusive;
+};
+
+struct classes {
+    struct map by_vtable;
+    VEC(struct class_facts) facts;
+    node_id block; /* the one being identified */
+};
+
+static struct class_facts class_at(struct walk *walk, struct classes *classes, uintptr_t object) {
+    const struct mapping *mapping = mappings_find(&walk->memory, word_at(object));
+    if (!mapping || !mapping->from_file) return (struct class_facts){0};
+    uint32_t index = map_get(&classes->by_vtable, word_at(object));
+    if (!index) {
+        struct class_facts facts = {0};
+        const char *name = rtti_name(&walk->memory, object);
+        if (name) {
+            facts = (struct class_facts){walk_name(walk, name), rtti_control_kind(name), torch_family_of(&walk->memory, object),
+                                         torch_is_intrusive(&walk->memory, object)};
+        }
+        vec_push(&classes->facts, facts);
+        index = *map_slot(&classes->by_vtable, word_at(object)) = (uint32_t)classes->facts.count;
+    }
+    return classes->facts.items[index - 1];
+}
+
+/* While there are strong references, they hold one weak reference between them. */
+static void set_counts(struct node *node, uint32_t strong, uint32_t weak) {
+    node->flags |= NODE_COUNTED;
+    node->count = strong;
+    node->weak = weak - (strong && weak);
+}
+
+static node_id managed_by(const struct walk *walk, node_id control) {
+    const struct heap_block *block = walk_block(walk, control);
+    for (size_t offset = CONTROL_PAYLOAD; offset + WORD <= block->size; offset += WORD) {
+        node_id object = blocks_find_start(walk, word_at(block->address + offset));
+        if (object && object != control && !walk_state(walk, object)->hosts_python && !walk_state(walk, object)->shared) return object;
+    }
+    return 0;
+}
+
+/* A control block and its object become one node with the counts. Once the object is gone, its bytes are stale. */
+static void identify_control(struct walk *walk, node_id id, enum control_kind kind) {
+    uintptr_t address = walk_block(walk, id)->address;
+    uint32_t strong = half_word_at(address + CONTROL_STRONG);
+    node_id object = strong && kind == CONTROL_SEPARATE ? managed_by(walk, id) : 0;
+    struct block_state *state = walk_state(walk, id);
+    set_counts(walk_node(walk, object ? object : id), strong, half_word_at(address + CONTROL_WEAK));
+    walk_state(walk, object ? object : id)->shared = true;
+    state->object_offset = CONTROL_PAYLOAD;
+    state->stands_for = object;
+    if (!strong) state->scan_size = 0;
+    if (object) graph_add_edge(walk->graph, (struct edge){object, id, 0, EDGE_OWNING, 0});
+    if (object || !strong) walk_node(walk, id)->role = ROLE_PLUMBING;
+}
+
+static void identify_class(struct walk *walk, const void *argument) {
+    struct classes *classes = *(struct classes *const *)argument;
+    node_id id = classes->block;
+    struct block_state *state = walk_state(walk, id);
+    uintptr_t address = walk_block(walk, id)->address;
+    struct class_facts facts = class_at(walk, classes, address);
+    if (!facts.name) return;
+    struct node *node = walk_node(walk, id);
+    node->role = ROLE_NATIVE;
+    node->flags |= NODE_MANGLED;
+    node->type = facts.name;
+    if (facts.control && state->scan_size >= CONTROL_PAYLOAD) {
+        identify_control(walk, id, facts.control);
+        if (facts.control != CONTROL_IN_PLACE || state->scan_size < CONTROL_PAYLOAD + WORD) return;
+        facts = class_at(walk, classes, address + CONTROL_PAYLOAD);
+        if (facts.name) node->type = facts.name;
+    }
+    const struct torch_layout *torch = walk->heap->torch;
+    if (!torch->complete) return;
+    state->family = (uint8_t)facts.family;
+    if (facts.intrusive && !state->shared) {
+        uint32_t strong = torch_strong_count(torch, address);
+        uint32_t weak = torch_weak_count(torch, address);
+        /* With both at zero it is owned some other way, by a unique_ptr or a shared_ptr. */
+        if (strong || weak) set_counts(node, strong, weak);
+    }
+}
+
+/* Three words that span a block are a std::vector, and what lies past its end is stale. */
+static void trim_vectors(struct walk *walk, const void *argument) {
+    node_id id = *(const node_id *)argument;
+    uintptr_t start = walk_block(walk, id)->address;
+    uintptr_t end = start + MIN(walk_state(walk, id)->scan_size, (uint64_t)LARGEST_PLAIN_SCAN);
+    for (uintptr_t at = start; at + 3 * WORD <= end; at += WORD) {
+        uintptr_t first = word_at(at);
+        uintptr_t used = word_at(at + WORD) - first;
+        uintptr_t capacity = word_at(at + 2 * WORD) - first;
+        node_id items = capacity && used < capacity && capacity <= UINT32_MAX ? blocks_find_start(walk, first) : 0;
+        if (items && walk_block(walk, items)->size == capacity && walk_node(walk, items)->role == ROLE_BLOCK) {
+            walk_state(walk, items)->scan_size = MIN(walk_state(walk, items)->scan_size, used);
+        }
+    }
+}
+
+static void describe_torch(struct walk *walk, const void *argument) { torch_edges_describe(walk, *(const node_id *)argument); }
+
+void natives_identify(struct walk *walk) {
+    struct classes classes = {0};
+    struct classes *shared = &classes;
+    for (classes.block = 1; classes.block <= walk->blocks.count; classes.block++) {
+        if (walk_state(walk, classes.block)->scan_size >= WORD) guard_call(walk, identify_class, &shared);
+    }
+    for (node_id id = 1; id <= walk->blocks.count; id++) {
+        if (walk_state(walk, id)->family) guard_call(walk, describe_torch, &id);
+    }
+    for (node_id id = 1; id <= walk->blocks.count; id++) guard_call(walk, trim_vectors, &id);
+}
+
+void natives_claim(struct walk *walk, node_id owner, node_id block, enum node_role role) {
+    walk_state(walk, block)->scan_size = 0;
+    walk_node(walk, block)->role = (uint8_t)role;
+    graph_add_edge(walk->graph, (struct edge){owner, block, 0, EDGE_OWNING, 0});
+    /* The child gives up its share of a large buffer, so that the job's next write to it makes no copy. */
+    size_t page = (size_t)getpagesize();
+    const struct heap_block *buffer = walk_block(walk, block);
+    uintptr_t start = roundup(buffer->address, page);
+    if (role == ROLE_BUFFER && buffer->size > LARGEST_PLAIN_SCAN) {
+        madvise((void *)start, (buffer->address + buffer->size - start) / page * page, MADV_DONTNEED);
+    }
+}
+
+struct edge natives_guess(struct walk *walk, uintptr_t word) {
+    struct edge edge = {0};
+    if (word < 4 * KIB || word >> 48) return edge;
+    node_id block = blocks_find(walk, word);
+    if (!block || walk_state(walk, block)->hosts_python) {
+        edge.to = objects_guess(walk, word);
+        return edge;
+    }
+    const struct block_state *state = walk_state(walk, block);
+    size_t offset = word - walk_block(walk, block)->address;
+    edge.to = state->stands_for ? state->stands_for : block;
+    if (offset > NEAR_THE_START) edge.flags = EDGE_INTERIOR;
+    /* Of a shared_ptr's two words, the one to the control block is the reference. */
+    bool to_control = state->object_offset == CONTROL_PAYLOAD && offset == 0;
+    if ((state->shared || state->stands_for) && !to_control) edge.to = 0;
+    return edge;
+}
+
+/* Counted targets keep every pointer, since each may be a reference. Others need only the first of a run. */
+static void add_guess(struct walk *walk, node_id from, struct edge edge) {
+    const struct edge *last = walk->graph->edges.count ? vec_last(&walk->graph->edges) : NULL;
+    bool counted = walk_node(walk, edge.to)->flags & NODE_COUNTED;
+    if (!counted && (edge.to == from || (last && last->from == from && last->to == edge.to))) return;
+    edge.from = from;
+    graph_add_edge(walk->graph, edge);
+}
+
+static bool is_resident(uintptr_t page) {
+    unsigned char resident = 1;
+    return mincore((void *)page, 1, &resident) != 0 || (resident & 1);
+}
+
+void natives_scan_range(struct walk *walk, node_id from, uintptr_t start, uintptr_t end) {
+    size_t page = (size_t)getpagesize();
+    bool large = end - start > LARGEST_PLAIN_SCAN;
+    for (uintptr_t at = roundup(start, WORD); at + WORD <= end; at += WORD) {
+        /* A page that was never touched holds nothing, and reading it would cost a fault. */
+        if (large && at % page == 0 && !is_resident(at)) {
+            at += page - WORD;
+            continue;
+        }
+        struct edge edge = natives_guess(walk, word_at(at));
+        if (edge.to) add_guess(walk, from, edge);
+    }
+}
+
+/* pybind11's table of instances has an entry {next, C++ object, Python object} for each, and owns neither. */
+static bool is_pybind_entry(struct walk *walk, const struct heap_block *block) {
+    if (block->size != PYBIND_ENTRY_SIZE) return false;
+    uintptr_t instance = word_at(block->address + 2 * WORD);
+    if (!map_get(&walk->objects, instance) || !objects_type(walk, Py_TYPE((PyObject *)instance)).bound_by_pybind) return false;
+    return word_at(instance + sizeof(PyObject)) == word_at(block->address + WORD);
+}
+
+static void scan_known_object(struct walk *walk, node_id id) {
+    const struct block_state state = *walk_state(walk, id);
+    uintptr_t object = walk_block(walk, id)->address + state.object_offset;
+    uintptr_t wrapper = 0;
+    if (state.family) torch_edges_to_wrapper(walk, id, &wrapper);
+    for (size_t offset = 0; state.object_offset + offset + WORD <= state.scan_size; offset += WORD) {
+        uintptr_t word = word_at(object + offset);
+        struct edge edge = word == wrapper ? (struct edge){0} : natives_guess(walk, word);
+        if (!edge.to || (state.stands_for && word == walk_block(walk, state.stands_for)->address)) continue;
+        edge.from = id;
+        if (edge.to == id) {
+            /* A shared object's pointer to its own control block is enable_shared_from_this. Any other pointer to
+             * itself is to a buffer of its own. */
+            if (!state.shared) continue;
+            edge.strength = EDGE_WEAK;
+        } else if (state.family) {
+            torch_edges_refine(walk, offset, &edge);
+        }
+        add_guess(walk, id, edge);
+    }
+}
+
+static void scan_block(struct walk *walk, const void *argument) {
+    node_id id = *(const node_id *)argument;
+    const struct heap_block *block = walk_block(walk, id);
+    if (walk_node(walk, id)->type || walk_state(walk, id)->family || walk_state(walk, id)->shared) {
+        scan_known_object(walk, id);
+    } else {
+        natives_scan_range(walk, id, block->address, block->address + (is_pybind_entry(walk, block) ? WORD : walk_state(walk, id)->scan_size));
+    }
+}
+
+void natives_scan_all(struct walk *walk) {
+    for (node_id id = 1; id <= walk->blocks.count; id++) {
+        if (walk_state(walk, id)->scan_size >= WORD) guard_call(walk, scan_block, &id);
+        references_read_all(walk);
+    }
+}

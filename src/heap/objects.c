@@ -1,0 +1,155 @@
+/* Tells Python objects from other memory, and gives each its node. */
+#include "heap/walk.h"
+
+#include <sys/param.h>
+
+#include "base/text.h"
+
+enum { LONGEST_NAME = 96, LARGEST_PREHEADER = 48 };
+
+name_id objects_name(struct walk *walk, PyObject *string) {
+    char name[LONGEST_NAME];
+    if (!string) return 0;
+    cpython_text(string, name, sizeof(name));
+    return walk_name(walk, name);
+}
+
+/* The size of the nearest base whose tp_traverse is CPython's own and complete. */
+static size_t builtin_size_of(PyTypeObject *type) {
+    PyTypeObject *const builtins[] = {
+        &PyDict_Type,  &PyList_Type,   &PyTuple_Type,    &PySet_Type,    &PyFrozenSet_Type, &PyByteArray_Type,
+        &PyType_Type,  &PyCell_Type,   &PyFunction_Type, &PyMethod_Type, &PyFrame_Type,     &PyGen_Type,
+        &PyCoro_Type,  &PyAsyncGen_Type, &PyCFunction_Type, &PyUnicode_Type, &PyBytes_Type, &PyLong_Type,
+        &PyFloat_Type, &_PyWeakref_RefType, &_PyWeakref_ProxyType, &_PyWeakref_CallableProxyType,
+    };
+    for (; type; type = type->tp_base) {
+        for (size_t i = 0; i < COUNT_OF(builtins); i++) {
+            if (type == builtins[i]) return (size_t)type->tp_basicsize;
+        }
+    }
+    return sizeof(PyObject);
+}
+
+static bool derives_from(PyTypeObject *type, const char *name) {
+    while (type && !text_equal(type->tp_name, name)) type = type->tp_base;
+    return type != NULL;
+}
+
+static enum node_role role_of(PyTypeObject *type) {
+    if (type == &PyFunction_Type || type == &PyMethod_Type) return ROLE_FUNCTION;
+    if (type == &PyCell_Type) return ROLE_PLUMBING;
+    if (PyType_HasFeature(type, Py_TPFLAGS_TYPE_SUBCLASS)) return ROLE_CLASS;
+    if (derives_from(type, "module")) return ROLE_MODULE;
+    bool container = type->tp_flags & (Py_TPFLAGS_LIST_SUBCLASS | Py_TPFLAGS_TUPLE_SUBCLASS | Py_TPFLAGS_DICT_SUBCLASS);
+    container = container || derives_from(type, "set") || derives_from(type, "frozenset") || derives_from(type, "collections.deque");
+    return container ? ROLE_CONTAINER : ROLE_OBJECT;
+}
+
+static struct type_facts learn_type(struct walk *walk, PyTypeObject *type) {
+    struct type_facts facts = {
+        .name = walk_name(walk, text_after_last(type->tp_name, '.')),
+        .role = role_of(type),
+        .builtin_size = builtin_size_of(type),
+        .wrapper = torch_wrapper_of(walk->heap->torch, type),
+        .bound_by_pybind = derives_from(type, "pybind11_object"),
+    };
+    bool is_number = type == &PyLong_Type || type == &PyFloat_Type || type == &PyBool_Type || type == Py_TYPE(Py_None);
+    if (is_number || type == &PyUnicode_Type || type == &PyBytes_Type) facts.kind = TYPE_ATOM;
+    if (derives_from(type, "numpy.ndarray")) facts.kind = TYPE_ARRAY;
+    if (facts.wrapper) {
+        static const enum node_role roles[WRAPPER_KINDS] = {ROLE_TENSOR, ROLE_STORAGE, ROLE_AUTOGRAD, ROLE_AUTOGRAD};
+        facts.role = roles[facts.wrapper - walk->heap->torch->wrappers];
+    }
+    return facts;
+}
+
+struct type_facts objects_type(struct walk *walk, PyTypeObject *type) {
+    uint32_t index = map_get(&walk->types, (uintptr_t)type);
+    if (!index) {
+        struct type_facts facts = learn_type(walk, type);
+        vec_push(&walk->type_facts, facts);
+        index = *map_slot(&walk->types, (uintptr_t)type) = (uint32_t)walk->type_facts.count;
+    }
+    return walk->type_facts.items[index - 1];
+}
+
+static bool is_type(const struct walk *walk, uintptr_t address) {
+    if (map_get(&walk->types, address)) return true;
+    /* A type's type is a metatype, and so on, which comes to `type` itself within a few steps. */
+    for (int depth = 0; depth < 4; depth++) {
+        if (address % WORD || !mappings_cover(&walk->memory, address, sizeof(PyTypeObject))) return false;
+        PyTypeObject *type = (PyTypeObject *)address;
+        if (!Py_REFCNT(type) || !(type->tp_flags & Py_TPFLAGS_READY)) return false;
+        if (depth > 0 && !(type->tp_flags & Py_TPFLAGS_TYPE_SUBCLASS)) return false;
+        if (type == &PyType_Type) return true;
+        address = (uintptr_t)Py_TYPE(type);
+    }
+    return false;
+}
+
+/* A freed object has a count of zero, or a free list's pointer in its place. */
+static bool looks_alive(const struct walk *walk, uintptr_t address) {
+    return word_at(address) - 1 < INT32_MAX && is_type(walk, word_at(address + WORD));
+}
+
+static uint64_t estimate_size(PyObject *object) {
+    PyTypeObject *type = Py_TYPE(object);
+    uint64_t size = cpython_preheader_size(type) + (uint64_t)type->tp_basicsize;
+    return PyTuple_Check(object) ? size + (uint64_t)Py_SIZE(object) * WORD : size;
+}
+
+static node_id add_object(struct walk *walk, PyObject *object, node_id block) {
+    struct type_facts type = objects_type(walk, Py_TYPE(object));
+    node_id id = block ? block : graph_add_node(walk->graph, (struct node){.size = estimate_size(object)});
+    if (block) *walk_state(walk, block) = (struct block_state){.hosts_python = true};
+    struct node *node = walk_node(walk, id);
+    node->role = (uint8_t)type.role;
+    node->type = type.name;
+    node->count = (uint32_t)Py_REFCNT(object);
+    node->flags = NODE_PYTHON | NODE_COUNTED;
+    bool static_type = PyType_Check(object) && !PyType_HasFeature((PyTypeObject *)object, Py_TPFLAGS_HEAPTYPE);
+    if (static_type || cpython_is_immortal(object)) node->flags |= NODE_ROOT;
+    *map_slot(&walk->objects, (uintptr_t)object) = id;
+    vec_push(&walk->unread, (struct found_object){object, id});
+    return id;
+}
+
+node_id objects_node(struct walk *walk, PyObject *object) {
+    node_id id = object ? map_get(&walk->objects, (uintptr_t)object) : 0;
+    if (id || !object || objects_type(walk, Py_TYPE(object)).kind == TYPE_ATOM) return id;
+    node_id block = blocks_find(walk, (uintptr_t)object);
+    bool is_its_own = block && (uintptr_t)object - walk_block(walk, block)->address <= LARGEST_PREHEADER && !walk_state(walk, block)->hosts_python;
+    return add_object(walk, object, is_its_own ? block : 0);
+}
+
+node_id objects_guess(struct walk *walk, uintptr_t address) {
+    node_id id = map_get(&walk->objects, address);
+    if (id || address % (2 * WORD) || !blocks_in_arena(walk, address) || !looks_alive(walk, address)) return id;
+    return objects_node(walk, (PyObject *)address);
+}
+
+/* Finds the objects that nothing may lead to, such as an array with a reference too many. */
+static void find_in_block(struct walk *walk, const void *argument) {
+    node_id id = *(const node_id *)argument;
+    const struct heap_block *block = walk_block(walk, id);
+    for (size_t offset = 0; offset <= LARGEST_PREHEADER && offset + sizeof(PyObject) <= walk_state(walk, id)->scan_size; offset += 2 * WORD) {
+        uintptr_t address = block->address + offset;
+        bool dead = block->pooled && word_at(address) == 0 && is_type(walk, word_at(address + WORD));
+        if (!dead && !looks_alive(walk, address)) continue;
+        /* Python's debug hooks put two more words before each large block. */
+        size_t preheader = cpython_preheader_size(Py_TYPE((PyObject *)address));
+        if (offset != preheader && (block->pooled || offset != preheader + 2 * WORD)) continue;
+        if (dead) {
+            /* It rests on a free list. */
+            walk_state(walk, id)->scan_size = 0;
+            walk_node(walk, id)->site = 0;
+        } else {
+            add_object(walk, (PyObject *)address, id);
+        }
+        return;
+    }
+}
+
+void objects_find_in_blocks(struct walk *walk) {
+    for (node_id id = 1; id <= walk->blocks.count; id++) guard_call(walk, find_in_block, &id);
+}

@@ -1,0 +1,72 @@
+#include "heap/symbols.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+
+static const void *part_of_file(const struct symbols *symbols, uint64_t offset, uint64_t size, size_t alignment) {
+    bool inside = offset <= symbols->file_size && size <= symbols->file_size - offset && offset % alignment == 0;
+    return inside ? (const char *)symbols->file + offset : NULL;
+}
+
+static void map_file(const char *path, struct symbols *out) {
+    int descriptor = file_open(path, O_RDONLY);
+    if (descriptor < 0) return;
+    struct stat status;
+    void *file = fstat(descriptor, &status) == 0 ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0) : MAP_FAILED;
+    file_close(descriptor);
+    if (file == MAP_FAILED) return;
+    out->file = file;
+    out->file_size = (size_t)status.st_size;
+}
+
+static void add_table(struct symbols *out, const Elf64_Shdr *table, const Elf64_Shdr *strings, unsigned type) {
+    const Elf64_Sym *entries = part_of_file(out, table->sh_offset, table->sh_size, _Alignof(Elf64_Sym));
+    const char *names = part_of_file(out, strings->sh_offset, strings->sh_size, 1);
+    if (!entries || !names || !strings->sh_size || names[strings->sh_size - 1]) return;
+    for (const Elf64_Sym *entry = entries; entry < entries + table->sh_size / sizeof(*entry); entry++) {
+        if (ELF64_ST_TYPE(entry->st_info) != type || !entry->st_size || entry->st_name >= strings->sh_size) continue;
+        vec_push(&out->list, (struct symbol){entry->st_value, entry->st_size, names + entry->st_name});
+    }
+}
+
+static bool starts_before(const void *left, const void *right) {
+    return ((const struct symbol *)left)->start < ((const struct symbol *)right)->start;
+}
+
+void symbols_load(const char *path, unsigned type, struct symbols *out) {
+    *out = (struct symbols){0};
+    map_file(path, out);
+    const Elf64_Ehdr *header = part_of_file(out, 0, sizeof(*header), 1);
+    if (!header || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || header->e_ident[EI_CLASS] != ELFCLASS64) return;
+    const Elf64_Shdr *sections = part_of_file(out, header->e_shoff, header->e_shnum * sizeof(*sections), _Alignof(Elf64_Shdr));
+    const Elf64_Shdr *best = NULL;
+    for (size_t i = 0; sections && i < header->e_shnum; i++) {
+        if (sections[i].sh_type == SHT_SYMTAB || (sections[i].sh_type == SHT_DYNSYM && !best)) best = &sections[i];
+    }
+    if (best && best->sh_link < header->e_shnum) add_table(out, best, &sections[best->sh_link], type);
+    vec_sort(&out->list, starts_before);
+}
+
+const struct symbol *symbols_find(const struct symbols *symbols, uint64_t offset) {
+    size_t low = 0;
+    for (size_t high = symbols->list.count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (symbols->list.items[middle].start <= offset) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    const struct symbol *symbol = low ? &symbols->list.items[low - 1] : NULL;
+    return symbol && offset - symbol->start < symbol->size ? symbol : NULL;
+}
+
+void symbols_free(struct symbols *symbols) {
+    vec_free(&symbols->list);
+    memory_unmap(symbols->file, symbols->file_size);
+}

@@ -1,0 +1,109 @@
+/* The state that the parts of heap_read share. Private to this folder. */
+#ifndef STANCH_HEAP_WALK_H
+#define STANCH_HEAP_WALK_H
+
+#include "heap/heap.h"
+#include "heap/rtti.h"
+
+/* The block with index i is node i + 1. */
+struct block_state {
+    uint64_t scan_size; /* how many of its bytes may hold pointers */
+    node_id stands_for; /* for a separate control block: the object that its counts belong to */
+    uint8_t object_offset;
+    uint8_t family;    /* enum torch_family */
+    bool hosts_python; /* it is a Python object */
+    bool shared;       /* owned by shared_ptr, so a pointer to the object itself owns nothing */
+};
+
+enum type_kind { TYPE_OTHER, TYPE_ATOM, TYPE_ARRAY };
+
+struct type_facts {
+    name_id name;
+    enum type_kind kind;
+    enum node_role role;
+    size_t builtin_size; /* the leading bytes of an instance that tp_traverse tells the whole truth about */
+    const struct wrapper_layout *wrapper;
+    bool bound_by_pybind;
+};
+
+struct found_object {
+    PyObject *object;
+    node_id node;
+};
+
+/* What the object being read knows about one of its targets. */
+struct mark {
+    node_id labelled_by;
+    node_id reported_by;
+    name_id label;
+    uint8_t flags;
+};
+
+struct walk {
+    const struct heap *heap;
+    struct graph *graph;
+    mappings memory;
+    VEC(struct block_state) blocks;
+    struct map first_block_of_page;
+    id_vec long_blocks;
+    struct map objects; /* address to node */
+    struct map types;   /* address to an index into type_facts, plus one */
+    VEC(struct type_facts) type_facts;
+    VEC(struct found_object) unread;
+    VEC(struct mark) marks;
+    struct map user_names;
+};
+
+static inline struct node *walk_node(const struct walk *walk, node_id id) { return graph_node(walk->graph, id); }
+static inline const struct heap_block *walk_block(const struct walk *walk, node_id id) { return &walk->heap->blocks.items[id - 1]; }
+static inline struct block_state *walk_state(const struct walk *walk, node_id id) { return &walk->blocks.items[id - 1]; }
+static inline name_id walk_name(const struct walk *walk, const char *name) { return names_add(&walk->graph->names, name); }
+
+/* blocks.c */
+void blocks_index(struct walk *walk);
+/* The node of the block that contains the address, or 0. */
+node_id blocks_find(const struct walk *walk, uintptr_t address);
+node_id blocks_find_start(const struct walk *walk, uintptr_t address);
+bool blocks_in_arena(const struct walk *walk, uintptr_t address);
+
+/* guard.c: runs `read`, and counts it as unreadable if it faults. */
+void guard_install(void);
+void guard_call(struct walk *walk, void (*read)(struct walk *, const void *), const void *argument);
+
+/* objects.c: finding Python objects. */
+void objects_find_in_blocks(struct walk *walk);
+/* The node of an object that is known to be one, queued for reading if new. 0 for old numbers and strings. */
+node_id objects_node(struct walk *walk, PyObject *object);
+/* The same for a word that may or may not point to an object. */
+node_id objects_guess(struct walk *walk, uintptr_t address);
+struct type_facts objects_type(struct walk *walk, PyTypeObject *type);
+name_id objects_name(struct walk *walk, PyObject *string);
+
+/* references.c: the edges of every queued Python object, until none is left. */
+void references_read_all(struct walk *walk);
+
+/* arrays.c */
+void arrays_read(struct walk *walk, struct found_object array);
+
+/* natives.c */
+void natives_identify(struct walk *walk);
+void natives_scan_all(struct walk *walk);
+/* The edge that this word would be, with no source yet; `to` is 0 if it points to nothing. */
+struct edge natives_guess(struct walk *walk, uintptr_t word);
+void natives_scan_range(struct walk *walk, node_id from, uintptr_t start, uintptr_t end);
+/* Makes a block the unscanned property of `owner`. */
+void natives_claim(struct walk *walk, node_id owner, node_id block, enum node_role role);
+
+/* torch_edges.c */
+void torch_edges_describe(struct walk *walk, node_id block);
+void torch_edges_from_wrapper(struct walk *walk, struct found_object wrapper, const struct wrapper_layout *layout);
+/* Improves a guess, found at this offset of a PyTorch object, with what calibration knows. */
+void torch_edges_refine(struct walk *walk, size_t offset, struct edge *edge);
+void torch_edges_to_wrapper(struct walk *walk, node_id native, uintptr_t *wrapper_out);
+
+/* roots.c and statics.c */
+void roots_add_python(struct walk *walk);
+node_id roots_add(struct walk *walk, const char *kind, const char *name, uint16_t flags);
+void statics_add_roots(struct walk *walk);
+
+#endif
