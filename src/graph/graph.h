@@ -80,6 +80,7 @@ struct edge {
 /* One frame of a native stack under which a site allocated a block of this size. Innermost first. */
 struct native_frame {
     uint32_t site;
+    uint32_t depth; /* 0 begins a stack; a site may have several for one size */
     uint64_t size;
     name_id library;
     name_id symbol; /* mangled; empty where the library has no symbol for it */

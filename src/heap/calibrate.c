@@ -283,17 +283,15 @@ static void describe_exception(char *out, size_t size) {
     PyErr_Clear();
 }
 
-bool calibrate(const char *probe_source, PyObject *torch, block_size_function *block_size, struct torch_layout *out,
+bool calibrate(const struct probe *probe, PyObject *torch, struct torch_layout *out,
                char *problem, size_t problem_size) {
     *out = (struct torch_layout){0};
     state.layout = out;
-    state.block_size = block_size;
-    text_format(problem, problem_size, "could not read /proc/self/maps");
-    if (!mappings_read(&state.memory)) return true;
+    state.block_size = probe->block_size;
+    state.memory = *probe->memory;
     cpython_pause_tracing(true);
-    out->complete = run_probe(probe_source, torch);
+    out->complete = run_probe(probe->source, torch);
     cpython_pause_tracing(false);
-    vec_free(&state.memory);
     if (out->complete) return true;
     text_format(problem, problem_size, "the probe was interrupted");
     if (!PyErr_ExceptionMatches(PyExc_Exception)) return false;

@@ -12,6 +12,7 @@
 #include <internal/pycore_runtime.h>
 #if PY_VERSION_HEX >= 0x030B0000
 #include <internal/pycore_dict.h>
+#include <internal/pycore_frame.h>
 #endif
 
 #include "base/text.h"
@@ -21,6 +22,11 @@ PyThreadState *cpython_this_thread(void) {
 }
 
 #if PY_VERSION_HEX >= 0x030C0000
+bool cpython_call_on_own_thread(PyThreadState *thread, int (*function)(void *)) {
+    (void)thread, (void)function;
+    return false;
+}
+
 bool cpython_call_soon(PyThreadState *thread, int (*function)(void *)) {
     return thread->interp == PyInterpreterState_Main() && _PyEval_AddPendingCall(thread->interp, function, NULL, 0) == 0;
 }
@@ -48,12 +54,15 @@ static int profile_once(PyObject *self, PyFrameObject *frame, int event, PyObjec
 
 /* Pending calls wait for the main thread here, and it may be asleep in a join. Any other thread borrows its own
  * profile hook for one event, if nothing else uses it. */
-bool cpython_call_soon(PyThreadState *thread, int (*function)(void *)) {
-    if (thread->interp != PyInterpreterState_Main()) return false;
-    if (thread->thread_id == _PyRuntime.main_thread || thread->c_profilefunc) return Py_AddPendingCall(function, NULL) == 0;
+bool cpython_call_on_own_thread(PyThreadState *thread, int (*function)(void *)) {
+    if (thread->interp != PyInterpreterState_Main() || thread->thread_id == _PyRuntime.main_thread || thread->c_profilefunc) return false;
     wanted_call = function;
     set_own_profiler(thread, profile_once);
     return true;
+}
+
+bool cpython_call_soon(PyThreadState *thread, int (*function)(void *)) {
+    return thread->interp == PyInterpreterState_Main() && Py_AddPendingCall(function, NULL) == 0;
 }
 #endif
 
@@ -185,7 +194,7 @@ python_frame *cpython_frame_of(PyObject *object) {
         python_frame *frame = ((PyFrameObject *)object)->f_frame;
         return frame->owner == FRAME_OWNED_BY_FRAME_OBJECT ? frame : NULL;
     }
-    if (!generator || ((PyGenObject *)object)->gi_frame_state >= FRAME_COMPLETED) return NULL;
+    if (!generator || ((PyGenObject *)object)->gi_frame_state >= FRAME_CLEARED) return NULL;
     return (python_frame *)&((PyGenObject *)object)->gi_iframe;
 #else
     (void)generator; /* it refers to a frame object */

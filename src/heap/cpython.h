@@ -69,6 +69,17 @@ static inline int cpython_frame_offset(const python_frame *frame, const PyCodeOb
 #endif
 }
 
+/* False if C code called the frame, as map() does many times over. Before 3.11 frames do not say. */
+static inline bool cpython_may_be_called_directly(const python_frame *frame) {
+#if PY_VERSION_HEX >= 0x030C0000
+    return frame->previous && cpython_frame_code(frame->previous);
+#elif PY_VERSION_HEX >= 0x030B0000
+    return !frame->is_entry;
+#else
+    return frame != NULL;
+#endif
+}
+
 /* ---- Bytecode. Needs no GIL. ---- */
 
 struct code_range {
@@ -76,8 +87,9 @@ struct code_range {
     int end;
 };
 
-/* The loops around the instruction at `offset`, outermost first. Returns how many were stored. */
-size_t cpython_loops_at(PyCodeObject *code, int offset, struct code_range *loops, size_t room);
+/* The loops around the instruction at `offset`, outermost first. Returns how many were stored.
+ * `in_handler` says that the compiler moved the instruction out of its place, so that its loops are not known. */
+size_t cpython_loops_at(PyCodeObject *code, int offset, struct code_range *loops, size_t room, bool *in_handler);
 /* Writes a str as UTF-8, cut to fit, without making a copy on the object. */
 void cpython_text(PyObject *string, char *out, size_t size);
 
@@ -85,7 +97,9 @@ void cpython_text(PyObject *string, char *out, size_t size);
 
 /* The calling thread's state; NULL if it has none or the interpreter is shutting down. Needs no GIL. */
 PyThreadState *cpython_this_thread(void);
-/* Asks for a call between two bytecodes, soon, on this thread or the main one. Safe inside an allocator. */
+/* Ask for a call between two bytecodes, soon, and are safe inside an allocator. The second queues it for any thread
+ * that serves pending calls. The first has this thread make it where those would wait, and otherwise returns false. */
+bool cpython_call_on_own_thread(PyThreadState *thread, int (*function)(void *));
 bool cpython_call_soon(PyThreadState *thread, int (*function)(void *));
 /* Whether the structs are laid out as in the headers that Stanch was built with. */
 bool cpython_layout_matches(void);

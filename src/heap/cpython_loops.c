@@ -86,7 +86,7 @@ static void add_jump(struct code_range *loops, size_t *count, struct code_range 
     if (*count < MOST_LOOPS) loops[(*count)++] = jump;
 }
 
-static size_t find_loops(PyCodeObject *code, struct code_range *loops) {
+static size_t find_loops(PyCodeObject *code, struct code_range *loops, int *handlers_out) {
     size_t count = 0;
     int handlers = 0;
     unsigned high_bits = 0;
@@ -99,15 +99,18 @@ static size_t find_loops(PyCodeObject *code, struct code_range *loops) {
         if (target <= offset && target >= handlers) add_jump(loops, &count, (struct code_range){target, offset});
         offset = instruction.next;
     }
+    *handlers_out = handlers;
     return count;
 }
 
-size_t cpython_loops_at(PyCodeObject *code, int offset, struct code_range *loops, size_t room) {
+size_t cpython_loops_at(PyCodeObject *code, int offset, struct code_range *loops, size_t room, bool *in_handler) {
     struct code_range all[MOST_LOOPS];
     size_t stored = 0;
+    int handlers = 0;
     /* An outer loop ends later, so it was found later. */
-    for (size_t i = find_loops(code, all); i-- > 0 && stored < room;) {
+    for (size_t i = find_loops(code, all, &handlers); i-- > 0 && stored < room;) {
         if (all[i].start <= offset && offset <= all[i].end) loops[stored++] = all[i];
     }
+    *in_handler = handlers && offset >= handlers;
     return stored;
 }

@@ -1,0 +1,146 @@
+/* The agent's life: start, fork, exit and failure. */
+#include "agent/agent.h"
+
+#include <pthread.h>
+#include <setjmp.h>
+#include <sys/utsname.h>
+
+#include "agent/clocks.h"
+#include "agent/hooks.h"
+#include "agent/ledger.h"
+#include "agent/pooled.h"
+#include "agent/safe_point.h"
+#include "agent/snapshot.h"
+#include "agent/stacks.h"
+#include "agent/watch.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "record/facts.h"
+#include "record/timeline_file.h"
+
+struct agent agent;
+_Thread_local struct agent_thread this_thread;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local jmp_buf *way_out __attribute__((tls_model("initial-exec")));
+static struct timeline_writer writer;
+
+static void file_path(char *out, size_t size, const char *suffix) { text_format(out, size, "%s/%s%s", agent.folder, agent.name, suffix); }
+
+void agent_stop(const char *reason) {
+    if (!__atomic_exchange_n(&agent.on, false, __ATOMIC_SEQ_CST)) return;
+    int saved_errno = errno;
+    hooks_remove();
+    char message[PATH_MAX];
+    TEXT_SET(message, "stanch: stopped watching process %d: %s\n", getpid(), reason);
+    file_write(STDERR_FILENO, message, strlen(message));
+    /* A file of its own, since the timeline may be the very thing that cannot grow. */
+    file_path(message, sizeof(message), STOPPED_SUFFIX);
+    file_append(message, reason, strlen(reason));
+    errno = saved_errno;
+}
+
+static void leave_exhausted(void) {
+    if (way_out) longjmp(*way_out, 1);
+}
+
+bool agent_locked(void (*work)(void *argument), void *argument) {
+    int saved_errno = errno;
+    bool was_busy = this_thread.busy;
+    this_thread.busy = true;
+    pthread_mutex_lock(&lock);
+    jmp_buf here;
+    way_out = &here;
+    if (setjmp(here) != 0) {
+        agent_stop("it has no memory left for Stanch's tables");
+    } else if (agent.on) {
+        work(argument);
+    }
+    way_out = NULL;
+    pthread_mutex_unlock(&lock);
+    this_thread.busy = was_busy;
+    errno = saved_errno;
+    return RELAXED_GET(agent.on);
+}
+
+void agent_flush(void) {
+    char path[PATH_MAX];
+    file_path(path, sizeof(path), TIMELINE_SUFFIX);
+    if (timeline_file_append(&writer, &agent.timeline, RECORD_TIMELINE, path)) return;
+    TEXT_SET(path, "its record cannot be written (%s)", strerror(errno));
+    agent_stop(path);
+}
+
+static void set_fact(void *pair) {
+    timeline_set_fact(&agent.timeline, ((const char **)pair)[0], ((const char **)pair)[1]);
+    if (writer.started) agent_flush();
+}
+
+void agent_set_fact(const char *key, const char *value) { agent_locked(set_fact, (const char *[]){key, value}); }
+
+/* The time is part of the name because a process keeps its id across an exec, and ids come round again. */
+static void name_process(void *unused) {
+    (void)unused;
+    struct utsname host;
+    struct timespec now;
+    uname(&host);
+    clock_gettime(CLOCK_REALTIME, &now);
+    TEXT_SET(agent.name, "%s-%d-%lx", text_after_last(host.nodename, '/'), getpid(), now.tv_sec % 100000 * 1000 + now.tv_nsec / 1000000);
+    char pid[16];
+    TEXT_SET(pid, "%d", getpid());
+    const char *rank = getenv("RANK");
+    timeline_set_fact(&agent.timeline, FACT_HOST, host.nodename);
+    timeline_set_fact(&agent.timeline, FACT_PID, pid);
+    timeline_set_fact(&agent.timeline, FACT_RANK, rank ? rank : "");
+}
+
+static void start_tables(void *unused) {
+    timeline_start(&agent.timeline);
+    name_process(unused);
+    ledger_start();
+    stacks_start();
+    clocks_restart();
+}
+
+static void before_fork(void) { pthread_mutex_lock(&lock); }
+
+static void after_fork(void) { pthread_mutex_unlock(&lock); }
+
+/* A child keeps its parent's stacks and live blocks, and counts its own steps in a record of its own. */
+static void restart_tables(void *unused) {
+    writer = (struct timeline_writer){.buffer = writer.buffer};
+    agent.timeline.samples.count = agent.timeline.changes.count = agent.timeline.ticks.count = 0;
+    name_process(unused);
+    timeline_set_fact(&agent.timeline, FACT_FORKED, "yes");
+    ledger_restart();
+    clocks_restart();
+    watch_restart();
+    snapshot_restart();
+    safe_point_restart();
+}
+
+static void after_fork_in_child(void) {
+    pthread_mutex_unlock(&lock);
+    this_thread.primary = true;
+    agent_locked(restart_tables, NULL);
+}
+
+void stanch_agent_start(struct allocator *table) {
+    if (!TEXT_SET(agent.folder, "%s", getenv(RECORD_VARIABLE))) return;
+    const char *library = getenv(AGENT_VARIABLE);
+    TEXT_SET(agent.package, "%.*s", (int)(text_after_last(library, '/') - library), library);
+    agent.on = true;
+    this_thread.primary = true;
+    memory_on_exhaustion(leave_exhausted);
+    if (!agent_locked(start_tables, NULL)) return;
+    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+    hooks_install(table);
+    pooled_watch_arenas();
+}
+
+static void write_last_sample(void *unused) {
+    (void)unused;
+    clocks_take_sample(0);
+}
+
+__attribute__((destructor)) static void finish(void) { agent_locked(write_last_sample, NULL); }

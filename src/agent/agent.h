@@ -1,0 +1,49 @@
+/* The agent's shared state, and the one lock that guards whatever is not on the path of every allocation. */
+#ifndef STANCH_AGENT_AGENT_H
+#define STANCH_AGENT_AGENT_H
+
+#include "heap/cpython.h"
+
+#include "trend/timeline.h"
+
+/* Counters that threads update without the lock. A lost update costs a little accuracy and nothing else. */
+#define RELAXED_GET(variable) __atomic_load_n(&(variable), __ATOMIC_RELAXED)
+#define RELAXED_SET(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELAXED)
+
+struct stack;
+
+struct agent_thread {
+    bool busy;    /* inside the agent or the real allocator, so that a nested call is passed straight on */
+    bool primary; /* the process's first thread */
+    bool in_optimizer;
+    uint8_t events;
+    /* The innermost frame at the latest allocation, and its stack. */
+    int offset;
+    const void *frame;
+    const void *code;
+    struct stack *stack;
+};
+
+extern _Thread_local struct agent_thread this_thread __attribute__((tls_model("initial-exec")));
+
+struct agent {
+    bool on;
+    uint64_t work;    /* see struct sample */
+    uint32_t samples; /* how many the timeline has */
+    struct timeline timeline; /* needs the lock */
+    char folder[PATH_MAX];
+    char package[PATH_MAX]; /* where Stanch is installed */
+    char name[128]; /* of this process's files */
+};
+
+extern struct agent agent;
+
+/* Runs `work` under the lock. It must not call malloc, Python or the loader. Returns false if the agent is off. */
+bool agent_locked(void (*work)(void *argument), void *argument);
+void agent_set_fact(const char *key, const char *value);
+/* Needs the lock. Appends what is new in the timeline to its file. */
+void agent_flush(void);
+/* Turns the agent off for good and says why, once. */
+void agent_stop(const char *reason);
+
+#endif

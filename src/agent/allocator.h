@@ -1,0 +1,30 @@
+/* The contract between the preloaded library, which owns the names malloc, free and so on, and the agent. */
+#ifndef STANCH_AGENT_ALLOCATOR_H
+#define STANCH_AGENT_ALLOCATOR_H
+
+#include <stddef.h>
+#include <sys/types.h>
+
+/* What `stanch run` tells every process of the job. */
+#define AGENT_VARIABLE "STANCH_AGENT"   /* the agent's library */
+#define RECORD_VARIABLE "STANCH_RECORD" /* the run's folder */
+/* An empty file with this suffix marks a process that ran another version of Python. Its name says which. */
+#define UNWATCHED_SUFFIX ".unwatched"
+
+struct allocator {
+    void *(*malloc)(size_t size);
+    void *(*calloc)(size_t count, size_t size);
+    void *(*realloc)(void *block, size_t size);
+    void (*free)(void *block);
+    int (*posix_memalign)(void **out, size_t alignment, size_t size);
+    void *(*aligned_alloc)(size_t alignment, size_t size);
+    void *(*memalign)(size_t alignment, size_t size);
+    void *(*mmap)(void *address, size_t size, int protection, int flags, int descriptor, off_t offset);
+    int (*munmap)(void *address, size_t size);
+    void *(*mremap)(void *address, size_t old_size, size_t new_size, int flags, ...);
+};
+
+/* The agent's one exported function. `table` holds the next allocator in line; the agent puts its hooks there. */
+__attribute__((visibility("default"))) void stanch_agent_start(struct allocator *table);
+
+#endif

@@ -1,0 +1,97 @@
+#include "agent/clocks.h"
+
+#include <sys/param.h>
+
+#include "agent/ledger.h"
+#include "agent/watch.h"
+
+/* The gap between samples is this share of the ticks so far, so a run that doubles in length adds about a dozen. */
+enum { MOST_CLOCKS = 4096, THINNING = 16, SHARP_GROWTH = 32 << 20 };
+
+static struct counter {
+    uint64_t count;
+    uint64_t work;
+    uint64_t written;
+    uint64_t next_sample;
+    uint64_t dense_since;
+} counters[MOST_CLOCKS];
+
+static uint64_t started;
+static int64_t live_when_dense;
+
+static uint64_t milliseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000 - started;
+}
+
+void clocks_restart(void) {
+    memset(counters, 0, agent.timeline.clocks.count * sizeof(*counters));
+    started += milliseconds();
+    agent.samples = 0;
+}
+
+uint32_t clocks_add(struct clock clock) {
+    if (agent.timeline.clocks.count == MOST_CLOCKS) return 0;
+    vec_push(&agent.timeline.clocks, clock);
+    return (uint32_t)agent.timeline.clocks.count - 1;
+}
+
+void clocks_set_count(uint32_t clock, uint64_t count) { counters[clock].count = count; }
+
+void clocks_look_closer(void) {
+    for (size_t clock = 0; clock < agent.timeline.clocks.count; clock++) {
+        counters[clock].dense_since = counters[clock].next_sample = RELAXED_GET(counters[clock].count);
+    }
+}
+
+void clocks_take_sample(uint32_t sampled) {
+    int64_t live = ledger_add_changes();
+    for (uint32_t clock = 0; clock < agent.timeline.clocks.count; clock++) {
+        struct counter *counter = &counters[clock];
+        uint64_t count = RELAXED_GET(counter->count);
+        if (count != counter->written) vec_push(&agent.timeline.ticks, (struct tick){clock, count, counter->work});
+        counter->written = count;
+    }
+    timeline_add_sample(&agent.timeline, sampled, milliseconds(), RELAXED_GET(agent.work));
+    RELAXED_SET(agent.samples, (uint32_t)agent.timeline.samples.count);
+    agent_flush();
+    /* A leak that starts late in a long run would otherwise fall between two samples. */
+    if (live > live_when_dense + MAX(live_when_dense / 2, (int64_t)SHARP_GROWTH)) {
+        live_when_dense = live;
+        clocks_look_closer();
+    }
+    if (sampled) watch_after_sample(sampled, counters[sampled].written, live);
+}
+
+/* A loop inside one that has already turned many times is a detail of that one, and is counted but not sampled. */
+static bool is_detail(uint32_t clock) {
+    const struct clock *clocks = agent.timeline.clocks.items;
+    for (uint32_t outer = clocks[clock].outer; outer; outer = clocks[outer].outer) {
+        if (counters[outer].count > 2 * THINNING && counters[clock].count > 2 * THINNING) return true;
+    }
+    return false;
+}
+
+static void sample_if_due(void *argument) {
+    uint32_t clock = *(uint32_t *)argument;
+    struct counter *counter = &counters[clock];
+    uint64_t count = RELAXED_GET(counter->count);
+    if (count < counter->next_sample) return;
+    RELAXED_SET(counter->next_sample, count + MAX((count - MIN(count, counter->dense_since)) / THINNING, (uint64_t)1));
+    if (!is_detail(clock)) clocks_take_sample(clock);
+}
+
+static void advance(uint32_t clock, uint64_t count) {
+    struct counter *counter = &counters[clock];
+    RELAXED_SET(counter->count, count);
+    RELAXED_SET(counter->work, RELAXED_GET(agent.work));
+    if (count >= RELAXED_GET(counter->next_sample)) agent_locked(sample_if_due, &clock);
+}
+
+void clocks_tick(uint32_t clock) { advance(clock, RELAXED_GET(counters[clock].count) + 1); }
+
+void clocks_count_seconds(void) {
+    uint64_t seconds = milliseconds() / 1000;
+    if (seconds > RELAXED_GET(counters[CLOCK_SECONDS].count)) advance(CLOCK_SECONDS, seconds);
+}

@@ -1,0 +1,133 @@
+#include "agent/ledger.h"
+
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#include "agent/hooks.h"
+
+/* New blocks up to this size are zeroed, since a pointer left by their last user would look like a holder. */
+enum { LARGEST_ZEROED = 4096 };
+
+static struct allocator *installed;
+static struct allocator next;
+
+static inline size_t padded(size_t size) { return MAX(size, (size_t)SHADOW_SMALLEST_BLOCK); }
+
+/* Allocators call one another, and themselves. Only the outermost call is the job's. */
+static inline bool enter(void) {
+    if (this_thread.busy) return false;
+    this_thread.busy = true;
+    return true;
+}
+
+static inline void *leave(void *block, size_t size, bool zero) {
+    if (block && zero && size <= LARGEST_ZEROED) memset(block, 0, size);
+    if (block) ledger_allocated(block, size, false);
+    this_thread.busy = false;
+    return block;
+}
+
+static void *hook_malloc(size_t size) { return enter() ? leave(next.malloc(padded(size)), size, true) : next.malloc(size); }
+
+static void *hook_calloc(size_t count, size_t size) {
+    size_t bytes = 0;
+    if (__builtin_mul_overflow(count, size, &bytes) || !enter()) return next.calloc(count, size);
+    return leave(next.calloc(1, padded(bytes)), bytes, false);
+}
+
+static void hook_free(void *block) {
+    if (!block) return;
+    ledger_freed(block);
+    bool entered = enter();
+    next.free(block);
+    if (entered) this_thread.busy = false;
+}
+
+static void *hook_realloc(void *block, size_t size) {
+    if (!block) return hook_malloc(size);
+    struct live_block old = ledger_freed(block);
+    if (!enter()) return next.realloc(block, size);
+    void *moved = next.realloc(block, size ? padded(size) : 0);
+    if (!moved && size && old.site) ledger_enter(block, old);
+    if (moved && old.site && size > old.size && size <= LARGEST_ZEROED) memset((char *)moved + old.size, 0, size - old.size);
+    return leave(moved, size, false);
+}
+
+/* Tensor data comes from here, and is left as it is. */
+static int hook_posix_memalign(void **out, size_t alignment, size_t size) {
+    if (!enter()) return next.posix_memalign(out, alignment, size);
+    int error = next.posix_memalign(out, alignment, padded(size));
+    leave(error ? NULL : *out, size, false);
+    return error;
+}
+
+static void *hook_aligned_alloc(size_t alignment, size_t size) {
+    size_t enough = size < SHADOW_SMALLEST_BLOCK ? MAX(alignment, (size_t)32) : size;
+    return enter() ? leave(next.aligned_alloc(alignment, enough), size, true) : next.aligned_alloc(alignment, size);
+}
+
+static void *hook_memalign(size_t alignment, size_t size) {
+    return enter() ? leave(next.memalign(alignment, padded(size)), size, true) : next.memalign(alignment, size);
+}
+
+/* Reserved address space and private views of files are not the job's memory. */
+static void *hook_mmap(void *address, size_t size, int protection, int flags, int descriptor, off_t offset) {
+    bool counts = (protection & PROT_WRITE) && (flags & (MAP_SHARED | MAP_ANONYMOUS));
+    if (!counts || !enter()) return next.mmap(address, size, protection, flags, descriptor, offset);
+    void *pages = next.mmap(address, size, protection, flags, descriptor, offset);
+    leave(pages == MAP_FAILED ? NULL : pages, size, false);
+    return pages;
+}
+
+/* A mapping counts as gone once its first page is. */
+static int hook_munmap(void *address, size_t size) {
+    if (!this_thread.busy) ledger_freed(address);
+    return next.munmap(address, size);
+}
+
+static void *hook_mremap(void *address, size_t old_size, size_t new_size, int flags, ...) {
+    va_list rest;
+    va_start(rest, flags);
+    void *wanted = va_arg(rest, void *);
+    va_end(rest);
+    if (!enter()) return next.mremap(address, old_size, new_size, flags, wanted);
+    struct live_block old = ledger_freed(address);
+    void *pages = next.mremap(address, old_size, new_size, flags, wanted);
+    if (pages == MAP_FAILED && old.site) ledger_enter(address, old);
+    leave(pages != MAP_FAILED && old.site ? pages : NULL, new_size, false);
+    return pages;
+}
+
+void hooks_install(struct allocator *table) {
+    installed = table;
+    next = *table;
+    *table = (struct allocator){hook_malloc,        hook_calloc,   hook_realloc, hook_free,   hook_posix_memalign,
+                                hook_aligned_alloc, hook_memalign, hook_mmap,    hook_munmap, hook_mremap};
+}
+
+void hooks_remove(void) {
+    if (installed) *installed = next;
+}
+
+static void *bypass_memalign(size_t alignment, size_t size) {
+    char *pages = memory_try_map(size + alignment);
+    return pages ? pages + (alignment - (uintptr_t)pages % alignment) % alignment : NULL;
+}
+
+static void *bypass_malloc(size_t size) { return bypass_memalign(1, size); }
+
+static void *bypass_calloc(size_t count, size_t size) { return bypass_malloc(count * size); }
+
+static void *bypass_realloc(void *block, size_t size) { return block ? NULL : bypass_malloc(size); }
+
+static void bypass_free(void *block) { (void)block; }
+
+static int bypass_posix_memalign(void **out, size_t alignment, size_t size) {
+    *out = bypass_memalign(alignment, size);
+    return *out ? 0 : ENOMEM;
+}
+
+void hooks_bypass_allocator(void) {
+    *installed = (struct allocator){bypass_malloc,   bypass_calloc,   bypass_realloc, bypass_free, bypass_posix_memalign,
+                                    bypass_memalign, bypass_memalign, next.mmap,      next.munmap, next.mremap};
+}

@@ -1,0 +1,13 @@
+/* The hooks on the C allocator and on mappings. */
+#ifndef STANCH_AGENT_HOOKS_H
+#define STANCH_AGENT_HOOKS_H
+
+#include "agent/allocator.h"
+
+void hooks_install(struct allocator *table);
+void hooks_remove(void);
+/* For a snapshot's child, in which another thread may have left the real allocator locked: from now on blocks come
+ * straight from the kernel and are never freed. */
+void hooks_bypass_allocator(void);
+
+#endif

@@ -1,0 +1,95 @@
+#include "agent/ledger.h"
+
+#include "agent/native_stacks.h"
+#include "agent/stacks.h"
+#include "agent/turns.h"
+
+_Static_assert(MOST_SITES <= 1 << SHADOW_SITE_BITS, "a site must fit in its cell");
+
+/* What one allocation adds to `work`, besides its size. */
+enum { WORK_PER_BLOCK = 64 };
+
+struct account {
+    int64_t primary; /* only the first thread writes this, so most jobs pay for no atomic addition */
+    int64_t shared;
+    int64_t collected;
+    struct {
+        int64_t live;
+        int64_t collected;
+    } written;
+};
+
+static struct account *accounts;
+static uint8_t *moved; /* a byte for each site */
+static int64_t total;
+static const int never_collecting;
+static const int *collector_flag = &never_collecting;
+
+void ledger_start(void) {
+    accounts = memory_resize(NULL, 0, MOST_SITES * sizeof(*accounts));
+    moved = memory_resize(NULL, 0, MOST_SITES);
+}
+
+void ledger_restart(void) {
+    for (size_t site = 0; site < agent.timeline.sites.count; site++) {
+        accounts[site].written.live = accounts[site].written.collected = 0;
+        moved[site] = 1;
+    }
+    total = 0;
+}
+
+void ledger_watch_collector(const int *collecting) { collector_flag = collecting; }
+
+int64_t ledger_add_changes(void) {
+    const uint8_t *end = moved + agent.timeline.sites.count;
+    for (uint8_t *flag = moved; (flag = memchr(flag, 1, (size_t)(end - flag))); flag++) {
+        *flag = 0;
+        struct account *account = &accounts[flag - moved];
+        struct change now = {(uint32_t)(flag - moved), RELAXED_GET(account->primary) + RELAXED_GET(account->shared), RELAXED_GET(account->collected)};
+        if (now.live == account->written.live && now.collected == account->written.collected) continue;
+        total += now.site == SITE_OLDER_OBJECTS ? 0 : now.live - account->written.live;
+        account->written.live = now.live;
+        account->written.collected = now.collected;
+        vec_push(&agent.timeline.changes, now);
+    }
+    return total;
+}
+
+void ledger_adjust(uint32_t site, int64_t bytes) {
+    struct account *account = &accounts[site];
+    if (this_thread.primary) {
+        RELAXED_SET(account->primary, account->primary + bytes);
+    } else {
+        __atomic_fetch_add(&account->shared, bytes, __ATOMIC_RELAXED);
+    }
+    RELAXED_SET(moved[site], 1);
+}
+
+void ledger_enter(const void *block, struct live_block entry) {
+    struct live_block replaced;
+    if (!shadow_put((uintptr_t)block, entry, &replaced)) {
+        agent_stop("it has no memory left for Stanch's map of live blocks");
+        return;
+    }
+    if (replaced.site) ledger_adjust(replaced.site, -(int64_t)replaced.size);
+    ledger_adjust(entry.site, (int64_t)entry.size);
+}
+
+void ledger_allocated(const void *block, size_t size, bool pooled) {
+    struct stack *stack = stacks_current(size);
+    uint32_t site = pooled ? stack->pooled_site : stack->site;
+    if (stack->tokens) {
+        RELAXED_SET(agent.work, RELAXED_GET(agent.work) + size + WORK_PER_BLOCK);
+        turns_observe(stack, size, pooled);
+        if (RELAXED_GET(stack->native_stacks_wanted)) native_stacks_capture(stack, site, size);
+    }
+    if (site) ledger_enter(block, (struct live_block){size, site, RELAXED_GET(agent.samples)});
+}
+
+struct live_block ledger_freed(const void *block) {
+    struct live_block entry = shadow_take((uintptr_t)block);
+    if (!entry.site) return entry;
+    if (RELAXED_GET(*collector_flag)) __atomic_fetch_add(&accounts[entry.site].collected, (int64_t)entry.size, __ATOMIC_RELAXED);
+    ledger_adjust(entry.site, -(int64_t)entry.size);
+    return entry;
+}

@@ -1,0 +1,27 @@
+/* Live bytes for each site. The hooks call this for every block; none of it takes the lock. */
+#ifndef STANCH_AGENT_LEDGER_H
+#define STANCH_AGENT_LEDGER_H
+
+#include "agent/agent.h"
+#include "agent/shadow.h"
+
+enum { MOST_SITES = 1 << 19 };
+
+/* These three need the lock. */
+void ledger_start(void);
+void ledger_restart(void);
+/* Appends a change to the timeline for each site whose totals moved. Returns the live bytes of all sites. */
+int64_t ledger_add_changes(void);
+
+/* Tells the ledger where to see whether the collector is running. */
+void ledger_watch_collector(const int *collecting);
+
+/* Finds the calling thread's site, counts any step that has begun, and enters the block. */
+void ledger_allocated(const void *block, size_t size, bool pooled);
+/* Call it before the real free, or another thread may be given the address first. */
+struct live_block ledger_freed(const void *block);
+/* Enters a block under a site that is already known. */
+void ledger_enter(const void *block, struct live_block entry);
+void ledger_adjust(uint32_t site, int64_t bytes);
+
+#endif

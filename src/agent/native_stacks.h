@@ -1,0 +1,15 @@
+/* Native stacks are slow to take, so only a few allocations of each suspect site get one. */
+#ifndef STANCH_AGENT_NATIVE_STACKS_H
+#define STANCH_AGENT_NATIVE_STACKS_H
+
+#include "agent/stacks.h"
+#include "graph/graph.h"
+
+/* Asks for the native stacks of the site's next allocations, unless that was done before. Needs the lock. */
+void native_stacks_want(uint32_t site);
+/* Must be called without the lock: unwinding can call the loader. */
+void native_stacks_capture(struct stack *stack, uint32_t site, size_t size);
+/* For a snapshot's child: names the frames and adds them to the graph. */
+void native_stacks_add_to(struct graph *graph);
+
+#endif

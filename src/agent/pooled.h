@@ -1,0 +1,17 @@
+/* Python's small objects, which come from its own pools and not from malloc. Hooks on them are costly, so they are
+ * tracked only while a window is open. The arenas that hold the pools are always tracked. */
+#ifndef STANCH_AGENT_POOLED_H
+#define STANCH_AGENT_POOLED_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Call it before Python starts. */
+void pooled_watch_arenas(void);
+/* Opens or closes the window. Needs the GIL. Closing it forgets the objects that it saw. */
+void pooled_set_window(bool open);
+bool pooled_window_is_open(void);
+/* How many objects were allocated since it opened. */
+uint64_t pooled_events(void);
+
+#endif

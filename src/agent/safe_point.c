@@ -1,0 +1,73 @@
+#include "agent/clocks.h"
+
+#include "agent/ledger.h"
+#include "agent/pooled.h"
+#include "agent/safe_point.h"
+#include "agent/snapshot.h"
+#include "agent/torch_watch.h"
+
+static unsigned wanted;
+static bool running;
+
+static PyObject *mark_step(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    clocks_tick(CLOCK_EXPLICIT);
+    Py_RETURN_NONE;
+}
+
+/* stanch.step() looks for this function in sys, so that it needs no extension module and no import. */
+static void offer_step_function(void) {
+    static PyMethodDef definition = {"_stanch_step", mark_step, METH_NOARGS, NULL};
+    PyObject *function = PyCFunction_New(&definition, NULL);
+    if (!function || PySys_SetObject(definition.ml_name, function) != 0) PyErr_Clear();
+    Py_XDECREF(function);
+}
+
+static bool meet_interpreter(void) {
+    static bool met;
+    if (met) return true;
+    met = true;
+    if (!cpython_layout_matches()) {
+        agent_stop("its Python is laid out differently from the one that Stanch was built with; reinstall Stanch from source");
+        return false;
+    }
+    ledger_watch_collector(cpython_collecting_flag());
+    offer_step_function();
+    pooled_set_window(true);
+    return true;
+}
+
+static int serve(void *unused) {
+    (void)unused;
+    if (running || !Py_IsInitialized() || !cpython_this_thread() || !RELAXED_GET(agent.on) || !meet_interpreter()) return 0;
+    /* Inside a collection the dead objects are off the collector's lists. The next request tries again. */
+    if (*cpython_collecting_flag()) return 0;
+    running = true;
+    unsigned wants = __atomic_exchange_n(&wanted, 0, __ATOMIC_SEQ_CST);
+    bool undisturbed = torch_watch_look();
+    if (wants & (WANT_WINDOW_OPEN | WANT_WINDOW_CLOSED)) pooled_set_window(wants & WANT_WINDOW_OPEN);
+    snapshot_reap();
+    if ((wants & WANT_SNAPSHOT) && !snapshot_take(torch_watch_layout())) __atomic_fetch_or(&wanted, WANT_SNAPSHOT, __ATOMIC_SEQ_CST);
+    running = false;
+    return undisturbed ? 0 : -1;
+}
+
+static bool queued;
+
+static int serve_queued(void *unused) {
+    RELAXED_SET(queued, false);
+    return serve(unused);
+}
+
+/* Python's queue of pending calls is short and shared with the job, so at most one of ours waits in it. */
+void safe_point_request(enum want want) {
+    __atomic_fetch_or(&wanted, want, __ATOMIC_SEQ_CST);
+    PyThreadState *thread = cpython_this_thread();
+    if (!thread || cpython_call_on_own_thread(thread, serve)) return;
+    if (!__atomic_exchange_n(&queued, true, __ATOMIC_SEQ_CST) && !cpython_call_soon(thread, serve_queued)) RELAXED_SET(queued, false);
+}
+
+void safe_point_restart(void) {
+    wanted &= WANT_LOOK_AROUND;
+    running = queued = false;
+}

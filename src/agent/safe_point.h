@@ -1,0 +1,16 @@
+/* Work that needs the GIL and a consistent heap. Hooks ask for it, and a thread of the job does it between two bytecodes. */
+#ifndef STANCH_AGENT_SAFE_POINT_H
+#define STANCH_AGENT_SAFE_POINT_H
+
+enum want {
+    WANT_LOOK_AROUND = 1 << 0, /* at what the job has imported and started */
+    WANT_WINDOW_OPEN = 1 << 1,
+    WANT_WINDOW_CLOSED = 1 << 2,
+    WANT_SNAPSHOT = 1 << 3,
+};
+
+/* Safe inside an allocator, and under the lock. */
+void safe_point_request(enum want want);
+void safe_point_restart(void);
+
+#endif

@@ -1,0 +1,24 @@
+/* The live-block map: a side table indexed by address, so that it needs no lock and leaves the blocks as they are.
+ *
+ * A thread touches only the entry of a block that it owns at that moment. Blocks must start at least 32 bytes apart. */
+#ifndef STANCH_AGENT_SHADOW_H
+#define STANCH_AGENT_SHADOW_H
+
+#include "base/vec.h"
+
+enum { SHADOW_SITE_BITS = 20, SHADOW_SMALLEST_BLOCK = 24 };
+
+struct live_block {
+    uint64_t size;
+    uint32_t site; /* 0 for no block */
+    uint32_t born;
+};
+
+/* Returns false if the kernel has no memory for the table. `replaced` is a block whose free was never seen. */
+bool shadow_put(uintptr_t address, struct live_block block, struct live_block *replaced);
+struct live_block shadow_get(uintptr_t address);
+struct live_block shadow_take(uintptr_t address);
+/* Visits the blocks in order of address. */
+void shadow_each(void (*visit)(void *context, uintptr_t address, struct live_block block), void *context);
+
+#endif

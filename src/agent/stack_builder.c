@@ -1,0 +1,149 @@
+#include "agent/stack_builder.h"
+
+#include <sys/param.h>
+
+#include "agent/turns.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "heap/user_code.h"
+
+/* A library's loops matter only where the user has none around them, and then only the outermost. */
+enum { MOST_LIBRARY_LOOPS = 2, DEEPEST_NESTING = 8, MOST_TOKENS = 96, TOKEN_CHUNK = 1 << 20 };
+
+/* What is worked out once for each instruction. */
+struct place {
+    uint32_t location;
+    uint32_t loop_count;
+    int loop_starts[DEEPEST_NESTING];
+    bool user;
+    bool in_handler;
+    bool is_optimizer_step;
+    bool is_importer;
+};
+
+static struct map places_by_hash;
+static VEC(struct place) places;
+static struct map locations_by_hash;
+static struct map frames_by_hash;
+static VEC(python_frame *) frames;
+
+static name_id name_of(PyObject *string) {
+    char text[PATH_MAX];
+    cpython_text(string, text, sizeof(text));
+    return names_add(&agent.timeline.names, text);
+}
+
+static uint32_t location_of(PyCodeObject *code, int offset) {
+    int line = offset < 0 ? code->co_firstlineno : PyCode_Addr2Line(code, offset);
+    struct location location = {.file = name_of(code->co_filename), .line = (uint32_t)MAX(line, 0), .user = user_code_is_file(code->co_filename)};
+    location.function = name_of(code->co_name);
+    uint32_t *id = map_slot(&locations_by_hash, hash_pair(hash_pair(location.file, location.function), location.line));
+    if (!*id) {
+        *id = (uint32_t)agent.timeline.locations.count;
+        vec_push(&agent.timeline.locations, location);
+    }
+    return *id;
+}
+
+/* PyTorch wraps the step of every optimizer, the user's own included, in a function of optimizer.py. */
+static bool is_optimizer_step(const struct location *location) {
+    const char *file = names_get(&agent.timeline.names, location->file);
+    const char *function = names_get(&agent.timeline.names, location->function);
+    if (!strstr(file, "/torch/optim/") || text_ends_with(file, "/lr_scheduler.py") || text_ends_with(file, "/swa_utils.py")) return false;
+    return text_equal(function, "step") || (text_equal(function, "wrapper") && text_ends_with(file, "/optimizer.py"));
+}
+
+static uint64_t identity_of(const PyCodeObject *code) { return hash_mix(hash_pair((uintptr_t)code, (uintptr_t)code->co_name), (uint64_t)code->co_firstlineno); }
+
+static struct place place_of(PyCodeObject *code, int offset) {
+    uint64_t hash = hash_mix(identity_of(code), (uint32_t)offset);
+    uint32_t known = map_get(&places_by_hash, hash);
+    if (known) return places.items[known - 1];
+    struct place place = {.location = location_of(code, offset), .is_importer = user_code_is_importer(code->co_filename)};
+    place.user = agent.timeline.locations.items[place.location].user;
+    place.is_optimizer_step = is_optimizer_step(&agent.timeline.locations.items[place.location]);
+    struct code_range loops[DEEPEST_NESTING];
+    place.loop_count = (uint32_t)cpython_loops_at(code, offset, loops, DEEPEST_NESTING, &place.in_handler);
+    for (size_t i = 0; i < place.loop_count; i++) place.loop_starts[i] = loops[i].start;
+    vec_push(&places, place);
+    *map_slot(&places_by_hash, hash) = (uint32_t)places.count;
+    return place;
+}
+
+static uint32_t frame_of(uint32_t caller, uint32_t location) {
+    uint32_t *id = map_slot(&frames_by_hash, (uint64_t)caller << 32 | location);
+    if (!*id) {
+        *id = (uint32_t)agent.timeline.frames.count;
+        vec_push(&agent.timeline.frames, (struct frame){caller, location});
+    }
+    return *id;
+}
+
+/* Other threads read tokens without the lock, so they never move. */
+static const struct token *keep_tokens(const struct token *tokens, size_t count) {
+    static struct token *spare;
+    static size_t spare_count;
+    if (!spare || spare_count < count) {
+        spare = memory_resize(NULL, 0, TOKEN_CHUNK);
+        spare_count = TOKEN_CHUNK / sizeof(*spare);
+    }
+    spare_count -= count;
+    return memcpy(spare + spare_count, tokens, count * sizeof(*tokens));
+}
+
+struct builder {
+    struct stack *stack;
+    struct token tokens[MOST_TOKENS];
+    uint64_t context; /* the hash of the frames so far */
+    size_t library_loops;
+    bool in_user_loop;
+};
+
+/* Tokens before the first loop would never be compared, so they are left out. */
+static void add_token(struct builder *builder, struct token token) {
+    struct stack *stack = builder->stack;
+    if (stack->loop_count && stack->token_count < MOST_TOKENS) builder->tokens[stack->token_count++] = token;
+}
+
+static void add_loop(struct builder *builder, PyCodeObject *code, int start, bool user) {
+    struct stack *stack = builder->stack;
+    bool followed = user || (!builder->in_user_loop && builder->library_loops++ < MOST_LIBRARY_LOOPS);
+    builder->in_user_loop |= user;
+    if (!followed || stack->loop_count == MOST_LOOPS_PER_STACK || stack->token_count == MOST_TOKENS) return;
+    struct loop *outer = stack->loop_count ? stack->loops[stack->loop_count - 1].loop : NULL;
+    struct loop *loop = turns_loop(hash_mix(builder->context ^ identity_of(code), (uint64_t)start), location_of(code, start), outer);
+    if (!loop) return;
+    stack->loops[stack->loop_count].loop = loop;
+    stack->loops[stack->loop_count++].token = stack->token_count;
+}
+
+void stack_builder_describe(python_frame *top, struct stack *out) {
+    frames.count = 0;
+    for (python_frame *frame = top; frame; frame = cpython_caller(frame)) {
+        if (cpython_frame_code(frame)) vec_push(&frames, frame);
+    }
+    struct builder builder = {.stack = out};
+    uint32_t innermost = 0;
+    while (frames.count) {
+        python_frame *frame = vec_pop(&frames);
+        PyCodeObject *code = cpython_frame_code(frame);
+        int offset = cpython_frame_offset(frame, code);
+        struct place place = place_of(code, offset);
+        if (place.is_importer) continue;
+        innermost = frame_of(innermost, place.location);
+        if (place.is_optimizer_step && !out->optimizer_caller) out->optimizer_caller = builder.context | 1;
+        bool called_once = place.user && cpython_may_be_called_directly(frame);
+        for (size_t i = 0; i < place.loop_count; i++) {
+            add_loop(&builder, code, place.loop_starts[i], place.user);
+            add_token(&builder, (struct token){code, place.loop_starts[i], true, called_once});
+        }
+        add_token(&builder, (struct token){code, place.in_handler ? -1 : offset, false, called_once});
+        /* By line, since the offset that a caller shows changes when the interpreter specialises the call. */
+        builder.context = hash_mix(builder.context, place.location);
+    }
+    out->tokens = keep_tokens(builder.tokens, out->token_count);
+    out->site = (uint32_t)agent.timeline.sites.count;
+    out->pooled_site = out->site + 1;
+    vec_push(&agent.timeline.sites, (struct site){innermost, false});
+    vec_push(&agent.timeline.sites, (struct site){innermost, true});
+}

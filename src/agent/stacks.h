@@ -1,0 +1,40 @@
+/* The calling thread's Python stack, taken without the GIL. Each distinct stack is described once and lives for good. */
+#ifndef STANCH_AGENT_STACKS_H
+#define STANCH_AGENT_STACKS_H
+
+#include "agent/agent.h"
+
+enum { MOST_LOOPS_PER_STACK = 6 };
+
+struct loop;
+
+/* A stack spelled out from the outermost frame in: for each frame its loops, and then its instruction. */
+struct token {
+    const void *code;
+    int32_t offset; /* for a loop, of its start; negative where it says nothing about order */
+    bool is_loop;
+    bool called_once; /* one run of the caller's instruction makes at most one such frame */
+};
+
+struct stack {
+    uint32_t site;
+    uint32_t pooled_site; /* the one after `site`; 0 where small objects are not tracked */
+    const struct token *tokens; /* NULL in a library's import, or with no Python frame */
+    uint32_t token_count;
+    uint32_t native_stacks_wanted;
+    uint64_t optimizer_caller; /* inside an optimizer's step: tells apart the places that call it */
+    struct {
+        struct loop *loop;
+        uint32_t token;
+    } loops[MOST_LOOPS_PER_STACK];
+    uint32_t loop_count;
+};
+
+/* Needs the lock. */
+void stacks_start(void);
+/* For a block of this size. A small block trusts the innermost frame to tell whether the stack has changed. */
+struct stack *stacks_current(size_t size);
+/* NULL for a fixed site. */
+struct stack *stacks_of_site(uint32_t site);
+
+#endif

@@ -1,0 +1,79 @@
+#include "agent/ledger.h"
+
+#include "agent/torch_watch.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "heap/calibrate.h"
+#include "record/facts.h"
+
+static struct torch_layout layout;
+static bool tried;
+
+const struct torch_layout *torch_watch_layout(void) { return &layout; }
+
+/* Straight from the module's dictionary, since a lazy module imports things when an attribute is read. */
+static PyObject *global_of(const char *module_name, const char *name) {
+    PyObject *module = PyDict_GetItemString(PyImport_GetModuleDict(), module_name);
+    return module && PyModule_Check(module) ? PyDict_GetItemString(PyModule_GetDict(module), name) : NULL;
+}
+
+static bool torch_is_imported(void) {
+    PyObject *spec = global_of("torch", "__spec__");
+    if (!spec || !global_of("torch", "_C")) return false;
+    PyObject *initializing = PyObject_GetAttrString(spec, "_initializing");
+    PyErr_Clear();
+    Py_XDECREF(initializing);
+    return initializing != Py_True;
+}
+
+static void note_version(void) {
+    char version[64] = "unknown";
+    PyObject *string = global_of("torch.version", "__version__");
+    if (string) cpython_text(string, version, sizeof(version));
+    agent_set_fact(FACT_TORCH, version);
+}
+
+static size_t block_size(uintptr_t address) {
+    struct live_block block = address % sizeof(void *) ? (struct live_block){0} : shadow_get(address);
+    return block.site ? block.size : 0;
+}
+
+struct preparation {
+    byte_vec source;
+    mappings memory;
+    const char *problem;
+};
+
+static void prepare(void *argument) {
+    struct preparation *preparation = argument;
+    char path[PATH_MAX];
+    TEXT_SET(path, "%s/_probe.py", agent.package);
+    if (!file_read(path, MIB, &preparation->source)) preparation->problem = "could not read _probe.py";
+    if (!mappings_read(&preparation->memory)) preparation->problem = "could not read /proc/self/maps";
+}
+
+static bool measure_layout(void) {
+    struct preparation preparation = {0};
+    if (!agent_locked(prepare, &preparation)) return true;
+    char problem[256];
+    bool undisturbed = true;
+    if (preparation.problem) {
+        TEXT_SET(problem, "%s", preparation.problem);
+    } else {
+        struct probe probe = {(const char *)preparation.source.items, &preparation.memory, block_size};
+        undisturbed = calibrate(&probe, PyDict_GetItemString(PyImport_GetModuleDict(), "torch"), &layout, problem, sizeof(problem));
+    }
+    agent_set_fact(FACT_CALIBRATION, layout.complete ? CALIBRATED : problem);
+    vec_free(&preparation.source);
+    vec_free(&preparation.memory);
+    return undisturbed;
+}
+
+bool torch_watch_look(void) {
+    if (global_of("torch.cuda", "_initialized") == Py_True) agent_set_fact(FACT_UNSEEN_DEVICE, "cuda");
+    if (global_of("torch.xpu", "_initialized") == Py_True) agent_set_fact(FACT_UNSEEN_DEVICE, "xpu");
+    if (tried || !torch_is_imported()) return true;
+    tried = true;
+    note_version();
+    return measure_layout();
+}

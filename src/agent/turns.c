@@ -1,0 +1,124 @@
+/* A loop has begun a new turn when an allocation happens at an earlier place in it than the one before. */
+#include "agent/turns.h"
+
+#include "agent/clocks.h"
+
+enum { MOST_LOOPS = 2048, MOST_OPTIMIZERS = 8, ANCHOR_PATIENCE = 32, PROBATION = 512 };
+
+/* From the weakest to the surest. A loop is counted by the surest sign that it has ever shown. */
+enum sign {
+    SIGN_NONE,
+    SIGN_REPEAT,   /* the same place allocated its largest block again */
+    SIGN_INDIRECT, /* a function started over, but C code may call it many times in one turn */
+    SIGN_CERTAIN,
+};
+
+struct loop {
+    const struct stack *last;
+    uint32_t last_token;
+    uint32_t clock;
+    enum sign sign;
+    uint32_t probation; /* weaker signs to go before they take over, or 0 */
+    size_t anchor;
+    uint32_t since_anchor;
+};
+
+static struct loop loops[MOST_LOOPS];
+static size_t loop_count;
+static struct map loops_by_identity;
+
+struct loop *turns_loop(uint64_t identity, uint32_t location, struct loop *outer) {
+    uint32_t known = map_get(&loops_by_identity, identity);
+    if (known) return &loops[known - 1];
+    uint32_t clock = loop_count < MOST_LOOPS ? clocks_add((struct clock){location, outer ? outer->clock : 0, 0, CLOCK_LOOP}) : 0;
+    if (!clock) return NULL;
+    loops[loop_count].clock = clock;
+    *map_slot(&loops_by_identity, identity) = (uint32_t)++loop_count;
+    return &loops[loop_count - 1];
+}
+
+void turns_expect_fewer_events(void) {
+    for (size_t i = 0; i < RELAXED_GET(loop_count); i++) loops[i].probation = PROBATION;
+}
+
+/* Compares two stacks from their shared loop inwards. Whatever happens within an inner loop is that loop's affair. */
+static enum sign compare(const struct stack *before, uint32_t before_at, const struct stack *now, uint32_t now_at) {
+    bool certain = true;
+    while (++before_at < before->token_count && ++now_at < now->token_count) {
+        const struct token *old = &before->tokens[before_at];
+        const struct token *new = &now->tokens[now_at];
+        if (old->code != new->code || old->offset < 0 || new->offset < 0) return SIGN_NONE;
+        if (!new[-1].is_loop) certain &= new->called_once;
+        if (new->offset != old->offset || new->is_loop || old->is_loop) {
+            return new->offset >= old->offset ? SIGN_NONE : certain ? SIGN_CERTAIN : SIGN_INDIRECT;
+        }
+    }
+    return before == now ? SIGN_REPEAT : SIGN_NONE;
+}
+
+static bool repeats_largest(struct loop *loop, size_t size) {
+    bool repeats = size * 2 > loop->anchor && size < loop->anchor * 2;
+    if (repeats || size > loop->anchor || ++loop->since_anchor > ANCHOR_PATIENCE) {
+        loop->anchor = size;
+        loop->since_anchor = 0;
+    }
+    return repeats;
+}
+
+/* What a weaker sign counted was not turns, so the count starts again on a new clock. */
+static void start_again(void *argument) {
+    struct loop *loop = argument;
+    struct clock clock = agent.timeline.clocks.items[loop->clock];
+    clock.replaces = loop->clock;
+    uint32_t replacement = clocks_add(clock);
+    if (!replacement) return;
+    clocks_set_count(replacement, 1);
+    loop->clock = replacement;
+}
+
+static void count_turn(struct loop *loop, enum sign sign) {
+    if (sign < loop->sign && (!loop->probation || --loop->probation)) return;
+    if (sign > loop->sign && loop->sign != SIGN_NONE) agent_locked(start_again, loop);
+    loop->sign = sign;
+    loop->probation = 0;
+    clocks_tick(loop->clock);
+}
+
+static void observe_loop(struct loop *loop, const struct stack *stack, uint32_t token, size_t size) {
+    const struct stack *before = RELAXED_GET(loop->last);
+    uint32_t before_token = loop->last_token;
+    if (before == stack && loop->sign > SIGN_REPEAT && !loop->probation) return;
+    RELAXED_SET(loop->last, stack);
+    loop->last_token = token;
+    if (!before) {
+        clocks_tick(loop->clock);
+        return;
+    }
+    enum sign sign = compare(before, before_token, stack, token);
+    if (sign > SIGN_REPEAT || (sign == SIGN_REPEAT && repeats_largest(loop, size))) count_turn(loop, sign);
+}
+
+/* Several optimizers in one turn count once: a step begins when a place that has stepped already steps again. */
+static void observe_optimizer(const struct stack *stack, bool pooled) {
+    static uint64_t callers[MOST_OPTIMIZERS];
+    static size_t caller_count;
+    if (!stack->optimizer_caller) {
+        this_thread.in_optimizer &= pooled;
+        return;
+    }
+    if (this_thread.in_optimizer) return;
+    this_thread.in_optimizer = true;
+    size_t count = RELAXED_GET(caller_count);
+    bool begins = count == 0 || count == MOST_OPTIMIZERS;
+    for (size_t i = 0; i < count; i++) begins |= callers[i] == stack->optimizer_caller;
+    if (begins) count = 0;
+    callers[count] = stack->optimizer_caller;
+    RELAXED_SET(caller_count, count + 1);
+    if (begins) clocks_tick(CLOCK_OPTIMIZER);
+}
+
+void turns_observe(const struct stack *stack, size_t size, bool pooled) {
+    for (uint32_t i = 0; i < stack->loop_count; i++) observe_loop(stack->loops[i].loop, stack, stack->loops[i].token, size);
+    observe_optimizer(stack, pooled);
+    if (++this_thread.events % 32 == 0 || size >= 4 * KIB) clocks_count_seconds();
+}

@@ -1,0 +1,14 @@
+/* Infers steps from the stacks of a job's allocations alone: it sets no hook in PyTorch and no trace function. */
+#ifndef STANCH_AGENT_TURNS_H
+#define STANCH_AGENT_TURNS_H
+
+#include "agent/stacks.h"
+
+/* The loop with this identity, made if it is new. NULL if there are too many. Needs the lock. */
+struct loop *turns_loop(uint64_t identity, uint32_t location, struct loop *outer);
+/* Called for each allocation. Ticks the clock of every loop or optimizer that has begun a new turn. */
+void turns_observe(const struct stack *stack, size_t size, bool pooled);
+/* Small objects are no longer tracked, so a loop may need a weaker sign of its turns from now on. */
+void turns_expect_fewer_events(void);
+
+#endif

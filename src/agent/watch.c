@@ -1,0 +1,77 @@
+#include "agent/clocks.h"
+
+#include "agent/native_stacks.h"
+#include "agent/pooled.h"
+#include "agent/safe_point.h"
+#include "agent/watch.h"
+#include "trend/suspects.h"
+
+/* A job of ten steps must be judged, so the first snapshot comes before then, and native stacks before that. */
+enum { FIRST_CHECK = 6, FIRST_SNAPSHOT = 8, EVERY_SAMPLE_UNTIL = 32, STEPS_OF_EVIDENCE = 3 };
+/* The window on small objects stays open for at least this long, and while they grow by this much a step. */
+enum { WINDOW_STEPS = 48, WINDOW_EVENTS = 100000, WINDOW_RATE = 4096 };
+
+static struct {
+    uint32_t clock; /* the one being followed */
+    uint32_t checks;
+    uint64_t window_changed; /* at which of its steps */
+    struct {
+        uint64_t step;
+        int64_t live;
+        double rate;
+    } snapshot;
+} watch;
+
+void watch_restart(void) { memset(&watch, 0, sizeof(watch)); }
+
+static bool snapshot_is_due(const struct suspects *suspects, uint64_t step, int64_t live) {
+    /* Just after a collection, too few of the dead cycles are there to be seen. */
+    if (step < FIRST_SNAPSHOT || suspects->gained < STEPS_OF_EVIDENCE * suspects->rate) return false;
+    if (step >= 3 * watch.snapshot.step) return true;
+    if (step < watch.snapshot.step + FIRST_SNAPSHOT) return false;
+    return live * 2 > watch.snapshot.live * 3 || suspects->rate > 2 * watch.snapshot.rate;
+}
+
+static void steer_window(const struct suspects *suspects, uint64_t step) {
+    if (pooled_window_is_open()) {
+        bool seen_enough = step >= watch.window_changed + WINDOW_STEPS && pooled_events() >= WINDOW_EVENTS;
+        if (!seen_enough || suspects->pooled_rate >= WINDOW_RATE) return;
+        safe_point_request(WANT_WINDOW_CLOSED);
+    } else {
+        bool rested = step >= 2 * watch.window_changed;
+        if (watch.window_changed && !(rested && suspects->arena_rate >= WINDOW_RATE)) return;
+        safe_point_request(WANT_WINDOW_OPEN);
+        clocks_look_closer();
+    }
+    watch.window_changed = step;
+}
+
+static void check(const struct stretch *stretch, uint64_t step, int64_t live) {
+    struct suspects suspects;
+    suspects_find(&agent.timeline, stretch, &suspects);
+    steer_window(&suspects, step);
+    if (suspects.rate >= SMALLEST_RATE) {
+        vec_each(const struct suspect, suspect, &suspects.list) native_stacks_want(suspect->site);
+        if (snapshot_is_due(&suspects, step, live)) {
+            watch.snapshot.step = step;
+            watch.snapshot.live = live;
+            watch.snapshot.rate = suspects.rate;
+            safe_point_request(WANT_SNAPSHOT);
+        }
+    }
+    suspects_free(&suspects);
+}
+
+void watch_after_sample(uint32_t clock, uint64_t count, int64_t live) {
+    if (count < FIRST_CHECK) return;
+    struct stretches stretches;
+    stretches_choose(&agent.timeline, FIRST_CHECK, &stretches);
+    if (!stretches.count || stretches.items[stretches.count - 1].clock != clock) return;
+    if (clock != watch.clock) {
+        watch_restart();
+        watch.clock = clock;
+    }
+    if (++watch.checks > EVERY_SAMPLE_UNTIL && watch.checks % 3) return;
+    safe_point_request(WANT_LOOK_AROUND);
+    check(&stretches.items[stretches.count - 1], count, live);
+}

@@ -1,0 +1,11 @@
+/* Follows the trend as the job runs, and decides when to look closer and when to take a snapshot. Needs the lock. */
+#ifndef STANCH_AGENT_WATCH_H
+#define STANCH_AGENT_WATCH_H
+
+#include <stdint.h>
+
+void watch_restart(void);
+/* `live` is the bytes of all sites at the sample, which was taken at tick `count` of `clock`. */
+void watch_after_sample(uint32_t clock, uint64_t count, int64_t live);
+
+#endif
