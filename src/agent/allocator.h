@@ -8,8 +8,6 @@
 /* What `stanch run` tells every process of the job. */
 #define AGENT_VARIABLE "STANCH_AGENT"   /* the agent's library */
 #define RECORD_VARIABLE "STANCH_RECORD" /* the run's folder */
-/* An empty file with this suffix marks a process that ran another version of Python. Its name says which. */
-#define UNWATCHED_SUFFIX ".unwatched"
 
 struct allocator {
     void *(*malloc)(size_t size);

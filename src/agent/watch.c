@@ -24,12 +24,20 @@ static struct {
 
 void watch_restart(void) { memset(&watch, 0, sizeof(watch)); }
 
-static bool snapshot_is_due(const struct suspects *suspects, uint64_t step, int64_t live) {
-    /* Just after a collection, too few of the dead cycles are there to be seen. */
-    if (step < FIRST_SNAPSHOT || suspects->gained < STEPS_OF_EVIDENCE * suspects->rate) return false;
+/* Just after a collection, too few dead cycles are left to be seen. This is the rate of what a snapshot would show. */
+static double visible_rate(const struct suspects *suspects) {
+    double rate = 0;
+    vec_each(const struct suspect, suspect, &suspects->list) {
+        if (suspect->gained >= STEPS_OF_EVIDENCE * suspect->rate) rate += suspect->rate;
+    }
+    return rate;
+}
+
+static bool snapshot_is_due(double rate, uint64_t step, int64_t live) {
+    if (step < FIRST_SNAPSHOT || rate < SMALLEST_RATE) return false;
     if (step >= 3 * watch.snapshot.step) return true;
-    if (step < watch.snapshot.step + FIRST_SNAPSHOT) return false;
-    return live * 2 > watch.snapshot.live * 3 || suspects->rate > 2 * watch.snapshot.rate;
+    if (rate > 2 * watch.snapshot.rate + WINDOW_RATE) return true;
+    return step >= watch.snapshot.step + FIRST_SNAPSHOT && live * 2 > watch.snapshot.live * 3;
 }
 
 static void steer_window(const struct suspects *suspects, uint64_t step) {
@@ -52,10 +60,10 @@ static void check(const struct stretch *stretch, uint64_t step, int64_t live) {
     steer_window(&suspects, step);
     if (suspects.rate >= SMALLEST_RATE) {
         vec_each(const struct suspect, suspect, &suspects.list) native_stacks_want(suspect->site);
-        if (snapshot_is_due(&suspects, step, live)) {
+        if (snapshot_is_due(visible_rate(&suspects), step, live)) {
             watch.snapshot.step = step;
             watch.snapshot.live = live;
-            watch.snapshot.rate = suspects.rate;
+            watch.snapshot.rate = visible_rate(&suspects);
             safe_point_request(WANT_SNAPSHOT);
         }
     }

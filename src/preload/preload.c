@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "agent/allocator.h"
+#include "record/facts.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
@@ -87,9 +88,10 @@ EXPORTED void *mremap(void *address, size_t old_size, size_t new_size, int flags
     return ready() ? table.mremap(address, old_size, new_size, flags, wanted) : MAP_FAILED;
 }
 
+static char marker[PATH_MAX];
+
 /* The marker tells the report, and keeps a thousand such children from each saying the same. */
 static void stay_off(const char *folder, const char *python, const char *reason) {
-    char marker[PATH_MAX];
     snprintf(marker, sizeof(marker), "%s/%s" UNWATCHED_SUFFIX, folder, python);
     int descriptor = open(marker, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (descriptor < 0) return;
@@ -125,4 +127,12 @@ __attribute__((constructor)) static void load_agent(void) {
         }
     }
     errno = saved_errno;
+}
+
+/* An unwatched process that used PyTorch was more than a helper. */
+__attribute__((destructor)) static void confess_torch(void) {
+    int descriptor = marker[0] && dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD) ? open(marker, O_WRONLY | O_CLOEXEC) : -1;
+    if (descriptor < 0) return;
+    dprintf(descriptor, "torch\n");
+    close(descriptor);
 }

@@ -15,11 +15,14 @@
 
 /* In the run's own file. */
 #define FACT_STARTED "started"
+#define FACT_ENDED "ended"
 #define FACT_MIN_RATE "min rate"
 #define FACT_SUPPRESSIONS "suppressions"
 
 #define RUN_FILE "run.stanch"
 /* Holds the reason for which the agent turned itself off in a process. */
 #define STOPPED_SUFFIX ".stopped"
+/* Named after a version of Python that was not watched. It is empty unless such a process used PyTorch. */
+#define UNWATCHED_SUFFIX ".unwatched"
 
 #endif

@@ -13,20 +13,19 @@ struct dated_change {
 /* The timeline turned round: for each site, its changes in order. */
 struct histories {
     const struct timeline *timeline;
-    const id_vec *samples;
+    const struct suspects *stretch; /* for its samples and steps */
     VEC(struct dated_change) changes;
     id_vec first;
     id_vec lengths;
     VEC(struct point) live; /* one site's series at a time */
     VEC(struct point) total;
-    VEC(double) steps;
 };
 
 static void link_changes(struct histories *histories) {
     const struct timeline *timeline = histories->timeline;
     vec_resize(&histories->first, timeline->sites.count);
     vec_resize(&histories->lengths, timeline->sites.count);
-    for (size_t sample = *vec_last(histories->samples) + 1; sample-- > 0;) {
+    for (size_t sample = *vec_last(&histories->stretch->samples) + 1; sample-- > 0;) {
         uint32_t start = sample ? timeline->samples.items[sample - 1].changes_end : 0;
         for (uint32_t change = timeline->samples.items[sample].changes_end; change-- > start;) {
             uint32_t site = timeline->changes.items[change].site;
@@ -37,8 +36,7 @@ static void link_changes(struct histories *histories) {
     }
 }
 
-static void select_samples(struct histories *histories, const struct stretch *stretch, id_vec *samples) {
-    const struct timeline *timeline = histories->timeline;
+static void select_samples(const struct timeline *timeline, const struct stretch *stretch, struct suspects *out) {
     uint64_t count = 0;
     uint32_t tick = 0;
     for (uint32_t index = 0; index < timeline->samples.count; index++) {
@@ -47,8 +45,8 @@ static void select_samples(struct histories *histories, const struct stretch *st
             if (timeline->ticks.items[tick].clock == stretch->clock) count = timeline->ticks.items[tick].count;
         }
         if (sample->clock != stretch->clock || sample->work <= stretch->after_work) continue;
-        vec_push(samples, index);
-        vec_push(&histories->steps, (double)count);
+        vec_push(&out->samples, index);
+        vec_push(&out->steps, (double)count);
     }
 }
 
@@ -58,8 +56,8 @@ static double read_series(struct histories *histories, uint32_t site, uint64_t a
     double earlier_peak = 0;
     uint32_t next = histories->first.items[site];
     histories->live.count = histories->total.count = 0;
-    for (size_t i = 0; i < histories->samples->count; i++) {
-        for (; next && histories->changes.items[next - 1].sample <= histories->samples->items[i];) {
+    for (size_t i = 0; i < histories->stretch->samples.count; i++) {
+        for (; next && histories->changes.items[next - 1].sample <= histories->stretch->samples.items[i];) {
             const struct dated_change *dated = &histories->changes.items[next - 1];
             now = histories->timeline->changes.items[dated->change];
             if (histories->timeline->samples.items[dated->sample].work <= after_work) {
@@ -67,8 +65,8 @@ static double read_series(struct histories *histories, uint32_t site, uint64_t a
             }
             next = dated->next;
         }
-        vec_push(&histories->live, (struct point){histories->steps.items[i], (double)now.live});
-        vec_push(&histories->total, (struct point){histories->steps.items[i], (double)(now.live + now.collected)});
+        vec_push(&histories->live, (struct point){histories->stretch->steps.items[i], (double)now.live});
+        vec_push(&histories->total, (struct point){histories->stretch->steps.items[i], (double)(now.live + now.collected)});
     }
     return earlier_peak;
 }
@@ -81,7 +79,7 @@ static bool examine(struct histories *histories, uint32_t site, uint64_t after_w
     struct rise rise;
     if (!rise_find(total, count, earlier_peak, &rise)) return false;
 
-    *out = (struct suspect){.site = site, .first_sample = histories->samples->items[rise.first], .rate = rise.rate};
+    *out = (struct suspect){.site = site, .first_sample = histories->stretch->samples.items[rise.first], .rate = rise.rate};
     double lowest = live[rise.first].bytes;
     for (size_t i = rise.first; i < count; i++) {
         lowest = MIN(lowest, live[i].bytes);
@@ -127,8 +125,8 @@ static void add_up(const struct timeline *timeline, double pooled_share, struct 
 
 void suspects_find(const struct timeline *timeline, const struct stretch *stretch, struct suspects *out) {
     *out = (struct suspects){0};
-    struct histories histories = {.timeline = timeline, .samples = &out->samples};
-    select_samples(&histories, stretch, &out->samples);
+    struct histories histories = {.timeline = timeline, .stretch = out};
+    select_samples(timeline, stretch, out);
     if (out->samples.count >= RISE_FEWEST_POINTS) {
         link_changes(&histories);
         for (uint32_t site = SITE_NO_FRAME; site < timeline->sites.count; site++) {
@@ -148,10 +146,10 @@ void suspects_find(const struct timeline *timeline, const struct stretch *stretc
     vec_free(&histories.lengths);
     vec_free(&histories.live);
     vec_free(&histories.total);
-    vec_free(&histories.steps);
 }
 
 void suspects_free(struct suspects *suspects) {
     vec_free(&suspects->list);
     vec_free(&suspects->samples);
+    vec_free(&suspects->steps);
 }

@@ -1,0 +1,239 @@
+#include "diagnose/causes.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/hash.h"
+
+/* What one candidate holds of one suspect site. */
+struct stake {
+    uint32_t candidate;
+    uint32_t suspect;
+    double bytes;
+    step_set steps;
+    bool accepted;
+};
+
+struct candidate {
+    struct cause cause;
+    step_set steps;
+    double largest_rate;
+};
+
+struct site_total {
+    double bytes;
+    double accepted;
+    int widest_span;
+    bool waits_for_collector;
+};
+
+struct election {
+    const struct analysis *analysis;
+    const struct suspects *suspects;
+    struct causes *out;
+    struct map suspect_of_site; /* these maps give an index plus one */
+    struct map candidate_of_holder;
+    struct map stake_of_pair;
+    step_sets born;
+    id_vec stake_of_node;
+    VEC(struct candidate) candidates;
+    VEC(struct stake) stakes;
+    VEC(struct site_total) totals;
+};
+
+/* A block belongs to the step whose sample came last before it. Those from before their site began to rise are not suspect. */
+static void date_nodes(struct election *election) {
+    const struct graph *graph = election->analysis->graph;
+    const struct suspects *suspects = election->suspects;
+    size_t steps = 0;
+    while (steps < suspects->samples.count && suspects->samples.items[steps] < graph->sample) steps++;
+    size_t first = steps;
+    vec_each(const struct suspect, suspect, &suspects->list) {
+        while (first > 0 && suspects->samples.items[first - 1] >= suspect->first_sample) first--;
+    }
+    byte_vec slot_of_birth = {0};
+    vec_resize(&slot_of_birth, election->analysis->timeline->samples.count + 1);
+    for (size_t step = first; step < steps; step++) {
+        uint8_t slot = (uint8_t)((step - first) * STEP_SLOTS / MAX(steps - first, (size_t)STEP_SLOTS));
+        size_t end = step + 1 < steps ? suspects->samples.items[step + 1] + 1 : slot_of_birth.count;
+        for (size_t birth = suspects->samples.items[step] + 1; birth < end; birth++) slot_of_birth.items[birth] = slot + 1;
+        election->out->steps_in_slot[slot] = suspects->steps.items[step];
+    }
+    vec_each(const struct node, node, &graph->nodes) {
+        uint32_t suspect = map_get(&election->suspect_of_site, node->site);
+        bool in_rise = suspect && node->born > suspects->list.items[suspect - 1].first_sample;
+        uint8_t slot = in_rise ? slot_of_birth.items[MIN(node->born, slot_of_birth.count - 1)] : 0;
+        vec_push(&election->born, slot ? (step_set)1 << (slot - 1) : 0);
+    }
+    vec_free(&slot_of_birth);
+}
+
+static struct cause dead_cause(enum fate fate, uint32_t origin) {
+    static const enum kind kinds[] = {[FATE_UNACCOUNTED] = KIND_LOST_REFERENCE, [FATE_ORPHANED] = KIND_NATIVE_LEAK,
+                                      [FATE_UNBREAKABLE] = KIND_UNBREAKABLE_CYCLE, [FATE_COLLECTABLE] = KIND_COLLECTABLE_CYCLE};
+    return (struct cause){.kind = kinds[fate], .fate = fate, .holder = origin, .recurs = true};
+}
+
+/* One object that nothing accounts for is not a lost reference: something unseen may own it, and what it holds grows. */
+static struct cause cause_of(const struct election *election, node_id id) {
+    const struct position *list = election->out->positions.list.items;
+    enum fate fate = election->analysis->fates.of_node.items[id];
+    uint32_t own = election->out->positions.of_node.items[id];
+    uint32_t origin = own;
+    uint32_t outermost = own;
+    while (list[origin].parent) {
+        outermost = origin;
+        origin = list[origin].parent;
+    }
+    uint32_t growth = list[own].growth;
+    if (fate == FATE_UNBREAKABLE || fate == FATE_COLLECTABLE || (fate != FATE_ALIVE && growth == origin)) return dead_cause(fate, origin);
+    struct cause cause = {.kind = KIND_GROWTH, .fate = fate, .holder = outermost};
+    if (growth) {
+        cause.holder = growth == origin ? origin : list[growth].parent;
+        cause.recurs = true;
+        if (list[growth].role == ROLE_AUTOGRAD && list[cause.holder].role != ROLE_CONTAINER) cause.kind = KIND_GRAPH_CHAIN;
+    } else if (list[own].holds_growth && list[own].role != ROLE_TENSOR) {
+        /* A container's own table. */
+        cause.holder = own;
+        cause.recurs = true;
+    }
+    return cause;
+}
+
+static uint32_t candidate_of(struct election *election, struct cause cause) {
+    uint32_t *index = map_slot(&election->candidate_of_holder, hash_mix(hash_pair(cause.holder, cause.kind), cause.recurs));
+    if (!*index) {
+        vec_push(&election->candidates, (struct candidate){.cause = cause});
+        *index = (uint32_t)election->candidates.count;
+    }
+    return *index - 1;
+}
+
+static void collect_stakes(struct election *election) {
+    const struct graph *graph = election->analysis->graph;
+    vec_resize(&election->stake_of_node, graph->nodes.count);
+    for (node_id id = 1; id < graph->nodes.count; id++) {
+        if (!election->born.items[id] || !election->out->positions.of_node.items[id]) continue;
+        uint32_t candidate = candidate_of(election, cause_of(election, id));
+        uint32_t suspect = map_get(&election->suspect_of_site, graph_node(graph, id)->site) - 1;
+        uint32_t *index = map_slot(&election->stake_of_pair, (uint64_t)candidate << 32 | suspect);
+        if (!*index) {
+            vec_push(&election->stakes, (struct stake){.candidate = candidate, .suspect = suspect});
+            *index = (uint32_t)election->stakes.count;
+        }
+        election->stake_of_node.items[id] = *index;
+        struct stake *stake = &election->stakes.items[*index - 1];
+        stake->bytes += (double)graph_node(graph, id)->size;
+        stake->steps |= election->born.items[id];
+        election->candidates.items[candidate].steps |= election->born.items[id];
+        election->totals.items[suspect].bytes += (double)graph_node(graph, id)->size;
+    }
+}
+
+static int span_of(step_set steps) { return steps_newest(steps) - steps_oldest(steps); }
+
+/* A holder of only the latest few, such as a bounded queue, loses to one that has them from the start. */
+static void accept_stakes(struct election *election) {
+    vec_each(const struct stake, stake, &election->stakes) {
+        struct site_total *total = &election->totals.items[stake->suspect];
+        total->widest_span = MAX(total->widest_span, span_of(stake->steps));
+    }
+    vec_each(struct stake, stake, &election->stakes) {
+        const struct candidate *candidate = &election->candidates.items[stake->candidate];
+        struct site_total *total = &election->totals.items[stake->suspect];
+        bool collectable = candidate->cause.kind == KIND_COLLECTABLE_CYCLE;
+        if (candidate->cause.recurs) {
+            stake->accepted = steps_count(candidate->steps) >= STEPS_TO_RECUR && (collectable || span_of(stake->steps) * 2 >= total->widest_span);
+        } else {
+            stake->accepted = stake->bytes * 2 > total->bytes && stake->bytes >= STEPS_TO_RECUR * election->suspects->list.items[stake->suspect].rate;
+        }
+        if (stake->accepted) total->accepted += stake->bytes;
+        total->waits_for_collector |= stake->accepted && candidate->cause.fate >= FATE_UNBREAKABLE;
+    }
+}
+
+/* What no holder was accepted for is the work in hand, so the accepted ones share the site's whole rate. */
+static void share_rates(struct election *election) {
+    vec_each(const struct stake, stake, &election->stakes) {
+        const struct site_total *total = &election->totals.items[stake->suspect];
+        if (!stake->accepted || total->accepted <= 0) continue;
+        const struct suspect *suspect = &election->suspects->list.items[stake->suspect];
+        struct candidate *candidate = &election->candidates.items[stake->candidate];
+        double share = stake->bytes / (total->accepted * 4 >= total->bytes ? total->accepted : total->bytes);
+        double rate = share * (total->waits_for_collector ? suspect->rate : suspect->kept_rate);
+        election->out->unexplained.items[stake->suspect] -= share;
+        candidate->cause.rate += rate;
+        candidate->cause.bytes += share * (candidate->cause.kind == KIND_COLLECTABLE_CYCLE ? suspect->peak : suspect->gained);
+        if (election->analysis->timeline->sites.items[suspect->site].pooled) candidate->cause.pooled_rate += rate;
+        if (rate <= candidate->largest_rate) continue;
+        candidate->largest_rate = rate;
+        candidate->cause.site = suspect->site;
+    }
+}
+
+/* The position with most of the site's bytes, and there the largest block, and then the one of middle age. */
+static void choose_examples(struct election *election) {
+    const struct graph *graph = election->analysis->graph;
+    const id_vec *positions = &election->out->positions.of_node;
+    struct map weights = {0};
+    VEC(double) best = {0};
+    vec_resize(&best, election->candidates.count);
+    for (int pass = 0; pass < 2; pass++) {
+        for (node_id id = 1; id < graph->nodes.count; id++) {
+            if (!election->stake_of_node.items[id]) continue;
+            const struct stake *stake = &election->stakes.items[election->stake_of_node.items[id] - 1];
+            struct cause *cause = &election->candidates.items[stake->candidate].cause;
+            const struct node *node = graph_node(graph, id);
+            if (node->site != cause->site) continue;
+            uint32_t *weight = map_slot(&weights, (uint64_t)stake->candidate << 32 | positions->items[id]);
+            if (pass == 0) {
+                *weight += (uint32_t)((double)node->size / stake->bytes * (1 << 30));
+                continue;
+            }
+            int off_middle = abs(2 * steps_oldest(election->born.items[id]) - steps_oldest(stake->steps) - steps_newest(stake->steps));
+            double score = (double)*weight * 1e4 + (64 - __builtin_clzll(node->size | 1)) * 2 * STEP_SLOTS - off_middle;
+            if (score <= best.items[stake->candidate]) continue;
+            best.items[stake->candidate] = score;
+            cause->example = id;
+        }
+    }
+    vec_free(&best);
+    map_free(&weights);
+}
+
+static bool is_larger(const void *left, const void *right) { return ((const struct cause *)left)->rate > ((const struct cause *)right)->rate; }
+
+void causes_find(const struct analysis *analysis, const struct suspects *suspects, struct causes *out) {
+    *out = (struct causes){0};
+    struct election election = {.analysis = analysis, .suspects = suspects, .out = out};
+    vec_each(const struct suspect, suspect, &suspects->list) {
+        vec_push(&out->unexplained, 1);
+        *map_slot(&election.suspect_of_site, suspect->site) = (uint32_t)out->unexplained.count;
+    }
+    vec_resize(&election.totals, suspects->list.count);
+    date_nodes(&election);
+    positions_find(analysis, &election.born, &out->positions);
+    collect_stakes(&election);
+    accept_stakes(&election);
+    share_rates(&election);
+    choose_examples(&election);
+    vec_each(const struct candidate, candidate, &election.candidates) {
+        if (candidate->cause.example) vec_push(&out->list, candidate->cause);
+    }
+    vec_sort(&out->list, is_larger);
+
+    map_free(&election.suspect_of_site);
+    map_free(&election.candidate_of_holder);
+    map_free(&election.stake_of_pair);
+    vec_free(&election.born);
+    vec_free(&election.stake_of_node);
+    vec_free(&election.candidates);
+    vec_free(&election.stakes);
+    vec_free(&election.totals);
+}
+
+void causes_free(struct causes *causes) {
+    vec_free(&causes->list);
+    vec_free(&causes->unexplained);
+    positions_free(&causes->positions);
+}

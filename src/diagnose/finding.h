@@ -1,0 +1,127 @@
+/* What diagnosis produces and the reports print. Every name_id here is in the diagnosis's own names. */
+#ifndef STANCH_DIAGNOSE_FINDING_H
+#define STANCH_DIAGNOSE_FINDING_H
+
+#include "base/names.h"
+#include "base/text.h"
+
+enum kind { KIND_GROWTH, KIND_GRAPH_CHAIN, KIND_UNBREAKABLE_CYCLE, KIND_COLLECTABLE_CYCLE, KIND_LOST_REFERENCE, KIND_NATIVE_LEAK, KIND_COUNT };
+
+enum verdict { VERDICT_CLEAN, VERDICT_LEAK, VERDICT_INCONCLUSIVE };
+
+enum { MOST_HOPS = 30, MOST_LINES = 64, MOST_NATIVE_LINES = 12, MOST_REMARKS = 6 };
+
+struct source_line {
+    name_id file; /* 0 if it is not known */
+    name_id function;
+    uint32_t line;
+    bool user;
+};
+
+/* What advice rules match on. */
+enum trait {
+    IS_NATIVE = 1 << 0,
+    IS_TENSOR = 1 << 1,
+    IS_SMALL_VIEW = 1 << 2, /* of a much larger storage */
+    IS_AUTOGRAD = 1 << 3,
+    IS_CONTEXT = 1 << 4, /* the node of a Python autograd.Function */
+    IS_FUNCTION = 1 << 5,
+    IS_CLASS = 1 << 6,
+    IS_CONTAINER = 1 << 7,
+    IS_OPAQUE = 1 << 8,
+    IS_ROOT = 1 << 9,
+    IS_USERS = 1 << 10,
+    GROWS = 1 << 11,
+    VIA_ATTRIBUTE = 1 << 12,
+    VIA_FIELD = 1 << 13, /* one of PyTorch's, such as grad_fn */
+    VIA_CELL = 1 << 14,
+    VIA_LOCAL = 1 << 15,
+    VIA_KEY = 1 << 16,
+    VIA_USER_NAME = 1 << 17,
+    VIA_UNSEEN = 1 << 18, /* by the collector */
+    VIA_UNCERTAIN = 1 << 19,
+    CLOSES_CYCLE = 1 << 20,
+};
+
+#define VIA_NAME (VIA_ATTRIBUTE | VIA_FIELD | VIA_CELL | VIA_LOCAL)
+
+struct hop {
+    name_id object; /* "list (30 items, +1 per step)" */
+    name_id name;   /* "list" */
+    name_id via;    /* 0 for the last */
+    uint32_t traits;
+    struct source_line made_at;
+};
+
+struct process_id {
+    name_id host;
+    long pid;
+    long rank; /* negative for none */
+};
+
+struct step {
+    const char *source; /* "explicit", "optimizer", "loop", "seconds" or "none" */
+    uint64_t count;
+    struct source_line loop;
+};
+
+struct finding {
+    enum kind kind;
+    bool proved;
+    uint32_t fingerprint;
+    double rate;
+    double bytes; /* for a collectable cycle, the most that waited at once */
+    struct step step;
+    VEC(struct process_id) processes;
+    struct source_line allocated_at[MOST_LINES];
+    size_t line_count;
+    struct hop path[MOST_HOPS];
+    size_t hop_count;
+    size_t round_length; /* a cycle's hops come first; the next one repeats the first */
+    bool closed_by_user;
+    uint32_t references;       /* of a lost reference: the object's count, */
+    uint32_t references_found; /* and how many of them were found */
+    name_id native_stack[MOST_NATIVE_LINES];
+    size_t native_line_count;
+    name_id remarks[MOST_REMARKS]; /* facts that support it */
+    size_t remark_count;
+    name_id advice;
+    const struct known_leak *known;
+};
+
+struct note {
+    const char *code;
+    name_id message;
+    bool inconclusive; /* it rules out a clean verdict */
+};
+
+struct diagnosis {
+    struct names names;
+    enum verdict verdict;
+    struct step step;
+    VEC(struct finding) findings;
+    VEC(struct note) notes;
+    size_t suppressed;
+};
+
+const char *kind_name(enum kind kind);
+/* KIND_COUNT if there is no such kind. */
+enum kind kind_named(const char *name);
+const char *verdict_name(enum verdict verdict);
+
+static inline const char *diagnosis_text(const struct diagnosis *diagnosis, name_id id) { return names_get(&diagnosis->names, id); }
+/* The arguments may point into the diagnosis's names. */
+name_id diagnosis_format(struct diagnosis *diagnosis, const char *format, ...) PRINTF_LIKE(2);
+/* A note that is already there is not added again. */
+void diagnosis_add_note(struct diagnosis *diagnosis, const char *code, bool inconclusive, name_id message);
+void diagnosis_free(struct diagnosis *diagnosis);
+
+void finding_add_remark(struct finding *finding, name_id remark);
+/* The innermost line of the user's own under which it was allocated, else the innermost of all. */
+struct source_line finding_user_line(const struct finding *finding);
+/* The hop whose `via` is the last name on the way to what grows, or NULL. */
+const struct hop *finding_holder(const struct finding *finding);
+/* "module __main__ > rows > list (30 items) > [*] > Tensor", which patterns are matched against. */
+void finding_spell_path(const struct diagnosis *diagnosis, const struct finding *finding, text *out);
+
+#endif

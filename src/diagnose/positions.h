@@ -1,0 +1,40 @@
+/* Lets the steps vote. Paths that read the same lead to one position, and a position whose instances come from many
+ * steps is where memory piles up. Repeats fold, so that a chain of any length is one position. */
+#ifndef STANCH_DIAGNOSE_POSITIONS_H
+#define STANCH_DIAGNOSE_POSITIONS_H
+
+#include "diagnose/analysis.h"
+
+/* A leak shows in at least this many steps; what shows in fewer is the work in hand. */
+enum { STEPS_TO_RECUR = 3, STEP_SLOTS = 64 };
+
+/* A set of steps, each a bit. In a long run several steps share one. */
+typedef uint64_t step_set;
+
+static inline int steps_count(step_set steps) { return __builtin_popcountll(steps); }
+static inline int steps_oldest(step_set steps) { return __builtin_ctzll(steps); }
+static inline int steps_newest(step_set steps) { return STEP_SLOTS - 1 - __builtin_clzll(steps); }
+
+struct position {
+    uint32_t parent; /* 0 where paths start */
+    uint32_t growth; /* the first position on the way here whose instances recur, or 0 */
+    uint64_t symbol;
+    step_set oldest; /* of what each instance holds */
+    step_set newest;
+    uint8_t role;
+    bool holds_growth;
+};
+
+typedef VEC(step_set) step_sets;
+
+struct positions {
+    VEC(struct position) list; /* row 0 is "none" */
+    id_vec of_node;            /* an inner part has its owner's; 0 for a node that leads to nothing suspect */
+    step_sets held;            /* for each node, the steps of the suspect nodes that it leads to */
+};
+
+/* `born` has, for each node, the step that made it if it is suspect, and otherwise no step. */
+void positions_find(const struct analysis *analysis, const step_sets *born, struct positions *out);
+void positions_free(struct positions *positions);
+
+#endif

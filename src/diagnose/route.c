@@ -1,0 +1,222 @@
+#include "diagnose/route.h"
+
+#include <string.h>
+
+#include "diagnose/describe.h"
+
+/* A longer run of autograd nodes keeps this many at each end. */
+enum { HISTORY_ENDS = 2, LONGEST_ROUND = 18 };
+
+/* An object that the user would see, with the edges that lead from it to the next. */
+struct stop {
+    node_id node; /* 0 stands for `folded` stops */
+    uint32_t first_edge;
+    uint32_t edge_count;
+    uint32_t folded;
+};
+
+typedef VEC(struct stop) stops;
+
+struct route {
+    struct diagnosis *diagnosis;
+    const struct analysis *analysis;
+    const struct causes *causes;
+    const struct cause *cause;
+    id_vec edges;
+};
+
+static const struct edge *edge_at(const struct route *route, size_t index) { return &route->analysis->graph->edges.items[route->edges.items[index]]; }
+
+static uint8_t role_of(const struct route *route, node_id id) { return graph_node(route->analysis->graph, id)->role; }
+
+static void find_stops(const struct route *route, node_id start, size_t first, size_t end, stops *out) {
+    vec_push(out, (struct stop){.node = start, .first_edge = (uint32_t)first});
+    for (size_t i = first; i < end; i++) {
+        const struct edge *edge = edge_at(route, i);
+        vec_last(out)->edge_count++;
+        /* A bare block at the end is the memory itself, unless it belongs to an object that says its size. */
+        uint8_t owner = role_of(route, vec_last(out)->node);
+        bool is_the_memory = i + 1 == end && role_of(route, edge->to) == ROLE_BLOCK && (owner == ROLE_ROOT || owner == ROLE_OBJECT || owner == ROLE_BLOCK);
+        if (is_the_memory || !analysis_is_inner_part(route->analysis->graph, edge)) vec_push(out, (struct stop){.node = edge->to, .first_edge = (uint32_t)i + 1});
+    }
+}
+
+static void fold(stops *list, size_t first, size_t end) {
+    uint32_t folded = 0;
+    for (size_t i = first; i < end; i++) folded += list->items[i].node ? 1 : list->items[i].folded;
+    struct stop last = list->items[end - 1];
+    list->items[first] = (struct stop){0, last.first_edge, last.edge_count, folded};
+    memmove(list->items + first + 1, list->items + end, (list->count - end) * sizeof(*list->items));
+    list->count -= end - first - 1;
+}
+
+/* A chain passes the same position many times. Its first and last passes are kept. */
+static void fold_chains(const struct route *route, stops *list) {
+    const id_vec *positions = &route->causes->positions.of_node;
+    for (size_t first = 0; first < list->count; first++) {
+        node_id node = list->items[first].node;
+        if (!node) continue;
+        bool history = role_of(route, node) == ROLE_AUTOGRAD;
+        size_t last = first;
+        for (size_t i = first + 1; i < list->count; i++) {
+            node_id other = list->items[i].node;
+            if (history ? role_of(route, other) != ROLE_AUTOGRAD : !positions->items[node]) break;
+            if (history || positions->items[other] == positions->items[node]) last = i;
+        }
+        size_t kept = history ? HISTORY_ENDS : 1;
+        if (last - first > 2 * kept) fold(list, first + kept, last + 1 - kept);
+    }
+}
+
+static void shorten(const struct route *route, stops *list, size_t room) {
+    fold_chains(route, list);
+    if (list->count > room) fold(list, room / 2, list->count - (room - room / 2 - 1));
+}
+
+struct via {
+    char text[160];
+    uint32_t traits;
+};
+
+static void name_via(const struct graph *graph, const struct edge *edge, bool generic, struct via *via) {
+    const struct node *source = graph_node(graph, edge->from);
+    const struct node *target = graph_node(graph, edge->to);
+    const char *label = graph_name(graph, edge->label);
+    if (source->role == ROLE_CONTAINER && (edge->flags & (EDGE_ITEM | EDGE_KEY))) {
+        if (edge->flags & EDGE_KEY) via->traits |= VIA_KEY;
+        TEXT_SET(via->text, "%s", edge->flags & EDGE_KEY ? "[key]" : "[*]");
+        if (label[0] && !generic) TEXT_SET(via->text, "['%s']", label);
+    } else if (label[0]) {
+        TEXT_SET(via->text, "%s", label);
+        bool local = source->role == ROLE_ROOT || (source->role == ROLE_OBJECT && source->detail && !(source->flags & NODE_OPAQUE) && graph_name(graph, source->detail)[0] != '(');
+        via->traits |= local ? VIA_LOCAL : (source->flags & NODE_PYTHON) ? VIA_ATTRIBUTE : VIA_FIELD;
+        if ((edge->flags & EDGE_USER_NAME) && (source->flags & NODE_PYTHON)) via->traits |= VIA_USER_NAME;
+    } else if (target->role == ROLE_PLUMBING && target->detail) {
+        TEXT_SET(via->text, "%s", graph_name(graph, target->detail));
+        via->traits |= VIA_CELL;
+    }
+}
+
+/* PyTorch reports some of what a C++ half owns as if the Python half did. The collector sees across such a stretch. */
+static bool is_reported_by_wrapper(const struct route *route, node_id target) {
+    vec_each(const struct edge, edge, &route->analysis->graph->edges) {
+        if (edge->to == target && edge->strength == EDGE_BORROWED && (edge->flags & EDGE_COLLECTOR)) return true;
+    }
+    return false;
+}
+
+static struct via describe_via(const struct route *route, const struct stop *stop, bool generic) {
+    const struct graph *graph = route->analysis->graph;
+    struct via via = {0};
+    bool native = false;
+    for (size_t i = stop->first_edge; i < stop->first_edge + stop->edge_count; i++) {
+        const struct edge *edge = edge_at(route, i);
+        if (!via.text[0]) name_via(graph, edge, generic, &via);
+        if (!(edge->flags & EDGE_COLLECTOR) && !((edge->flags & EDGE_WRAPPER) && i == stop->first_edge)) native = true;
+    }
+    if (native && route->cause->kind == KIND_UNBREAKABLE_CYCLE && !is_reported_by_wrapper(route, edge_at(route, stop->first_edge + stop->edge_count - 1)->to)) via.traits |= VIA_UNSEEN;
+    if (!via.text[0]) TEXT_SET(via.text, "%s", native ? "(native field)" : "(reference)");
+    return via;
+}
+
+/* How many items the container gains in a step, from the ages of what they hold. */
+static double items_per_step(const struct route *route, node_id container, const struct edge *like) {
+    const struct causes *causes = route->causes;
+    step_set steps = 0;
+    double items = 0;
+    graph_each_edge(edge, route->analysis->graph, container) {
+        step_set held = causes->positions.held.items[edge->to];
+        if (!held || (edge->flags & (EDGE_ITEM | EDGE_KEY)) != (like->flags & (EDGE_ITEM | EDGE_KEY))) continue;
+        steps |= (step_set)1 << steps_oldest(held);
+        items++;
+    }
+    if (steps_count(steps) < STEPS_TO_RECUR) return 0;
+    double span = causes->steps_in_slot[steps_newest(steps)] - causes->steps_in_slot[steps_oldest(steps)];
+    return span > 0 ? items / (span + span / (steps_count(steps) - 1)) : 0;
+}
+
+static bool is_what_grows(const struct route *route, const stops *list, size_t index) {
+    const struct cause *cause = route->cause;
+    if (cause->kind != KIND_GROWTH && cause->kind != KIND_GRAPH_CHAIN) return false;
+    return cause->recurs ? route->causes->positions.of_node.items[list->items[index].node] == cause->holder : index + 1 == list->count;
+}
+
+static void add_hops(const struct route *route, const stops *list, size_t count, struct finding *out) {
+    bool growth_marked = false;
+    for (size_t i = 0; i < count; i++) {
+        const struct stop *stop = &list->items[i];
+        struct hop hop = {0};
+        bool grows = stop->node && !growth_marked && is_what_grows(route, list, i);
+        if (stop->node) {
+            hop = describe_node(route->diagnosis, route->analysis, stop->node, grows && stop->edge_count ? items_per_step(route, stop->node, edge_at(route, stop->first_edge)) : 0);
+        } else {
+            hop.object = diagnosis_format(route->diagnosis, "... %u more", stop->folded);
+        }
+        if (i + 1 < list->count) {
+            struct via via = describe_via(route, stop, grows);
+            hop.via = names_add(&route->diagnosis->names, via.text);
+            hop.traits |= via.traits;
+        }
+        if (grows) hop.traits |= GROWS;
+        growth_marked |= grows;
+        out->path[out->hop_count++] = hop;
+    }
+}
+
+/* A guess is confirmed when the count of its target, or of the first counted object after it, needs it. */
+static bool is_confirmed(const struct route *route) {
+    bool waiting = false;
+    for (size_t i = 0; i < route->edges.count; i++) {
+        const struct edge *edge = edge_at(route, i);
+        bool counted = graph_node(route->analysis->graph, edge->to)->flags & NODE_COUNTED;
+        if (counted && counts_hold(&route->analysis->counts, route->analysis->graph, edge) == HOLD_UNCERTAIN) return false;
+        if (counted) waiting = false;
+        if (!counted && edge->strength == EDGE_GUESSED && role_of(route, edge->from) == ROLE_ROOT) waiting = true;
+    }
+    return !waiting;
+}
+
+/* Puts the way round first, turned so that it starts at an object that the user would see. Returns that object. */
+static node_id add_round(struct route *route, node_id exit, size_t *round_edges) {
+    const struct analysis *analysis = route->analysis;
+    id_vec round = {0};
+    paths_round(analysis->graph, &analysis->counts, &analysis->fates, exit, &round);
+    size_t turn = round.count;
+    while (turn > 0 && analysis_is_inner_part(analysis->graph, &analysis->graph->edges.items[round.items[turn - 1]])) turn--;
+    if (turn == 0) turn = round.count;
+    for (size_t i = 0; i < round.count; i++) vec_push(&route->edges, round.items[(turn + i) % round.count]);
+    for (size_t i = turn; i < round.count; i++) vec_push(&route->edges, round.items[i]);
+    *round_edges = round.count;
+    vec_free(&round);
+    return *round_edges ? edge_at(route, 0)->from : exit;
+}
+
+node_id route_describe(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes, const struct cause *cause, struct finding *out) {
+    struct route route = {diagnosis, analysis, causes, cause, {0}};
+    id_vec backwards = {0};
+    node_id origin = cause->example;
+    for (const struct edge *edge; (edge = paths_way_in(&analysis->paths, analysis->graph, origin)); origin = edge->from) {
+        vec_push(&backwards, (uint32_t)(edge - analysis->graph->edges.items));
+    }
+    size_t round_edges = 0;
+    node_id start = cause->fate >= FATE_UNBREAKABLE ? add_round(&route, origin, &round_edges) : origin;
+    while (backwards.count) vec_push(&route.edges, vec_pop(&backwards));
+
+    stops list = {0};
+    if (round_edges) {
+        find_stops(&route, start, 0, round_edges, &list);
+        /* Within a cycle every member has the same position, which says nothing of repeats. */
+        if (list.count > LONGEST_ROUND) fold(&list, LONGEST_ROUND / 2, list.count - (LONGEST_ROUND / 2 - 1));
+        add_hops(&route, &list, list.count - 1, out);
+        out->round_length = out->hop_count;
+        list.count = 0;
+    }
+    find_stops(&route, start, round_edges, route.edges.count, &list);
+    shorten(&route, &list, MOST_HOPS - out->hop_count);
+    add_hops(&route, &list, list.count, out);
+    out->proved &= is_confirmed(&route);
+    vec_free(&list);
+    vec_free(&backwards);
+    vec_free(&route.edges);
+    return origin;
+}
