@@ -56,12 +56,19 @@ static int standing_of(const struct timeline *timeline, struct step step, bool j
     return 4 * standing + 2 * !timeline_fact(timeline, FACT_FORKED)[0] + judged;
 }
 
-static void add_process(struct job *job, const char *run, const char *path, const struct timeline *timeline) {
+static void add_process(struct job *job, const char *run, const char *path, struct timeline *timeline) {
     const char *name = text_after_last(path, '/');
     char pattern[PATH_MAX];
     TEXT_SET(pattern, "%.*s.", (int)(strlen(name) - strlen(TIMELINE_SUFFIX)), name);
     struct process_files files = {.diagnosis = job->diagnosis};
     folder_list(run, pattern, GRAPH_SUFFIX, &files.graphs);
+    /* A job that ends first never learns what became of its last snapshots. */
+    struct listing begun = {0};
+    folder_list(run, pattern, UNFINISHED_SUFFIX, &begun);
+    if (listing_count(&begun) + listing_count(&files.graphs) && !timeline_fact(timeline, FACT_SNAPSHOT_PROBLEM)[0]) {
+        timeline_set_fact(timeline, FACT_SNAPSHOT_PROBLEM, "its file is unfinished or damaged");
+    }
+    listing_free(&begun);
     bool judged = false;
     struct step step = process_diagnose(job->diagnosis, timeline, (struct snapshots){load_graph, &files}, job->options->min_rate, &judged);
     listing_free(&files.graphs);

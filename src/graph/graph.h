@@ -97,10 +97,10 @@ struct graph {
     uint32_t unreadable; /* objects whose references could not be read */
 };
 
-#define graph_each_edge(edge, graph, node) \
-    for (const struct edge *edge = (graph)->edges.items + (graph)->first_edge.items[node], \
-                           *edge##_end = (graph)->edges.items + (graph)->first_edge.items[(node) + 1]; \
-         edge < edge##_end; edge++)
+#define graph_each_edge(item, graph, node) \
+    for (const struct edge *item = (graph)->edges.items + (graph)->first_edge.items[node], \
+                           *item##_end = (graph)->edges.items + (graph)->first_edge.items[(node) + 1]; \
+         item < item##_end; item++)
 
 static inline struct node *graph_node(const struct graph *graph, node_id id) { return &graph->nodes.items[id]; }
 

@@ -1,0 +1,103 @@
+project(
+  'stanch', 'c',
+  version: '0.1.0',
+  meson_version: '>=1.1',
+  default_options: ['c_std=c11', 'warning_level=2', 'optimization=2'],
+)
+
+if host_machine.system() != 'linux'
+  error('Stanch needs Linux with glibc.')
+endif
+
+python = import('python').find_installation(pure: false)
+if python.get_variable('Py_GIL_DISABLED', 0) == 1
+  error('Stanch does not support free-threaded Python. Install it for a build of Python with the GIL.')
+endif
+python_headers = python.dependency().partial_dependency(compile_args: true, includes: true).as_system()
+package = python.get_install_dir() / 'stanch'
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DSTANCH_VERSION="@0@"'.format(meson.project_version()),
+  '-DPYTHON_VERSION="@0@"'.format(python.language_version()),
+  '-fvisibility=hidden',
+  '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
+  language: 'c',
+)
+source = include_directories('src')
+loader = meson.get_compiler('c').find_library('dl', required: false)
+
+base = files(
+  'src/base/file.c', 'src/base/map.c', 'src/base/memory.c', 'src/base/names.c', 'src/base/text.c',
+  'src/base/vec.c',
+)
+graph = files(
+  'src/graph/components.c', 'src/graph/counts.c', 'src/graph/fates.c', 'src/graph/graph.c',
+  'src/graph/paths.c',
+)
+trend = files(
+  'src/trend/rise.c', 'src/trend/stretches.c', 'src/trend/suspects.c', 'src/trend/timeline.c',
+)
+record = files(
+  'src/record/entries.c', 'src/record/folder.c', 'src/record/graph_file.c', 'src/record/tables.c',
+  'src/record/timeline_file.c',
+)
+heap = files(
+  'src/heap/arrays.c', 'src/heap/blocks.c', 'src/heap/calibrate.c', 'src/heap/cpython.c',
+  'src/heap/cpython_loops.c', 'src/heap/guard.c', 'src/heap/heap.c', 'src/heap/mappings.c',
+  'src/heap/natives.c', 'src/heap/objects.c', 'src/heap/references.c', 'src/heap/roots.c', 'src/heap/rtti.c',
+  'src/heap/statics.c', 'src/heap/symbols.c', 'src/heap/torch_edges.c', 'src/heap/torch_layout.c',
+  'src/heap/user_code.c',
+)
+agent = files(
+  'src/agent/agent.c', 'src/agent/clocks.c', 'src/agent/hooks.c', 'src/agent/ledger.c',
+  'src/agent/native_stacks.c', 'src/agent/pooled.c', 'src/agent/safe_point.c', 'src/agent/shadow.c',
+  'src/agent/snapshot.c', 'src/agent/stack_builder.c', 'src/agent/stacks.c', 'src/agent/torch_watch.c',
+  'src/agent/turns.c', 'src/agent/watch.c',
+)
+diagnose = files(
+  'src/diagnose/advice.c', 'src/diagnose/advice_rules.c', 'src/diagnose/analysis.c', 'src/diagnose/causes.c',
+  'src/diagnose/cpp_names.c', 'src/diagnose/describe.c', 'src/diagnose/evidence.c', 'src/diagnose/finding.c',
+  'src/diagnose/job.c', 'src/diagnose/known_leaks.c', 'src/diagnose/positions.c', 'src/diagnose/process.c',
+  'src/diagnose/route.c', 'src/diagnose/suppressions.c',
+)
+report = files(
+  'src/report/json.c', 'src/report/page.c', 'src/report/terminal.c',
+)
+cli = files(
+  'src/cli/cli.c', 'src/cli/doctor.c', 'src/cli/early.c', 'src/cli/explain.c', 'src/cli/judging.c',
+  'src/cli/launch.c', 'src/cli/main.c', 'src/cli/report.c', 'src/cli/run.c', 'src/cli/signals.c',
+)
+
+core = static_library('core', base, graph, trend, record, include_directories: source, pic: true)
+analysis = static_library('analysis', diagnose, report, include_directories: source, link_with: core, dependencies: loader)
+
+executable('_stanch', cli, include_directories: source, link_with: analysis, install: true, install_dir: package)
+
+shared_library(
+  'stanch_preload', 'src/preload/preload.c',
+  include_directories: source, dependencies: loader, install: true, install_dir: package,
+)
+
+# The hooks run on every allocation and span several files, so they are optimised as one. The unwinder is a private
+# copy, which shares no lock with the job's own exceptions.
+shared_module(
+  'stanch_agent', agent, heap,
+  include_directories: source,
+  link_with: core,
+  dependencies: [python_headers, loader, dependency('threads')],
+  c_args: ['-fno-plt'],
+  link_args: ['-static-libgcc', '-Wl,-z,now'],
+  override_options: ['b_lto=true'],
+  install: true, install_dir: package,
+)
+
+python.install_sources(
+  'python/stanch/__init__.py', 'python/stanch/__main__.py', 'python/stanch/_probe.py', 'python/stanch/_selfcheck.py',
+  'python/stanch/py.typed',
+  subdir: 'stanch',
+)
+
+if get_option('unit_tests')
+  subdir('tests/unit')
+endif

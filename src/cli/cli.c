@@ -1,0 +1,44 @@
+#include "cli/cli.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "report/page.h"
+
+void cli_say(const char *format, ...) {
+    char message[8 * KIB];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof(message), format, arguments);
+    va_end(arguments);
+    struct page page = {0};
+    page_add(&page, PLAIN, "stanch: %s", message);
+    page_end_line(&page);
+    file_write(STDERR_FILENO, page.text.items, page.text.count);
+    vec_free(&page.text);
+}
+
+int cli_next_option(int argc, char **argv, const char *letters, const struct option *options, const char *usage) {
+    opterr = 0;
+    int option = getopt_long(argc, argv, letters, options, NULL);
+    if (option == 'h') exit(fputs(usage, stdout) < 0 ? STATUS_FAILED : 0);
+    if (option == ':') exit(CLI_FAIL("%s needs a value; see `stanch %s --help`", argv[optind - 1], argv[0]));
+    if (option != '?') return option;
+    char letter[] = {'-', (char)optopt, '\0'};
+    bool is_long = text_starts_with(argv[optind - 1], "--");
+    exit(CLI_FAIL("%s is not an option of `stanch %s`; see `stanch %s --help`", is_long ? argv[optind - 1] : letter, argv[0], argv[0]));
+}
+
+bool cli_write(const char *path, const text *content) {
+    int descriptor = path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : STDOUT_FILENO;
+    bool written = descriptor >= 0 && file_write(descriptor, content->items, content->count);
+    if (!written) cli_say("cannot write %s: %s", path ? path : "to standard output", strerror(errno));
+    if (path && descriptor >= 0) close(descriptor);
+    return written;
+}

@@ -1,0 +1,27 @@
+/* The commands, and what they share. Each takes its own name as argv[0] and returns the exit status. */
+#ifndef STANCH_CLI_CLI_H
+#define STANCH_CLI_CLI_H
+
+#include <getopt.h>
+
+#include "base/text.h"
+
+enum status { STATUS_LEAK = 23, STATUS_INCONCLUSIVE = 24, STATUS_FAILED = 125, STATUS_NOT_EXECUTABLE = 126, STATUS_NOT_FOUND = 127 };
+
+/* Set by the Python launcher to the interpreter that Stanch is installed for. The job does not see it. */
+#define PYTHON_VARIABLE "STANCH_PYTHON"
+
+int run_command(int argc, char **argv);
+int report_command(int argc, char **argv);
+int explain_command(int argc, char **argv);
+int doctor_command(int argc, char **argv);
+
+/* Prints one line on standard error. */
+void cli_say(const char *format, ...) PRINTF_LIKE(1);
+#define CLI_FAIL(...) (cli_say(__VA_ARGS__), STATUS_FAILED)
+/* getopt_long, but it prints the usage and exits for --help, and explains and exits for a bad option. */
+int cli_next_option(int argc, char **argv, const char *letters, const struct option *options, const char *usage);
+/* Replaces the file, or writes to standard output for NULL. Says why if it fails. */
+bool cli_write(const char *path, const text *content);
+
+#endif

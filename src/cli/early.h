@@ -1,0 +1,20 @@
+/* Prints a long job's first finding as soon as it is known. Each look is a child process, so that it can neither delay
+ * a signal nor take `stanch run` down with it. */
+#ifndef STANCH_CLI_EARLY_H
+#define STANCH_CLI_EARLY_H
+
+#include "cli/launch.h"
+
+struct early {
+    pid_t child;
+    bool told;
+    uint64_t graphs; /* a digest of the snapshots that the latest look saw */
+    long next_look;  /* in seconds */
+    long pause;
+};
+
+/* Call it about once a second while the job runs. */
+void early_poll(struct early *early, const struct launch *launch);
+void early_stop(struct early *early);
+
+#endif

@@ -1,0 +1,82 @@
+#include "cli/judging.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "diagnose/process.h"
+#include "record/facts.h"
+#include "record/timeline_file.h"
+
+/* Units are powers of 1024, however they are spelled. */
+static bool parse_size(const char *typed, double *out) {
+    static const char units[] = "KMG";
+    char *rest = NULL;
+    *out = strtod(typed, &rest);
+    if (!isdigit((unsigned char)typed[0]) || *out > 1e18) return false;
+    rest += strspn(rest, " ");
+    const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+    if (unit) *out *= (double)((uint64_t)KIB << (10 * (unit - units)));
+    if (unit) rest += 1 + (tolower((unsigned char)rest[1]) == 'i');
+    return !*rest || strcasecmp(rest, "B") == 0;
+}
+
+static bool take_suppressions(struct judging *judging, const char *path) {
+    byte_vec source = {0};
+    struct suppressions checked = {0};
+    char problem[256];
+    bool readable = file_read(path, MIB, &source);
+    if (!readable) TEXT_SET(problem, "%s", strerror(errno));
+    bool valid = readable && suppressions_parse((const char *)source.items, source.count, &checked, problem, sizeof(problem));
+    if (!valid) cli_say("cannot use the suppressions in %s: %s", path, problem);
+    /* Several files add up. The comment makes even an empty one replace what a run stored. */
+    text_add(&judging->suppressions, "#\n");
+    vec_each(const struct suppression, rule, &checked.list) {
+        text_add(&judging->suppressions, "%s: %s\n", rule->kind == KIND_COUNT ? "*" : kind_name(rule->kind), names_get(&checked.names, rule->pattern));
+    }
+    suppressions_free(&checked);
+    vec_free(&source);
+    return valid;
+}
+
+bool judging_take(struct judging *judging, int option, const char *value) {
+    if (option == OPTION_SUPPRESSIONS) return take_suppressions(judging, value);
+    double rate = 0;
+    judging->min_rate.count = 0;
+    if (!parse_size(value, &rate)) {
+        cli_say("--min-rate takes a size such as 4096, 32KiB or 1.5MiB, not \"%s\"", value);
+        return false;
+    }
+    text_add(&judging->min_rate, "%.0f", rate);
+    return true;
+}
+
+void judging_store(const struct judging *judging, struct timeline *run) {
+    timeline_set_fact(run, FACT_MIN_RATE, text_get(&judging->min_rate));
+    timeline_set_fact(run, FACT_SUPPRESSIONS, text_get(&judging->suppressions));
+}
+
+bool judging_diagnose(const struct judging *judging, const struct listing *runs, struct diagnosis *out) {
+    char path[PATH_MAX];
+    struct timeline run;
+    TEXT_SET(path, "%s/" RUN_FILE, listing_path(runs, 0));
+    timeline_file_read(path, RECORD_RUN, &run);
+    const char *min_rate = judging->min_rate.count ? text_get(&judging->min_rate) : timeline_fact(&run, FACT_MIN_RATE);
+    const char *rules = judging->suppressions.count ? text_get(&judging->suppressions) : timeline_fact(&run, FACT_SUPPRESSIONS);
+
+    struct job_options options = {.min_rate = min_rate[0] ? strtod(min_rate, NULL) : DEFAULT_MIN_RATE};
+    char wrong_rule[256];
+    text problem = {0};
+    if (!suppressions_parse(rules, strlen(rules), &options.suppressions, wrong_rule, sizeof(wrong_rule))) {
+        text_add(&problem, "cannot use the suppressions in %s: %s", path, wrong_rule);
+    }
+    bool diagnosed = !problem.count && job_diagnose(runs, &options, out, &problem);
+    if (!diagnosed) cli_say("%s", text_get(&problem));
+    vec_free(&problem);
+    suppressions_free(&options.suppressions);
+    timeline_free(&run);
+    return diagnosed;
+}

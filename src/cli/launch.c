@@ -1,0 +1,163 @@
+#include "cli/launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "agent/allocator.h"
+#include "base/file.h"
+#include "record/facts.h"
+#include "record/graph_file.h"
+
+#define PRELOAD_LIBRARY "libstanch_preload.so"
+#define AGENT_LIBRARY "libstanch_agent.so"
+
+/* The record's files need room after the folder's name. */
+enum { LONGEST_FOLDER = PATH_MAX - 256 };
+
+static void make_parents(char *path) {
+    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, 0777);
+        *slash = '/';
+    }
+}
+
+static bool make_folder(struct launch *launch, const char *parent) {
+    char stamp[32];
+    time_t now = time(NULL);
+    strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", localtime(&now));
+    errno = parent[0] ? ENAMETOOLONG : ENOENT;
+    if (!parent[0] || !TEXT_SET(launch->folder, "%s%s%s-XXXXXX", parent, text_ends_with(parent, "/") ? "" : "/", stamp)) return false;
+    make_parents(launch->folder);
+    if (!mkdtemp(launch->folder)) {
+        /* The reason that matters is why the parent could not be made. */
+        if (errno == ENOENT && mkdir(parent, 0777) != 0 && errno == EEXIST) errno = ENOENT;
+        return false;
+    }
+    if (!realpath(launch->folder, launch->absolute)) return false;
+    errno = ENAMETOOLONG;
+    return strlen(launch->absolute) <= LONGEST_FOLDER;
+}
+
+static bool store_time(struct launch *launch, const char *key) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    char text[PATH_MAX];
+    TEXT_SET(text, "%ld.%06ld", now.tv_sec, now.tv_nsec / 1000);
+    timeline_set_fact(&launch->facts, key, text);
+    TEXT_SET(text, "%s/" RUN_FILE, launch->absolute);
+    return timeline_file_append(&launch->writer, &launch->facts, RECORD_RUN, text);
+}
+
+/* LD_PRELOAD splits at spaces and colons and has no escape, so such a path is reached through a link. */
+static bool link_preload(struct launch *launch, char *library) {
+    char folder[] = "/tmp/stanch-XXXXXX";
+    if (!mkdtemp(folder)) return false;
+    TEXT_SET(launch->link, "%s/" PRELOAD_LIBRARY, folder);
+    return symlink(library, launch->link) == 0 && text_format(library, PATH_MAX, "%s", launch->link);
+}
+
+static bool find_package(struct launch *launch) {
+    char path[PATH_MAX];
+    if (!realpath("/proc/self/exe", launch->package)) return false;
+    *strrchr(launch->package, '/') = '\0';
+    TEXT_SET(path, "%s/" PRELOAD_LIBRARY, launch->package);
+    return access(path, R_OK) == 0;
+}
+
+static bool set_environment(struct launch *launch) {
+    char path[PATH_MAX];
+    TEXT_SET(path, "%s/" AGENT_LIBRARY, launch->package);
+    setenv(AGENT_VARIABLE, path, 1);
+    setenv(RECORD_VARIABLE, launch->absolute, 1);
+    unsetenv(PYTHON_VARIABLE);
+    TEXT_SET(path, "%s/" PRELOAD_LIBRARY, launch->package);
+    if (strpbrk(path, " :$") && !link_preload(launch, path)) return false;
+    const char *others = getenv("LD_PRELOAD");
+    text preload = {0};
+    text_add(&preload, "%s%s%s", path, others && others[0] ? ":" : "", others ? others : "");
+    setenv("LD_PRELOAD", text_get(&preload), 1);
+    vec_free(&preload);
+    return true;
+}
+
+bool launch_prepare(struct launch *launch, const char *parent, const struct judging *judging) {
+    timeline_start(&launch->facts);
+    judging_store(judging, &launch->facts);
+    if (!find_package(launch)) {
+        cli_say("cannot find " PRELOAD_LIBRARY " beside this program: %s; reinstall Stanch", strerror(errno));
+    } else if (!make_folder(launch, parent) || !store_time(launch, FACT_STARTED)) {
+        cli_say("cannot write to the output folder %s: %s", parent, strerror(errno));
+    } else if (!set_environment(launch)) {
+        cli_say("cannot make a link in /tmp, which is needed because %s has a space in it: %s", launch->package, strerror(errno));
+    } else {
+        return true;
+    }
+    return false;
+}
+
+static int refuse(const char *command, int error) {
+    cli_say("cannot run %s: %s", command, error == ENOENT && !strchr(command, '/') ? "command not found" : strerror(error));
+    return error == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
+}
+
+static int reason_not_to_run(const char *path) {
+    struct stat status;
+    if (stat(path, &status) != 0) return errno == ENOTDIR ? ENOENT : errno;
+    return S_ISDIR(status.st_mode) ? EISDIR : access(path, X_OK) == 0 ? 0 : errno;
+}
+
+int launch_check_command(const char *command) {
+    const char *folders = getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin";
+    int error = strchr(command, '/') ? reason_not_to_run(command) : ENOENT;
+    while (error && folders && command[0] && !strchr(command, '/')) {
+        char path[PATH_MAX];
+        int length = (int)strcspn(folders, ":");
+        TEXT_SET(path, "%.*s%s%s", length, folders, length ? "/" : "", command);
+        if (access(path, F_OK) == 0) error = reason_not_to_run(path);
+        folders = folders[length] ? folders + length + 1 : NULL;
+    }
+    return error ? refuse(command, error) : 0;
+}
+
+_Noreturn void launch_exec(char **command) {
+    execvp(command[0], command);
+    _exit(refuse(command[0], errno));
+}
+
+static void remove_link(struct launch *launch) {
+    if (!launch->link[0]) return;
+    unlink(launch->link);
+    *strrchr(launch->link, '/') = '\0';
+    rmdir(launch->link);
+    launch->link[0] = '\0';
+}
+
+void launch_abandon(struct launch *launch) {
+    remove_link(launch);
+    struct listing files = {0};
+    folder_list(launch->absolute, "", "", &files);
+    for (size_t i = 0; i < listing_count(&files); i++) unlink(listing_path(&files, i));
+    rmdir(launch->absolute);
+    listing_free(&files);
+}
+
+void launch_finish(struct launch *launch) {
+    store_time(launch, FACT_ENDED);
+    remove_link(launch);
+    struct listing unfinished = {0};
+    folder_list(launch->absolute, "", UNFINISHED_SUFFIX, &unfinished);
+    for (size_t i = 0; i < listing_count(&unfinished); i++) {
+        int descriptor = file_open(listing_path(&unfinished, i), O_RDONLY);
+        if (descriptor < 0) continue;
+        flock(descriptor, LOCK_SH);
+        file_close(descriptor);
+    }
+    listing_free(&unfinished);
+}

@@ -1,0 +1,48 @@
+#include <unistd.h>
+
+#include "cli/judging.h"
+#include "report/json.h"
+#include "report/terminal.h"
+
+static const char usage[] = "usage: stanch report [OPTIONS] DIR...\n"
+                            "\n"
+                            "Reports from a record. DIR is a run's folder, or a folder of runs, of which the newest job is taken.\n"
+                            "\n"
+                            "  --format text|json   (default: text)\n"
+                            "  --output FILE        write to FILE and not to standard output\n" JUDGING_USAGE;
+
+enum { OPTION_FORMAT = FIRST_OWN_OPTION, OPTION_OUTPUT };
+
+int report_command(int argc, char **argv) {
+    static const struct option options[] = {
+        {"format", required_argument, NULL, OPTION_FORMAT}, {"output", required_argument, NULL, OPTION_OUTPUT}, {"help", no_argument, NULL, 'h'}, JUDGING_OPTIONS, {0}};
+    const char *format = "text";
+    const char *output = NULL;
+    struct judging judging = {0};
+    for (int option; (option = cli_next_option(argc, argv, ":h", options, usage)) != -1;) {
+        if (option == OPTION_FORMAT) {
+            format = optarg;
+        } else if (option == OPTION_OUTPUT) {
+            output = optarg;
+        } else if (!judging_take(&judging, option, optarg)) {
+            return STATUS_FAILED;
+        }
+    }
+    if (!text_equal(format, "text") && !text_equal(format, "json")) return CLI_FAIL("--format takes text or json, not \"%s\"", format);
+    if (optind == argc) return CLI_FAIL("report needs the folder of a record, such as stanch-out");
+
+    struct listing runs = {0};
+    text problem = {0};
+    for (int i = optind; i < argc; i++) {
+        if (!folder_find_job(argv[i], &runs, &problem)) return CLI_FAIL("%s", text_get(&problem));
+    }
+    struct diagnosis diagnosis;
+    if (!judging_diagnose(&judging, &runs, &diagnosis)) return STATUS_FAILED;
+    struct page page = {.colour = !output && page_wants_colour(STDOUT_FILENO)};
+    if (text_equal(format, "json")) {
+        json_report(&diagnosis, &page.text);
+    } else {
+        terminal_report(&diagnosis, &page);
+    }
+    return cli_write(output, &page.text) ? 0 : STATUS_FAILED;
+}

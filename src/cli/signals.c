@@ -1,0 +1,70 @@
+#include "cli/signals.h"
+
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+
+/* A scheduler signals a job's processes one by one, so the witness may get its copy a moment later. */
+enum { WITNESS_PATIENCE_NS = 50 * 1000 * 1000 };
+
+static _Noreturn void bear_witness(int socket, char **argv) {
+    prctl(PR_SET_NAME, "signal-witness");
+    char *start = argv[0];
+    for (char **argument = argv; *argument; argument++) memset(*argument, 0, strlen(*argument));
+    *start = '-';
+    for (int descriptor = 0; descriptor <= STDERR_FILENO; descriptor++) {
+        if (descriptor != socket) close(descriptor);
+    }
+    for (int number = 0; read(socket, &number, sizeof(number)) == sizeof(number);) {
+        sigset_t one;
+        sigemptyset(&one);
+        sigaddset(&one, number);
+        bool seen = sigtimedwait(&one, NULL, &(struct timespec){0, WITNESS_PATIENCE_NS}) == number;
+        send(socket, &seen, sizeof(seen), MSG_NOSIGNAL);
+    }
+    _exit(0);
+}
+
+void signals_take(struct signals *signals, char **argv) {
+    static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGABRT, SIGWINCH, SIGURG, SIGPIPE, SIGCHLD};
+    sigemptyset(&signals->taken);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) sigaddset(&signals->taken, numbers[i]);
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++) sigaddset(&signals->taken, number);
+    sigprocmask(SIG_BLOCK, &signals->taken, &signals->usual_mask);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &signals->usual_child_action);
+
+    int ends[2] = {-1, -1};
+    signals->witness = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
+    close(ends[signals->witness != 0]);
+    if (signals->witness == 0) bear_witness(ends[1], argv);
+    signals->socket = ends[0];
+}
+
+void signals_restore(const struct signals *signals) {
+    sigaction(SIGCHLD, &signals->usual_child_action, NULL);
+    sigprocmask(SIG_SETMASK, &signals->usual_mask, NULL);
+}
+
+static bool reached_the_group(const struct signals *signals, int number) {
+    bool seen = false;
+    return send(signals->socket, &number, sizeof(number), MSG_NOSIGNAL) > 0 && read(signals->socket, &seen, sizeof(seen)) > 0 && seen;
+}
+
+int signals_wait(const struct signals *signals, pid_t job) {
+    int number = sigtimedwait(&signals->taken, NULL, &(struct timespec){1, 0});
+    /* SIGPIPE is the answer to a write of our own. */
+    if (number <= 0 || number == SIGCHLD || number == SIGPIPE) return 0;
+    if (job && (!reached_the_group(signals, number) || getpgid(job) != getpgrp())) kill(job, number);
+    return number;
+}
+
+void signals_release(struct signals *signals) {
+    close(signals->socket);
+    if (signals->witness <= 0) return;
+    kill(signals->witness, SIGKILL);
+    waitpid(signals->witness, NULL, 0);
+}

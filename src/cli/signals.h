@@ -1,0 +1,25 @@
+/* Gives the job each signal exactly once. One sent to `stanch` alone is passed on; one sent to the whole process group,
+ * such as Ctrl-C, has reached the job already. A second process in the group, the witness, tells the two apart. */
+#ifndef STANCH_CLI_SIGNALS_H
+#define STANCH_CLI_SIGNALS_H
+
+#include <signal.h>
+#include <stdbool.h>
+
+struct signals {
+    sigset_t taken;
+    sigset_t usual_mask;
+    struct sigaction usual_child_action;
+    pid_t witness;
+    int socket;
+};
+
+/* Blocks the signals and starts the witness, which wipes its copy of `argv` so that `pkill -f stanch` misses it. */
+void signals_take(struct signals *signals, char **argv);
+/* For the job's process, before exec. */
+void signals_restore(const struct signals *signals);
+/* Waits up to a second. Returns the signal that came, or 0. Unless `job` is 0, it is passed on where that is due. */
+int signals_wait(const struct signals *signals, pid_t job);
+void signals_release(struct signals *signals);
+
+#endif

@@ -1,0 +1,131 @@
+#include "report/json.h"
+
+#include "diagnose/known_leaks.h"
+
+static void add_string(text *out, const char *string) {
+    text_add(out, "\"");
+    while (*string) {
+        size_t length = text_sequence_length(string);
+        unsigned char byte = (unsigned char)*string;
+        if (!length) {
+            text_add(out, "\\ufffd");
+        } else if (byte < 0x20 || byte == 0x7f) {
+            text_add(out, "\\u%04x", byte);
+        } else {
+            if (byte == '"' || byte == '\\') text_add(out, "\\");
+            text_add_bytes(out, string, length);
+        }
+        string += length ? length : 1;
+    }
+    text_add(out, "\"");
+}
+
+/* `before` is the punctuation and the key. The empty string is null. */
+static void add_text(text *out, const char *before, const char *string) {
+    text_add(out, "%s%s", before, string[0] ? "" : "null");
+    if (string[0]) add_string(out, string);
+}
+
+static const char *boolean(bool value) { return value ? "true" : "false"; }
+
+static void add_line(const struct diagnosis *diagnosis, struct source_line line, text *out) {
+    add_text(out, "{\"file\": ", diagnosis_text(diagnosis, line.file));
+    text_add(out, line.line ? ", \"line\": %u" : ", \"line\": null", line.line);
+    add_text(out, ", \"function\": ", diagnosis_text(diagnosis, line.function));
+    text_add(out, "}");
+}
+
+static void add_step(const struct diagnosis *diagnosis, struct step step, text *out) {
+    text_add(out, "\"step\": {\"source\": \"%s\", \"count\": %lu", step.source, step.count);
+    if (step.loop.file) {
+        text_add(out, ", \"loop\": ");
+        add_line(diagnosis, step.loop, out);
+    }
+    text_add(out, "}");
+}
+
+static void add_processes(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
+    text_add(out, "   \"processes\": [");
+    vec_each(const struct process_id, process, &finding->processes) {
+        add_text(out, process == finding->processes.items ? "{\"host\": " : ", {\"host\": ", diagnosis_text(diagnosis, process->host));
+        text_add(out, ", \"pid\": %ld", process->pid);
+        text_add(out, process->rank >= 0 ? ", \"rank\": %ld" : ", \"rank\": null", process->rank);
+        text_add(out, ", \"device_index\": null}");
+    }
+    text_add(out, "],\n");
+}
+
+static void add_hop(const struct diagnosis *diagnosis, const struct hop *hop, text *out) {
+    add_text(out, "{\"object\": ", diagnosis_text(diagnosis, hop->object));
+    add_text(out, ", \"via\": ", diagnosis_text(diagnosis, hop->via));
+    if (hop->traits & IS_NATIVE) text_add(out, ", \"native\": true");
+    if (hop->traits & GROWS) text_add(out, ", \"grows\": true");
+    if (hop->traits & CLOSES_CYCLE) text_add(out, ", \"closes_cycle\": true");
+    if (hop->traits & VIA_UNSEEN) text_add(out, ", \"hidden_from_collector\": true");
+    if (hop->made_at.file) {
+        text_add(out, ", \"made_at\": ");
+        add_line(diagnosis, hop->made_at, out);
+    }
+    text_add(out, "}");
+}
+
+static void add_names(const struct diagnosis *diagnosis, const char *key, const name_id *names, size_t count, text *out) {
+    text_add(out, "   \"%s\": [", key);
+    for (size_t i = 0; i < count; i++) add_text(out, i ? ",\n     " : "\n     ", diagnosis_text(diagnosis, names[i]));
+    text_add(out, "],\n");
+}
+
+static void add_particulars(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
+    if (finding->round_length) {
+        text_add(out, "   \"cycle\": {\"hops\": %zu, \"closed_in\": \"%s\"},\n", finding->round_length, finding->closed_by_user ? "user" : "library");
+    }
+    if (finding->kind == KIND_LOST_REFERENCE) {
+        text_add(out, "   \"references\": {\"count\": %u, \"found\": %u},\n", finding->references, finding->references_found);
+    }
+    if (finding->native_line_count) add_names(diagnosis, "native_stack", finding->native_stack, finding->native_line_count, out);
+    if (finding->known) {
+        add_text(out, "   \"known_leak\": {\"report\": ", finding->known->report);
+        add_text(out, ", \"free_release\": ", finding->known->free_release);
+        text_add(out, "},\n");
+    }
+    add_names(diagnosis, "evidence", finding->remarks, finding->remark_count, out);
+}
+
+static void add_finding(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
+    text_add(out, "  {\"kind\": \"%s\",\n   \"proved\": %s,\n   \"fingerprint\": \"%08x\",\n   \"device\": \"cpu\",\n", kind_name(finding->kind), boolean(finding->proved), finding->fingerprint);
+    text_add(out, "   \"bytes_per_step\": %.0f,\n   \"bytes\": %.0f,\n   ", finding->rate, finding->bytes);
+    add_step(diagnosis, finding->step, out);
+    text_add(out, ",\n");
+    add_processes(diagnosis, finding, out);
+    text_add(out, "   \"allocated_at\": [");
+    for (size_t i = 0; i < finding->line_count; i++) {
+        text_add(out, "%s\n     ", i ? "," : "");
+        add_line(diagnosis, finding->allocated_at[i], out);
+    }
+    text_add(out, "],\n   \"path\": [");
+    for (size_t i = 0; i < finding->hop_count; i++) {
+        text_add(out, "%s\n     ", i ? "," : "");
+        add_hop(diagnosis, &finding->path[i], out);
+    }
+    text_add(out, "],\n");
+    add_particulars(diagnosis, finding, out);
+    add_text(out, "   \"advice\": ", diagnosis_text(diagnosis, finding->advice));
+    text_add(out, "}");
+}
+
+void json_report(const struct diagnosis *diagnosis, text *out) {
+    text_add(out, "{\"schema\": 1,\n \"verdict\": \"%s\",\n ", verdict_name(diagnosis->verdict));
+    add_step(diagnosis, diagnosis->step, out);
+    text_add(out, ",\n \"findings\": [");
+    vec_each(const struct finding, finding, &diagnosis->findings) {
+        text_add(out, "%s\n", finding == diagnosis->findings.items ? "" : ",");
+        add_finding(diagnosis, finding, out);
+    }
+    text_add(out, "],\n \"suppressed\": %zu,\n \"notes\": [", diagnosis->suppressed);
+    vec_each(const struct note, note, &diagnosis->notes) {
+        text_add(out, "%s\n  {\"code\": \"%s\"", note == diagnosis->notes.items ? "" : ",", note->code);
+        add_text(out, ", \"message\": ", diagnosis_text(diagnosis, note->message));
+        text_add(out, "}");
+    }
+    text_add(out, "]}\n");
+}

@@ -1,0 +1,202 @@
+#include "report/terminal.h"
+
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "diagnose/known_leaks.h"
+
+enum { MARK_COLUMN = 56, MOST_CALLERS = 3, LONGEST_SOURCE_LINE = 160, LARGEST_SOURCE = 16 << 20 };
+
+/* From the working folder, or from the folder of installed packages. */
+static const char *short_path(const char *path) {
+    const char *packages = strstr(path, "-packages/");
+    if (packages) return packages + strlen("-packages/");
+    char here[PATH_MAX];
+    if (!getcwd(here, sizeof(here)) || !text_starts_with(path, here) || path[strlen(here)] != '/') return path;
+    return path + strlen(here) + 1;
+}
+
+static void add_place(const struct diagnosis *diagnosis, struct source_line line, enum style style, struct page *page) {
+    page_add(page, style, "%s:%u", short_path(diagnosis_text(diagnosis, line.file)), line.line);
+}
+
+static void add_source(const char *path, uint32_t number, struct page *page) {
+    struct stat status;
+    byte_vec source = {0};
+    if (number && stat(path, &status) == 0 && S_ISREG(status.st_mode) && file_read(path, LARGEST_SOURCE, &source)) {
+        const char *line = (const char *)source.items;
+        for (uint32_t passed = 1; passed < number && (line = strchr(line, '\n')); passed++) line++;
+        if (line) line += strspn(line, " \t");
+        size_t length = line ? strcspn(line, "\r\n") : 0;
+        if (length) page_add(page, PLAIN, "      %.*s", length < LONGEST_SOURCE_LINE ? (int)length : LONGEST_SOURCE_LINE, line);
+        if (length) page_end_line(page);
+    }
+    vec_free(&source);
+}
+
+static void add_frame(const struct diagnosis *diagnosis, const char *lead, struct source_line line, enum style style, struct page *page) {
+    page_add(page, style == DIM ? DIM : PLAIN, "%s ", lead);
+    add_place(diagnosis, line, style, page);
+    page_add(page, style == DIM ? DIM : PLAIN, " in %s", diagnosis_text(diagnosis, line.function));
+    page_end_line(page);
+}
+
+/* The user's own line comes first, then where it led in a library, then a few of the user's callers. */
+static void add_allocation(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
+    if (!finding->line_count) {
+        page_add(page, PLAIN, "  allocated by a thread that runs no Python code");
+        page_end_line(page);
+        return;
+    }
+    struct source_line own = finding_user_line(finding);
+    add_frame(diagnosis, "  allocated at", own, CYAN, page);
+    add_source(diagnosis_text(diagnosis, own.file), own.line, page);
+    if (own.user && !finding->allocated_at[0].user) add_frame(diagnosis, "    inside", finding->allocated_at[0], DIM, page);
+    size_t users = 0;
+    for (const struct source_line *line = finding->allocated_at; line < finding->allocated_at + finding->line_count; line++) {
+        if (line->user && users++ > 0 && users <= MOST_CALLERS + 1) add_frame(diagnosis, "    called from", *line, DIM, page);
+    }
+}
+
+static void add_steps(const struct diagnosis *diagnosis, struct step step, struct page *page) {
+    const char *plural = step.count == 1 ? "" : "s";
+    if (text_equal(step.source, "loop")) {
+        page_add(page, PLAIN, "%lu turn%s of the loop at ", step.count, plural);
+        add_place(diagnosis, step.loop, PLAIN, page);
+    } else if (text_equal(step.source, "seconds")) {
+        page_add(page, PLAIN, "%lu second%s", step.count, plural);
+    } else {
+        page_add(page, PLAIN, text_equal(step.source, "explicit") ? "%lu call%s of stanch.step()" : "%lu optimizer step%s", step.count, plural);
+    }
+}
+
+static void add_headline(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
+    page_add(page, RED, "leak[%s]", kind_name(finding->kind));
+    page_add(page, BOLD, ": %s per %s on cpu", text_size(finding->rate).text, text_equal(finding->step.source, "seconds") ? "second" : "step");
+    page_add(page, PLAIN, finding->kind == KIND_COLLECTABLE_CYCLE ? ", up to %s waiting at once in " : ", %s over ", text_size(finding->bytes).text);
+    add_steps(diagnosis, finding->step, page);
+    if (!finding->proved) page_add(page, YELLOW, " (not proved)");
+    page_end_line(page);
+    if (finding->processes.count == 1 && finding->processes.items[0].rank < 0) return;
+    text list = {0};
+    vec_each(const struct process_id, process, &finding->processes) {
+        text_add(&list, "%s", list.count ? ", " : "");
+        text_add(&list, process->rank >= 0 ? "rank %ld" : "process %ld", process->rank >= 0 ? process->rank : process->pid);
+    }
+    page_add(page, PLAIN, "  in ");
+    page_add_paragraph(page, text_get(&list));
+    vec_free(&list);
+}
+
+static void add_object(const struct diagnosis *diagnosis, const struct hop *hop, const char *margin, bool with_maker, struct page *page) {
+    page_add(page, DIM, "  %s", margin);
+    page_add(page, hop->traits & GROWS ? BOLD : PLAIN, "%s", diagnosis_text(diagnosis, hop->object));
+    with_maker &= hop->made_at.file != 0;
+    if (with_maker || (hop->traits & (GROWS | IS_NATIVE))) page_tab(page, MARK_COLUMN);
+    if (hop->traits & GROWS) page_add(page, YELLOW, "◀ %s", hop->traits & IS_TENSOR && hop[1].traits & IS_AUTOGRAD ? "its history grows" : "grows");
+    if ((hop->traits & (GROWS | IS_NATIVE)) == IS_NATIVE) page_add(page, DIM, with_maker ? "C++, " : "C++");
+    if (with_maker) {
+        page_add(page, DIM, "made at ");
+        add_place(diagnosis, hop->made_at, DIM, page);
+    }
+    page_end_line(page);
+}
+
+static void add_via(const struct diagnosis *diagnosis, const struct hop *hop, const char *margin, struct page *page) {
+    const char *lead = hop->traits & (VIA_ATTRIBUTE | VIA_FIELD) ? "." : hop->traits & VIA_CELL ? "captured " : hop->traits & VIA_LOCAL ? "local " : "";
+    page_add(page, DIM, "  %s", margin);
+    page_add(page, CYAN, "%s%s", lead, diagnosis_text(diagnosis, hop->via));
+    if (hop->traits & (CLOSES_CYCLE | VIA_UNSEEN)) page_tab(page, MARK_COLUMN);
+    if (hop->traits & CLOSES_CYCLE) page_add(page, YELLOW, "◀ closes the cycle%s", hop->traits & VIA_UNSEEN ? "; " : "");
+    if (hop->traits & VIA_UNSEEN) page_add(page, DIM, "hidden from gc");
+    page_end_line(page);
+}
+
+static void add_line(struct page *page, const char *line) {
+    page_add(page, PLAIN, "%s", line);
+    page_end_line(page);
+}
+
+static void add_round(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
+    add_line(page, "  held by a cycle that nothing else refers to");
+    for (size_t i = 0; i < finding->round_length; i++) {
+        add_object(diagnosis, &finding->path[i], i == 0 ? "┌─▶ " : "│   ", true, page);
+        add_via(diagnosis, &finding->path[i], i + 1 == finding->round_length ? "└──── " : "│     ", page);
+    }
+}
+
+static void add_path(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
+    bool ownerless = finding->kind == KIND_LOST_REFERENCE || finding->kind == KIND_NATIVE_LEAK;
+    if (finding->round_length) {
+        add_round(diagnosis, finding, page);
+        if (finding->hop_count == finding->round_length + 1) return;
+        page_end_line(page);
+        add_line(page, "  which keeps");
+    } else if (ownerless) {
+        add_line(page, finding->kind == KIND_LOST_REFERENCE ? "  kept by a reference that nothing holds, to" : "  nothing points to");
+    } else {
+        add_line(page, "  held by");
+    }
+    for (size_t i = finding->round_length; i < finding->hop_count; i++) {
+        add_object(diagnosis, &finding->path[i], "  ", ownerless && i == 0, page);
+        if (finding->path[i].via) add_via(diagnosis, &finding->path[i], "    ", page);
+    }
+}
+
+static void add_labelled(struct page *page, const char *indent, enum style style, const char *label, const char *words) {
+    page_add(page, style, "%s%s:", indent, label);
+    page_add(page, PLAIN, " ");
+    page_add_paragraph(page, words);
+}
+
+void terminal_finding(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
+    add_headline(diagnosis, finding, page);
+    page_end_line(page);
+    add_allocation(diagnosis, finding, page);
+    page_end_line(page);
+    add_path(diagnosis, finding, page);
+    page_end_line(page);
+    if (finding->native_line_count) add_line(page, "  made by this native stack");
+    for (size_t i = 0; i < finding->native_line_count; i++) {
+        page_add(page, PLAIN, "    %s", diagnosis_text(diagnosis, finding->native_stack[i]));
+        page_end_line(page);
+        if (i + 1 == finding->native_line_count) page_end_line(page);
+    }
+    for (size_t i = 0; i < finding->remark_count; i++) add_labelled(page, "  ", BOLD, "note", diagnosis_text(diagnosis, finding->remarks[i]));
+    if (finding->round_length) add_labelled(page, "  ", BOLD, "note", finding->closed_by_user ? "the cycle is closed in your own code" : "the cycle is closed in a library");
+    if (finding->known) {
+        char known[512];
+        TEXT_SET(known, "this matches a known leak in PyTorch: %s (%s). PyTorch %s is free of it", finding->known->summary, finding->known->report, finding->known->free_release);
+        add_labelled(page, "  ", GREEN, "help", known);
+    }
+    add_labelled(page, "  ", GREEN, "help", diagnosis_text(diagnosis, finding->advice));
+    page_end_line(page);
+}
+
+static void add_verdict(const struct diagnosis *diagnosis, struct page *page) {
+    static const enum style styles[] = {[VERDICT_CLEAN] = GREEN, [VERDICT_LEAK] = RED, [VERDICT_INCONCLUSIVE] = YELLOW};
+    size_t count = diagnosis->findings.count;
+    page_add(page, PLAIN, "stanch: ");
+    page_add(page, styles[diagnosis->verdict], "%s", verdict_name(diagnosis->verdict));
+    if (count) {
+        page_add(page, PLAIN, ", %zu finding%s", count, count == 1 ? "" : "s");
+    } else if (diagnosis->verdict == VERDICT_CLEAN) {
+        page_add(page, PLAIN, ", no %sleak", diagnosis->suppressed ? "other " : "");
+    }
+    if (diagnosis->step.count) {
+        page_add(page, PLAIN, diagnosis->verdict == VERDICT_INCONCLUSIVE ? " after " : " in ");
+        add_steps(diagnosis, diagnosis->step, page);
+    }
+    if (diagnosis->suppressed) page_add(page, PLAIN, " (%zu suppressed)", diagnosis->suppressed);
+    if (count) page_add(page, DIM, "; see `stanch explain %s`", kind_name(diagnosis->findings.items[0].kind));
+    page_end_line(page);
+}
+
+void terminal_report(const struct diagnosis *diagnosis, struct page *page) {
+    vec_each(const struct finding, finding, &diagnosis->findings) terminal_finding(diagnosis, finding, page);
+    vec_each(const struct note, note, &diagnosis->notes) add_labelled(page, "", note->inconclusive ? YELLOW : BOLD, "note", diagnosis_text(diagnosis, note->message));
+    add_verdict(diagnosis, page);
+}

@@ -1,0 +1,12 @@
+/* The report as people read it. */
+#ifndef STANCH_REPORT_TERMINAL_H
+#define STANCH_REPORT_TERMINAL_H
+
+#include "diagnose/finding.h"
+#include "report/page.h"
+
+void terminal_finding(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page);
+/* The findings, the notes, and last the verdict. */
+void terminal_report(const struct diagnosis *diagnosis, struct page *page);
+
+#endif
