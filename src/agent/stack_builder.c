@@ -28,9 +28,9 @@ static struct map frames_by_hash;
 static VEC(python_frame *) frames;
 
 static name_id name_of(PyObject *string) {
-    char text[PATH_MAX];
-    cpython_text(string, text, sizeof(text));
-    return names_add(&agent.timeline.names, text);
+    char name[PATH_MAX];
+    cpython_text(string, name, sizeof(name));
+    return names_add(&agent.timeline.names, name);
 }
 
 static uint32_t location_of(PyCodeObject *code, int offset) {

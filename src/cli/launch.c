@@ -48,11 +48,12 @@ static bool make_folder(struct launch *launch, const char *parent) {
 static bool store_time(struct launch *launch, const char *key) {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    char text[PATH_MAX];
-    TEXT_SET(text, "%ld.%06ld", now.tv_sec, now.tv_nsec / 1000);
-    timeline_set_fact(&launch->facts, key, text);
-    TEXT_SET(text, "%s/" RUN_FILE, launch->absolute);
-    return timeline_file_append(&launch->writer, &launch->facts, RECORD_RUN, text);
+    char seconds[32];
+    char path[PATH_MAX];
+    TEXT_SET(seconds, "%ld.%06ld", now.tv_sec, now.tv_nsec / 1000);
+    timeline_set_fact(&launch->facts, key, seconds);
+    TEXT_SET(path, "%s/" RUN_FILE, launch->absolute);
+    return timeline_file_append(&launch->writer, &launch->facts, RECORD_RUN, path);
 }
 
 /* LD_PRELOAD splits at spaces and colons and has no escape, so such a path is reached through a link. */

@@ -1,5 +1,9 @@
 /* Loaded into every process of the job, Python or not. It passes each allocation on through a table, and loads the
  * agent only into the version of Python that the agent was built for. Elsewhere it costs one indirect jump. */
+
+/* With this, the headers would rename mmap to mmap64, and both are defined here. */
+#undef _FILE_OFFSET_BITS
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
