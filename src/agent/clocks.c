@@ -89,7 +89,7 @@ static void advance(uint32_t clock, uint64_t count) {
     if (count >= RELAXED_GET(counter->next_sample)) agent_locked(sample_if_due, &clock);
 }
 
-void clocks_tick(uint32_t clock) { advance(clock, RELAXED_GET(counters[clock].count) + 1); }
+void clocks_tick(uint32_t clock, uint32_t ticks) { advance(clock, RELAXED_GET(counters[clock].count) + ticks); }
 
 void clocks_count_seconds(void) {
     uint64_t seconds = milliseconds() / 1000;

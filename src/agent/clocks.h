@@ -13,7 +13,7 @@ void clocks_take_sample(uint32_t clock);
 void clocks_look_closer(void);
 
 /* These take it when a sample is due. */
-void clocks_tick(uint32_t clock);
+void clocks_tick(uint32_t clock, uint32_t ticks);
 void clocks_count_seconds(void);
 
 #endif

@@ -1,13 +1,16 @@
 #include "agent/ledger.h"
 
+#include <sys/param.h>
+
 #include "agent/native_stacks.h"
 #include "agent/stacks.h"
 #include "agent/turns.h"
 
 _Static_assert(MOST_SITES <= 1 << SHADOW_SITE_BITS, "a site must fit in its cell");
 
-/* What one allocation adds to `work`, besides its size. */
-enum { WORK_PER_BLOCK = 64 };
+/* What one allocation adds to `work`, besides its size; and the most that its size adds, since a library's one large
+ * scratch buffer says nothing of how much the job has done. */
+enum { WORK_PER_BLOCK = 64, MOST_WORK_PER_BLOCK = 256 * 1024 };
 
 struct account {
     int64_t primary; /* only the first thread writes this, so most jobs pay for no atomic addition */
@@ -79,7 +82,7 @@ void ledger_allocated(const void *block, size_t size, bool pooled) {
     struct stack *stack = stacks_current(size);
     uint32_t site = pooled ? stack->pooled_site : stack->site;
     if (stack->tokens) {
-        RELAXED_SET(agent.work, RELAXED_GET(agent.work) + size + WORK_PER_BLOCK);
+        RELAXED_SET(agent.work, RELAXED_GET(agent.work) + MIN(size, (size_t)MOST_WORK_PER_BLOCK) + WORK_PER_BLOCK);
         turns_observe(stack, size, pooled);
         if (RELAXED_GET(stack->native_stacks_wanted)) native_stacks_capture(stack, site, size);
     }

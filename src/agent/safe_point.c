@@ -11,7 +11,7 @@ static bool running;
 
 static PyObject *mark_step(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
-    clocks_tick(CLOCK_EXPLICIT);
+    clocks_tick(CLOCK_EXPLICIT, 1);
     Py_RETURN_NONE;
 }
 
@@ -47,7 +47,7 @@ static int serve(void *unused) {
     bool undisturbed = torch_watch_look();
     if (wants & (WANT_WINDOW_OPEN | WANT_WINDOW_CLOSED)) pooled_set_window(wants & WANT_WINDOW_OPEN);
     snapshot_reap();
-    if ((wants & WANT_SNAPSHOT) && !snapshot_take(torch_watch_layout())) __atomic_fetch_or(&wanted, WANT_SNAPSHOT, __ATOMIC_SEQ_CST);
+    if (wants & WANT_SNAPSHOT) snapshot_take(torch_watch_layout());
     running = false;
     return undisturbed ? 0 : -1;
 }

@@ -88,8 +88,8 @@ static _Noreturn void write_graph(const struct order *order) {
     graph_path(unfinished, taken, UNFINISHED_SUFFIX);
     graph_path(finished, taken, GRAPH_SUFFIX);
     if (!graph_file_write(&graph, 0) || rename(unfinished, finished) != 0) _exit(errno);
-    if (taken >= GRAPHS_KEPT) {
-        graph_path(finished, taken - GRAPHS_KEPT, GRAPH_SUFFIX);
+    for (unsigned older = 0; older + GRAPHS_KEPT <= taken; older++) {
+        graph_path(finished, older, GRAPH_SUFFIX);
         unlink(finished);
     }
     _exit(0);
@@ -115,14 +115,26 @@ static void note_problem(const char *what, const char *why) {
     agent_set_fact(FACT_SNAPSHOT_PROBLEM, problem);
 }
 
-bool snapshot_take(const struct torch_layout *torch) {
-    if (children[taken % GRAPHS_KEPT]) return false;
+/* A job can outrun its snapshots. The newest shows the most, so the oldest gives way. */
+static void cancel_oldest(void) {
+    pid_t *child = &children[taken % GRAPHS_KEPT];
+    if (!*child) return;
+    kill(*child, SIGKILL);
+    while (waitpid(*child, NULL, __WALL) < 0 && errno == EINTR) {}
+    *child = 0;
+    char path[PATH_MAX];
+    graph_path(path, taken - GRAPHS_KEPT, UNFINISHED_SUFFIX);
+    unlink(path);
+}
+
+void snapshot_take(const struct torch_layout *torch) {
+    cancel_oldest();
     char path[PATH_MAX];
     graph_path(path, taken, UNFINISHED_SUFFIX);
     struct order order = {torch, (uintptr_t)__builtin_frame_address(0), file_open(path, O_WRONLY | O_CREAT | O_TRUNC), -1, 0};
     if (order.descriptor < 0) {
         note_problem("its file could not be made", strerror(errno));
-        return true;
+        return;
     }
     /* The child inherits the lock, and so tells `stanch run` to wait for it. */
     flock(order.descriptor, LOCK_EX);
@@ -134,7 +146,6 @@ bool snapshot_take(const struct torch_layout *torch) {
         unlink(path);
         note_problem("the process could not be cloned", strerror(order.error));
     }
-    return true;
 }
 
 void snapshot_reap(void) {

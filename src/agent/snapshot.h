@@ -4,8 +4,8 @@
 
 #include "heap/torch_layout.h"
 
-/* Call it between two bytecodes, with the GIL. Returns false if earlier snapshots are still being written. */
-bool snapshot_take(const struct torch_layout *torch);
+/* Call it between two bytecodes, with the GIL. */
+void snapshot_take(const struct torch_layout *torch);
 /* Collects the children that have ended, and notes in the record why any of them failed. */
 void snapshot_reap(void);
 void snapshot_restart(void);

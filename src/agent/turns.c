@@ -3,10 +3,11 @@
 
 #include "agent/clocks.h"
 
-enum { MOST_LOOPS = 2048, MOST_OPTIMIZERS = 8, ANCHOR_PATIENCE = 32, PROBATION = 512 };
+enum { MOST_LOOPS = 2048, MOST_OPTIMIZERS = 8, ANCHOR_PATIENCE = 32, WEAK_SIGNS_TO_TRUST = 3, PROBATION = 512 };
 
 /* From the weakest to the surest. A loop is counted by the surest sign that it has ever shown. */
 enum sign {
+    SIGN_PROGRESS, /* the turn moved on to its next statement, so it has more than one place */
     SIGN_NONE,
     SIGN_REPEAT,   /* the same place allocated its largest block again */
     SIGN_INDIRECT, /* a function started over, but C code may call it many times in one turn */
@@ -19,6 +20,7 @@ struct loop {
     uint32_t clock;
     enum sign sign;
     uint32_t probation; /* weaker signs to go before they take over, or 0 */
+    uint32_t weak_signs;
     size_t anchor;
     uint32_t since_anchor;
 };
@@ -32,7 +34,7 @@ struct loop *turns_loop(uint64_t identity, uint32_t location, struct loop *outer
     if (known) return &loops[known - 1];
     uint32_t clock = loop_count < MOST_LOOPS ? clocks_add((struct clock){location, outer ? outer->clock : 0, 0, CLOCK_LOOP}) : 0;
     if (!clock) return NULL;
-    loops[loop_count].clock = clock;
+    loops[loop_count] = (struct loop){.clock = clock, .sign = SIGN_NONE};
     *map_slot(&loops_by_identity, identity) = (uint32_t)++loop_count;
     return &loops[loop_count - 1];
 }
@@ -49,9 +51,9 @@ static enum sign compare(const struct stack *before, uint32_t before_at, const s
         const struct token *new = &now->tokens[now_at];
         if (old->code != new->code || old->offset < 0 || new->offset < 0) return SIGN_NONE;
         if (!new[-1].is_loop) certain &= new->called_once;
-        if (new->offset != old->offset || new->is_loop || old->is_loop) {
-            return new->offset >= old->offset ? SIGN_NONE : certain ? SIGN_CERTAIN : SIGN_INDIRECT;
-        }
+        if (new->offset < old->offset) return certain ? SIGN_CERTAIN : SIGN_INDIRECT;
+        if (new->offset > old->offset) return certain ? SIGN_PROGRESS : SIGN_NONE;
+        if (new->is_loop || old->is_loop) return SIGN_NONE;
     }
     return before == now ? SIGN_REPEAT : SIGN_NONE;
 }
@@ -76,26 +78,43 @@ static void start_again(void *argument) {
     loop->clock = replacement;
 }
 
-static void count_turn(struct loop *loop, enum sign sign) {
-    if (sign < loop->sign && (!loop->probation || --loop->probation)) return;
-    if (sign > loop->sign && loop->sign != SIGN_NONE) agent_locked(start_again, loop);
-    loop->sign = sign;
-    loop->probation = 0;
-    clocks_tick(loop->clock);
+static void forget_weak_signs(struct loop *loop) {
+    if (loop->weak_signs >= WEAK_SIGNS_TO_TRUST) agent_locked(start_again, loop);
+    loop->weak_signs = 0;
+    loop->sign = SIGN_NONE;
 }
 
-static void observe_loop(struct loop *loop, const struct stack *stack, uint32_t token, size_t size) {
+/* One long statement shows weak signs too, so the first few are held back until they prove to go on. */
+static void count_turn(struct loop *loop, enum sign sign) {
+    if (sign < loop->sign && (!loop->probation || --loop->probation)) return;
+    if (sign > loop->sign) forget_weak_signs(loop);
+    bool held_back = sign < SIGN_CERTAIN && sign >= loop->sign && loop->weak_signs < WEAK_SIGNS_TO_TRUST;
+    if (sign < loop->sign) loop->weak_signs = WEAK_SIGNS_TO_TRUST;
+    loop->sign = sign;
+    loop->probation = 0;
+    if (!held_back) {
+        clocks_tick(loop->clock, 1);
+    } else if (++loop->weak_signs == WEAK_SIGNS_TO_TRUST) {
+        clocks_tick(loop->clock, WEAK_SIGNS_TO_TRUST);
+    }
+}
+
+static void observe_loop(struct loop *loop, const struct stack *stack, uint32_t token, size_t size, bool pooled) {
     const struct stack *before = RELAXED_GET(loop->last);
     uint32_t before_token = loop->last_token;
-    if (before == stack && loop->sign > SIGN_REPEAT && !loop->probation) return;
+    if (before == stack && (pooled || (loop->sign > SIGN_REPEAT && !loop->probation))) return;
     RELAXED_SET(loop->last, stack);
     loop->last_token = token;
     if (!before) {
-        clocks_tick(loop->clock);
+        clocks_tick(loop->clock, 1);
         return;
     }
     enum sign sign = compare(before, before_token, stack, token);
-    if (sign > SIGN_REPEAT || (sign == SIGN_REPEAT && repeats_largest(loop, size))) count_turn(loop, sign);
+    if (sign > SIGN_REPEAT || (sign == SIGN_REPEAT && repeats_largest(loop, size))) {
+        count_turn(loop, sign);
+    } else if (before != stack && (loop->sign == SIGN_REPEAT || (loop->sign == SIGN_INDIRECT && sign == SIGN_PROGRESS))) {
+        forget_weak_signs(loop);
+    }
 }
 
 /* Several optimizers in one turn count once: a step begins when a place that has stepped already steps again. */
@@ -114,11 +133,11 @@ static void observe_optimizer(const struct stack *stack, bool pooled) {
     if (begins) count = 0;
     callers[count] = stack->optimizer_caller;
     RELAXED_SET(caller_count, count + 1);
-    if (begins) clocks_tick(CLOCK_OPTIMIZER);
+    if (begins) clocks_tick(CLOCK_OPTIMIZER, 1);
 }
 
 void turns_observe(const struct stack *stack, size_t size, bool pooled) {
-    for (uint32_t i = 0; i < stack->loop_count; i++) observe_loop(stack->loops[i].loop, stack, stack->loops[i].token, size);
+    for (uint32_t i = 0; i < stack->loop_count; i++) observe_loop(stack->loops[i].loop, stack, stack->loops[i].token, size, pooled);
     observe_optimizer(stack, pooled);
     if (++this_thread.events % 32 == 0 || size >= 4 * KIB) clocks_count_seconds();
 }

@@ -6,20 +6,21 @@ struct tally {
     uint32_t weak;
     uint32_t sources; /* nodes that the guesses come from */
     node_id last_source;
+    bool pointed_at; /* some guess points to its start */
 };
 
 /* An object that only weak pointers keep has released its resources but can still own others. */
 static bool only_weakly_held(const struct node *node) { return (node->flags & NODE_COUNTED) && node->count == 0; }
 
-/* Nothing owns a counted object through a pointer far inside it. */
-static bool may_own(const struct edge *edge, const struct node *target) {
-    return !(edge->flags & EDGE_INTERIOR) || !(target->flags & NODE_COUNTED);
+/* A pointer far inside a block owns it only if it has no count, and nothing points to its start. */
+static bool may_own(const struct edge *edge, const struct node *target, const struct tally *tally) {
+    return !(edge->flags & EDGE_INTERIOR) || !((target->flags & NODE_COUNTED) || tally->pointed_at);
 }
 
 static void count_edge(struct tally *tally, const struct edge *edge, const struct node *target) {
     if (edge->strength == EDGE_OWNING) tally->owning++;
     if (edge->strength == EDGE_WEAK) tally->weak++;
-    if (edge->strength != EDGE_GUESSED || !may_own(edge, target)) return;
+    if (edge->strength != EDGE_GUESSED || !may_own(edge, target, tally)) return;
     tally->guessed++;
     tally->sources += tally->last_source != edge->from;
     tally->last_source = edge->from;
@@ -40,7 +41,7 @@ static enum hold judge_edge(const struct edge *edge, const struct node *target, 
     switch (edge->strength) {
     case EDGE_OWNING: return HOLD_CERTAIN;
     case EDGE_WEAK: return only_weakly_held(target) ? HOLD_CERTAIN : HOLD_NONE;
-    case EDGE_GUESSED: return may_own(edge, target) ? judge_guess(target, tally) : HOLD_NONE;
+    case EDGE_GUESSED: return may_own(edge, target, tally) ? judge_guess(target, tally) : HOLD_NONE;
     default: return HOLD_NONE;
     }
 }
@@ -57,6 +58,9 @@ static uint32_t missing_references(const struct node *node, const struct tally *
 void counts_judge(const struct graph *graph, struct counts *out) {
     VEC(struct tally) tallies = {0};
     vec_resize(&tallies, graph->nodes.count);
+    vec_each(const struct edge, edge, &graph->edges) {
+        tallies.items[edge->to].pointed_at |= edge->strength == EDGE_GUESSED && !(edge->flags & EDGE_INTERIOR);
+    }
     vec_each(const struct edge, edge, &graph->edges) count_edge(&tallies.items[edge->to], edge, graph_node(graph, edge->to));
 
     *out = (struct counts){0};

@@ -89,7 +89,7 @@ bool cpython_layout_matches(void) {
 #if PY_VERSION_HEX < 0x030E0000
     if (collector()->generation0 != collector_list(0)) return false;
 #endif
-    return collector()->garbage && collector()->callbacks && (unsigned)collector()->enabled <= 1;
+    return collector()->garbage && (unsigned)collector()->enabled <= 1;
 }
 
 void cpython_each_tracked(void (*visit)(void *context, PyObject *object, bool frozen), void *context) {
@@ -117,11 +117,17 @@ bool cpython_uses_pymalloc(void) {
     return name && text_equal(name, "pymalloc");
 }
 
-/* A pool's header is four pointers, its arena's index and its size class. */
+/* A pool's header is four pointers, its arena's index, its size class and two offsets. Its blocks follow. */
+enum { POOL_BYTES = PY_VERSION_HEX >= 0x030A0000 ? 16384 : 4096, POOL_HEADER_BYTES = 48 };
+
 size_t cpython_pooled_size(const void *pointer) {
-    const uintptr_t pool_size = PY_VERSION_HEX >= 0x030A0000 ? 16 * KIB : 4 * KIB;
-    const unsigned *numbers = (const unsigned *)(((uintptr_t)pointer & ~(pool_size - 1)) + 4 * sizeof(void *));
+    const unsigned *numbers = (const unsigned *)((uintptr_t)pointer / POOL_BYTES * POOL_BYTES + 4 * sizeof(void *));
     return ((size_t)(numbers[1] & 31) + 1) * 16;
+}
+
+bool cpython_starts_pooled_block(const void *pointer) {
+    size_t offset = (uintptr_t)pointer % POOL_BYTES;
+    return offset >= POOL_HEADER_BYTES && (offset - POOL_HEADER_BYTES) % cpython_pooled_size(pointer) == 0;
 }
 
 /* In 3.9 the table belongs to the atexit module, whose tp_traverse shows it. */

@@ -110,6 +110,7 @@ void cpython_pause_tracing(bool paused);
 /* Whether small objects come from pymalloc with nothing in between, and if so the size of the block at `pointer`. */
 bool cpython_uses_pymalloc(void);
 size_t cpython_pooled_size(const void *pointer);
+bool cpython_starts_pooled_block(const void *pointer);
 
 /* ---- Objects. These run no Python code and allocate nothing. ---- */
 

@@ -4,8 +4,9 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-/* A pointer to a base class or past an allocator's own header lands near the start of its block. */
-enum { NEAR_THE_START = 64, LARGEST_PLAIN_SCAN = 256 * 1024, PYBIND_ENTRY_SIZE = 3 * WORD };
+/* A pointer to a base class or past an allocator's own header lands near the start of its block, and one
+ * aligned by hand within a page or two. One further in is a cursor, or is left over from the block's last user. */
+enum { NEAR_THE_START = 64, FURTHEST_OWNING = 8192, LARGEST_PLAIN_SCAN = 256 * 1024, PYBIND_ENTRY_SIZE = 3 * WORD };
 
 struct class_facts {
     name_id name;
@@ -149,6 +150,7 @@ struct edge natives_guess(struct walk *walk, uintptr_t word) {
     }
     const struct block_state *state = walk_state(walk, block);
     size_t offset = word - walk_block(walk, block)->address;
+    if (offset > FURTHEST_OWNING) return edge;
     edge.to = state->stands_for ? state->stands_for : block;
     if (offset > NEAR_THE_START) edge.flags = EDGE_INTERIOR;
     /* Of a shared_ptr's two words, the one to the control block is the reference. */

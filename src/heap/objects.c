@@ -125,7 +125,9 @@ node_id objects_node(struct walk *walk, PyObject *object) {
 node_id objects_guess(struct walk *walk, uintptr_t address) {
     node_id id = map_get(&walk->objects, address);
     if (id || address % (2 * WORD) || !blocks_in_arena(walk, address) || !looks_alive(walk, address)) return id;
-    return objects_node(walk, (PyObject *)address);
+    /* A tuple's length, followed by a class as its first item, also looks like an object. */
+    PyObject *object = (PyObject *)address;
+    return cpython_starts_pooled_block((char *)object - cpython_preheader_size(Py_TYPE(object))) ? objects_node(walk, object) : 0;
 }
 
 /* Finds the objects that nothing may lead to, such as an array with a reference too many. */
