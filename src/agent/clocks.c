@@ -37,7 +37,10 @@ uint32_t clocks_add(struct clock clock) {
     return (uint32_t)agent.timeline.clocks.count - 1;
 }
 
-void clocks_set_count(uint32_t clock, uint64_t count) { counters[clock].count = count; }
+void clocks_set_count(uint32_t clock, uint64_t count) {
+    counters[clock].count = count;
+    counters[clock].work = RELAXED_GET(agent.work);
+}
 
 void clocks_look_closer(void) {
     for (size_t clock = 0; clock < agent.timeline.clocks.count; clock++) {
@@ -68,7 +71,7 @@ void clocks_take_sample(uint32_t sampled) {
 static bool is_detail(uint32_t clock) {
     const struct clock *clocks = agent.timeline.clocks.items;
     for (uint32_t outer = clocks[clock].outer; outer; outer = clocks[outer].outer) {
-        if (counters[outer].count > 2 * THINNING && counters[clock].count > 2 * THINNING) return true;
+        if (counters[outer].count > 2 * THINNING && counters[clock].count > 2 * counters[outer].count) return true;
     }
     return false;
 }

@@ -78,7 +78,7 @@ void ledger_enter(const void *block, struct live_block entry) {
     ledger_adjust(entry.site, (int64_t)entry.size);
 }
 
-void ledger_allocated(const void *block, size_t size, bool pooled) {
+bool ledger_allocated(const void *block, size_t size, bool pooled) {
     struct stack *stack = stacks_current(size);
     uint32_t site = pooled ? stack->pooled_site : stack->site;
     if (stack->tokens) {
@@ -87,6 +87,7 @@ void ledger_allocated(const void *block, size_t size, bool pooled) {
         if (RELAXED_GET(stack->native_stacks_wanted)) native_stacks_capture(stack, site, size);
     }
     if (site) ledger_enter(block, (struct live_block){size, site, RELAXED_GET(agent.samples)});
+    return site != 0;
 }
 
 struct live_block ledger_freed(const void *block) {

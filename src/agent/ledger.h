@@ -16,8 +16,9 @@ int64_t ledger_add_changes(void);
 /* Tells the ledger where to see whether the collector is running. */
 void ledger_watch_collector(const int *collecting);
 
-/* Finds the calling thread's site, counts any step that has begun, and enters the block. */
-void ledger_allocated(const void *block, size_t size, bool pooled);
+/* Finds the calling thread's site, counts any step that has begun, and enters the block. Returns false for a
+ * small object that is not tracked after all, as in an import. */
+bool ledger_allocated(const void *block, size_t size, bool pooled);
 /* Call it before the real free, or another thread may be given the address first. */
 struct live_block ledger_freed(const void *block);
 /* Enters a block under a site that is already known. */

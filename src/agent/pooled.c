@@ -48,9 +48,8 @@ static void *track(void *block, size_t size, size_t kept) {
     if (!block || size > LARGEST_POOLED || shadow_get((uintptr_t)block).site) return block;
     size_t whole = roundup(padded(size), SIZE_CLASS);
     if (kept < whole) memset((char *)block + kept, 0, whole - kept);
-    events++;
     this_thread.busy = true;
-    ledger_allocated(block, whole, true);
+    events += ledger_allocated(block, whole, true);
     this_thread.busy = false;
     return block;
 }

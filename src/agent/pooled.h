@@ -11,7 +11,7 @@ void pooled_watch_arenas(void);
 /* Opens or closes the window. Needs the GIL. Closing it forgets the objects that it saw. */
 void pooled_set_window(bool open);
 bool pooled_window_is_open(void);
-/* How many objects were allocated since it opened. */
+/* How many objects it has tracked since it opened. */
 uint64_t pooled_events(void);
 
 #endif

@@ -3,10 +3,11 @@
 
 #include "agent/clocks.h"
 
-enum { MOST_LOOPS = 2048, MOST_OPTIMIZERS = 8, ANCHOR_PATIENCE = 32, WEAK_SIGNS_TO_TRUST = 3, PROBATION = 512 };
+enum { MOST_LOOPS = 2048, MOST_OPTIMIZERS = 8, ANCHOR_PATIENCE = 32, WEAK_SIGNS_TO_TRUST = 3 };
 
 /* From the weakest to the surest. A loop is counted by the surest sign that it has ever shown. */
 enum sign {
+    SIGN_ASIDE,    /* something off the loop's own course, such as a destructor */
     SIGN_PROGRESS, /* the turn moved on to its next statement, so it has more than one place */
     SIGN_NONE,
     SIGN_REPEAT,   /* the same place allocated its largest block again */
@@ -14,12 +15,18 @@ enum sign {
     SIGN_CERTAIN,
 };
 
+/* Where in a loop an allocation happened: its stack, and the loop's own token in it. */
+struct spot {
+    const struct stack *stack;
+    uint32_t token;
+};
+
 struct loop {
-    const struct stack *last;
-    uint32_t last_token;
+    struct spot last;
+    struct spot last_native;
+    bool certain_natively; /* it shows SIGN_CERTAIN even when small objects are not tracked */
     uint32_t clock;
     enum sign sign;
-    uint32_t probation; /* weaker signs to go before they take over, or 0 */
     uint32_t weak_signs;
     size_t anchor;
     uint32_t since_anchor;
@@ -40,22 +47,30 @@ struct loop *turns_loop(uint64_t identity, uint32_t location, struct loop *outer
 }
 
 void turns_expect_fewer_events(void) {
-    for (size_t i = 0; i < RELAXED_GET(loop_count); i++) loops[i].probation = PROBATION;
+    for (size_t i = 0; i < RELAXED_GET(loop_count); i++) {
+        if (loops[i].certain_natively) continue;
+        loops[i].sign = SIGN_NONE;
+        loops[i].weak_signs = 0;
+    }
 }
 
 /* Compares two stacks from their shared loop inwards. Whatever happens within an inner loop is that loop's affair. */
-static enum sign compare(const struct stack *before, uint32_t before_at, const struct stack *now, uint32_t now_at) {
+static enum sign compare(struct spot before, struct spot now) {
     bool certain = true;
-    while (++before_at < before->token_count && ++now_at < now->token_count) {
-        const struct token *old = &before->tokens[before_at];
-        const struct token *new = &now->tokens[now_at];
-        if (old->code != new->code || old->offset < 0 || new->offset < 0) return SIGN_NONE;
+    if (!before.stack) return SIGN_NONE;
+    while (++before.token < before.stack->token_count) {
+        if (++now.token >= now.stack->token_count) return certain ? SIGN_ASIDE : SIGN_NONE;
+        const struct token *old = &before.stack->tokens[before.token];
+        const struct token *new = &now.stack->tokens[now.token];
+        if (old->code != new->code && certain && old->called_once) return new->called_once ? SIGN_CERTAIN : SIGN_ASIDE;
+        if (old->code != new->code) return SIGN_NONE;
         if (!new[-1].is_loop) certain &= new->called_once;
+        if (new->offset < 0 || old->offset < 0) return certain && new->offset < 0 ? SIGN_ASIDE : SIGN_NONE;
         if (new->offset < old->offset) return certain ? SIGN_CERTAIN : SIGN_INDIRECT;
         if (new->offset > old->offset) return certain ? SIGN_PROGRESS : SIGN_NONE;
         if (new->is_loop || old->is_loop) return SIGN_NONE;
     }
-    return before == now ? SIGN_REPEAT : SIGN_NONE;
+    return before.stack == now.stack ? SIGN_REPEAT : SIGN_NONE;
 }
 
 static bool repeats_largest(struct loop *loop, size_t size) {
@@ -86,33 +101,35 @@ static void forget_weak_signs(struct loop *loop) {
 
 /* One long statement shows weak signs too, so the first few are held back until they prove to go on. */
 static void count_turn(struct loop *loop, enum sign sign) {
-    if (sign < loop->sign && (!loop->probation || --loop->probation)) return;
+    if (sign < loop->sign) return;
     if (sign > loop->sign) forget_weak_signs(loop);
-    bool held_back = sign < SIGN_CERTAIN && sign >= loop->sign && loop->weak_signs < WEAK_SIGNS_TO_TRUST;
-    if (sign < loop->sign) loop->weak_signs = WEAK_SIGNS_TO_TRUST;
     loop->sign = sign;
-    loop->probation = 0;
-    if (!held_back) {
+    if (sign == SIGN_CERTAIN || loop->weak_signs >= WEAK_SIGNS_TO_TRUST) {
         clocks_tick(loop->clock, 1);
     } else if (++loop->weak_signs == WEAK_SIGNS_TO_TRUST) {
         clocks_tick(loop->clock, WEAK_SIGNS_TO_TRUST);
     }
 }
 
-static void observe_loop(struct loop *loop, const struct stack *stack, uint32_t token, size_t size, bool pooled) {
-    const struct stack *before = RELAXED_GET(loop->last);
-    uint32_t before_token = loop->last_token;
-    if (before == stack && (pooled || (loop->sign > SIGN_REPEAT && !loop->probation))) return;
-    RELAXED_SET(loop->last, stack);
-    loop->last_token = token;
-    if (!before) {
+static void observe_natively(struct loop *loop, struct spot spot) {
+    enum sign sign = compare(loop->last_native, spot);
+    if (sign != SIGN_ASIDE) loop->last_native = spot;
+    loop->certain_natively = sign == SIGN_CERTAIN;
+}
+
+/* Threads that run the same loop share its state without a lock. That can miscount turns, and do no other harm. */
+static void observe_loop(struct loop *loop, struct spot spot, size_t size, bool pooled) {
+    if (!pooled && !loop->certain_natively) observe_natively(loop, spot);
+    struct spot before = loop->last;
+    if (before.stack == spot.stack && (pooled || loop->sign > SIGN_REPEAT)) return;
+    enum sign sign = compare(before, spot);
+    if (sign == SIGN_ASIDE && loop->sign != SIGN_REPEAT) return;
+    loop->last = spot;
+    if (!before.stack) {
         clocks_tick(loop->clock, 1);
-        return;
-    }
-    enum sign sign = compare(before, before_token, stack, token);
-    if (sign > SIGN_REPEAT || (sign == SIGN_REPEAT && repeats_largest(loop, size))) {
+    } else if (sign > SIGN_REPEAT || (sign == SIGN_REPEAT && repeats_largest(loop, size))) {
         count_turn(loop, sign);
-    } else if (before != stack && (loop->sign == SIGN_REPEAT || (loop->sign == SIGN_INDIRECT && sign == SIGN_PROGRESS))) {
+    } else if (before.stack != spot.stack && (loop->sign == SIGN_REPEAT || (loop->sign == SIGN_INDIRECT && sign == SIGN_PROGRESS))) {
         forget_weak_signs(loop);
     }
 }
@@ -137,7 +154,7 @@ static void observe_optimizer(const struct stack *stack, bool pooled) {
 }
 
 void turns_observe(const struct stack *stack, size_t size, bool pooled) {
-    for (uint32_t i = 0; i < stack->loop_count; i++) observe_loop(stack->loops[i].loop, stack, stack->loops[i].token, size, pooled);
+    for (uint32_t i = 0; i < stack->loop_count; i++) observe_loop(stack->loops[i].loop, (struct spot){stack, stack->loops[i].token}, size, pooled);
     observe_optimizer(stack, pooled);
     if (++this_thread.events % 32 == 0 || size >= 4 * KIB) clocks_count_seconds();
 }

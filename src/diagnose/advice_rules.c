@@ -38,7 +38,7 @@ const struct advice_rule advice_rules[] = {
     {GROWTH, {.via = "=__traceback__"}, {0},
      "each exception in {holder} keeps its traceback, and that keeps every frame's locals. "
      "Store str(error) or traceback.format_exc() instead"},
-    {GROWTH, {.name = "Task"}, {0},
+    {GROWTH, {.name = "=Task", .next_name = "coroutine"}, {.traits = GROWS, .next_name = "Future"},
      "tasks that never finish stay in {holder}, each with its coroutine's locals. "
      "Cancel a task when its result is no longer wanted"},
     {GROWTH, {.via = "=state", .next_traits = GROWS, .next_name = "defaultdict"}, {0},

@@ -12,7 +12,7 @@ enum cost {
     COST_INTERPRETER = 24,
     COST_PASSING_HISTORY = 32,
     COST_LIBRARY = 32,
-    COST_UNCERTAIN = 48,
+    COST_UNCERTAIN = 40,
     COST_STATIC = 64,
     COST_IMMORTAL = 96,
     COST_DOUBTFUL = PATHS_HIGHEST_COST,
@@ -84,7 +84,9 @@ static unsigned price_edge(const void *context, const struct edge *edge) {
     const struct pricing *pricing = context;
     const struct graph *graph = pricing->analysis->graph;
     unsigned cost = edge->label ? price_label(pricing, edge) : 0;
-    if (counts_hold(&pricing->analysis->counts, graph, edge) == HOLD_UNCERTAIN) cost += COST_UNCERTAIN;
+    if (graph_node(graph, edge->to)->role == ROLE_MODULE && (graph_node(graph, edge->to)->flags & NODE_ROOT)) return PATHS_HIGHEST_COST;
+    /* Of several guesses, the field of a known object is likelier to own than a word in a bare block. */
+    if (counts_hold(&pricing->analysis->counts, graph, edge) == HOLD_UNCERTAIN) cost += graph_node(graph, edge->from)->role == ROLE_BLOCK ? 2 * COST_UNCERTAIN : COST_UNCERTAIN;
     /* Depth in a history is free, so that all of it is reached through one tensor. */
     if (!analysis_is_inner_part(graph, edge) && !is_history(graph_node(graph, edge->to))) {
         cost += edge->strength == EDGE_GUESSED ? COST_HOP + COST_GUESS : COST_HOP;

@@ -46,8 +46,12 @@ static void find_shapes(struct builder *builder) {
 static uint32_t position_after(struct builder *builder, uint32_t parent, uint64_t symbol, uint8_t role) {
     struct positions *out = builder->out;
     uint32_t *child = map_slot(&builder->children, hash_pair(parent, symbol));
+    /* A second time may be chance, as with one task that holds another. A third is a chain. */
+    uint32_t nearest = 0;
     for (uint32_t above = parent; !*child && above; above = out->list.items[above].parent) {
-        if (out->list.items[above].symbol == symbol) *child = above;
+        if (out->list.items[above].symbol != symbol) continue;
+        if (nearest || symbol == HISTORY_SYMBOL) *child = nearest ? nearest : above;
+        nearest = above;
     }
     if (!*child) {
         *child = (uint32_t)out->list.count;

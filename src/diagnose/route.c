@@ -60,7 +60,7 @@ static void fold_chains(const struct route *route, stops *list) {
         size_t last = first;
         for (size_t i = first + 1; i < list->count; i++) {
             node_id other = list->items[i].node;
-            if (history ? role_of(route, other) != ROLE_AUTOGRAD : !positions->items[node]) break;
+            if (history ? role_of(route, other) != ROLE_AUTOGRAD : !route->causes->positions.list.items[positions->items[node]].growth) break;
             if (history || positions->items[other] == positions->items[node]) last = i;
         }
         size_t kept = history ? HISTORY_ENDS : 1;

@@ -92,6 +92,19 @@ static bool looks_alive(const struct walk *walk, uintptr_t address) {
     return word_at(address) - 1 < INT32_MAX && is_type(walk, word_at(address + WORD));
 }
 
+/* A small number followed by a class, as in a tuple of classes, also looks alive. A real object's block is large enough
+ * for it, and the collector's two words before it are either empty or a true link of a list. */
+static bool fits(const struct walk *walk, PyObject *object, uint64_t block_size) {
+    PyTypeObject *type = Py_TYPE(object);
+    uint64_t least = PyUnicode_Check(object) ? sizeof(PyASCIIObject) : (uint64_t)type->tp_basicsize;
+    if (block_size < cpython_preheader_size(type) + least) return false;
+    if (!PyType_IS_GC(type)) return type->tp_itemsize || PyUnicode_Check(object) || block_size <= least + LARGEST_PREHEADER;
+    uintptr_t link = (uintptr_t)object - 2 * WORD;
+    uintptr_t next = word_at(link) & ~(uintptr_t)3;
+    if (!next) return word_at(link + WORD) <= 3;
+    return next % WORD == 0 && mappings_cover(&walk->memory, next, 2 * WORD) && (word_at(next + WORD) & ~(uintptr_t)3) == link;
+}
+
 static uint64_t estimate_size(PyObject *object) {
     PyTypeObject *type = Py_TYPE(object);
     uint64_t size = cpython_preheader_size(type) + (uint64_t)type->tp_basicsize;
@@ -125,9 +138,9 @@ node_id objects_node(struct walk *walk, PyObject *object) {
 node_id objects_guess(struct walk *walk, uintptr_t address) {
     node_id id = map_get(&walk->objects, address);
     if (id || address % (2 * WORD) || !blocks_in_arena(walk, address) || !looks_alive(walk, address)) return id;
-    /* A tuple's length, followed by a class as its first item, also looks like an object. */
     PyObject *object = (PyObject *)address;
-    return cpython_starts_pooled_block((char *)object - cpython_preheader_size(Py_TYPE(object))) ? objects_node(walk, object) : 0;
+    const char *block = (char *)object - cpython_preheader_size(Py_TYPE(object));
+    return cpython_starts_pooled_block(block) && fits(walk, object, cpython_pooled_size(block)) ? objects_node(walk, object) : 0;
 }
 
 /* Finds the objects that nothing may lead to, such as an array with a reference too many. */
@@ -141,6 +154,7 @@ static void find_in_block(struct walk *walk, const void *argument) {
         /* Python's debug hooks put two more words before each large block. */
         size_t preheader = cpython_preheader_size(Py_TYPE((PyObject *)address));
         if (offset != preheader && (block->pooled || offset != preheader + 2 * WORD)) continue;
+        if (!dead && !fits(walk, (PyObject *)address, block->size)) continue;
         if (dead) {
             /* It rests on a free list. */
             walk_state(walk, id)->scan_size = 0;

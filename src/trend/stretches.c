@@ -62,6 +62,8 @@ static bool is_inner_detail(const struct survey *survey, uint32_t clock) {
     uint64_t ticks = survey->clocks.items[clock].ticks;
     for (uint32_t outer = clocks[clock].outer; outer; outer = clocks[outer].outer) {
         uint64_t outer_ticks = latest_activity(survey, outer)->ticks;
+        /* A coroutine's loop lies inside the event loop, and yet each of its turns takes many of those. */
+        if (outer_ticks > ticks && is_user_loop(survey, clock) && !is_user_loop(survey, outer)) continue;
         if (outer_ticks >= survey->fewest_steps) return true;
         if (outer_ticks < 2) continue;
         if (is_user_loop(survey, outer) && !is_user_loop(survey, clock)) return true;
@@ -114,10 +116,12 @@ static uint32_t samples_after(const struct survey *survey, uint32_t clock, uint6
     return count;
 }
 
-/* The user's loop that does the most after `work`, such as an evaluation after the training. */
-static uint32_t later_clock(const struct survey *survey, uint64_t work) {
+/* The user's loop that does the most after the last tick of `earlier`, such as an evaluation after the training. One
+ * that does no more than a step or two would is only a part of that last step. With no such loop, time takes over. */
+static uint32_t later_clock(const struct survey *survey, uint32_t earlier) {
+    uint64_t work = survey->clocks.items[earlier].last_work;
     uint32_t best = 0;
-    uint64_t best_span = 0;
+    uint64_t best_span = 2 * span_of(survey, earlier) / survey->clocks.items[earlier].ticks;
     for (uint32_t clock = CLOCK_LOOP; clock < survey->clocks.count; clock++) {
         const struct activity *activity = &survey->clocks.items[clock];
         if (!ticked_enough(survey, clock) || !is_user_loop(survey, clock) || activity->last_work <= work) continue;
@@ -127,7 +131,9 @@ static uint32_t later_clock(const struct survey *survey, uint64_t work) {
             best_span = span;
         }
     }
-    return best;
+    if (best || earlier == CLOCK_SECONDS) return best;
+    bool goes_on = survey->clocks.items[CLOCK_SECONDS].last_work > work + best_span;
+    return goes_on && samples_after(survey, CLOCK_SECONDS, work) >= STEPS_TO_JUDGE ? CLOCK_SECONDS : 0;
 }
 
 static uint32_t nearest_clock(const struct survey *survey) {
@@ -147,7 +153,7 @@ void stretches_choose(const struct timeline *timeline, uint64_t fewest_steps, st
     take_survey(&survey);
     *out = (struct stretches){0};
     uint64_t work = 0;
-    for (uint32_t clock = main_clock(&survey); clock && out->count < MOST_STRETCHES; clock = later_clock(&survey, work)) {
+    for (uint32_t clock = main_clock(&survey); clock && out->count < MOST_STRETCHES; clock = later_clock(&survey, clock)) {
         out->items[out->count++] = (struct stretch){clock, survey.clocks.items[clock].ticks, work};
         work = survey.clocks.items[clock].last_work;
     }
