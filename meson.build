@@ -43,7 +43,7 @@ record = files(
   'src/record/timeline_file.c',
 )
 heap = files(
-  'src/heap/arrays.c', 'src/heap/blocks.c', 'src/heap/calibrate.c', 'src/heap/cpython.c',
+  'src/heap/arrays.c', 'src/heap/blocks.c', 'src/heap/calibrate.c', 'src/heap/containers.c', 'src/heap/cpython.c',
   'src/heap/cpython_loops.c', 'src/heap/guard.c', 'src/heap/heap.c', 'src/heap/mappings.c',
   'src/heap/natives.c', 'src/heap/objects.c', 'src/heap/references.c', 'src/heap/roots.c', 'src/heap/rtti.c',
   'src/heap/statics.c', 'src/heap/symbols.c', 'src/heap/torch_edges.c', 'src/heap/torch_layout.c',
@@ -51,7 +51,7 @@ heap = files(
 )
 agent = files(
   'src/agent/agent.c', 'src/agent/clocks.c', 'src/agent/hooks.c', 'src/agent/ledger.c',
-  'src/agent/native_stacks.c', 'src/agent/pooled.c', 'src/agent/safe_point.c', 'src/agent/shadow.c',
+  'src/agent/native_stacks.c', 'src/agent/optimizers.c', 'src/agent/pooled.c', 'src/agent/safe_point.c', 'src/agent/shadow.c',
   'src/agent/snapshot.c', 'src/agent/stack_builder.c', 'src/agent/stacks.c', 'src/agent/torch_watch.c',
   'src/agent/turns.c', 'src/agent/watch.c',
 )

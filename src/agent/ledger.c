@@ -84,7 +84,7 @@ bool ledger_allocated(const void *block, size_t size, bool pooled) {
     if (stack->tokens) {
         RELAXED_SET(agent.work, RELAXED_GET(agent.work) + MIN(size, (size_t)MOST_WORK_PER_BLOCK) + WORK_PER_BLOCK);
         turns_observe(stack, size, pooled);
-        if (RELAXED_GET(stack->native_stacks_wanted)) native_stacks_capture(stack, site, size);
+        if (RELAXED_GET(native_stacks_wanted[site])) native_stacks_capture(block, site, size);
     }
     if (site) ledger_enter(block, (struct live_block){size, site, RELAXED_GET(agent.samples)});
     return site != 0;

@@ -16,14 +16,32 @@ struct native_stack {
     uintptr_t frames[DEEPEST];
 };
 
+struct kept_stack {
+    struct native_stack stack;
+    uint32_t survivors;
+};
+
+/* The latest block at an address whose stack was taken. */
+struct witness {
+    uintptr_t address;
+    uint32_t stack;
+    uint32_t born;
+};
+
+uint8_t native_stacks_wanted[MOST_SITES];
 static struct map asked;
-static struct map seen;
-static VEC(struct native_stack) kept;
+static struct map stack_of_hash; /* these two give an index plus one */
+static struct map witness_of_address;
+static VEC(struct kept_stack) kept;
+static VEC(struct witness) witnesses;
 
 void native_stacks_want(uint32_t site) {
-    struct stack *stack = stacks_of_site(site);
-    if (!stack || asked.count * ALLOCATIONS_PER_SITE >= MOST_ALLOCATIONS || (*map_slot(&asked, stack->site))++) return;
-    RELAXED_SET(stack->native_stacks_wanted, ALLOCATIONS_PER_SITE);
+    if (site < SITE_FIRST_STACK || asked.count * ALLOCATIONS_PER_SITE >= MOST_ALLOCATIONS) return;
+    /* What leaks at a line may be its small objects, its other blocks, or both. */
+    uint32_t first = site - (site - SITE_FIRST_STACK) % 2;
+    if ((*map_slot(&asked, first))++) return;
+    RELAXED_SET(native_stacks_wanted[first], ALLOCATIONS_PER_SITE);
+    RELAXED_SET(native_stacks_wanted[first + 1], ALLOCATIONS_PER_SITE);
 }
 
 /* The linker defines these two. */
@@ -36,17 +54,32 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argu
     return stack->depth < DEEPEST ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
+struct capture {
+    struct native_stack stack;
+    uintptr_t address;
+};
+
 static void keep(void *argument) {
-    const struct native_stack *stack = argument;
-    if (!(*map_slot(&seen, hash_bytes(0, argument, sizeof(*stack))))++) vec_push(&kept, *stack);
+    const struct capture *capture = argument;
+    uint32_t *stack = map_slot(&stack_of_hash, hash_bytes(0, (const char *)&capture->stack, sizeof(capture->stack)));
+    if (!*stack) {
+        vec_push(&kept, (struct kept_stack){.stack = capture->stack});
+        *stack = (uint32_t)kept.count;
+    }
+    uint32_t *witness = map_slot(&witness_of_address, capture->address);
+    if (!*witness) {
+        vec_resize(&witnesses, witnesses.count + 1);
+        *witness = (uint32_t)witnesses.count;
+    }
+    witnesses.items[*witness - 1] = (struct witness){capture->address, *stack - 1, agent.samples};
 }
 
-void native_stacks_capture(struct stack *stack, uint32_t site, size_t size) {
-    uint32_t left = RELAXED_GET(stack->native_stacks_wanted);
-    RELAXED_SET(stack->native_stacks_wanted, left - (left > 0));
-    struct native_stack native = {.site = site, .size = size};
-    _Unwind_Backtrace(add_frame, &native);
-    agent_locked(keep, &native);
+void native_stacks_capture(const void *block, uint32_t site, size_t size) {
+    uint8_t left = RELAXED_GET(native_stacks_wanted[site]);
+    RELAXED_SET(native_stacks_wanted[site], left - (left > 0));
+    struct capture capture = {{.site = site, .size = size}, (uintptr_t)block};
+    _Unwind_Backtrace(add_frame, &capture.stack);
+    agent_locked(keep, &capture);
 }
 
 static bool holds_code_at(const struct dl_phdr_info *library, uintptr_t address) {
@@ -79,9 +112,15 @@ static int name_frames(struct dl_phdr_info *library, size_t size, void *argument
 }
 
 void native_stacks_add_to(struct graph *graph) {
-    vec_each(const struct native_stack, stack, &kept) {
+    vec_each(const struct witness, witness, &witnesses) {
+        struct live_block block = shadow_get(witness->address);
+        struct kept_stack *maker = &kept.items[witness->stack];
+        maker->survivors += block.site == maker->stack.site && block.size == maker->stack.size && block.born == witness->born;
+    }
+    vec_each(const struct kept_stack, maker, &kept) {
+        const struct native_stack *stack = &maker->stack;
         for (uint32_t depth = 0; depth < stack->depth; depth++) {
-            vec_push(&graph->native_frames, (struct native_frame){.site = stack->site, .depth = depth, .size = stack->size, .offset = stack->frames[depth]});
+            vec_push(&graph->native_frames, (struct native_frame){.site = stack->site, .depth = depth, .size = stack->size, .offset = stack->frames[depth], .survivors = maker->survivors});
         }
     }
     dl_iterate_phdr(name_frames, graph);

@@ -2,9 +2,9 @@
 
 #include <sys/param.h>
 
+#include "agent/optimizers.h"
 #include "agent/turns.h"
 #include "base/hash.h"
-#include "base/text.h"
 #include "heap/user_code.h"
 
 /* A library's loops matter only where the user has none around them, and then only the outermost. */
@@ -13,18 +13,21 @@ enum { MOST_LIBRARY_LOOPS = 2, DEEPEST_NESTING = 8, MOST_TOKENS = 96, TOKEN_CHUN
 /* What is worked out once for each instruction. */
 struct place {
     uint32_t location;
+    uint64_t expression;
     uint32_t loop_count;
     int loop_starts[DEEPEST_NESTING];
     bool user;
     bool in_handler;
-    bool is_optimizer_step;
+    enum optimizer_part optimizer_part;
     bool is_importer;
+    bool in_autograd;
 };
 
 static struct map places_by_hash;
 static VEC(struct place) places;
 static struct map locations_by_hash;
 static struct map frames_by_hash;
+static struct map sites_by_hash;
 static VEC(python_frame *) frames;
 
 static name_id name_of(PyObject *string) {
@@ -45,14 +48,6 @@ static uint32_t location_of(PyCodeObject *code, int offset) {
     return *id;
 }
 
-/* PyTorch wraps the step of every optimizer, the user's own included, in a function of optimizer.py. */
-static bool is_optimizer_step(const struct location *location) {
-    const char *file = names_get(&agent.timeline.names, location->file);
-    const char *function = names_get(&agent.timeline.names, location->function);
-    if (!strstr(file, "/torch/optim/") || text_ends_with(file, "/lr_scheduler.py") || text_ends_with(file, "/swa_utils.py")) return false;
-    return text_equal(function, "step") || (text_equal(function, "wrapper") && text_ends_with(file, "/optimizer.py"));
-}
-
 static uint64_t identity_of(const PyCodeObject *code) { return hash_mix(hash_pair((uintptr_t)code, (uintptr_t)code->co_name), (uint64_t)code->co_firstlineno); }
 
 static struct place place_of(PyCodeObject *code, int offset) {
@@ -60,8 +55,11 @@ static struct place place_of(PyCodeObject *code, int offset) {
     uint32_t known = map_get(&places_by_hash, hash);
     if (known) return places.items[known - 1];
     struct place place = {.location = location_of(code, offset), .is_importer = user_code_is_importer(code->co_filename)};
-    place.user = agent.timeline.locations.items[place.location].user;
-    place.is_optimizer_step = is_optimizer_step(&agent.timeline.locations.items[place.location]);
+    place.expression = hash_pair(place.location, cpython_expression_at(code, offset));
+    const struct location *location = &agent.timeline.locations.items[place.location];
+    place.user = location->user;
+    place.in_autograd = strstr(names_get(&agent.timeline.names, location->file), "/torch/autograd/") != NULL;
+    place.optimizer_part = optimizers_part_of(names_get(&agent.timeline.names, location->file), names_get(&agent.timeline.names, location->function));
     struct code_range loops[DEEPEST_NESTING];
     place.loop_count = (uint32_t)cpython_loops_at(code, offset, loops, DEEPEST_NESTING, &place.in_handler);
     for (size_t i = 0; i < place.loop_count; i++) place.loop_starts[i] = loops[i].start;
@@ -77,6 +75,17 @@ static uint32_t frame_of(uint32_t caller, uint32_t location) {
         vec_push(&agent.timeline.frames, (struct frame){caller, location});
     }
     return *id;
+}
+
+/* Stacks that differ only in how far the interpreter has specialised them share their sites. */
+static uint32_t site_of(uint64_t expressions, uint32_t frame) {
+    uint32_t *site = map_slot(&sites_by_hash, expressions);
+    if (!*site) {
+        *site = (uint32_t)agent.timeline.sites.count;
+        vec_push(&agent.timeline.sites, (struct site){frame, false});
+        vec_push(&agent.timeline.sites, (struct site){frame, true});
+    }
+    return *site;
 }
 
 /* Other threads read tokens without the lock, so they never move. */
@@ -124,6 +133,7 @@ void stack_builder_describe(python_frame *top, struct stack *out) {
     }
     struct builder builder = {.stack = out};
     uint32_t innermost = 0;
+    uint64_t expressions = 0;
     while (frames.count) {
         python_frame *frame = vec_pop(&frames);
         PyCodeObject *code = cpython_frame_code(frame);
@@ -131,7 +141,13 @@ void stack_builder_describe(python_frame *top, struct stack *out) {
         struct place place = place_of(code, offset);
         if (place.is_importer) continue;
         innermost = frame_of(innermost, place.location);
-        if (place.is_optimizer_step && !out->optimizer_caller) out->optimizer_caller = builder.context | 1;
+        expressions = hash_mix(expressions, place.expression);
+        if (place.optimizer_part == OPTIMIZER_STEP && !out->optimizer_step) {
+            out->optimizer_step = code;
+            out->optimizer_caller = builder.context;
+        }
+        out->runs_backward = place.in_autograd;
+        out->makes_optimizer |= place.optimizer_part == OPTIMIZER_MAKING;
         bool called_once = place.user && cpython_may_be_called_directly(frame);
         for (size_t i = 0; i < place.loop_count; i++) {
             add_loop(&builder, code, place.loop_starts[i], place.user);
@@ -142,8 +158,6 @@ void stack_builder_describe(python_frame *top, struct stack *out) {
         builder.context = hash_mix(builder.context, place.location);
     }
     out->tokens = keep_tokens(builder.tokens, out->token_count);
-    out->site = (uint32_t)agent.timeline.sites.count;
+    out->site = site_of(expressions, innermost);
     out->pooled_site = out->site + 1;
-    vec_push(&agent.timeline.sites, (struct site){innermost, false});
-    vec_push(&agent.timeline.sites, (struct site){innermost, true});
 }

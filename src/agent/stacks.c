@@ -27,8 +27,6 @@ void stacks_start(void) {
     stacks = memory_resize(NULL, 0, MOST_STACKS * sizeof(*stacks));
 }
 
-struct stack *stacks_of_site(uint32_t site) { return site >= SITE_FIRST_STACK ? &stacks[(site - SITE_FIRST_STACK) / 2].stack : NULL; }
-
 static struct stack *find(uint64_t hash, uint64_t **free_slot) {
     for (size_t at = hash % SLOTS;; at = (at + 1) % SLOTS) {
         uint64_t slot = __atomic_load_n(&slots[at], __ATOMIC_ACQUIRE);

@@ -21,8 +21,10 @@ struct stack {
     uint32_t pooled_site; /* the one after `site`; 0 where small objects are not tracked */
     const struct token *tokens; /* NULL in a library's import, or with no Python frame */
     uint32_t token_count;
-    uint32_t native_stacks_wanted;
-    uint64_t optimizer_caller; /* inside an optimizer's step: tells apart the places that call it */
+    const void *optimizer_step; /* the code of the outermost frame that is an optimizer's step */
+    uint64_t optimizer_caller;  /* tells apart the places that call it */
+    bool makes_optimizer;
+    bool runs_backward; /* which allocates layer after layer under this one stack */
     struct {
         struct loop *loop;
         uint32_t token;
@@ -34,7 +36,5 @@ struct stack {
 void stacks_start(void);
 /* For a block of this size. A small block trusts the innermost frame to tell whether the stack has changed. */
 struct stack *stacks_current(size_t size);
-/* NULL for a fixed site. */
-struct stack *stacks_of_site(uint32_t site);
 
 #endif

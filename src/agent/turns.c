@@ -2,8 +2,9 @@
 #include "agent/turns.h"
 
 #include "agent/clocks.h"
+#include "agent/optimizers.h"
 
-enum { MOST_LOOPS = 2048, MOST_OPTIMIZERS = 8, ANCHOR_PATIENCE = 32, WEAK_SIGNS_TO_TRUST = 3 };
+enum { MOST_LOOPS = 2048, ANCHOR_PATIENCE = 32, SMALLEST_LOOSE_REPEAT = 16384, WEAK_SIGNS_TO_TRUST = 3 };
 
 /* From the weakest to the surest. A loop is counted by the surest sign that it has ever shown. */
 enum sign {
@@ -74,7 +75,8 @@ static enum sign compare(struct spot before, struct spot now) {
 }
 
 static bool repeats_largest(struct loop *loop, size_t size) {
-    bool repeats = size * 2 > loop->anchor && size < loop->anchor * 2;
+    /* A library that sets itself up on a first call allocates many small blocks of similar sizes. */
+    bool repeats = size < SMALLEST_LOOSE_REPEAT ? size == loop->anchor : size * 2 > loop->anchor && size < loop->anchor * 2;
     if (repeats || size > loop->anchor || ++loop->since_anchor > ANCHOR_PATIENCE) {
         loop->anchor = size;
         loop->since_anchor = 0;
@@ -121,7 +123,7 @@ static void observe_natively(struct loop *loop, struct spot spot) {
 static void observe_loop(struct loop *loop, struct spot spot, size_t size, bool pooled) {
     if (!pooled && !loop->certain_natively) observe_natively(loop, spot);
     struct spot before = loop->last;
-    if (before.stack == spot.stack && (pooled || loop->sign > SIGN_REPEAT)) return;
+    if (before.stack == spot.stack && (pooled || loop->sign > SIGN_REPEAT || spot.stack->runs_backward)) return;
     enum sign sign = compare(before, spot);
     if (sign == SIGN_ASIDE && loop->sign != SIGN_REPEAT) return;
     loop->last = spot;
@@ -134,27 +136,8 @@ static void observe_loop(struct loop *loop, struct spot spot, size_t size, bool 
     }
 }
 
-/* Several optimizers in one turn count once: a step begins when a place that has stepped already steps again. */
-static void observe_optimizer(const struct stack *stack, bool pooled) {
-    static uint64_t callers[MOST_OPTIMIZERS];
-    static size_t caller_count;
-    if (!stack->optimizer_caller) {
-        this_thread.in_optimizer &= pooled;
-        return;
-    }
-    if (this_thread.in_optimizer) return;
-    this_thread.in_optimizer = true;
-    size_t count = RELAXED_GET(caller_count);
-    bool begins = count == 0 || count == MOST_OPTIMIZERS;
-    for (size_t i = 0; i < count; i++) begins |= callers[i] == stack->optimizer_caller;
-    if (begins) count = 0;
-    callers[count] = stack->optimizer_caller;
-    RELAXED_SET(caller_count, count + 1);
-    if (begins) clocks_tick(CLOCK_OPTIMIZER, 1);
-}
-
 void turns_observe(const struct stack *stack, size_t size, bool pooled) {
     for (uint32_t i = 0; i < stack->loop_count; i++) observe_loop(stack->loops[i].loop, (struct spot){stack, stack->loops[i].token}, size, pooled);
-    observe_optimizer(stack, pooled);
+    optimizers_observe(stack, pooled);
     if (++this_thread.events % 32 == 0 || size >= 4 * KIB) clocks_count_seconds();
 }

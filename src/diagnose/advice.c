@@ -42,12 +42,12 @@ static name_id fill_in(struct diagnosis *diagnosis, const struct finding *findin
 }
 
 /* An attribute is the user's if their code names it, a closure if they wrote the function, and a link that PyTorch made
- * if their line made the node at its end. */
+ * if their line made the node or function at its end. */
 static bool is_closed_by_user(const struct hop *closing) {
     if (closing->traits & VIA_ATTRIBUTE) return closing->traits & VIA_USER_NAME;
     if (closing->traits & IS_FUNCTION) return closing->traits & IS_USERS;
     const struct hop *next = closing + 1;
-    return (next->traits & (IS_AUTOGRAD | IS_NATIVE)) || !closing->made_at.file ? next->made_at.user : closing->made_at.user;
+    return (next->traits & (IS_AUTOGRAD | IS_NATIVE | IS_FUNCTION)) || !closing->made_at.file ? next->made_at.user : closing->made_at.user;
 }
 
 void advice_give(struct diagnosis *diagnosis, struct finding *finding) {

@@ -18,6 +18,9 @@ const struct advice_rule advice_rules[] = {
     {GROWTH, {.traits = IS_NATIVE, .name = "profiler"}, {0},
      "the profiler keeps its events, and with record_shapes their inputs, until it stops. "
      "Profile a few steps with torch.profiler.schedule, or turn record_shapes off"},
+    {GROWTH, {.name = "c10d::RankLocal", .next_name = "Work"}, {0},
+     "PyTorch keeps each functional collective, with its tensors, until its result is waited for. "
+     "Use the result or call its wait(), on every rank"},
     {GROWTH, {.name = "atexit"}, {0},
      "each atexit.register keeps its function, and a method's self, until the process ends. "
      "Call atexit.unregister when the object is done with, or use weakref.finalize"},
@@ -103,10 +106,13 @@ const struct advice_rule advice_rules[] = {
     {CYCLE, {.via = "=grad_fn", .next_traits = IS_CONTEXT}, {.name = "AccumulateGrad"},
      "the Function behind {next} returns a tensor that its input owns, and so gives it a history that leads back to "
      "that input. Return an alias from forward, such as tensor.detach()"},
+    {CYCLE, {.via = "=grad_fn", .next_traits = IS_CONTEXT}, {.traits = IS_CLASS},
+     "the Function behind {next} is defined anew on each call, and captures the owner of the tensor that it returns. "
+     "Return an alias from forward, such as tensor.detach(), and define the Function once, at module level"},
     {CYCLE, {.traits = VIA_ATTRIBUTE}, {.via = "=_base"},
      "{via} leads to a view of the tensor that it is stored on, and a view keeps its base alive in C++. "
      "Store view.detach(), or keep the view elsewhere"},
-    {CYCLE, {.traits = IS_NATIVE, .name = "Future"}, {0},
+    {CYCLE, {.traits = IS_NATIVE, .next_traits = IS_FUNCTION}, {.traits = IS_NATIVE, .name = "Future"},
      "a Future that never completes keeps its callbacks, and this one refers back to the Future's owner. "
      "Complete the Future, or have the callback hold a weakref"},
     {CYCLE, {.traits = IS_TENSOR | VIA_ATTRIBUTE}, {.via = "=grad_fn"},

@@ -1,5 +1,6 @@
 #include "diagnose/cpp_names.h"
 
+#include <ctype.h>
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,18 +18,36 @@ static char *demangle(const char *mangled) {
     return function ? function(mangled, NULL, NULL, &status) : NULL;
 }
 
+/* Copies an operator's sign, which may look like a bracket. Returns what follows it. */
+static const char *copy_operator(const char *at, char *out, size_t size) {
+    const char *sign = at + strlen("operator");
+    size_t length = text_starts_with(sign, "()") ? 2 : strcspn(sign, "(");
+    if (*sign == '<' || *sign == '>') length = strspn(sign, "<>=");
+    text_append(out, size, "operator%.*s", (int)length, sign);
+    return sign + length;
+}
+
+/* Leaves out whatever stands in brackets, a function's result before its name, and its qualifiers after it. */
 static void strip(const char *name, char *out, size_t size) {
     static const char anonymous[] = "(anonymous namespace)::";
-    size_t used = 0;
     int depth = 0;
-    for (const char *at = name; *at && used + 1 < size; at++) {
-        if (text_starts_with(at, anonymous)) at += strlen(anonymous);
-        if (strchr("<([", *at)) depth++;
-        if (depth < 0 || (depth == 0 && *at == ',')) break;
-        if (depth == 0 && *at != '>') out[used++] = *at;
-        if (strchr(">)]", *at)) depth--;
+    out[0] = '\0';
+    for (const char *at = name; *at;) {
+        if (text_starts_with(at, anonymous)) {
+            at += strlen(anonymous);
+        } else if (text_starts_with(at, " const")) {
+            at += strlen(" const");
+        } else if (depth == 0 && text_starts_with(at, "operator") && !isalnum((unsigned char)at[8]) && at[8] != '_') {
+            at = copy_operator(at, out, size);
+        } else {
+            if (strchr("<([{", *at)) depth++;
+            if (depth == 0 && strchr(",>", *at)) return;
+            if (depth == 0 && *at == ' ' && isalpha((unsigned char)at[1]) && strchr(at, '(')) out[0] = '\0';
+            if (depth == 0 && *at != ' ') text_append(out, size, "%c", *at);
+            if (strchr(">)]}", *at)) depth--;
+            at++;
+        }
     }
-    out[used] = '\0';
 }
 
 void cpp_name(const char *mangled, char *out, size_t size) {

@@ -153,14 +153,28 @@ static name_id describe_native_frame(struct diagnosis *diagnosis, const struct g
     return diagnosis_format(diagnosis, "%s in %s", name, library);
 }
 
+static bool begins_stack_of(const struct native_frame *frame, const struct node *node) {
+    return frame->depth == 0 && frame->site == node->site && frame->size == node->size;
+}
+
+/* From the interpreter's loop outwards, the Python stack says the same in the user's words. */
+static void add_native_frames(struct diagnosis *diagnosis, const struct graph *graph, const struct native_frame *first, struct finding *out) {
+    const struct native_frame *end = graph->native_frames.items + graph->native_frames.count;
+    for (const struct native_frame *frame = first; frame < end && (frame == first || frame->depth); frame++) {
+        if (out->native_line_count == MOST_NATIVE_LINES || (out->native_line_count && strstr(graph_name(graph, frame->symbol), "PyEval_EvalFrame"))) return;
+        if (!text_starts_with(graph_name(graph, frame->library), "libstanch")) out->native_stack[out->native_line_count++] = describe_native_frame(diagnosis, graph, frame);
+    }
+}
+
 size_t describe_native_stack(struct diagnosis *diagnosis, const struct graph *graph, node_id id, struct finding *out) {
     const struct node *node = graph_node(graph, id);
-    size_t stacks = 0;
+    const struct native_frame *best = NULL;
     vec_each(const struct native_frame, frame, &graph->native_frames) {
-        if (frame->site != node->site || frame->size != node->size) continue;
-        stacks += frame->depth == 0;
-        if (stacks > 1 || out->native_line_count == MOST_NATIVE_LINES || text_starts_with(graph_name(graph, frame->library), "libstanch")) continue;
-        out->native_stack[out->native_line_count++] = describe_native_frame(diagnosis, graph, frame);
+        if (begins_stack_of(frame, node) && (!best || frame->survivors > best->survivors)) best = frame;
     }
+    if (!best) return 0;
+    add_native_frames(diagnosis, graph, best, out);
+    size_t stacks = 0;
+    vec_each(const struct native_frame, frame, &graph->native_frames) stacks += begins_stack_of(frame, node) && frame->survivors * 2 >= best->survivors;
     return stacks;
 }

@@ -19,6 +19,7 @@ static uint64_t hash_hop(const struct diagnosis *diagnosis, const struct hop *ho
 /* From names alone, with no size, line or root, so that it is the same in every run and for every layer of a model. */
 static uint32_t fingerprint_of(const struct diagnosis *diagnosis, const struct finding *finding) {
     uint64_t hash = finding->kind;
+    if (finding->known) return (uint32_t)hash_bytes(hash, finding->known->report, strlen(finding->known->report));
     if (finding->kind == KIND_GROWTH || finding->kind == KIND_GRAPH_CHAIN) {
         const struct hop *holder = finding_holder(finding);
         const struct hop *hop = holder ? holder + 1 : finding->path;

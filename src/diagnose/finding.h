@@ -33,7 +33,7 @@ enum trait {
     IS_USERS = 1 << 10,
     GROWS = 1 << 11,
     VIA_ATTRIBUTE = 1 << 12,
-    VIA_FIELD = 1 << 13, /* one of PyTorch's, such as grad_fn */
+    VIA_FIELD = 1 << 13, /* one that PyTorch or Python sets, such as grad_fn */
     VIA_CELL = 1 << 14,
     VIA_LOCAL = 1 << 15,
     VIA_KEY = 1 << 16,

@@ -5,7 +5,7 @@
 static const struct known_leak known_leaks[] = {
     {KIND_LOST_REFERENCE, {"Backward", "PyAnomalyMetadata::assign_parent"},
      "anomaly mode with create_graph=True keeps a reference to each parent node", "https://github.com/pytorch/pytorch/pull/51610", "2.1.2"},
-    {KIND_LOST_REFERENCE, {"ndarray", "from_numpy"},
+    {KIND_LOST_REFERENCE, {"ndarray (", ") longdouble,|) clongdouble,|) uint16,|) uint32,|) uint64,|) object_,|) str_,|) bytes_,|) datetime64,"},
      "torch.from_numpy keeps a reference to an array whose dtype it rejects", "https://github.com/pytorch/pytorch/pull/121156", "2.4.1"},
     {KIND_UNBREAKABLE_CYCLE, {"MaskedTensor*_masked_data", "GetDataBackward"},
      "MaskedTensor.get_data() returns the tensor's own data from a Function", "https://github.com/pytorch/pytorch/pull/137815", "2.8.0"},
@@ -15,6 +15,17 @@ static const struct known_leak known_leaks[] = {
      "torch.save defines a class on each call that captures the saved storages", "https://github.com/pytorch/pytorch/pull/165204", "2.13.0"},
 };
 
+static bool shows(const text *evidence, const char *choices) {
+    for (const char *choice = choices;; choice++) {
+        char pattern[80];
+        int length = (int)strcspn(choice, "|");
+        TEXT_SET(pattern, "%.*s", length, choice);
+        if (text_matches(text_get(evidence), pattern)) return true;
+        choice += length;
+        if (!*choice) return false;
+    }
+}
+
 const struct known_leak *known_leaks_find(const struct diagnosis *diagnosis, const struct finding *finding, const char *torch_version) {
     text evidence = {0};
     finding_spell_path(diagnosis, finding, &evidence);
@@ -22,7 +33,7 @@ const struct known_leak *known_leaks_find(const struct diagnosis *diagnosis, con
     const struct known_leak *found = NULL;
     for (const struct known_leak *leak = known_leaks; leak < known_leaks + COUNT_OF(known_leaks); leak++) {
         if (leak->kind != finding->kind || !torch_version[0] || strverscmp(torch_version, leak->free_release) >= 0) continue;
-        if (text_matches(text_get(&evidence), leak->evidence[0]) && text_matches(text_get(&evidence), leak->evidence[1])) found = leak;
+        if (shows(&evidence, leak->evidence[0]) && shows(&evidence, leak->evidence[1])) found = leak;
     }
     vec_free(&evidence);
     return found;

@@ -6,7 +6,7 @@
 
 struct known_leak {
     enum kind kind;
-    const char *evidence[2]; /* patterns that the path, the Python stack or the native stack must show */
+    const char *evidence[2]; /* patterns that the path or the native stack must show; | separates choices */
     const char *summary;
     const char *report;
     const char *free_release; /* one in which the tests' program for it no longer leaks; not always the first */

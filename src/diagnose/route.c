@@ -89,7 +89,8 @@ static void name_via(const struct graph *graph, const struct edge *edge, bool ge
     } else if (label[0]) {
         TEXT_SET(via->text, "%s", label);
         bool local = source->role == ROLE_ROOT || (source->role == ROLE_OBJECT && source->detail && !(source->flags & NODE_OPAQUE) && graph_name(graph, source->detail)[0] != '(');
-        via->traits |= local ? VIA_LOCAL : (source->flags & NODE_PYTHON) ? VIA_ATTRIBUTE : VIA_FIELD;
+        bool assigned = (source->flags & NODE_PYTHON) && !text_equal(label, "__class__");
+        via->traits |= local ? VIA_LOCAL : assigned ? VIA_ATTRIBUTE : VIA_FIELD;
         if ((edge->flags & EDGE_USER_NAME) && (source->flags & NODE_PYTHON)) via->traits |= VIA_USER_NAME;
     } else if (target->role == ROLE_PLUMBING && target->detail) {
         TEXT_SET(via->text, "%s", graph_name(graph, target->detail));

@@ -85,6 +85,7 @@ struct native_frame {
     name_id library;
     name_id symbol; /* mangled; empty where the library has no symbol for it */
     uint64_t offset;
+    uint32_t survivors; /* how many of the blocks that the stack was seen to allocate are still there */
 };
 
 struct graph {

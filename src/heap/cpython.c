@@ -166,19 +166,32 @@ static PyObject *local_name(const PyCodeObject *code, Py_ssize_t index) {
 #endif
 }
 
+/* From 3.14 its low bits mark a borrowed reference or an integer. */
+static uintptr_t frame_slot(const python_frame *frame, int index) {
+#if PY_VERSION_HEX >= 0x030E0000
+    return frame->localsplus[index].bits;
+#elif PY_VERSION_HEX >= 0x030B0000
+    return (uintptr_t)frame->localsplus[index];
+#else
+    return (uintptr_t)frame->f_localsplus[index];
+#endif
+}
+
+const void *cpython_frame_self(const python_frame *frame) {
+    const PyCodeObject *code = cpython_frame_code(frame);
+    if (!code->co_argcount && !(code->co_flags & CO_VARARGS)) return NULL;
+    PyObject *first = (PyObject *)(frame_slot(frame, 0) & ~(uintptr_t)3);
+    if (first && PyCell_Check(first)) first = PyCell_GET(first);
+    return first && PyTuple_CheckExact(first) && Py_SIZE(first) ? PyTuple_GET_ITEM(first, 0) : first;
+}
+
 /* A running frame does not say how much of its evaluation stack is in use, so those slots may be stale. */
 void cpython_each_local(python_frame *frame, struct reference_visitor visitor) {
     PyCodeObject *code = cpython_frame_code(frame);
     if (!code) return;
     int locals = local_count(code);
     for (int i = 0; i < locals + code->co_stacksize; i++) {
-#if PY_VERSION_HEX >= 0x030E0000
-        uintptr_t slot = frame->localsplus[i].bits; /* its low bits mark a borrowed reference or an integer */
-#elif PY_VERSION_HEX >= 0x030B0000
-        uintptr_t slot = (uintptr_t)frame->localsplus[i];
-#else
-        uintptr_t slot = (uintptr_t)frame->f_localsplus[i];
-#endif
+        uintptr_t slot = frame_slot(frame, i);
         if (slot && !(slot & 3)) visitor.visit(visitor.context, i < locals ? local_name(code, i) : NULL, (PyObject *)slot, i < locals);
     }
 }

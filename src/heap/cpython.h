@@ -80,6 +80,9 @@ static inline bool cpython_may_be_called_directly(const python_frame *frame) {
 #endif
 }
 
+/* The `self` of a running method, or of a wrapper that takes *args. Only its address may be used. */
+const void *cpython_frame_self(const python_frame *frame);
+
 /* ---- Bytecode. Needs no GIL. ---- */
 
 struct code_range {
@@ -90,6 +93,8 @@ struct code_range {
 /* The loops around the instruction at `offset`, outermost first. Returns how many were stored.
  * `in_handler` says that the compiler moved the instruction out of its place, so that its loops are not known. */
 size_t cpython_loops_at(PyCodeObject *code, int offset, struct code_range *loops, size_t room, bool *in_handler);
+/* Tells the instruction's expression from others on its line. It stays the same when the code is specialised. */
+uint64_t cpython_expression_at(PyCodeObject *code, int offset);
 /* Writes a str as UTF-8, cut to fit, without making a copy on the object. */
 void cpython_text(PyObject *string, char *out, size_t size);
 

@@ -114,3 +114,17 @@ size_t cpython_loops_at(PyCodeObject *code, int offset, struct code_range *loops
     *in_handler = handlers && offset >= handlers;
     return stored;
 }
+
+uint64_t cpython_expression_at(PyCodeObject *code, int offset) {
+#if PY_VERSION_HEX >= 0x030B0000
+    int line = 0;
+    int column = 0;
+    int end_line = 0;
+    int end_column = 0;
+    PyCode_Addr2Location(code, offset, &line, &column, &end_line, &end_column);
+    return (uint64_t)(uint32_t)end_line << 32 | (uint32_t)(uint16_t)column << 16 | (uint16_t)end_column;
+#else
+    (void)code;
+    return (uint32_t)offset;
+#endif
+}

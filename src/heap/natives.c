@@ -6,7 +6,7 @@
 
 /* A pointer to a base class or past an allocator's own header lands near the start of its block, and one
  * aligned by hand within a page or two. One further in is a cursor, or is left over from the block's last user. */
-enum { NEAR_THE_START = 64, FURTHEST_OWNING = 8192, LARGEST_PLAIN_SCAN = 256 * 1024, PYBIND_ENTRY_SIZE = 3 * WORD };
+enum { NEAR_THE_START = 64, FURTHEST_OWNING = 8192, PYBIND_ENTRY_SIZE = 3 * WORD };
 
 struct class_facts {
     name_id name;
@@ -97,22 +97,6 @@ static void identify_class(struct walk *walk, const void *argument) {
     }
 }
 
-/* Three words that span a block are a std::vector, and what lies past its end is stale. */
-static void trim_vectors(struct walk *walk, const void *argument) {
-    node_id id = *(const node_id *)argument;
-    uintptr_t start = walk_block(walk, id)->address;
-    uintptr_t end = start + MIN(walk_state(walk, id)->scan_size, (uint64_t)LARGEST_PLAIN_SCAN);
-    for (uintptr_t at = start; at + 3 * WORD <= end; at += WORD) {
-        uintptr_t first = word_at(at);
-        uintptr_t used = word_at(at + WORD) - first;
-        uintptr_t capacity = word_at(at + 2 * WORD) - first;
-        node_id items = capacity && used < capacity && capacity <= UINT32_MAX ? blocks_find_start(walk, first) : 0;
-        if (items && walk_block(walk, items)->size == capacity && walk_node(walk, items)->role == ROLE_BLOCK) {
-            walk_state(walk, items)->scan_size = MIN(walk_state(walk, items)->scan_size, used);
-        }
-    }
-}
-
 static void describe_torch(struct walk *walk, const void *argument) { torch_edges_describe(walk, *(const node_id *)argument); }
 
 void natives_identify(struct walk *walk) {
@@ -124,7 +108,7 @@ void natives_identify(struct walk *walk) {
     for (node_id id = 1; id <= walk->blocks.count; id++) {
         if (walk_state(walk, id)->family) guard_call(walk, describe_torch, &id);
     }
-    for (node_id id = 1; id <= walk->blocks.count; id++) guard_call(walk, trim_vectors, &id);
+    for (node_id id = 1; id <= walk->blocks.count; id++) guard_call(walk, containers_trim, &id);
 }
 
 void natives_claim(struct walk *walk, node_id owner, node_id block, enum node_role role) {
@@ -223,7 +207,7 @@ static void scan_block(struct walk *walk, const void *argument) {
     if (walk_node(walk, id)->type || walk_state(walk, id)->family || walk_state(walk, id)->shared) {
         scan_known_object(walk, id);
     } else {
-        natives_scan_range(walk, id, block->address, block->address + (is_pybind_entry(walk, block) ? WORD : walk_state(walk, id)->scan_size));
+        natives_scan_range(walk, id, block->address + walk_state(walk, id)->scan_start, block->address + (is_pybind_entry(walk, block) ? WORD : walk_state(walk, id)->scan_size));
     }
 }
 

@@ -47,7 +47,7 @@ static enum node_role role_of(PyTypeObject *type) {
 
 static struct type_facts learn_type(struct walk *walk, PyTypeObject *type) {
     struct type_facts facts = {
-        .name = walk_name(walk, text_after_last(type->tp_name, '.')),
+        .name = walk_name(walk, type == &PyCFunction_Type ? "built-in function" : text_after_last(type->tp_name, '.')),
         .role = role_of(type),
         .builtin_size = builtin_size_of(type),
         .wrapper = torch_wrapper_of(walk->heap->torch, type),

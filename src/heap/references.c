@@ -109,6 +109,9 @@ static void label_special(struct reader *reader) {
         read_function(reader);
     } else if (PyMethod_Check(object) && PyFunction_Check(PyMethod_GET_FUNCTION(object))) {
         set_detail(reader, objects_name(reader->walk, ((PyFunctionObject *)PyMethod_GET_FUNCTION(object))->func_qualname));
+    } else if (PyCFunction_Check(object)) {
+        set_detail(reader, walk_name(reader->walk, ((PyCFunctionObject *)object)->m_ml->ml_name));
+        label_field(reader, ((PyCFunctionObject *)object)->m_self, "__self__");
     } else if (PyType_Check(object)) {
         set_detail(reader, walk_name(reader->walk, text_after_last(((PyTypeObject *)object)->tp_name, '.')));
     } else if (PyExceptionInstance_Check(object)) {

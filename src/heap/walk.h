@@ -5,9 +5,12 @@
 #include "heap/heap.h"
 #include "heap/rtti.h"
 
+enum { LARGEST_PLAIN_SCAN = 256 * 1024 };
+
 /* The block with index i is node i + 1. */
 struct block_state {
     uint64_t scan_size; /* how many of its bytes may hold pointers */
+    uint32_t scan_start; /* and how many of the first of those are stale */
     node_id stands_for; /* for a separate control block: the object that its counts belong to */
     uint8_t object_offset;
     uint8_t family;    /* enum torch_family */
@@ -84,6 +87,9 @@ void references_read_all(struct walk *walk);
 
 /* arrays.c */
 void arrays_read(struct walk *walk, struct found_object array);
+
+/* containers.c: marks as stale the unused parts of the C++ containers in a block. `argument` points to its node. */
+void containers_trim(struct walk *walk, const void *argument);
 
 /* natives.c */
 void natives_identify(struct walk *walk);

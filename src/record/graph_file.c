@@ -19,7 +19,7 @@ static const struct table tables[] = {
           COLUMN(node, weak), COLUMN(node, type), COLUMN(node, detail), COLUMN(node, length), COLUMN(node, site), COLUMN(node, born)),
     TABLE(3, stored_graph, graph.edges, COLUMN(edge, from), COLUMN(edge, to), COLUMN(edge, label), COLUMN(edge, strength), COLUMN(edge, flags)),
     TABLE(4, stored_graph, graph.native_frames, COLUMN(native_frame, site), COLUMN(native_frame, depth), COLUMN(native_frame, size),
-          COLUMN(native_frame, library), COLUMN(native_frame, symbol), COLUMN(native_frame, offset)),
+          COLUMN(native_frame, library), COLUMN(native_frame, symbol), COLUMN(native_frame, offset), COLUMN(native_frame, survivors)),
     TABLE(5, stored_graph, endings, COLUMN(ending, sample), COLUMN(ending, unreadable)),
 };
 

@@ -64,8 +64,8 @@ static void add_allocation(const struct diagnosis *diagnosis, const struct findi
 static void add_steps(const struct diagnosis *diagnosis, struct step step, struct page *page) {
     const char *plural = step.count == 1 ? "" : "s";
     if (text_equal(step.source, "loop")) {
-        page_add(page, PLAIN, "%lu turn%s of the loop at ", step.count, plural);
-        add_place(diagnosis, step.loop, PLAIN, page);
+        const char *file = text_after_last(diagnosis_text(diagnosis, step.loop.file), '/');
+        page_add(page, PLAIN, "%lu turn%s of the loop at %s:%u", step.count, plural, file, step.loop.line);
     } else if (text_equal(step.source, "seconds")) {
         page_add(page, PLAIN, "%lu second%s", step.count, plural);
     } else {
@@ -169,7 +169,7 @@ void terminal_finding(const struct diagnosis *diagnosis, const struct finding *f
     if (finding->round_length) add_labelled(page, "  ", BOLD, "note", finding->closed_by_user ? "the cycle is closed in your own code" : "the cycle is closed in a library");
     if (finding->known) {
         char known[512];
-        TEXT_SET(known, "this matches a known leak in PyTorch: %s (%s). PyTorch %s is free of it", finding->known->summary, finding->known->report, finding->known->free_release);
+        TEXT_SET(known, "this has the shape of a known leak in PyTorch: %s (%s). PyTorch %s is free of it", finding->known->summary, finding->known->report, finding->known->free_release);
         add_labelled(page, "  ", GREEN, "help", known);
     }
     add_labelled(page, "  ", GREEN, "help", diagnosis_text(diagnosis, finding->advice));
