@@ -25,7 +25,9 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local jmp_buf *way_out __attribute__((tls_model("initial-exec")));
 static struct timeline_writer writer;
 
-static void file_path(char *out, size_t size, const char *suffix) { text_format(out, size, "%s/%s%s", agent.folder, agent.name, suffix); }
+static void file_path(char *out, size_t size, const char *suffix) {
+    text_format(out, size, "%s/%s%s", agent.folder, agent.name, suffix);
+}
 
 void agent_stop(const char *reason) {
     if (!__atomic_exchange_n(&agent.on, false, __ATOMIC_SEQ_CST)) return;
@@ -85,7 +87,8 @@ static void name_process(void *unused) {
     struct timespec now;
     uname(&host);
     clock_gettime(CLOCK_REALTIME, &now);
-    TEXT_SET(agent.name, "%s-%d-%lx", text_after_last(host.nodename, '/'), getpid(), now.tv_sec % 100000 * 1000 + now.tv_nsec / 1000000);
+    TEXT_SET(agent.name, "%s-%d-%lx", text_after_last(host.nodename, '/'), getpid(),
+             now.tv_sec % 100000 * 1000 + now.tv_nsec / 1000000);
     char pid[16];
     TEXT_SET(pid, "%d", getpid());
     const char *rank = getenv("RANK");

@@ -28,12 +28,12 @@ extern _Thread_local struct agent_thread this_thread __attribute__((tls_model("i
 
 struct agent {
     bool on;
-    uint64_t work;    /* see struct sample */
-    uint32_t samples; /* how many the timeline has */
+    uint64_t work;            /* see struct sample */
+    uint32_t samples;         /* how many the timeline has */
     struct timeline timeline; /* needs the lock */
     char folder[PATH_MAX];
     char package[PATH_MAX]; /* where Stanch is installed */
-    char name[128]; /* of this process's files */
+    char name[128];         /* of this process's files */
 };
 
 extern struct agent agent;

@@ -1,4 +1,5 @@
-/* Counts the ticks of every clock, and samples the ledger at some of them: at each of the first, then ever more thinly. */
+/* Counts the ticks of every clock, and samples the ledger at some of them: at each of the first, then ever more thinly.
+ */
 #ifndef STANCH_AGENT_CLOCKS_H
 #define STANCH_AGENT_CLOCKS_H
 

@@ -27,7 +27,9 @@ static inline void *leave(void *block, size_t size, bool zero) {
     return block;
 }
 
-static void *hook_malloc(size_t size) { return enter() ? leave(next.malloc(padded(size)), size, true) : next.malloc(size); }
+static void *hook_malloc(size_t size) {
+    return enter() ? leave(next.malloc(padded(size)), size, true) : next.malloc(size);
+}
 
 static void *hook_calloc(size_t count, size_t size) {
     size_t bytes = 0;
@@ -49,7 +51,8 @@ static void *hook_realloc(void *block, size_t size) {
     if (!enter()) return next.realloc(block, size);
     void *moved = next.realloc(block, size ? padded(size) : 0);
     if (!moved && size && old.site) ledger_enter(block, old);
-    if (moved && old.site && size > old.size && size <= LARGEST_ZEROED) memset((char *)moved + old.size, 0, size - old.size);
+    if (moved && old.site && size > old.size && size <= LARGEST_ZEROED)
+        memset((char *)moved + old.size, 0, size - old.size);
     return leave(moved, size, false);
 }
 
@@ -128,6 +131,7 @@ static int bypass_posix_memalign(void **out, size_t alignment, size_t size) {
 }
 
 void hooks_bypass_allocator(void) {
-    *installed = (struct allocator){bypass_malloc,   bypass_calloc,   bypass_realloc, bypass_free, bypass_posix_memalign,
-                                    bypass_memalign, bypass_memalign, next.mmap,      next.munmap, next.mremap};
+    *installed =
+        (struct allocator){bypass_malloc,   bypass_calloc,   bypass_realloc, bypass_free, bypass_posix_memalign,
+                           bypass_memalign, bypass_memalign, next.mmap,      next.munmap, next.mremap};
 }

@@ -48,7 +48,8 @@ int64_t ledger_add_changes(void) {
     for (uint8_t *flag = moved; (flag = memchr(flag, 1, (size_t)(end - flag))); flag++) {
         *flag = 0;
         struct account *account = &accounts[flag - moved];
-        struct change now = {(uint32_t)(flag - moved), RELAXED_GET(account->primary) + RELAXED_GET(account->shared), RELAXED_GET(account->collected)};
+        struct change now = {(uint32_t)(flag - moved), RELAXED_GET(account->primary) + RELAXED_GET(account->shared),
+                             RELAXED_GET(account->collected)};
         if (now.live == account->written.live && now.collected == account->written.collected) continue;
         total += now.site == SITE_OLDER_OBJECTS ? 0 : now.live - account->written.live;
         account->written.live = now.live;
@@ -93,7 +94,8 @@ bool ledger_allocated(const void *block, size_t size, bool pooled) {
 struct live_block ledger_freed(const void *block) {
     struct live_block entry = shadow_take((uintptr_t)block);
     if (!entry.site) return entry;
-    if (RELAXED_GET(*collector_flag)) __atomic_fetch_add(&accounts[entry.site].collected, (int64_t)entry.size, __ATOMIC_RELAXED);
+    if (RELAXED_GET(*collector_flag))
+        __atomic_fetch_add(&accounts[entry.site].collected, (int64_t)entry.size, __ATOMIC_RELAXED);
     ledger_adjust(entry.site, -(int64_t)entry.size);
     return entry;
 }

@@ -83,8 +83,10 @@ void native_stacks_capture(const void *block, uint32_t site, size_t size) {
 }
 
 static bool holds_code_at(const struct dl_phdr_info *library, uintptr_t address) {
-    for (const ElfW(Phdr) *segment = library->dlpi_phdr; segment < library->dlpi_phdr + library->dlpi_phnum; segment++) {
-        if (segment->p_type == PT_LOAD && address - library->dlpi_addr - segment->p_vaddr < segment->p_memsz) return true;
+    for (const ElfW(Phdr) *segment = library->dlpi_phdr; segment < library->dlpi_phdr + library->dlpi_phnum;
+         segment++) {
+        if (segment->p_type == PT_LOAD && address - library->dlpi_addr - segment->p_vaddr < segment->p_memsz)
+            return true;
     }
     return false;
 }
@@ -115,12 +117,17 @@ void native_stacks_add_to(struct graph *graph) {
     vec_each(const struct witness, witness, &witnesses) {
         struct live_block block = shadow_get(witness->address);
         struct kept_stack *maker = &kept.items[witness->stack];
-        maker->survivors += block.site == maker->stack.site && block.size == maker->stack.size && block.born == witness->born;
+        maker->survivors +=
+            block.site == maker->stack.site && block.size == maker->stack.size && block.born == witness->born;
     }
     vec_each(const struct kept_stack, maker, &kept) {
         const struct native_stack *stack = &maker->stack;
         for (uint32_t depth = 0; depth < stack->depth; depth++) {
-            vec_push(&graph->native_frames, (struct native_frame){.site = stack->site, .depth = depth, .size = stack->size, .offset = stack->frames[depth], .survivors = maker->survivors});
+            vec_push(&graph->native_frames, (struct native_frame){.site = stack->site,
+                                                                  .depth = depth,
+                                                                  .size = stack->size,
+                                                                  .offset = stack->frames[depth],
+                                                                  .survivors = maker->survivors});
         }
     }
     dl_iterate_phdr(name_frames, graph);

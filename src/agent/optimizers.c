@@ -15,9 +15,12 @@ static bool made_one;
 
 /* PyTorch wraps the step of every optimizer, the user's own included, in a function of optimizer.py. */
 enum optimizer_part optimizers_part_of(const char *file, const char *function) {
-    if (!strstr(file, "/torch/optim/") || text_ends_with(file, "/lr_scheduler.py") || text_ends_with(file, "/swa_utils.py")) return OPTIMIZER_NONE;
+    if (!strstr(file, "/torch/optim/") || text_ends_with(file, "/lr_scheduler.py") ||
+        text_ends_with(file, "/swa_utils.py"))
+        return OPTIMIZER_NONE;
     if (text_equal(function, "__init__")) return OPTIMIZER_MAKING;
-    bool steps = text_equal(function, "step") || (text_equal(function, "wrapper") && text_ends_with(file, "/optimizer.py"));
+    bool steps =
+        text_equal(function, "step") || (text_equal(function, "wrapper") && text_ends_with(file, "/optimizer.py"));
     return steps ? OPTIMIZER_STEP : OPTIMIZER_NONE;
 }
 

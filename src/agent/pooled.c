@@ -54,7 +54,9 @@ static void *track(void *block, size_t size, size_t kept) {
     return block;
 }
 
-static bool is_pooled(struct live_block entry) { return entry.site >= SITE_FIRST_STACK ? (entry.site - SITE_FIRST_STACK) % 2 : entry.site == SITE_OTHER_OBJECTS; }
+static bool is_pooled(struct live_block entry) {
+    return entry.site >= SITE_FIRST_STACK ? (entry.site - SITE_FIRST_STACK) % 2 : entry.site == SITE_OTHER_OBJECTS;
+}
 
 static void untrack(void *block) {
     struct live_block entry = shadow_get((uintptr_t)block);
@@ -70,7 +72,8 @@ static void *hook_malloc(void *context, size_t size) {
 static void *hook_calloc(void *context, size_t count, size_t size) {
     const PyMemAllocatorEx *next = context;
     /* Python has already checked that the product does not overflow. */
-    return tracking() ? track(next->calloc(next->ctx, 1, padded(count * size)), count * size, 0) : next->calloc(next->ctx, count, size);
+    return tracking() ? track(next->calloc(next->ctx, 1, padded(count * size)), count * size, 0)
+                      : next->calloc(next->ctx, count, size);
 }
 
 static void *hook_realloc(void *context, void *block, size_t size) {
@@ -93,7 +96,8 @@ static void set_hooks(struct domain *domain, bool wanted) {
     PyMem_GetAllocator(domain->id, &present);
     if (wanted && !domain->hooked) {
         domain->next = present;
-        PyMem_SetAllocator(domain->id, &(PyMemAllocatorEx){&domain->next, hook_malloc, hook_calloc, hook_realloc, hook_free});
+        PyMem_SetAllocator(domain->id,
+                           &(PyMemAllocatorEx){&domain->next, hook_malloc, hook_calloc, hook_realloc, hook_free});
         domain->hooked = true;
     } else if (!wanted && present.malloc == hook_malloc) {
         PyMem_SetAllocator(domain->id, &domain->next);

@@ -28,7 +28,8 @@ static bool meet_interpreter(void) {
     if (met) return true;
     met = true;
     if (!cpython_layout_matches()) {
-        agent_stop("its Python is laid out differently from the one that Stanch was built with; reinstall Stanch from source");
+        agent_stop(
+            "its Python is laid out differently from the one that Stanch was built with; reinstall Stanch from source");
         return false;
     }
     ledger_watch_collector(cpython_collecting_flag());
@@ -39,7 +40,8 @@ static bool meet_interpreter(void) {
 
 static int serve(void *unused) {
     (void)unused;
-    if (running || !Py_IsInitialized() || !cpython_this_thread() || !RELAXED_GET(agent.on) || !meet_interpreter()) return 0;
+    if (running || !Py_IsInitialized() || !cpython_this_thread() || !RELAXED_GET(agent.on) || !meet_interpreter())
+        return 0;
     /* Inside a collection the dead objects are off the collector's lists. The next request tries again. */
     if (*cpython_collecting_flag()) return 0;
     running = true;
@@ -64,7 +66,8 @@ void safe_point_request(enum want want) {
     __atomic_fetch_or(&wanted, want, __ATOMIC_SEQ_CST);
     PyThreadState *thread = cpython_this_thread();
     if (!thread || cpython_call_on_own_thread(thread, serve)) return;
-    if (!__atomic_exchange_n(&queued, true, __ATOMIC_SEQ_CST) && !cpython_call_soon(thread, serve_queued)) RELAXED_SET(queued, false);
+    if (!__atomic_exchange_n(&queued, true, __ATOMIC_SEQ_CST) && !cpython_call_soon(thread, serve_queued))
+        RELAXED_SET(queued, false);
 }
 
 void safe_point_restart(void) {

@@ -1,4 +1,5 @@
-/* Work that needs the GIL and a consistent heap. Hooks ask for it, and a thread of the job does it between two bytecodes. */
+/* Work that needs the GIL and a consistent heap. Hooks ask for it, and a thread of the job does it between two
+ * bytecodes. */
 #ifndef STANCH_AGENT_SAFE_POINT_H
 #define STANCH_AGENT_SAFE_POINT_H
 

@@ -33,7 +33,8 @@ static void *branches[1 << (ADDRESS_BITS - BRANCH_BITS)];
 static __attribute__((noinline)) void *fill(void **slot, size_t size) {
     void *fresh = memory_try_map(size);
     void *present = NULL;
-    if (!fresh || __atomic_compare_exchange_n(slot, &present, fresh, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) return fresh;
+    if (!fresh || __atomic_compare_exchange_n(slot, &present, fresh, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+        return fresh;
     memory_unmap(fresh, size);
     return present;
 }
@@ -49,10 +50,18 @@ static inline struct leaf *leaf_of(uintptr_t address, bool create) {
     return branch ? child_at(&branch->leaves[(uint32_t)address >> LEAF_BITS], sizeof(struct leaf), create) : NULL;
 }
 
-static inline struct small_cell *small_cell(struct leaf *leaf, uintptr_t address) { return &leaf->small[address % LEAF_SPAN >> SMALL_BITS]; }
-static inline struct large_cell *large_cell(struct leaf *leaf, uintptr_t address) { return &leaf->large[address % LEAF_SPAN >> LARGE_BITS]; }
-static inline struct live_block from_small(struct small_cell cell) { return (struct live_block){cell.size, cell.site, cell.born}; }
-static inline struct live_block from_large(struct large_cell cell) { return (struct live_block){cell.size, cell.site, cell.born}; }
+static inline struct small_cell *small_cell(struct leaf *leaf, uintptr_t address) {
+    return &leaf->small[address % LEAF_SPAN >> SMALL_BITS];
+}
+static inline struct large_cell *large_cell(struct leaf *leaf, uintptr_t address) {
+    return &leaf->large[address % LEAF_SPAN >> LARGE_BITS];
+}
+static inline struct live_block from_small(struct small_cell cell) {
+    return (struct live_block){cell.size, cell.site, cell.born};
+}
+static inline struct live_block from_large(struct large_cell cell) {
+    return (struct live_block){cell.size, cell.site, cell.born};
+}
 
 bool shadow_put(uintptr_t address, struct live_block block, struct live_block *replaced) {
     struct leaf *leaf = leaf_of(address, true);
@@ -88,7 +97,8 @@ struct live_block shadow_get(uintptr_t address) { return look_up(address, false)
 struct live_block shadow_take(uintptr_t address) { return look_up(address, true); }
 
 /* A large block runs past the end of its own KiB, so the small blocks that start there all come before it. */
-static void visit_leaf(struct leaf *leaf, uintptr_t base, void (*visit)(void *, uintptr_t, struct live_block), void *context) {
+static void visit_leaf(struct leaf *leaf, uintptr_t base, void (*visit)(void *, uintptr_t, struct live_block),
+                       void *context) {
     for (uintptr_t start = base; start < base + LEAF_SPAN; start += LARGE_SPAN) {
         for (uintptr_t address = start; address < start + LARGE_SPAN; address += 1 << SMALL_BITS) {
             struct small_cell small = *small_cell(leaf, address);

@@ -36,7 +36,8 @@ static void add_block(void *context, uintptr_t address, struct live_block block)
     struct heap *heap = context;
     heap_blocks *list = block.site == SITE_ARENAS ? &heap->arenas : &heap->blocks;
     if (list->count) vec_last(list)->size = MIN(vec_last(list)->size, address - vec_last(list)->address);
-    vec_push(list, (struct heap_block){address, block.size, block.site, block.born, agent.timeline.sites.items[block.site].pooled});
+    vec_push(list, (struct heap_block){address, block.size, block.site, block.born,
+                                       agent.timeline.sites.items[block.site].pooled});
 }
 
 static void close_all_but(int descriptor) {
@@ -131,7 +132,8 @@ void snapshot_take(const struct torch_layout *torch) {
     cancel_oldest();
     char path[PATH_MAX];
     graph_path(path, taken, UNFINISHED_SUFFIX);
-    struct order order = {torch, (uintptr_t)__builtin_frame_address(0), file_open(path, O_WRONLY | O_CREAT | O_TRUNC), -1, 0};
+    struct order order = {torch, (uintptr_t)__builtin_frame_address(0), file_open(path, O_WRONLY | O_CREAT | O_TRUNC),
+                          -1, 0};
     if (order.descriptor < 0) {
         note_problem("its file could not be made", strerror(errno));
         return;
@@ -154,6 +156,7 @@ void snapshot_reap(void) {
         if (!children[i] || waitpid(children[i], &status, WNOHANG | __WALL) == 0) continue;
         children[i] = 0;
         if (WIFSIGNALED(status)) note_problem("the process that read the heap was killed", strsignal(WTERMSIG(status)));
-        if (WIFEXITED(status) && WEXITSTATUS(status)) note_problem("the heap could not be read or written", strerror(WEXITSTATUS(status)));
+        if (WIFEXITED(status) && WEXITSTATUS(status))
+            note_problem("the heap could not be read or written", strerror(WEXITSTATUS(status)));
     }
 }

@@ -38,7 +38,9 @@ static name_id name_of(PyObject *string) {
 
 static uint32_t location_of(PyCodeObject *code, int offset) {
     int line = offset < 0 ? code->co_firstlineno : PyCode_Addr2Line(code, offset);
-    struct location location = {.file = name_of(code->co_filename), .line = (uint32_t)MAX(line, 0), .user = user_code_is_file(code->co_filename)};
+    struct location location = {.file = name_of(code->co_filename),
+                                .line = (uint32_t)MAX(line, 0),
+                                .user = user_code_is_file(code->co_filename)};
     location.function = name_of(code->co_name);
     uint32_t *id = map_slot(&locations_by_hash, hash_pair(hash_pair(location.file, location.function), location.line));
     if (!*id) {
@@ -48,18 +50,22 @@ static uint32_t location_of(PyCodeObject *code, int offset) {
     return *id;
 }
 
-static uint64_t identity_of(const PyCodeObject *code) { return hash_mix(hash_pair((uintptr_t)code, (uintptr_t)code->co_name), (uint64_t)code->co_firstlineno); }
+static uint64_t identity_of(const PyCodeObject *code) {
+    return hash_mix(hash_pair((uintptr_t)code, (uintptr_t)code->co_name), (uint64_t)code->co_firstlineno);
+}
 
 static struct place place_of(PyCodeObject *code, int offset) {
     uint64_t hash = hash_mix(identity_of(code), (uint32_t)offset);
     uint32_t known = map_get(&places_by_hash, hash);
     if (known) return places.items[known - 1];
-    struct place place = {.location = location_of(code, offset), .is_importer = user_code_is_importer(code->co_filename)};
+    struct place place = {.location = location_of(code, offset),
+                          .is_importer = user_code_is_importer(code->co_filename)};
     place.expression = hash_pair(place.location, cpython_expression_at(code, offset));
     const struct location *location = &agent.timeline.locations.items[place.location];
     place.user = location->user;
     place.in_autograd = strstr(names_get(&agent.timeline.names, location->file), "/torch/autograd/") != NULL;
-    place.optimizer_part = optimizers_part_of(names_get(&agent.timeline.names, location->file), names_get(&agent.timeline.names, location->function));
+    place.optimizer_part = optimizers_part_of(names_get(&agent.timeline.names, location->file),
+                                              names_get(&agent.timeline.names, location->function));
     struct code_range loops[DEEPEST_NESTING];
     place.loop_count = (uint32_t)cpython_loops_at(code, offset, loops, DEEPEST_NESTING, &place.in_handler);
     for (size_t i = 0; i < place.loop_count; i++) place.loop_starts[i] = loops[i].start;
@@ -120,7 +126,8 @@ static void add_loop(struct builder *builder, PyCodeObject *code, int start, boo
     builder->in_user_loop |= user;
     if (!followed || stack->loop_count == MOST_LOOPS_PER_STACK || stack->token_count == MOST_TOKENS) return;
     struct loop *outer = stack->loop_count ? stack->loops[stack->loop_count - 1].loop : NULL;
-    struct loop *loop = turns_loop(hash_mix(builder->context ^ identity_of(code), (uint64_t)start), location_of(code, start), outer);
+    struct loop *loop =
+        turns_loop(hash_mix(builder->context ^ identity_of(code), (uint64_t)start), location_of(code, start), outer);
     if (!loop) return;
     stack->loops[stack->loop_count].loop = loop;
     stack->loops[stack->loop_count++].token = stack->token_count;

@@ -32,7 +32,8 @@ static struct stack *find(uint64_t hash, uint64_t **free_slot) {
         uint64_t slot = __atomic_load_n(&slots[at], __ATOMIC_ACQUIRE);
         *free_slot = &slots[at];
         if (!slot) return NULL;
-        if (slot >> 32 == hash >> 32 && stacks[(uint32_t)slot - 1].hash == hash) return &stacks[(uint32_t)slot - 1].stack;
+        if (slot >> 32 == hash >> 32 && stacks[(uint32_t)slot - 1].hash == hash)
+            return &stacks[(uint32_t)slot - 1].stack;
     }
 }
 
@@ -79,7 +80,8 @@ static struct stack *look_up(python_frame *top) {
             if (!in_user_module) return &importing;
         }
         /* The name and the line tell a code object from an earlier one at the same address. */
-        uint64_t place = (uint64_t)(uint32_t)cpython_frame_offset(frame, code) << 40 ^ (uint64_t)code->co_firstlineno << 24;
+        uint64_t place = (uint64_t)(uint32_t)cpython_frame_offset(frame, code) << 40 ^ (uint64_t)code->co_firstlineno
+                                                                                           << 24;
         hash = hash_mix(hash, (uintptr_t)code ^ place) + (uintptr_t)code->co_name;
         inner = code;
     }
@@ -97,7 +99,8 @@ struct stack *stacks_current(size_t size) {
     if (!top) return &no_frame;
     const PyCodeObject *code = cpython_frame_code(top);
     int offset = cpython_frame_offset(top, code);
-    if (size < SMALL_BLOCK && top == this_thread.frame && code == this_thread.code && offset == this_thread.offset) return this_thread.stack;
+    if (size < SMALL_BLOCK && top == this_thread.frame && code == this_thread.code && offset == this_thread.offset)
+        return this_thread.stack;
 
     struct stack *stack = look_up(top);
     this_thread.frame = top;

@@ -1,4 +1,5 @@
-/* The calling thread's Python stack, taken without the GIL. Each distinct stack is described once and lives for good. */
+/* The calling thread's Python stack, taken without the GIL. Each distinct stack is described once and lives for good.
+ */
 #ifndef STANCH_AGENT_STACKS_H
 #define STANCH_AGENT_STACKS_H
 
@@ -18,7 +19,7 @@ struct token {
 
 struct stack {
     uint32_t site;
-    uint32_t pooled_site; /* the one after `site`; 0 where small objects are not tracked */
+    uint32_t pooled_site;       /* the one after `site`; 0 where small objects are not tracked */
     const struct token *tokens; /* NULL in a library's import, or with no Python frame */
     uint32_t token_count;
     const void *optimizer_step; /* the code of the outermost frame that is an optimizer's step */

@@ -40,7 +40,8 @@ static struct map loops_by_identity;
 struct loop *turns_loop(uint64_t identity, uint32_t location, struct loop *outer) {
     uint32_t known = map_get(&loops_by_identity, identity);
     if (known) return &loops[known - 1];
-    uint32_t clock = loop_count < MOST_LOOPS ? clocks_add((struct clock){location, outer ? outer->clock : 0, 0, CLOCK_LOOP}) : 0;
+    uint32_t clock =
+        loop_count < MOST_LOOPS ? clocks_add((struct clock){location, outer ? outer->clock : 0, 0, CLOCK_LOOP}) : 0;
     if (!clock) return NULL;
     loops[loop_count] = (struct loop){.clock = clock, .sign = SIGN_NONE};
     *map_slot(&loops_by_identity, identity) = (uint32_t)++loop_count;
@@ -76,7 +77,8 @@ static enum sign compare(struct spot before, struct spot now) {
 
 static bool repeats_largest(struct loop *loop, size_t size) {
     /* A library that sets itself up on a first call allocates many small blocks of similar sizes. */
-    bool repeats = size < SMALLEST_LOOSE_REPEAT ? size == loop->anchor : size * 2 > loop->anchor && size < loop->anchor * 2;
+    bool repeats =
+        size < SMALLEST_LOOSE_REPEAT ? size == loop->anchor : size * 2 > loop->anchor && size < loop->anchor * 2;
     if (repeats || size > loop->anchor || ++loop->since_anchor > ANCHOR_PATIENCE) {
         loop->anchor = size;
         loop->since_anchor = 0;
@@ -131,13 +133,15 @@ static void observe_loop(struct loop *loop, struct spot spot, size_t size, bool 
         clocks_tick(loop->clock, 1);
     } else if (sign > SIGN_REPEAT || (sign == SIGN_REPEAT && repeats_largest(loop, size))) {
         count_turn(loop, sign);
-    } else if (before.stack != spot.stack && (loop->sign == SIGN_REPEAT || (loop->sign == SIGN_INDIRECT && sign == SIGN_PROGRESS))) {
+    } else if (before.stack != spot.stack &&
+               (loop->sign == SIGN_REPEAT || (loop->sign == SIGN_INDIRECT && sign == SIGN_PROGRESS))) {
         forget_weak_signs(loop);
     }
 }
 
 void turns_observe(const struct stack *stack, size_t size, bool pooled) {
-    for (uint32_t i = 0; i < stack->loop_count; i++) observe_loop(stack->loops[i].loop, (struct spot){stack, stack->loops[i].token}, size, pooled);
+    for (uint32_t i = 0; i < stack->loop_count; i++)
+        observe_loop(stack->loops[i].loop, (struct spot){stack, stack->loops[i].token}, size, pooled);
     optimizers_observe(stack, pooled);
     if (++this_thread.events % 32 == 0 || size >= 4 * KIB) clocks_count_seconds();
 }

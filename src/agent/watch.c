@@ -10,7 +10,13 @@
 enum { FIRST_CHECK = 6, FIRST_SNAPSHOT = 8, EVERY_SAMPLE_UNTIL = 32, STEPS_OF_EVIDENCE = 3 };
 /* The window on small objects stays open for at least this long, and while they grow by this much a step or in all.
  * It waits longer in a loop that has another around it, which may yet turn out to be the main one. */
-enum { WINDOW_STEPS = 48, WINDOW_EVENTS = 100000, INNER_WINDOW_EVENTS = 4000000, WINDOW_RATE = 4096, WINDOW_TOTAL = 16 << 20 };
+enum {
+    WINDOW_STEPS = 48,
+    WINDOW_EVENTS = 100000,
+    INNER_WINDOW_EVENTS = 4000000,
+    WINDOW_RATE = 4096,
+    WINDOW_TOTAL = 16 << 20
+};
 
 static struct {
     uint32_t clock; /* the one being followed */
@@ -41,7 +47,9 @@ static bool snapshot_is_due(double rate, uint64_t step, int64_t live) {
     return step >= watch.snapshot.step + FIRST_SNAPSHOT && live * 2 > watch.snapshot.live * 3;
 }
 
-static bool is_worth_the_window(double rate, uint64_t step) { return rate >= WINDOW_RATE || (rate >= SMALLEST_RATE && rate * (double)step >= WINDOW_TOTAL); }
+static bool is_worth_the_window(double rate, uint64_t step) {
+    return rate >= WINDOW_RATE || (rate >= SMALLEST_RATE && rate * (double)step >= WINDOW_TOTAL);
+}
 
 static void steer_window(const struct suspects *suspects, uint64_t step) {
     if (pooled_window_is_open()) {

@@ -15,12 +15,14 @@ _Noreturn void memory_exhausted(void) {
 
 /* These use system calls by number, since libc's wrappers are among the functions that the agent hooks. */
 void *memory_try_map(size_t size) {
-    long pages = syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1L, 0L);
+    long pages =
+        syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1L, 0L);
     return pages == -1 ? NULL : (void *)pages;
 }
 
 void *memory_resize(void *pages, size_t old_size, size_t new_size) {
-    void *moved = pages ? (void *)syscall(SYS_mremap, pages, old_size, new_size, MREMAP_MAYMOVE) : memory_try_map(new_size);
+    void *moved =
+        pages ? (void *)syscall(SYS_mremap, pages, old_size, new_size, MREMAP_MAYMOVE) : memory_try_map(new_size);
     if (!moved || moved == MAP_FAILED) memory_exhausted();
     return moved;
 }

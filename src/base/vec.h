@@ -30,7 +30,8 @@ void *vec_make_room(void *items, size_t *bytes, size_t count, size_t item_size);
     (vec_reserve(vec, (vec)->count + 1), (vec)->items[(vec)->count] = (__VA_ARGS__), (void)(vec)->count++)
 #define vec_pop(vec) ((vec)->items[--(vec)->count])
 #define vec_last(vec) (&(vec)->items[(vec)->count - 1])
-#define vec_free(vec) (memory_unmap((vec)->items, (vec)->bytes), (vec)->items = NULL, (void)((vec)->count = (vec)->bytes = 0))
+#define vec_free(vec) \
+    (memory_unmap((vec)->items, (vec)->bytes), (vec)->items = NULL, (void)((vec)->count = (vec)->bytes = 0))
 #define vec_each(type, item, vec) for (type *item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
 
 /* A stable sort; qsort would call malloc. */

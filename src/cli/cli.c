@@ -32,7 +32,8 @@ int cli_next_option(int argc, char **argv, const char *letters, const struct opt
     if (option != '?') return option;
     char letter[] = {'-', (char)optopt, '\0'};
     bool is_long = text_starts_with(argv[optind - 1], "--");
-    exit(CLI_FAIL("%s is not an option of `stanch %s`; see `stanch %s --help`", is_long ? argv[optind - 1] : letter, argv[0], argv[0]));
+    exit(CLI_FAIL("%s is not an option of `stanch %s`; see `stanch %s --help`", is_long ? argv[optind - 1] : letter,
+                  argv[0], argv[0]));
 }
 
 bool cli_write(const char *path, const text *content) {

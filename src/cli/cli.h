@@ -6,7 +6,13 @@
 
 #include "base/text.h"
 
-enum status { STATUS_LEAK = 23, STATUS_INCONCLUSIVE = 24, STATUS_FAILED = 125, STATUS_NOT_EXECUTABLE = 126, STATUS_NOT_FOUND = 127 };
+enum status {
+    STATUS_LEAK = 23,
+    STATUS_INCONCLUSIVE = 24,
+    STATUS_FAILED = 125,
+    STATUS_NOT_EXECUTABLE = 126,
+    STATUS_NOT_FOUND = 127
+};
 
 /* Set by the Python launcher to the interpreter that Stanch is installed for. The job does not see it. */
 #define PYTHON_VARIABLE "STANCH_PYTHON"

@@ -9,7 +9,8 @@
 #include "record/facts.h"
 #include "report/page.h"
 
-static const char usage[] = "usage: stanch doctor\n\nRuns a small job with planted leaks, and says what Stanch can and cannot see in this environment.\n"
+static const char usage[] = "usage: stanch doctor\n\nRuns a small job with planted leaks, and says what Stanch can and "
+                            "cannot see in this environment.\n"
                             "Exits 1 if something that should work does not.\n";
 
 struct examination {
@@ -30,7 +31,8 @@ static void add_result(struct examination *examination, enum result result, cons
     examination->failed |= result == BROKEN;
 }
 
-static void check_leak(struct examination *examination, const char *subject, enum kind kind, const char *pattern, const char *leak) {
+static void check_leak(struct examination *examination, const char *subject, enum kind kind, const char *pattern,
+                       const char *leak) {
     bool found = false;
     vec_each(const struct finding, finding, &examination->diagnosis.findings) {
         text path = {0};
@@ -47,12 +49,14 @@ static void check_torch(struct examination *examination) {
     const char *version = timeline_fact(&examination->timeline, FACT_TORCH);
     const char *calibration = timeline_fact(&examination->timeline, FACT_CALIBRATION);
     if (!version[0]) {
-        add_result(examination, LIMITED, "PyTorch", "cannot be imported by this Python; jobs without it are still checked");
+        add_result(examination, LIMITED, "PyTorch",
+                   "cannot be imported by this Python; jobs without it are still checked");
         return;
     }
     char words[512];
     bool calibrated = text_equal(calibration, CALIBRATED);
-    TEXT_SET(words, "%s: its layout %s%s", version, calibrated ? "was measured" : "could not be measured: ", calibrated ? "" : calibration);
+    TEXT_SET(words, "%s: its layout %s%s", version,
+             calibrated ? "was measured" : "could not be measured: ", calibrated ? "" : calibration);
     add_result(examination, calibrated ? WORKS : BROKEN, "PyTorch", words);
     check_leak(examination, "tensors", KIND_GROWTH, "kept_tensors*Tensor", "a growing list of tensors");
     check_leak(examination, "C++ cycles", KIND_UNBREAKABLE_CYCLE, "_base", "a cycle through a view's base");
@@ -67,10 +71,13 @@ static void examine(struct examination *examination, const char *python) {
     check_torch(examination);
     cpp_name("N3c1010TensorImplE", words, sizeof(words));
     bool demangles = text_equal(words, "c10::TensorImpl");
-    add_result(examination, demangles ? WORKS : LIMITED, "C++ names", demangles ? "are demangled by libstdc++" : "stay mangled, since libstdc++.so.6 is missing");
-    add_result(examination, LIMITED, "GPU memory", "is not counted; a job that starts CUDA or XPU is never called clean");
+    add_result(examination, demangles ? WORKS : LIMITED, "C++ names",
+               demangles ? "are demangled by libstdc++" : "stay mangled, since libstdc++.so.6 is missing");
+    add_result(examination, LIMITED, "GPU memory",
+               "is not counted; a job that starts CUDA or XPU is never called clean");
     vec_each(const struct note, note, &examination->diagnosis.notes) {
-        if (note->inconclusive) add_result(examination, BROKEN, "note", diagnosis_text(&examination->diagnosis, note->message));
+        if (note->inconclusive)
+            add_result(examination, BROKEN, "note", diagnosis_text(&examination->diagnosis, note->message));
     }
 }
 
@@ -92,7 +99,8 @@ int doctor_command(int argc, char **argv) {
     static struct launch launch;
     char python[PATH_MAX];
     TEXT_SET(python, "%s", getenv(PYTHON_VARIABLE) ? getenv(PYTHON_VARIABLE) : "python3");
-    if (!launch_prepare(&launch, getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp", &(struct judging){0})) return STATUS_FAILED;
+    if (!launch_prepare(&launch, getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp", &(struct judging){0}))
+        return STATUS_FAILED;
 
     struct examination examination = {.page.colour = page_wants_colour(STDOUT_FILENO)};
     if (!run_selfcheck(&launch, python)) add_result(&examination, BROKEN, "test job", "did not run to its end");

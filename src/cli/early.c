@@ -32,7 +32,8 @@ static _Noreturn void look(const struct launch *launch) {
 static uint64_t digest_graphs(const struct launch *launch) {
     struct listing graphs = {0};
     folder_list(launch->absolute, "", GRAPH_SUFFIX, &graphs);
-    uint64_t digest = listing_count(&graphs) ? hash_bytes(0, (const char *)graphs.names.text.items, graphs.names.text.count) : 0;
+    uint64_t digest =
+        listing_count(&graphs) ? hash_bytes(0, (const char *)graphs.names.text.items, graphs.names.text.count) : 0;
     listing_free(&graphs);
     return digest;
 }

@@ -30,12 +30,14 @@ static bool take_suppressions(struct judging *judging, const char *path) {
     char problem[256];
     bool readable = file_read(path, MIB, &source);
     if (!readable) TEXT_SET(problem, "%s", strerror(errno));
-    bool valid = readable && suppressions_parse((const char *)source.items, source.count, &checked, problem, sizeof(problem));
+    bool valid =
+        readable && suppressions_parse((const char *)source.items, source.count, &checked, problem, sizeof(problem));
     if (!valid) cli_say("cannot use the suppressions in %s: %s", path, problem);
     /* Several files add up. The comment makes even an empty one replace what a run stored. */
     text_add(&judging->suppressions, "#\n");
     vec_each(const struct suppression, rule, &checked.list) {
-        text_add(&judging->suppressions, "%s: %s\n", rule->kind == KIND_COUNT ? "*" : kind_name(rule->kind), names_get(&checked.names, rule->pattern));
+        text_add(&judging->suppressions, "%s: %s\n", rule->kind == KIND_COUNT ? "*" : kind_name(rule->kind),
+                 names_get(&checked.names, rule->pattern));
     }
     suppressions_free(&checked);
     vec_free(&source);
@@ -65,7 +67,8 @@ bool judging_diagnose(const struct judging *judging, const struct listing *runs,
     TEXT_SET(path, "%s/" RUN_FILE, listing_path(runs, 0));
     timeline_file_read(path, RECORD_RUN, &run);
     const char *min_rate = judging->min_rate.count ? text_get(&judging->min_rate) : timeline_fact(&run, FACT_MIN_RATE);
-    const char *rules = judging->suppressions.count ? text_get(&judging->suppressions) : timeline_fact(&run, FACT_SUPPRESSIONS);
+    const char *rules =
+        judging->suppressions.count ? text_get(&judging->suppressions) : timeline_fact(&run, FACT_SUPPRESSIONS);
 
     struct job_options options = {.min_rate = min_rate[0] ? strtod(min_rate, NULL) : DEFAULT_MIN_RATE};
     char wrong_rule[256];

@@ -1,4 +1,5 @@
-/* The options that decide what counts as a finding. A run stores its own, and `report` uses them unless told otherwise. */
+/* The options that decide what counts as a finding. A run stores its own, and `report` uses them unless told otherwise.
+ */
 #ifndef STANCH_CLI_JUDGING_H
 #define STANCH_CLI_JUDGING_H
 
@@ -8,7 +9,10 @@
 
 enum { OPTION_MIN_RATE = 256, OPTION_SUPPRESSIONS, FIRST_OWN_OPTION };
 
-#define JUDGING_OPTIONS {"min-rate", required_argument, NULL, OPTION_MIN_RATE}, {"suppressions", required_argument, NULL, OPTION_SUPPRESSIONS}
+#define JUDGING_OPTIONS \
+    {"min-rate", required_argument, NULL, OPTION_MIN_RATE}, { \
+        "suppressions", required_argument, NULL, OPTION_SUPPRESSIONS \
+    }
 
 #define JUDGING_USAGE \
     "  --min-rate SIZE      the growth per step, such as 4KiB, from which growth and collectable\n" \

@@ -33,7 +33,8 @@ static bool make_folder(struct launch *launch, const char *parent) {
     time_t now = time(NULL);
     strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", localtime(&now));
     errno = parent[0] ? ENAMETOOLONG : ENOENT;
-    if (!parent[0] || !TEXT_SET(launch->folder, "%s%s%s-XXXXXX", parent, text_ends_with(parent, "/") ? "" : "/", stamp)) return false;
+    if (!parent[0] || !TEXT_SET(launch->folder, "%s%s%s-XXXXXX", parent, text_ends_with(parent, "/") ? "" : "/", stamp))
+        return false;
     make_parents(launch->folder);
     if (!mkdtemp(launch->folder)) {
         /* The reason that matters is why the parent could not be made. */
@@ -96,7 +97,8 @@ bool launch_prepare(struct launch *launch, const char *parent, const struct judg
     } else if (!make_folder(launch, parent) || !store_time(launch, FACT_STARTED)) {
         cli_say("cannot write to the output folder %s: %s", parent, strerror(errno));
     } else if (!set_environment(launch)) {
-        cli_say("cannot make a link in /tmp, which is needed because %s has a space in it: %s", launch->package, strerror(errno));
+        cli_say("cannot make a link in /tmp, which is needed because %s has a space in it: %s", launch->package,
+                strerror(errno));
     } else {
         return true;
     }
@@ -104,7 +106,8 @@ bool launch_prepare(struct launch *launch, const char *parent, const struct judg
 }
 
 static int refuse(const char *command, int error) {
-    cli_say("cannot run %s: %s", command, error == ENOENT && !strchr(command, '/') ? "command not found" : strerror(error));
+    cli_say("cannot run %s: %s", command,
+            error == ENOENT && !strchr(command, '/') ? "command not found" : strerror(error));
     return error == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
 }
 

@@ -9,10 +9,10 @@
 #include "record/timeline_file.h"
 
 struct launch {
-    char folder[PATH_MAX];   /* as the user would type it */
+    char folder[PATH_MAX]; /* as the user would type it */
     char absolute[PATH_MAX];
-    char package[PATH_MAX];  /* where Stanch is installed */
-    char link[PATH_MAX];     /* a stand-in for the preloaded library's path, if that needs one */
+    char package[PATH_MAX]; /* where Stanch is installed */
+    char link[PATH_MAX];    /* a stand-in for the preloaded library's path, if that needs one */
     struct timeline facts;
     struct timeline_writer writer;
 };

@@ -18,14 +18,16 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         int (*run)(int argc, char **argv);
-    } commands[] = {{"run", run_command}, {"report", report_command}, {"explain", explain_command}, {"doctor", doctor_command}};
+    } commands[] = {
+        {"run", run_command}, {"report", report_command}, {"explain", explain_command}, {"doctor", doctor_command}};
 
     memory_on_exhaustion(out_of_memory);
     if (argc < 2) {
         fputs(usage, stderr);
         return STATUS_FAILED;
     }
-    if (text_equal(argv[1], "--help") || text_equal(argv[1], "-h") || text_equal(argv[1], "help")) return fputs(usage, stdout) < 0;
+    if (text_equal(argv[1], "--help") || text_equal(argv[1], "-h") || text_equal(argv[1], "help"))
+        return fputs(usage, stdout) < 0;
     if (text_equal(argv[1], "--version")) return puts("stanch " STANCH_VERSION) < 0;
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (text_equal(argv[1], commands[i].name)) return commands[i].run(argc - 1, argv + 1);

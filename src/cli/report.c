@@ -4,18 +4,22 @@
 #include "report/json.h"
 #include "report/terminal.h"
 
-static const char usage[] = "usage: stanch report [OPTIONS] DIR...\n"
-                            "\n"
-                            "Reports from a record. DIR is a run's folder, or a folder of runs, of which the newest job is taken.\n"
-                            "\n"
-                            "  --format text|json   (default: text)\n"
-                            "  --output FILE        write to FILE and not to standard output\n" JUDGING_USAGE;
+static const char usage[] =
+    "usage: stanch report [OPTIONS] DIR...\n"
+    "\n"
+    "Reports from a record. DIR is a run's folder, or a folder of runs, of which the newest job is taken.\n"
+    "\n"
+    "  --format text|json   (default: text)\n"
+    "  --output FILE        write to FILE and not to standard output\n" JUDGING_USAGE;
 
 enum { OPTION_FORMAT = FIRST_OWN_OPTION, OPTION_OUTPUT };
 
 int report_command(int argc, char **argv) {
-    static const struct option options[] = {
-        {"format", required_argument, NULL, OPTION_FORMAT}, {"output", required_argument, NULL, OPTION_OUTPUT}, {"help", no_argument, NULL, 'h'}, JUDGING_OPTIONS, {0}};
+    static const struct option options[] = {{"format", required_argument, NULL, OPTION_FORMAT},
+                                            {"output", required_argument, NULL, OPTION_OUTPUT},
+                                            {"help", no_argument, NULL, 'h'},
+                                            JUDGING_OPTIONS,
+                                            {0}};
     const char *format = "text";
     const char *output = NULL;
     struct judging judging = {0};
@@ -28,7 +32,8 @@ int report_command(int argc, char **argv) {
             return STATUS_FAILED;
         }
     }
-    if (!text_equal(format, "text") && !text_equal(format, "json")) return CLI_FAIL("--format takes text or json, not \"%s\"", format);
+    if (!text_equal(format, "text") && !text_equal(format, "json"))
+        return CLI_FAIL("--format takes text or json, not \"%s\"", format);
     if (optind == argc) return CLI_FAIL("report needs the folder of a record, such as stanch-out");
 
     struct listing runs = {0};

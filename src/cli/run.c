@@ -10,13 +10,14 @@
 #include "report/json.h"
 #include "report/terminal.h"
 
-static const char usage[] = "usage: stanch run [OPTIONS] [--] COMMAND...\n"
-                            "\n"
-                            "Runs COMMAND, reports its leaks on standard error, and exits with its status.\n"
-                            "\n"
-                            "  -o DIR               keep the record in a new subfolder of DIR (default: stanch-out)\n"
-                            "  --json FILE          also write the report to FILE as JSON\n"
-                            "  --fail-on-leak       if COMMAND succeeds, exit 23 for a leak and 24 for inconclusive\n" JUDGING_USAGE;
+static const char usage[] =
+    "usage: stanch run [OPTIONS] [--] COMMAND...\n"
+    "\n"
+    "Runs COMMAND, reports its leaks on standard error, and exits with its status.\n"
+    "\n"
+    "  -o DIR               keep the record in a new subfolder of DIR (default: stanch-out)\n"
+    "  --json FILE          also write the report to FILE as JSON\n"
+    "  --fail-on-leak       if COMMAND succeeds, exit 23 for a leak and 24 for inconclusive\n" JUDGING_USAGE;
 
 enum { OPTION_JSON = FIRST_OWN_OPTION, OPTION_FAIL_ON_LEAK };
 
@@ -30,8 +31,11 @@ struct run {
 };
 
 static bool parse(int argc, char **argv, struct run *run) {
-    static const struct option options[] = {
-        {"json", required_argument, NULL, OPTION_JSON}, {"fail-on-leak", no_argument, NULL, OPTION_FAIL_ON_LEAK}, {"help", no_argument, NULL, 'h'}, JUDGING_OPTIONS, {0}};
+    static const struct option options[] = {{"json", required_argument, NULL, OPTION_JSON},
+                                            {"fail-on-leak", no_argument, NULL, OPTION_FAIL_ON_LEAK},
+                                            {"help", no_argument, NULL, 'h'},
+                                            JUDGING_OPTIONS,
+                                            {0}};
     for (int option; (option = cli_next_option(argc, argv, "+:ho:", options, usage)) != -1;) {
         switch (option) {
         case 'o': run->parent = optarg; break;
@@ -80,7 +84,9 @@ static _Noreturn void report(struct run *run) {
     store_beside_record(&run->launch, "report.json", &json);
     if (run->json) cli_write(run->json, &json);
     file_write(STDERR_FILENO, shown.text.items, shown.text.count);
-    _exit(diagnosis.verdict == VERDICT_CLEAN ? 0 : diagnosis.verdict == VERDICT_LEAK ? STATUS_LEAK : STATUS_INCONCLUSIVE);
+    _exit(diagnosis.verdict == VERDICT_CLEAN  ? 0
+          : diagnosis.verdict == VERDICT_LEAK ? STATUS_LEAK
+                                              : STATUS_INCONCLUSIVE);
 }
 
 /* In a child, so that nothing that goes wrong in it can replace the job's status. One more Ctrl-C skips it. */

@@ -30,7 +30,8 @@ static _Noreturn void bear_witness(int socket, char **argv) {
 }
 
 void signals_take(struct signals *signals, char **argv) {
-    static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGABRT, SIGWINCH, SIGURG, SIGPIPE, SIGCHLD};
+    static const int numbers[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
+                                  SIGXCPU, SIGABRT, SIGWINCH, SIGURG,  SIGPIPE, SIGCHLD};
     sigemptyset(&signals->taken);
     for (size_t i = 0; i < COUNT_OF(numbers); i++) sigaddset(&signals->taken, numbers[i]);
     for (int number = SIGRTMIN; number <= SIGRTMAX; number++) sigaddset(&signals->taken, number);
@@ -51,7 +52,8 @@ void signals_restore(const struct signals *signals) {
 
 static bool reached_the_group(const struct signals *signals, int number) {
     bool seen = false;
-    return send(signals->socket, &number, sizeof(number), MSG_NOSIGNAL) > 0 && read(signals->socket, &seen, sizeof(seen)) > 0 && seen;
+    return send(signals->socket, &number, sizeof(number), MSG_NOSIGNAL) > 0 &&
+           read(signals->socket, &seen, sizeof(seen)) > 0 && seen;
 }
 
 int signals_wait(const struct signals *signals, pid_t job) {

@@ -3,7 +3,8 @@
 
 #include "diagnose/finding.h"
 
-/* Sets the finding's advice from its kind and path. For a cycle it also marks the closing edge, and says whose it is. */
+/* Sets the finding's advice from its kind and path. For a cycle it also marks the closing edge, and says whose it is.
+ */
 void advice_give(struct diagnosis *diagnosis, struct finding *finding);
 
 #endif

@@ -4,7 +4,8 @@
 
 #include "diagnose/finding.h"
 
-/* What is zero or NULL matches any hop. Names are matched as by text_matches; `via` must be equal if it starts with '='. */
+/* What is zero or NULL matches any hop. Names are matched as by text_matches; `via` must be equal if it starts with
+ * '='. */
 struct hop_pattern {
     uint32_t traits;
     const char *name;
@@ -14,7 +15,7 @@ struct hop_pattern {
 };
 
 struct advice_rule {
-    unsigned kinds; /* a bit for each */
+    unsigned kinds;             /* a bit for each */
     struct hop_pattern subject; /* in a cycle, its edge is the one that closes it */
     struct hop_pattern also;
     /* {object}, {via} and {next} are the subject's; {holder} is the last name on the way to what grows. */

@@ -51,7 +51,8 @@ static void mark_history(struct pricing *pricing) {
         pricing->history.items[id] |= RECURRING;
         graph_each_edge(to_list, graph, id) {
             if (graph_node(graph, to_list->to)->role != ROLE_PLUMBING) continue;
-            graph_each_edge(edge, graph, to_list->to) pricing->history.items[edge->to] |= edge->strength == EDGE_OWNING ? BELOW_RECURRING : 0;
+            graph_each_edge(edge, graph, to_list->to)
+                pricing->history.items[edge->to] |= edge->strength == EDGE_OWNING ? BELOW_RECURRING : 0;
         }
     }
     map_free(&births);
@@ -72,7 +73,8 @@ static unsigned price_origin(const void *context, node_id origin) {
 
 static unsigned price_label(const struct pricing *pricing, const struct edge *edge) {
     const char *label = graph_name(pricing->analysis->graph, edge->label);
-    if (text_equal(label, "__class__") || text_equal(label, "__globals__") || text_equal(label, "__builtins__")) return COST_DETOUR;
+    if (text_equal(label, "__class__") || text_equal(label, "__globals__") || text_equal(label, "__builtins__"))
+        return COST_DETOUR;
     if (edge->flags & EDGE_ITEM) return 0;
     if (text_equal(label, "variable")) return COST_PASSING_HISTORY;
     if (!text_equal(label, "grad_fn")) return 0;
@@ -84,9 +86,11 @@ static unsigned price_edge(const void *context, const struct edge *edge) {
     const struct pricing *pricing = context;
     const struct graph *graph = pricing->analysis->graph;
     unsigned cost = edge->label ? price_label(pricing, edge) : 0;
-    if (graph_node(graph, edge->to)->role == ROLE_MODULE && (graph_node(graph, edge->to)->flags & NODE_ROOT)) return PATHS_HIGHEST_COST;
+    if (graph_node(graph, edge->to)->role == ROLE_MODULE && (graph_node(graph, edge->to)->flags & NODE_ROOT))
+        return PATHS_HIGHEST_COST;
     /* Of several guesses, the field of a known object is likelier to own than a word in a bare block. */
-    if (counts_hold(&pricing->analysis->counts, graph, edge) == HOLD_UNCERTAIN) cost += graph_node(graph, edge->from)->role == ROLE_BLOCK ? 2 * COST_UNCERTAIN : COST_UNCERTAIN;
+    if (counts_hold(&pricing->analysis->counts, graph, edge) == HOLD_UNCERTAIN)
+        cost += graph_node(graph, edge->from)->role == ROLE_BLOCK ? 2 * COST_UNCERTAIN : COST_UNCERTAIN;
     /* Depth in a history is free, so that all of it is reached through one tensor. */
     if (!analysis_is_inner_part(graph, edge) && !is_history(graph_node(graph, edge->to))) {
         cost += edge->strength == EDGE_GUESSED ? COST_HOP + COST_GUESS : COST_HOP;

@@ -41,7 +41,8 @@ struct election {
     VEC(struct site_total) totals;
 };
 
-/* A block belongs to the step whose sample came last before it. Those from before their site began to rise are not suspect. */
+/* A block belongs to the step whose sample came last before it. Those from before their site began to rise are not
+ * suspect. */
 static void date_nodes(struct election *election) {
     const struct graph *graph = election->analysis->graph;
     const struct suspects *suspects = election->suspects;
@@ -56,7 +57,8 @@ static void date_nodes(struct election *election) {
     for (size_t step = first; step < steps; step++) {
         uint8_t slot = (uint8_t)((step - first) * STEP_SLOTS / MAX(steps - first, (size_t)STEP_SLOTS));
         size_t end = step + 1 < steps ? suspects->samples.items[step + 1] + 1 : slot_of_birth.count;
-        for (size_t birth = suspects->samples.items[step] + 1; birth < end; birth++) slot_of_birth.items[birth] = slot + 1;
+        for (size_t birth = suspects->samples.items[step] + 1; birth < end; birth++)
+            slot_of_birth.items[birth] = slot + 1;
         election->out->steps_in_slot[slot] = suspects->steps.items[step];
     }
     vec_each(const struct node, node, &graph->nodes) {
@@ -69,12 +71,15 @@ static void date_nodes(struct election *election) {
 }
 
 static struct cause dead_cause(enum fate fate, uint32_t origin) {
-    static const enum kind kinds[] = {[FATE_UNACCOUNTED] = KIND_LOST_REFERENCE, [FATE_ORPHANED] = KIND_NATIVE_LEAK,
-                                      [FATE_UNBREAKABLE] = KIND_UNBREAKABLE_CYCLE, [FATE_COLLECTABLE] = KIND_COLLECTABLE_CYCLE};
+    static const enum kind kinds[] = {[FATE_UNACCOUNTED] = KIND_LOST_REFERENCE,
+                                      [FATE_ORPHANED] = KIND_NATIVE_LEAK,
+                                      [FATE_UNBREAKABLE] = KIND_UNBREAKABLE_CYCLE,
+                                      [FATE_COLLECTABLE] = KIND_COLLECTABLE_CYCLE};
     return (struct cause){.kind = kinds[fate], .fate = fate, .holder = origin, .recurs = true};
 }
 
-/* One object that nothing accounts for is not a lost reference: something unseen may own it, and what it holds grows. */
+/* One object that nothing accounts for is not a lost reference: something unseen may own it, and what it holds grows.
+ */
 static struct cause cause_of(const struct election *election, node_id id) {
     const struct position *list = election->out->positions.list.items;
     enum fate fate = election->analysis->fates.of_node.items[id];
@@ -86,12 +91,14 @@ static struct cause cause_of(const struct election *election, node_id id) {
         origin = list[origin].parent;
     }
     uint32_t growth = list[own].growth;
-    if (fate == FATE_UNBREAKABLE || fate == FATE_COLLECTABLE || (fate != FATE_ALIVE && growth == origin)) return dead_cause(fate, origin);
+    if (fate == FATE_UNBREAKABLE || fate == FATE_COLLECTABLE || (fate != FATE_ALIVE && growth == origin))
+        return dead_cause(fate, origin);
     struct cause cause = {.kind = KIND_GROWTH, .fate = fate, .holder = outermost};
     if (growth) {
         cause.holder = growth == origin ? origin : list[growth].parent;
         cause.recurs = true;
-        if (list[growth].role == ROLE_AUTOGRAD && list[cause.holder].role != ROLE_CONTAINER) cause.kind = KIND_GRAPH_CHAIN;
+        if (list[growth].role == ROLE_AUTOGRAD && list[cause.holder].role != ROLE_CONTAINER)
+            cause.kind = KIND_GRAPH_CHAIN;
     } else if (list[own].holds_growth && list[own].role != ROLE_TENSOR) {
         /* A container's own table. */
         cause.holder = own;
@@ -101,7 +108,8 @@ static struct cause cause_of(const struct election *election, node_id id) {
 }
 
 static uint32_t candidate_of(struct election *election, struct cause cause) {
-    uint32_t *index = map_slot(&election->candidate_of_holder, hash_mix(hash_pair(cause.holder, cause.kind), cause.recurs));
+    uint32_t *index =
+        map_slot(&election->candidate_of_holder, hash_mix(hash_pair(cause.holder, cause.kind), cause.recurs));
     if (!*index) {
         vec_push(&election->candidates, (struct candidate){.cause = cause});
         *index = (uint32_t)election->candidates.count;
@@ -143,9 +151,11 @@ static void accept_stakes(struct election *election) {
         struct site_total *total = &election->totals.items[stake->suspect];
         bool collectable = candidate->cause.kind == KIND_COLLECTABLE_CYCLE;
         if (candidate->cause.recurs) {
-            stake->accepted = steps_count(candidate->steps) >= STEPS_TO_RECUR && (collectable || span_of(stake->steps) * 2 >= total->widest_span);
+            stake->accepted = steps_count(candidate->steps) >= STEPS_TO_RECUR &&
+                              (collectable || span_of(stake->steps) * 2 >= total->widest_span);
         } else {
-            stake->accepted = stake->bytes * 2 > total->bytes && stake->bytes >= STEPS_TO_RECUR * election->suspects->list.items[stake->suspect].rate;
+            stake->accepted = stake->bytes * 2 > total->bytes &&
+                              stake->bytes >= STEPS_TO_RECUR * election->suspects->list.items[stake->suspect].rate;
         }
         if (stake->accepted) total->accepted += stake->bytes;
         total->waits_for_collector |= stake->accepted && candidate->cause.fate >= FATE_UNBREAKABLE;
@@ -163,7 +173,8 @@ static void share_rates(struct election *election) {
         double rate = share * (total->waits_for_collector ? suspect->rate : suspect->kept_rate);
         election->out->unexplained.items[stake->suspect] -= share;
         candidate->cause.rate += rate;
-        candidate->cause.bytes += share * (candidate->cause.kind == KIND_COLLECTABLE_CYCLE ? suspect->peak : suspect->gained);
+        candidate->cause.bytes +=
+            share * (candidate->cause.kind == KIND_COLLECTABLE_CYCLE ? suspect->peak : suspect->gained);
         if (election->analysis->timeline->sites.items[suspect->site].pooled) candidate->cause.pooled_rate += rate;
         if (rate <= candidate->largest_rate) continue;
         candidate->largest_rate = rate;
@@ -190,7 +201,8 @@ static void choose_examples(struct election *election) {
                 *weight += (uint32_t)((double)node->size / stake->bytes * (1 << 30));
                 continue;
             }
-            int off_middle = abs(2 * steps_oldest(election->born.items[id]) - steps_oldest(stake->steps) - steps_newest(stake->steps));
+            int off_middle = abs(2 * steps_oldest(election->born.items[id]) - steps_oldest(stake->steps) -
+                                 steps_newest(stake->steps));
             double score = (double)*weight * 1e4 + (64 - __builtin_clzll(node->size | 1)) * 2 * STEP_SLOTS - off_middle;
             if (score <= best.items[stake->candidate]) continue;
             best.items[stake->candidate] = score;
@@ -201,7 +213,9 @@ static void choose_examples(struct election *election) {
     map_free(&weights);
 }
 
-static bool is_larger(const void *left, const void *right) { return ((const struct cause *)left)->rate > ((const struct cause *)right)->rate; }
+static bool is_larger(const void *left, const void *right) {
+    return ((const struct cause *)left)->rate > ((const struct cause *)right)->rate;
+}
 
 void causes_find(const struct analysis *analysis, const struct suspects *suspects, struct causes *out) {
     *out = (struct causes){0};

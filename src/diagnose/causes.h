@@ -21,7 +21,7 @@ struct cause {
 struct causes {
     VEC(struct cause) list;
     struct positions positions;
-    VEC(double) unexplained; /* for each suspect, the share of it that no cause has */
+    VEC(double) unexplained;          /* for each suspect, the share of it that no cause has */
     double steps_in_slot[STEP_SLOTS]; /* the step that each bit of a step_set stands for */
 };
 

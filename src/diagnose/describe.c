@@ -8,22 +8,29 @@ enum { LONGEST_NAME = 200, SMALL_VIEW_SHARE = 2 };
 
 struct source_line describe_location(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t id) {
     const struct location *location = &timeline->locations.items[id];
-    struct source_line line = {.file = names_add(&diagnosis->names, names_get(&timeline->names, location->file)), .line = location->line, .user = location->user};
+    struct source_line line = {.file = names_add(&diagnosis->names, names_get(&timeline->names, location->file)),
+                               .line = location->line,
+                               .user = location->user};
     line.function = names_add(&diagnosis->names, names_get(&timeline->names, location->function));
     return line;
 }
 
-static uint32_t frame_of_site(const struct timeline *timeline, uint32_t site) { return site < timeline->sites.count ? timeline->sites.items[site].frame : 0; }
+static uint32_t frame_of_site(const struct timeline *timeline, uint32_t site) {
+    return site < timeline->sites.count ? timeline->sites.items[site].frame : 0;
+}
 
 void describe_site(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t site, struct finding *out) {
-    for (uint32_t frame = frame_of_site(timeline, site); frame && out->line_count < MOST_LINES; frame = timeline->frames.items[frame].caller) {
-        out->allocated_at[out->line_count++] = describe_location(diagnosis, timeline, timeline->frames.items[frame].location);
+    for (uint32_t frame = frame_of_site(timeline, site); frame && out->line_count < MOST_LINES;
+         frame = timeline->frames.items[frame].caller) {
+        out->allocated_at[out->line_count++] =
+            describe_location(diagnosis, timeline, timeline->frames.items[frame].location);
     }
 }
 
 /* These only pass calls on to C++, so the line that made an object is their caller's. */
 static bool is_doorway(const char *file) {
-    static const char *const doorways[] = {"/torch/autograd/", "/torch/_tensor.py", "/torch/tensor.py", "/torch/_ops.py", "/torch/nn/", "/torch/overrides.py"};
+    static const char *const doorways[] = {"/torch/autograd/", "/torch/_tensor.py", "/torch/tensor.py",
+                                           "/torch/_ops.py",   "/torch/nn/",        "/torch/overrides.py"};
     for (size_t i = 0; i < COUNT_OF(doorways); i++) {
         if (strstr(file, doorways[i])) return true;
     }
@@ -33,7 +40,8 @@ static bool is_doorway(const char *file) {
 static struct source_line maker_of(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t site) {
     for (uint32_t frame = frame_of_site(timeline, site); frame; frame = timeline->frames.items[frame].caller) {
         uint32_t location = timeline->frames.items[frame].location;
-        if (!is_doorway(names_get(&timeline->names, timeline->locations.items[location].file))) return describe_location(diagnosis, timeline, location);
+        if (!is_doorway(names_get(&timeline->names, timeline->locations.items[location].file)))
+            return describe_location(diagnosis, timeline, location);
     }
     return (struct source_line){0};
 }
@@ -68,9 +76,11 @@ static void name_type(const struct graph *graph, const struct node *node, char *
 static void name_root(const struct graph *graph, const struct node *node, char *out) {
     char detail[LONGEST_NAME];
     TEXT_SET(detail, "%s", graph_name(graph, node->detail));
-    if ((node->flags & NODE_MANGLED) && text_starts_with(detail, "_Z")) cpp_name(graph_name(graph, node->detail), detail, sizeof(detail));
+    if ((node->flags & NODE_MANGLED) && text_starts_with(detail, "_Z"))
+        cpp_name(graph_name(graph, node->detail), detail, sizeof(detail));
     const char *type = graph_name(graph, node->type);
-    text_format(out, LONGEST_NAME, "%s%s%s", text_equal(type, "frame") ? "running function" : type, detail[0] ? " " : "", detail);
+    text_format(out, LONGEST_NAME, "%s%s%s", text_equal(type, "frame") ? "running function" : type,
+                detail[0] ? " " : "", detail);
 }
 
 static uint32_t add_tensor_facts(const struct graph *graph, node_id id, text *object) {
@@ -99,13 +109,17 @@ static uint32_t add_facts(const struct graph *graph, node_id id, double growth, 
     case ROLE_TENSOR: return add_tensor_facts(graph, id, object);
     case ROLE_CONTAINER: add_length(node, growth, object); return IS_CONTAINER;
     case ROLE_AUTOGRAD:
-        return text_ends_with(graph_name(graph, graph_node(graph, half_of(graph, id, false))->type), "PyNodeE") ? IS_AUTOGRAD | IS_CONTEXT : IS_AUTOGRAD;
+        return text_ends_with(graph_name(graph, graph_node(graph, half_of(graph, id, false))->type), "PyNodeE")
+                   ? IS_AUTOGRAD | IS_CONTEXT
+                   : IS_AUTOGRAD;
     case ROLE_FUNCTION: return IS_FUNCTION;
     case ROLE_CLASS: return IS_CLASS;
     case ROLE_BLOCK:
     case ROLE_BUFFER: text_add(object, ", %s", text_size((double)node->size).text); return 0;
     default:
-        if (buffer && node->role == ROLE_OBJECT) text_add(object, " %s, %s", graph_name(graph, node->detail), text_size((double)graph_node(graph, buffer)->size).text);
+        if (buffer && node->role == ROLE_OBJECT)
+            text_add(object, " %s, %s", graph_name(graph, node->detail),
+                     text_size((double)graph_node(graph, buffer)->size).text);
         return 0;
     }
 }
@@ -144,7 +158,8 @@ struct hop describe_node(struct diagnosis *diagnosis, const struct analysis *ana
     return hop;
 }
 
-static name_id describe_native_frame(struct diagnosis *diagnosis, const struct graph *graph, const struct native_frame *frame) {
+static name_id describe_native_frame(struct diagnosis *diagnosis, const struct graph *graph,
+                                     const struct native_frame *frame) {
     const char *library = frame->library ? graph_name(graph, frame->library) : "?";
     if (!frame->symbol) return diagnosis_format(diagnosis, "%s+0x%lx", library, frame->offset);
     char name[LONGEST_NAME];
@@ -158,11 +173,15 @@ static bool begins_stack_of(const struct native_frame *frame, const struct node 
 }
 
 /* From the interpreter's loop outwards, the Python stack says the same in the user's words. */
-static void add_native_frames(struct diagnosis *diagnosis, const struct graph *graph, const struct native_frame *first, struct finding *out) {
+static void add_native_frames(struct diagnosis *diagnosis, const struct graph *graph, const struct native_frame *first,
+                              struct finding *out) {
     const struct native_frame *end = graph->native_frames.items + graph->native_frames.count;
     for (const struct native_frame *frame = first; frame < end && (frame == first || frame->depth); frame++) {
-        if (out->native_line_count == MOST_NATIVE_LINES || (out->native_line_count && strstr(graph_name(graph, frame->symbol), "PyEval_EvalFrame"))) return;
-        if (!text_starts_with(graph_name(graph, frame->library), "libstanch")) out->native_stack[out->native_line_count++] = describe_native_frame(diagnosis, graph, frame);
+        if (out->native_line_count == MOST_NATIVE_LINES ||
+            (out->native_line_count && strstr(graph_name(graph, frame->symbol), "PyEval_EvalFrame")))
+            return;
+        if (!text_starts_with(graph_name(graph, frame->library), "libstanch"))
+            out->native_stack[out->native_line_count++] = describe_native_frame(diagnosis, graph, frame);
     }
 }
 
@@ -175,6 +194,7 @@ size_t describe_native_stack(struct diagnosis *diagnosis, const struct graph *gr
     if (!best) return 0;
     add_native_frames(diagnosis, graph, best, out);
     size_t stacks = 0;
-    vec_each(const struct native_frame, frame, &graph->native_frames) stacks += begins_stack_of(frame, node) && frame->survivors * 2 >= best->survivors;
+    vec_each(const struct native_frame, frame, &graph->native_frames)
+        stacks += begins_stack_of(frame, node) && frame->survivors * 2 >= best->survivors;
     return stacks;
 }

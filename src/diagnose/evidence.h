@@ -5,6 +5,7 @@
 
 /* Makes a cause into a finding: its path, stacks, supporting facts, advice and fingerprint. It has no step and no
  * process yet. */
-void evidence_present(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes, const struct cause *cause, struct finding *out);
+void evidence_present(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes,
+                      const struct cause *cause, struct finding *out);
 
 #endif

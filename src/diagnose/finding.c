@@ -4,7 +4,8 @@
 #include <stdio.h>
 
 const char *kind_name(enum kind kind) {
-    static const char *const names[KIND_COUNT] = {"growth", "graph-chain", "unbreakable-cycle", "collectable-cycle", "lost-reference", "native-leak"};
+    static const char *const names[KIND_COUNT] = {
+        "growth", "graph-chain", "unbreakable-cycle", "collectable-cycle", "lost-reference", "native-leak"};
     return names[kind];
 }
 
@@ -55,7 +56,8 @@ struct source_line finding_user_line(const struct finding *finding) {
 
 const struct hop *finding_holder(const struct finding *finding) {
     const struct hop *holder = NULL;
-    for (const struct hop *hop = finding->path; hop < finding->path + finding->hop_count && !(hop->traits & GROWS); hop++) {
+    for (const struct hop *hop = finding->path; hop < finding->path + finding->hop_count && !(hop->traits & GROWS);
+         hop++) {
         if (hop->traits & VIA_NAME) holder = hop;
     }
     return holder;

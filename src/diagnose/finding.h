@@ -5,7 +5,15 @@
 #include "base/names.h"
 #include "base/text.h"
 
-enum kind { KIND_GROWTH, KIND_GRAPH_CHAIN, KIND_UNBREAKABLE_CYCLE, KIND_COLLECTABLE_CYCLE, KIND_LOST_REFERENCE, KIND_NATIVE_LEAK, KIND_COUNT };
+enum kind {
+    KIND_GROWTH,
+    KIND_GRAPH_CHAIN,
+    KIND_UNBREAKABLE_CYCLE,
+    KIND_COLLECTABLE_CYCLE,
+    KIND_LOST_REFERENCE,
+    KIND_NATIVE_LEAK,
+    KIND_COUNT
+};
 
 enum verdict { VERDICT_CLEAN, VERDICT_LEAK, VERDICT_INCONCLUSIVE };
 
@@ -109,7 +117,9 @@ const char *kind_name(enum kind kind);
 enum kind kind_named(const char *name);
 const char *verdict_name(enum verdict verdict);
 
-static inline const char *diagnosis_text(const struct diagnosis *diagnosis, name_id id) { return names_get(&diagnosis->names, id); }
+static inline const char *diagnosis_text(const struct diagnosis *diagnosis, name_id id) {
+    return names_get(&diagnosis->names, id);
+}
 /* The arguments may point into the diagnosis's names. */
 name_id diagnosis_format(struct diagnosis *diagnosis, const char *format, ...) PRINTF_LIKE(2);
 /* A note that is already there is not added again. */

@@ -27,7 +27,9 @@ struct process_files {
 
 static void note_damage(struct diagnosis *diagnosis, const char *path, enum record_status status, bool inconclusive) {
     const char *what = record_status_text(status);
-    diagnosis_add_note(diagnosis, "damaged-record", inconclusive, diagnosis_format(diagnosis, "%s%s %s", text_after_last(path, '/'), status == RECORD_UNREADABLE ? ":" : "", what));
+    diagnosis_add_note(diagnosis, "damaged-record", inconclusive,
+                       diagnosis_format(diagnosis, "%s%s %s", text_after_last(path, '/'),
+                                        status == RECORD_UNREADABLE ? ":" : "", what));
 }
 
 static bool load_graph(void *context, size_t age, struct graph *out) {
@@ -70,7 +72,8 @@ static void add_process(struct job *job, const char *run, const char *path, stru
     }
     listing_free(&begun);
     bool judged = false;
-    struct step step = process_diagnose(job->diagnosis, timeline, (struct snapshots){load_graph, &files}, job->options->min_rate, &judged);
+    struct step step = process_diagnose(job->diagnosis, timeline, (struct snapshots){load_graph, &files},
+                                        job->options->min_rate, &judged);
     listing_free(&files.graphs);
 
     int rank = standing_of(timeline, step, judged);
@@ -108,10 +111,17 @@ static void add_markers(struct job *job, const char *run, const char *suffix) {
         byte_vec content = {0};
         bool has_content = file_read(listing_path(&files, i), 4 * KIB, &content) && content.count;
         if (text_equal(suffix, STOPPED_SUFFIX)) {
-            diagnosis_add_note(diagnosis, "agent-stopped", true, diagnosis_format(diagnosis, "Stanch stopped watching process %.*s: %s", length, name, has_content ? (char *)content.items : "its record cannot be written"));
+            diagnosis_add_note(diagnosis, "agent-stopped", true,
+                               diagnosis_format(diagnosis, "Stanch stopped watching process %.*s: %s", length, name,
+                                                has_content ? (char *)content.items : "its record cannot be written"));
         } else {
             job->unwatched_python = true;
-            diagnosis_add_note(diagnosis, "other-python", has_content, diagnosis_format(diagnosis, "a process that ran %.*s was not watched; use the stanch that is installed for that Python", length, name));
+            diagnosis_add_note(
+                diagnosis, "other-python", has_content,
+                diagnosis_format(
+                    diagnosis,
+                    "a process that ran %.*s was not watched; use the stanch that is installed for that Python", length,
+                    name));
         }
         vec_free(&content);
     }
@@ -124,23 +134,31 @@ static void note_missing_steps(const struct job *job) {
         diagnosis_add_note(diagnosis, "no-python", true, diagnosis_format(diagnosis, "no Python process was watched"));
     } else if (!job->lead_judged) {
         uint64_t count = diagnosis->step.count;
-        diagnosis_add_note(diagnosis, "too-few-steps", true, diagnosis_format(diagnosis, "the job ran %lu step%s, and it takes %d to judge; run it for longer, or mark its steps with stanch.step()", count, count == 1 ? "" : "s", STEPS_TO_JUDGE));
+        diagnosis_add_note(diagnosis, "too-few-steps", true,
+                           diagnosis_format(diagnosis,
+                                            "the job ran %lu step%s, and it takes %d to judge; run it for longer, or "
+                                            "mark its steps with stanch.step()",
+                                            count, count == 1 ? "" : "s", STEPS_TO_JUDGE));
     } else if (job->unwatched_python && !diagnosis->step.loop.user && job->lead_rank < 8) {
-        diagnosis_add_note(diagnosis, "too-few-steps", true, diagnosis_format(diagnosis, "the processes that were watched only waited for one that was not"));
+        diagnosis_add_note(
+            diagnosis, "too-few-steps", true,
+            diagnosis_format(diagnosis, "the processes that were watched only waited for one that was not"));
     }
 }
 
 static bool comes_first(const void *left_pointer, const void *right_pointer) {
     const struct finding *left = left_pointer;
     const struct finding *right = right_pointer;
-    if ((left->kind == KIND_COLLECTABLE_CYCLE) != (right->kind == KIND_COLLECTABLE_CYCLE)) return right->kind == KIND_COLLECTABLE_CYCLE;
+    if ((left->kind == KIND_COLLECTABLE_CYCLE) != (right->kind == KIND_COLLECTABLE_CYCLE))
+        return right->kind == KIND_COLLECTABLE_CYCLE;
     return left->bytes > right->bytes;
 }
 
 static void join(struct finding *kept, struct finding *other) {
     struct process_id process = other->processes.items[0];
     bool known = false;
-    vec_each(const struct process_id, present, &kept->processes) known |= present->pid == process.pid && present->host == process.host;
+    vec_each(const struct process_id, present, &kept->processes)
+        known |= present->pid == process.pid && present->host == process.host;
     if (!known) vec_push(&kept->processes, process);
 }
 

@@ -13,6 +13,7 @@ struct known_leak {
 };
 
 /* NULL unless the finding has a known leak's shape, on a release older than the one that is free of it. */
-const struct known_leak *known_leaks_find(const struct diagnosis *diagnosis, const struct finding *finding, const char *torch_version);
+const struct known_leak *known_leaks_find(const struct diagnosis *diagnosis, const struct finding *finding,
+                                          const char *torch_version);
 
 #endif

@@ -9,9 +9,9 @@ enum { HISTORY_SYMBOL = 1 };
 struct builder {
     const struct analysis *analysis;
     struct positions *out;
-    struct map children;    /* a position and a symbol, to the position that they lead to */
-    struct map shapes;      /* a cycle's number, to what it is made of */
-    VEC(uint64_t) pending;  /* for an inner part: the names passed since its owner */
+    struct map children;   /* a position and a symbol, to the position that they lead to */
+    struct map shapes;     /* a cycle's number, to what it is made of */
+    VEC(uint64_t) pending; /* for an inner part: the names passed since its owner */
 };
 
 /* Names that differ only in a number, such as layer1 and layer2, read the same. */
@@ -24,7 +24,8 @@ static uint64_t hash_name(const struct graph *graph, name_id name) {
 }
 
 static uint64_t hash_node(const struct graph *graph, const struct node *node) {
-    bool named = node->role == ROLE_ROOT || node->role == ROLE_MODULE || node->role == ROLE_FUNCTION || node->role == ROLE_CLASS;
+    bool named =
+        node->role == ROLE_ROOT || node->role == ROLE_MODULE || node->role == ROLE_FUNCTION || node->role == ROLE_CLASS;
     return hash_pair(node->type, named ? hash_name(graph, node->detail) : 0);
 }
 
@@ -67,7 +68,8 @@ static uint64_t origin_symbol(const struct builder *builder, node_id id) {
     if (is_cycle(fate)) return hash_pair(fate, map_get(&builder->shapes, analysis->fates.origin.items[id]));
     /* A block with no type is known only by the line that made it. */
     bool by_site = fate == FATE_ORPHANED && node->site < analysis->timeline->sites.count;
-    return hash_mix(hash_pair(fate, hash_node(analysis->graph, node)), by_site ? analysis->timeline->sites.items[node->site].frame : 0);
+    return hash_mix(hash_pair(fate, hash_node(analysis->graph, node)),
+                    by_site ? analysis->timeline->sites.items[node->site].frame : 0);
 }
 
 static void place(struct builder *builder, node_id id) {
@@ -82,7 +84,8 @@ static void place(struct builder *builder, node_id id) {
         uint64_t names = builder->pending.items[edge->from];
         if (edge->label && source->role != ROLE_CONTAINER) names = hash_mix(names, hash_name(graph, edge->label));
         if (analysis_is_inner_part(graph, edge)) {
-            builder->pending.items[id] = node->role == ROLE_PLUMBING && node->detail ? hash_mix(names, node->detail) : names;
+            builder->pending.items[id] =
+                node->role == ROLE_PLUMBING && node->detail ? hash_mix(names, node->detail) : names;
             out->of_node.items[id] = parent;
             return;
         }
@@ -100,7 +103,9 @@ static void find_growth(struct positions *positions) {
         struct position *position = &positions->list.items[id];
         struct position *parent = &positions->list.items[position->parent];
         position->growth = parent->growth;
-        if (position->growth || (steps_count(position->oldest) < STEPS_TO_RECUR && steps_count(position->newest) < STEPS_TO_RECUR)) continue;
+        if (position->growth ||
+            (steps_count(position->oldest) < STEPS_TO_RECUR && steps_count(position->newest) < STEPS_TO_RECUR))
+            continue;
         position->growth = id;
         parent->holds_growth = true;
     }

@@ -15,7 +15,9 @@ struct snapshots {
     void *context;
 };
 
-/* Adds the process's findings and notes. Returns what was counted as a step; `judged` says whether there were enough. */
-struct step process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeline, struct snapshots snapshots, double min_rate, bool *judged);
+/* Adds the process's findings and notes. Returns what was counted as a step; `judged` says whether there were enough.
+ */
+struct step process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeline, struct snapshots snapshots,
+                             double min_rate, bool *judged);
 
 #endif

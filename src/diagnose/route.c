@@ -25,7 +25,9 @@ struct route {
     id_vec edges;
 };
 
-static const struct edge *edge_at(const struct route *route, size_t index) { return &route->analysis->graph->edges.items[route->edges.items[index]]; }
+static const struct edge *edge_at(const struct route *route, size_t index) {
+    return &route->analysis->graph->edges.items[route->edges.items[index]];
+}
 
 static uint8_t role_of(const struct route *route, node_id id) { return graph_node(route->analysis->graph, id)->role; }
 
@@ -36,8 +38,10 @@ static void find_stops(const struct route *route, node_id start, size_t first, s
         vec_last(out)->edge_count++;
         /* A bare block at the end is the memory itself, unless it belongs to an object that says its size. */
         uint8_t owner = role_of(route, vec_last(out)->node);
-        bool is_the_memory = i + 1 == end && role_of(route, edge->to) == ROLE_BLOCK && (owner == ROLE_ROOT || owner == ROLE_OBJECT || owner == ROLE_BLOCK);
-        if (is_the_memory || !analysis_is_inner_part(route->analysis->graph, edge)) vec_push(out, (struct stop){.node = edge->to, .first_edge = (uint32_t)i + 1});
+        bool is_the_memory = i + 1 == end && role_of(route, edge->to) == ROLE_BLOCK &&
+                             (owner == ROLE_ROOT || owner == ROLE_OBJECT || owner == ROLE_BLOCK);
+        if (is_the_memory || !analysis_is_inner_part(route->analysis->graph, edge))
+            vec_push(out, (struct stop){.node = edge->to, .first_edge = (uint32_t)i + 1});
     }
 }
 
@@ -60,7 +64,9 @@ static void fold_chains(const struct route *route, stops *list) {
         size_t last = first;
         for (size_t i = first + 1; i < list->count; i++) {
             node_id other = list->items[i].node;
-            if (history ? role_of(route, other) != ROLE_AUTOGRAD : !route->causes->positions.list.items[positions->items[node]].growth) break;
+            if (history ? role_of(route, other) != ROLE_AUTOGRAD
+                        : !route->causes->positions.list.items[positions->items[node]].growth)
+                break;
             if (history || positions->items[other] == positions->items[node]) last = i;
         }
         size_t kept = history ? HISTORY_ENDS : 1;
@@ -88,7 +94,9 @@ static void name_via(const struct graph *graph, const struct edge *edge, bool ge
         if (label[0] && !generic) TEXT_SET(via->text, "['%s']", label);
     } else if (label[0]) {
         TEXT_SET(via->text, "%s", label);
-        bool local = source->role == ROLE_ROOT || (source->role == ROLE_OBJECT && source->detail && !(source->flags & NODE_OPAQUE) && graph_name(graph, source->detail)[0] != '(');
+        bool local = source->role == ROLE_ROOT ||
+                     (source->role == ROLE_OBJECT && source->detail && !(source->flags & NODE_OPAQUE) &&
+                      graph_name(graph, source->detail)[0] != '(');
         bool assigned = (source->flags & NODE_PYTHON) && !text_equal(label, "__class__");
         via->traits |= local ? VIA_LOCAL : assigned ? VIA_ATTRIBUTE : VIA_FIELD;
         if ((edge->flags & EDGE_USER_NAME) && (source->flags & NODE_PYTHON)) via->traits |= VIA_USER_NAME;
@@ -115,7 +123,9 @@ static struct via describe_via(const struct route *route, const struct stop *sto
         if (!via.text[0]) name_via(graph, edge, generic, &via);
         if (!(edge->flags & EDGE_COLLECTOR) && !((edge->flags & EDGE_WRAPPER) && i == stop->first_edge)) native = true;
     }
-    if (native && route->cause->kind == KIND_UNBREAKABLE_CYCLE && !is_reported_by_wrapper(route, edge_at(route, stop->first_edge + stop->edge_count - 1)->to)) via.traits |= VIA_UNSEEN;
+    if (native && route->cause->kind == KIND_UNBREAKABLE_CYCLE &&
+        !is_reported_by_wrapper(route, edge_at(route, stop->first_edge + stop->edge_count - 1)->to))
+        via.traits |= VIA_UNSEEN;
     if (!via.text[0]) TEXT_SET(via.text, "%s", native ? "(native field)" : "(reference)");
     return via;
 }
@@ -139,7 +149,8 @@ static double items_per_step(const struct route *route, node_id container, const
 static bool is_what_grows(const struct route *route, const stops *list, size_t index) {
     const struct cause *cause = route->cause;
     if (cause->kind != KIND_GROWTH && cause->kind != KIND_GRAPH_CHAIN) return false;
-    return cause->recurs ? route->causes->positions.of_node.items[list->items[index].node] == cause->holder : index + 1 == list->count;
+    return cause->recurs ? route->causes->positions.of_node.items[list->items[index].node] == cause->holder
+                         : index + 1 == list->count;
 }
 
 static void add_hops(const struct route *route, const stops *list, size_t count, struct finding *out) {
@@ -149,7 +160,9 @@ static void add_hops(const struct route *route, const stops *list, size_t count,
         struct hop hop = {0};
         bool grows = stop->node && !growth_marked && is_what_grows(route, list, i);
         if (stop->node) {
-            hop = describe_node(route->diagnosis, route->analysis, stop->node, grows && stop->edge_count ? items_per_step(route, stop->node, edge_at(route, stop->first_edge)) : 0);
+            hop = describe_node(
+                route->diagnosis, route->analysis, stop->node,
+                grows && stop->edge_count ? items_per_step(route, stop->node, edge_at(route, stop->first_edge)) : 0);
         } else {
             hop.object = diagnosis_format(route->diagnosis, "... %u more", stop->folded);
         }
@@ -170,7 +183,8 @@ static bool is_confirmed(const struct route *route) {
     for (size_t i = 0; i < route->edges.count; i++) {
         const struct edge *edge = edge_at(route, i);
         bool counted = graph_node(route->analysis->graph, edge->to)->flags & NODE_COUNTED;
-        if (counted && counts_hold(&route->analysis->counts, route->analysis->graph, edge) == HOLD_UNCERTAIN) return false;
+        if (counted && counts_hold(&route->analysis->counts, route->analysis->graph, edge) == HOLD_UNCERTAIN)
+            return false;
         if (counted) waiting = false;
         if (!counted && edge->strength == EDGE_GUESSED && role_of(route, edge->from) == ROLE_ROOT) waiting = true;
     }
@@ -183,7 +197,8 @@ static node_id add_round(struct route *route, node_id exit, size_t *round_edges)
     id_vec round = {0};
     paths_round(analysis->graph, &analysis->counts, &analysis->fates, exit, &round);
     size_t turn = round.count;
-    while (turn > 0 && analysis_is_inner_part(analysis->graph, &analysis->graph->edges.items[round.items[turn - 1]])) turn--;
+    while (turn > 0 && analysis_is_inner_part(analysis->graph, &analysis->graph->edges.items[round.items[turn - 1]]))
+        turn--;
     if (turn == 0) turn = round.count;
     for (size_t i = 0; i < round.count; i++) vec_push(&route->edges, round.items[(turn + i) % round.count]);
     for (size_t i = turn; i < round.count; i++) vec_push(&route->edges, round.items[i]);
@@ -192,11 +207,13 @@ static node_id add_round(struct route *route, node_id exit, size_t *round_edges)
     return *round_edges ? edge_at(route, 0)->from : exit;
 }
 
-node_id route_describe(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes, const struct cause *cause, struct finding *out) {
+node_id route_describe(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes,
+                       const struct cause *cause, struct finding *out) {
     struct route route = {diagnosis, analysis, causes, cause, {0}};
     id_vec backwards = {0};
     node_id origin = cause->example;
-    for (const struct edge *edge; (edge = paths_way_in(&analysis->paths, analysis->graph, origin)); origin = edge->from) {
+    for (const struct edge *edge; (edge = paths_way_in(&analysis->paths, analysis->graph, origin));
+         origin = edge->from) {
         vec_push(&backwards, (uint32_t)(edge - analysis->graph->edges.items));
     }
     size_t round_edges = 0;

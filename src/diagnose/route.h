@@ -6,6 +6,7 @@
 
 /* Fills in the path and round_length, and clears `proved` if a guess on the way is unconfirmed. Returns the node at
  * which the path starts. */
-node_id route_describe(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes, const struct cause *cause, struct finding *out);
+node_id route_describe(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes,
+                       const struct cause *cause, struct finding *out);
 
 #endif

@@ -30,14 +30,17 @@ static bool parse_line(struct span line, struct suppressions *out, char *problem
     TEXT_SET(name, "%.*s", (int)MIN(word.end - word.start, 40), word.start);
     enum kind kind = kind_named(name);
     if (kind == KIND_COUNT && !text_equal(name, "*")) {
-        text_append(problem, problem_size, "\"%s\" is no kind of finding; `stanch explain` lists them, and * stands for any", name);
+        text_append(problem, problem_size,
+                    "\"%s\" is no kind of finding; `stanch explain` lists them, and * stands for any", name);
         return false;
     }
-    vec_push(&out->list, (struct suppression){kind, names_add_bytes(&out->names, pattern.start, (size_t)(pattern.end - pattern.start))});
+    vec_push(&out->list, (struct suppression){
+                             kind, names_add_bytes(&out->names, pattern.start, (size_t)(pattern.end - pattern.start))});
     return true;
 }
 
-bool suppressions_parse(const char *source, size_t length, struct suppressions *out, char *problem, size_t problem_size) {
+bool suppressions_parse(const char *source, size_t length, struct suppressions *out, char *problem,
+                        size_t problem_size) {
     const char *end = source + length;
     if (memchr(source, '\0', length)) {
         text_format(problem, problem_size, "it is not UTF-8 text");
@@ -55,14 +58,17 @@ bool suppressions_parse(const char *source, size_t length, struct suppressions *
     return true;
 }
 
-bool suppressions_cover(const struct suppressions *suppressions, const struct diagnosis *diagnosis, const struct finding *finding) {
+bool suppressions_cover(const struct suppressions *suppressions, const struct diagnosis *diagnosis,
+                        const struct finding *finding) {
     text path = {0};
     finding_spell_path(diagnosis, finding, &path);
     /* A native leak's path names nothing, so its stack stands in. */
-    for (size_t i = 0; i < finding->native_line_count; i++) text_add(&path, " < %s", diagnosis_text(diagnosis, finding->native_stack[i]));
+    for (size_t i = 0; i < finding->native_line_count; i++)
+        text_add(&path, " < %s", diagnosis_text(diagnosis, finding->native_stack[i]));
     bool covered = false;
     vec_each(const struct suppression, rule, &suppressions->list) {
-        if (rule->kind == KIND_COUNT || rule->kind == finding->kind) covered |= text_matches(text_get(&path), names_get(&suppressions->names, rule->pattern));
+        if (rule->kind == KIND_COUNT || rule->kind == finding->kind)
+            covered |= text_matches(text_get(&path), names_get(&suppressions->names, rule->pattern));
     }
     vec_free(&path);
     return covered;

@@ -15,8 +15,10 @@ struct suppressions {
 };
 
 /* Adds the file's rules to `out`. On failure `problem` says which line is wrong, and why. */
-bool suppressions_parse(const char *source, size_t length, struct suppressions *out, char *problem, size_t problem_size);
-bool suppressions_cover(const struct suppressions *suppressions, const struct diagnosis *diagnosis, const struct finding *finding);
+bool suppressions_parse(const char *source, size_t length, struct suppressions *out, char *problem,
+                        size_t problem_size);
+bool suppressions_cover(const struct suppressions *suppressions, const struct diagnosis *diagnosis,
+                        const struct finding *finding);
 void suppressions_free(struct suppressions *suppressions);
 
 #endif

@@ -77,7 +77,8 @@ static void describe(const struct graph *graph, const struct counts *counts, str
     }
 }
 
-void components_find(const struct graph *graph, const struct counts *counts, const uint8_t *part, struct components *out) {
+void components_find(const struct graph *graph, const struct counts *counts, const uint8_t *part,
+                     struct components *out) {
     *out = (struct components){0};
     struct search search = {.graph = graph, .counts = counts, .part = part, .out = out};
     vec_resize(&out->of_node, graph->nodes.count);

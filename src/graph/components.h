@@ -18,7 +18,8 @@ struct components {
 };
 
 /* `part` has one byte for each node, non-zero for those to consider. */
-void components_find(const struct graph *graph, const struct counts *counts, const uint8_t *part, struct components *out);
+void components_find(const struct graph *graph, const struct counts *counts, const uint8_t *part,
+                     struct components *out);
 void components_free(struct components *components);
 
 #endif

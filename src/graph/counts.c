@@ -61,7 +61,8 @@ void counts_judge(const struct graph *graph, struct counts *out) {
     vec_each(const struct edge, edge, &graph->edges) {
         tallies.items[edge->to].pointed_at |= edge->strength == EDGE_GUESSED && !(edge->flags & EDGE_INTERIOR);
     }
-    vec_each(const struct edge, edge, &graph->edges) count_edge(&tallies.items[edge->to], edge, graph_node(graph, edge->to));
+    vec_each(const struct edge, edge, &graph->edges)
+        count_edge(&tallies.items[edge->to], edge, graph_node(graph, edge->to));
 
     *out = (struct counts){0};
     vec_each(const struct edge, edge, &graph->edges) {

@@ -49,13 +49,16 @@ static void settle_alive(struct judge *judge) {
 static void settle_unaccounted(struct judge *judge, const struct components *components) {
     for (size_t i = components->members.count; i-- > 0;) {
         node_id member = components->members.items[i];
-        if (judge->open.items[member] && judge->counts->missing.items[member]) start_fate(judge, member, FATE_UNACCOUNTED);
+        if (judge->open.items[member] && judge->counts->missing.items[member])
+            start_fate(judge, member, FATE_UNACCOUNTED);
     }
 }
 
-static bool has_counted_member(const struct judge *judge, const struct components *components, const struct component *component) {
+static bool has_counted_member(const struct judge *judge, const struct components *components,
+                               const struct component *component) {
     for (uint32_t i = 0; i < component->size; i++) {
-        if (graph_node(judge->graph, components->members.items[component->first + i])->flags & NODE_COUNTED) return true;
+        if (graph_node(judge->graph, components->members.items[component->first + i])->flags & NODE_COUNTED)
+            return true;
     }
     return false;
 }
@@ -64,12 +67,14 @@ static void settle_orphans(struct judge *judge, const struct components *compone
     vec_each(const struct component, component, &components->list) {
         node_id first = components->members.items[component->first];
         if (component->entered || !judge->open.items[first]) continue;
-        if (!component->cyclic || !has_counted_member(judge, components, component)) start_fate(judge, first, FATE_ORPHANED);
+        if (!component->cyclic || !has_counted_member(judge, components, component))
+            start_fate(judge, first, FATE_ORPHANED);
     }
 }
 
 static bool is_collector_candidate(const struct judge *judge, node_id node) {
-    return judge->open.items[node] && (graph_node(judge->graph, node)->flags & (NODE_TRACKED | NODE_FROZEN)) == NODE_TRACKED;
+    return judge->open.items[node] &&
+           (graph_node(judge->graph, node)->flags & (NODE_TRACKED | NODE_FROZEN)) == NODE_TRACKED;
 }
 
 /* CPython's own test, on the dead part alone: take off the references that tp_traverse shows, and whatever keeps a
@@ -115,7 +120,8 @@ static void free_node(struct judge *judge, node_id node, id_vec *freed) {
 }
 
 /* A ring of uncounted native blocks, such as a std::list, goes with its owner. */
-static bool keeps_itself(const struct judge *judge, const struct components *components, const struct component *component) {
+static bool keeps_itself(const struct judge *judge, const struct components *components,
+                         const struct component *component) {
     return component->cyclic && has_counted_member(judge, components, component);
 }
 
@@ -132,7 +138,8 @@ static void free_unheld(struct judge *judge, id_vec *freed) {
             node_id member = components.members.items[component->first + i];
             if (!stays) free_node(judge, member, freed);
             graph_each_edge(edge, judge->graph, member) {
-                if (stays && counts_hold(judge->counts, judge->graph, edge)) held.items[components.of_node.items[edge->to]] = 1;
+                if (stays && counts_hold(judge->counts, judge->graph, edge))
+                    held.items[components.of_node.items[edge->to]] = 1;
             }
         }
     }

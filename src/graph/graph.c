@@ -13,7 +13,8 @@ bool graph_is_valid(const struct graph *graph) {
         if (node->role >= ROLE_COUNT) return false;
     }
     vec_each(const struct edge, edge, &graph->edges) {
-        if (!edge->from || edge->from >= graph->nodes.count || !edge->to || edge->to >= graph->nodes.count) return false;
+        if (!edge->from || edge->from >= graph->nodes.count || !edge->to || edge->to >= graph->nodes.count)
+            return false;
         if (edge->strength >= EDGE_STRENGTH_COUNT) return false;
     }
     return graph->nodes.count > 0;

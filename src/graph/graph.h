@@ -10,9 +10,9 @@
 typedef uint32_t node_id;
 
 enum node_role {
-    ROLE_BLOCK = 0,     /* native memory with no known type */
-    ROLE_ROOT = 1,      /* a frame, a static, a table of the interpreter */
-    ROLE_OBJECT = 2,    /* any other Python object */
+    ROLE_BLOCK = 0,  /* native memory with no known type */
+    ROLE_ROOT = 1,   /* a frame, a static, a table of the interpreter */
+    ROLE_OBJECT = 2, /* any other Python object */
     ROLE_MODULE = 3,
     ROLE_CLASS = 4,
     ROLE_FUNCTION = 5,
@@ -41,8 +41,8 @@ enum node_flag {
 
 struct node {
     uint64_t size;
-    uint32_t count;  /* strong references that the object says it has */
-    uint32_t weak;   /* C++ weak references, likewise */
+    uint32_t count; /* strong references that the object says it has */
+    uint32_t weak;  /* C++ weak references, likewise */
     name_id type;
     name_id detail;  /* a shape, or the name of a function, class, module, static or cell */
     uint32_t length; /* a container's items */
@@ -53,10 +53,10 @@ struct node {
 };
 
 enum edge_strength {
-    EDGE_GUESSED = 0,  /* a word that looks like a pointer */
+    EDGE_GUESSED = 0, /* a word that looks like a pointer */
     EDGE_OWNING = 1,
     EDGE_BORROWED = 2,
-    EDGE_WEAK = 3,     /* a C++ weak pointer: it keeps the block, not the object */
+    EDGE_WEAK = 3, /* a C++ weak pointer: it keeps the block, not the object */
     EDGE_STRENGTH_COUNT
 };
 
@@ -66,7 +66,7 @@ enum edge_flag {
     EDGE_ITEM = 1 << 2,      /* to a container's item; the label, if any, is its key */
     EDGE_KEY = 1 << 3,       /* to a dictionary's key */
     EDGE_USER_NAME = 1 << 4, /* the user's own code mentions the label */
-    EDGE_INTERIOR = 1 << 5,  /* points far inside its target */
+    EDGE_INTERIOR = 1 << 5,  /* points far inside its target, or is an address kept in a Python int */
 };
 
 struct edge {

@@ -63,7 +63,8 @@ struct stride {
     bool left_home; /* an edge other than a wrapper's has been taken */
 };
 
-void paths_round(const struct graph *graph, const struct counts *counts, const struct fates *fates, node_id start, id_vec *out) {
+void paths_round(const struct graph *graph, const struct counts *counts, const struct fates *fates, node_id start,
+                 id_vec *out) {
     VEC(struct stride) strides = {0};
     struct map seen = {0};
     vec_push(&strides, (struct stride){.node = start});
@@ -71,10 +72,12 @@ void paths_round(const struct graph *graph, const struct counts *counts, const s
     for (; at < strides.count && !(strides.items[at].node == start && strides.items[at].left_home); at++) {
         struct stride here = strides.items[at];
         graph_each_edge(edge, graph, here.node) {
-            if (!counts_hold(counts, graph, edge) || fates->origin.items[edge->to] != fates->origin.items[start]) continue;
+            if (!counts_hold(counts, graph, edge) || fates->origin.items[edge->to] != fates->origin.items[start])
+                continue;
             bool left_home = here.left_home || !(edge->flags & EDGE_WRAPPER);
             if ((*map_slot(&seen, (uint64_t)edge->to << 1 | left_home))++) continue;
-            vec_push(&strides, (struct stride){edge->to, (uint32_t)(edge - graph->edges.items), (uint32_t)at, left_home});
+            vec_push(&strides,
+                     (struct stride){edge->to, (uint32_t)(edge - graph->edges.items), (uint32_t)at, left_home});
         }
     }
     id_vec backwards = {0};

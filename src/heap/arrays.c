@@ -24,8 +24,10 @@ struct numpy_array {
 
 static name_id describe(struct walk *walk, const struct numpy_array *array) {
     char detail[256] = "(";
-    for (int i = 0; i < array->rank && i < MOST_DIMENSIONS_SHOWN; i++) TEXT_APPEND(detail, "%s%ld", i ? ", " : "", (long)array->sizes[i]);
-    TEXT_APPEND(detail, "%s) %s", array->rank == 1 ? "," : "", text_after_last(array->dtype->scalar_type->tp_name, '.'));
+    for (int i = 0; i < array->rank && i < MOST_DIMENSIONS_SHOWN; i++)
+        TEXT_APPEND(detail, "%s%ld", i ? ", " : "", (long)array->sizes[i]);
+    TEXT_APPEND(detail, "%s) %s", array->rank == 1 ? "," : "",
+                text_after_last(array->dtype->scalar_type->tp_name, '.'));
     return walk_name(walk, detail);
 }
 

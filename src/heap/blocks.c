@@ -7,7 +7,8 @@ enum { PAGE_BITS = 10, LONGEST_INDEXED = 16 << PAGE_BITS };
 
 void blocks_index(struct walk *walk) {
     vec_each(const struct heap_block, block, &walk->heap->blocks) {
-        struct node node = {.size = block->size, .site = block->site, .born = block->born, .flags = block->pooled ? NODE_POOLED : 0};
+        struct node node = {
+            .size = block->size, .site = block->site, .born = block->born, .flags = block->pooled ? NODE_POOLED : 0};
         node_id id = graph_add_node(walk->graph, node);
         bool readable = mappings_cover(&walk->memory, block->address, block->size);
         /* A mapped file holds no pointers of ours, and reading it would fetch it. */

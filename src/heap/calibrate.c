@@ -58,13 +58,16 @@ static uintptr_t native_of(PyObject *wrapper, enum torch_family family) {
     return follow((uintptr_t)wrapper, find_native(wrapper, family));
 }
 
-static uintptr_t meta_of(PyObject *tensor) { return follow(native_of(tensor, FAMILY_TENSOR), state.layout->tensor.autograd_meta); }
+static uintptr_t meta_of(PyObject *tensor) {
+    return follow(native_of(tensor, FAMILY_TENSOR), state.layout->tensor.autograd_meta);
+}
 
 static PyObject *observe_storage(PyObject *self, PyObject *arguments) {
     PyObject *wrapper = self;
     unsigned long data = 0;
     if (!PyArg_ParseTuple(arguments, "Ok", &wrapper, &data)) return NULL;
-    if (!state.block_size(data)) return expect(false, "tensor data among the blocks of the allocator that Stanch watches");
+    if (!state.block_size(data))
+        return expect(false, "tensor data among the blocks of the allocator that Stanch watches");
     struct torch_layout *layout = state.layout;
     uintptr_t tensor = native_of(wrapper, FAMILY_TENSOR);
     layout->tensor.storage = find_family(tensor, object_size(tensor), FAMILY_STORAGE);
@@ -74,7 +77,9 @@ static PyObject *observe_storage(PyObject *self, PyObject *arguments) {
     return expect(layout->storage.owned_data, "a tensor's storage");
 }
 
-static uintptr_t storage_of(PyObject *tensor) { return follow(native_of(tensor, FAMILY_TENSOR), state.layout->tensor.storage); }
+static uintptr_t storage_of(PyObject *tensor) {
+    return follow(native_of(tensor, FAMILY_TENSOR), state.layout->tensor.storage);
+}
 
 static PyObject *remember_counts(PyObject *self, PyObject *tensor) {
     (void)self;
@@ -116,16 +121,21 @@ static PyObject *observe_shapes(PyObject *self, PyObject *arguments) {
     uintptr_t sheet = native_of(second, FAMILY_TENSOR);
     struct torch_layout *layout = state.layout;
     for (size_t offset = WORD; offset + 3 * WORD <= object_size(cube) && !layout->tensor.sizes; offset += WORD) {
-        if (word_at(cube + offset) == 3 && word_at(cube + offset + WORD) == 5 && word_at(sheet + offset) == 9) layout->tensor.sizes = offset;
+        if (word_at(cube + offset) == 3 && word_at(cube + offset + WORD) == 5 && word_at(sheet + offset) == 9)
+            layout->tensor.sizes = offset;
     }
     for (size_t offset = WORD; offset < layout->tensor.sizes; offset += sizeof(uint32_t)) {
-        if (offset != layout->strong_count && half_word_at(cube + offset) == 3 && half_word_at(sheet + offset) == 2) layout->tensor.rank = offset;
+        if (offset != layout->strong_count && half_word_at(cube + offset) == 3 && half_word_at(sheet + offset) == 2)
+            layout->tensor.rank = offset;
     }
-    if (layout->tensor.sizes) layout->tensor.sizes_end = find_word(cube, layout->tensor.sizes, 0, cube + layout->tensor.sizes + 3 * WORD);
+    if (layout->tensor.sizes)
+        layout->tensor.sizes_end = find_word(cube, layout->tensor.sizes, 0, cube + layout->tensor.sizes + 3 * WORD);
     Py_RETURN_NONE;
 }
 
-static uint16_t code_at(PyObject *tensor, size_t offset) { return (uint16_t)half_word_at(native_of(tensor, FAMILY_TENSOR) + offset); }
+static uint16_t code_at(PyObject *tensor, size_t offset) {
+    return (uint16_t)half_word_at(native_of(tensor, FAMILY_TENSOR) + offset);
+}
 
 static bool tells_dtypes_apart(PyObject *pairs, size_t offset) {
     PyObject *name = NULL;
@@ -149,7 +159,8 @@ static PyObject *observe_dtypes(PyObject *self, PyObject *pairs) {
     Py_ssize_t position = 0;
     if (!PyDict_Next(pairs, &position, NULL, &pair)) Py_RETURN_NONE;
     size_t size = object_size(native_of(PyTuple_GET_ITEM(pair, 0), FAMILY_TENSOR));
-    for (size_t offset = WORD; offset + sizeof(uint32_t) <= size && !state.layout->tensor.dtype; offset += sizeof(uint16_t)) {
+    for (size_t offset = WORD; offset + sizeof(uint32_t) <= size && !state.layout->tensor.dtype;
+         offset += sizeof(uint16_t)) {
         if (tells_dtypes_apart(pairs, offset)) state.layout->tensor.dtype = offset;
     }
     Py_RETURN_NONE;
@@ -167,7 +178,9 @@ static PyObject *observe_autograd(PyObject *self, PyObject *arguments) {
     struct {
         PyObject *leaf, *grad, *accumulator, *result, *grad_fn, *view;
     } probe = {self, self, self, self, self, self};
-    if (!PyArg_ParseTuple(arguments, "OOOOOO", &probe.leaf, &probe.grad, &probe.accumulator, &probe.result, &probe.grad_fn, &probe.view)) return NULL;
+    if (!PyArg_ParseTuple(arguments, "OOOOOO", &probe.leaf, &probe.grad, &probe.accumulator, &probe.result,
+                          &probe.grad_fn, &probe.view))
+        return NULL;
     struct torch_layout *layout = state.layout;
     uintptr_t leaf = native_of(probe.leaf, FAMILY_TENSOR);
     uintptr_t node = native_of(probe.grad_fn, FAMILY_NODE);
@@ -234,7 +247,8 @@ static PyObject *observe_released(PyObject *self, PyObject *arguments) {
     } else {
         wrapper->ownership = dropped ? OWNS_BOTH_WAYS : OWNS_ONE_WAY;
     }
-    bool adds_up = owners <= 1 && state.native_count == owners + 1 && (dropped == 0 || (dropped == 1 && wrapper->to_wrapper));
+    bool adds_up =
+        owners <= 1 && state.native_count == owners + 1 && (dropped == 0 || (dropped == 1 && wrapper->to_wrapper));
     return expect(adds_up, "counts that add up for a C++ object and its Python one");
 }
 
@@ -256,7 +270,8 @@ static bool run_probe(const char *source, PyObject *torch) {
     PyObject *module = PyModule_New("stanch._probe");
     if (!module) return false;
     PyObject *globals = PyModule_GetDict(module);
-    bool ready = PyModule_AddFunctions(module, observers) == 0 && PyDict_SetItemString(globals, "__builtins__", PyEval_GetBuiltins()) == 0;
+    bool ready = PyModule_AddFunctions(module, observers) == 0 &&
+                 PyDict_SetItemString(globals, "__builtins__", PyEval_GetBuiltins()) == 0;
     PyObject *code = ready ? Py_CompileString(source, "<stanch probe>", Py_file_input) : NULL;
     PyObject *defined = code ? PyEval_EvalCode(code, globals, globals) : NULL;
     PyObject *result = defined ? PyObject_CallMethod(module, "probe", "OO", torch, module) : NULL;
@@ -283,8 +298,8 @@ static void describe_exception(char *out, size_t size) {
     PyErr_Clear();
 }
 
-bool calibrate(const struct probe *probe, PyObject *torch, struct torch_layout *out,
-               char *problem, size_t problem_size) {
+bool calibrate(const struct probe *probe, PyObject *torch, struct torch_layout *out, char *problem,
+               size_t problem_size) {
     *out = (struct torch_layout){0};
     state.layout = out;
     state.block_size = probe->block_size;

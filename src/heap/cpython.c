@@ -28,7 +28,8 @@ bool cpython_call_on_own_thread(PyThreadState *thread, int (*function)(void *)) 
 }
 
 bool cpython_call_soon(PyThreadState *thread, int (*function)(void *)) {
-    return thread->interp == PyInterpreterState_Main() && _PyEval_AddPendingCall(thread->interp, function, NULL, 0) == 0;
+    return thread->interp == PyInterpreterState_Main() &&
+           _PyEval_AddPendingCall(thread->interp, function, NULL, 0) == 0;
 }
 #else
 static int (*wanted_call)(void *);
@@ -55,7 +56,9 @@ static int profile_once(PyObject *self, PyFrameObject *frame, int event, PyObjec
 /* Pending calls wait for the main thread here, and it may be asleep in a join. Any other thread borrows its own
  * profile hook for one event, if nothing else uses it. */
 bool cpython_call_on_own_thread(PyThreadState *thread, int (*function)(void *)) {
-    if (thread->interp != PyInterpreterState_Main() || thread->thread_id == _PyRuntime.main_thread || thread->c_profilefunc) return false;
+    if (thread->interp != PyInterpreterState_Main() || thread->thread_id == _PyRuntime.main_thread ||
+        thread->c_profilefunc)
+        return false;
     wanted_call = function;
     set_own_profiler(thread, profile_once);
     return true;
@@ -76,7 +79,8 @@ static PyGC_Head *collector_list(int index) {
     if (index == NUM_GENERATIONS) return &state->permanent_generation.head;
 #if PY_VERSION_HEX >= 0x030E0000
     /* Patch releases name the generations differently, but keep them just before the permanent one. */
-    size_t first = offsetof(struct _gc_runtime_state, permanent_generation) - NUM_GENERATIONS * sizeof(struct gc_generation);
+    size_t first =
+        offsetof(struct _gc_runtime_state, permanent_generation) - NUM_GENERATIONS * sizeof(struct gc_generation);
     return &((struct gc_generation *)((char *)state + first))[index].head;
 #else
     return &state->generations[index].head;
@@ -162,7 +166,8 @@ static PyObject *local_name(const PyCodeObject *code, Py_ssize_t index) {
     if (index < code->co_nlocals) return PyTuple_GET_ITEM(code->co_varnames, index);
     index -= code->co_nlocals;
     Py_ssize_t cells = PyTuple_GET_SIZE(code->co_cellvars);
-    return index < cells ? PyTuple_GET_ITEM(code->co_cellvars, index) : PyTuple_GET_ITEM(code->co_freevars, index - cells);
+    return index < cells ? PyTuple_GET_ITEM(code->co_cellvars, index)
+                         : PyTuple_GET_ITEM(code->co_freevars, index - cells);
 #endif
 }
 
@@ -192,7 +197,8 @@ void cpython_each_local(python_frame *frame, struct reference_visitor visitor) {
     int locals = local_count(code);
     for (int i = 0; i < locals + code->co_stacksize; i++) {
         uintptr_t slot = frame_slot(frame, i);
-        if (slot && !(slot & 3)) visitor.visit(visitor.context, i < locals ? local_name(code, i) : NULL, (PyObject *)slot, i < locals);
+        if (slot && !(slot & 3))
+            visitor.visit(visitor.context, i < locals ? local_name(code, i) : NULL, (PyObject *)slot, i < locals);
     }
 }
 

@@ -47,7 +47,8 @@ static inline python_frame *cpython_caller(const python_frame *frame) {
 /* NULL for the frames that the interpreter pushes for its own use. */
 static inline PyCodeObject *cpython_frame_code(const python_frame *frame) {
 #if PY_VERSION_HEX >= 0x030E0000
-    return frame->owner >= FRAME_OWNED_BY_INTERPRETER ? NULL : (PyCodeObject *)(frame->f_executable.bits & ~(uintptr_t)3);
+    return frame->owner >= FRAME_OWNED_BY_INTERPRETER ? NULL
+                                                      : (PyCodeObject *)(frame->f_executable.bits & ~(uintptr_t)3);
 #elif PY_VERSION_HEX >= 0x030D0000
     return frame->owner == FRAME_OWNED_BY_CSTACK ? NULL : (PyCodeObject *)frame->f_executable;
 #elif PY_VERSION_HEX >= 0x030C0000

@@ -29,7 +29,8 @@ bool mappings_read(mappings *out) {
     bool read = file_read("/proc/self/maps", 256 * MIB, &listing);
     uintptr_t guard_end = 0;
     char *position = NULL;
-    for (char *line = read ? strtok_r((char *)listing.items, "\n", &position) : NULL; line; line = strtok_r(NULL, "\n", &position)) {
+    for (char *line = read ? strtok_r((char *)listing.items, "\n", &position) : NULL; line;
+         line = strtok_r(NULL, "\n", &position)) {
         parse_line(line, &guard_end, out);
     }
     vec_free(&listing);

@@ -29,8 +29,9 @@ static struct class_facts class_at(struct walk *walk, struct classes *classes, u
         struct class_facts facts = {0};
         const char *name = rtti_name(&walk->memory, object);
         if (name) {
-            facts = (struct class_facts){walk_name(walk, name), rtti_control_kind(name), torch_family_of(&walk->memory, object),
-                                         torch_is_intrusive(&walk->memory, object)};
+            facts =
+                (struct class_facts){walk_name(walk, name), rtti_control_kind(name),
+                                     torch_family_of(&walk->memory, object), torch_is_intrusive(&walk->memory, object)};
         }
         vec_push(&classes->facts, facts);
         index = *map_slot(&classes->by_vtable, word_at(object)) = (uint32_t)classes->facts.count;
@@ -49,7 +50,8 @@ static node_id managed_by(const struct walk *walk, node_id control) {
     const struct heap_block *block = walk_block(walk, control);
     for (size_t offset = CONTROL_PAYLOAD; offset + WORD <= block->size; offset += WORD) {
         node_id object = blocks_find_start(walk, word_at(block->address + offset));
-        if (object && object != control && !walk_state(walk, object)->hosts_python && !walk_state(walk, object)->shared) return object;
+        if (object && object != control && !walk_state(walk, object)->hosts_python && !walk_state(walk, object)->shared)
+            return object;
     }
     return 0;
 }
@@ -97,7 +99,9 @@ static void identify_class(struct walk *walk, const void *argument) {
     }
 }
 
-static void describe_torch(struct walk *walk, const void *argument) { torch_edges_describe(walk, *(const node_id *)argument); }
+static void describe_torch(struct walk *walk, const void *argument) {
+    torch_edges_describe(walk, *(const node_id *)argument);
+}
 
 void natives_identify(struct walk *walk) {
     struct classes classes = {0};
@@ -175,7 +179,8 @@ void natives_scan_range(struct walk *walk, node_id from, uintptr_t start, uintpt
 static bool is_pybind_entry(struct walk *walk, const struct heap_block *block) {
     if (block->size != PYBIND_ENTRY_SIZE) return false;
     uintptr_t instance = word_at(block->address + 2 * WORD);
-    if (!map_get(&walk->objects, instance) || !objects_type(walk, Py_TYPE((PyObject *)instance)).bound_by_pybind) return false;
+    if (!map_get(&walk->objects, instance) || !objects_type(walk, Py_TYPE((PyObject *)instance)).bound_by_pybind)
+        return false;
     return word_at(instance + sizeof(PyObject)) == word_at(block->address + WORD);
 }
 
@@ -207,7 +212,8 @@ static void scan_block(struct walk *walk, const void *argument) {
     if (walk_node(walk, id)->type || walk_state(walk, id)->family || walk_state(walk, id)->shared) {
         scan_known_object(walk, id);
     } else {
-        natives_scan_range(walk, id, block->address + walk_state(walk, id)->scan_start, block->address + (is_pybind_entry(walk, block) ? WORD : walk_state(walk, id)->scan_size));
+        natives_scan_range(walk, id, block->address + walk_state(walk, id)->scan_start,
+                           block->address + (is_pybind_entry(walk, block) ? WORD : walk_state(walk, id)->scan_size));
     }
 }
 

@@ -17,10 +17,17 @@ name_id objects_name(struct walk *walk, PyObject *string) {
 /* The size of the nearest base whose tp_traverse is CPython's own and complete. */
 static size_t builtin_size_of(PyTypeObject *type) {
     PyTypeObject *const builtins[] = {
-        &PyDict_Type,  &PyList_Type,   &PyTuple_Type,    &PySet_Type,    &PyFrozenSet_Type, &PyByteArray_Type,
-        &PyType_Type,  &PyCell_Type,   &PyFunction_Type, &PyMethod_Type, &PyFrame_Type,     &PyGen_Type,
-        &PyCoro_Type,  &PyAsyncGen_Type, &PyCFunction_Type, &PyUnicode_Type, &PyBytes_Type, &PyLong_Type,
-        &PyFloat_Type, &_PyWeakref_RefType, &_PyWeakref_ProxyType, &_PyWeakref_CallableProxyType,
+        &PyDict_Type,          &PyList_Type,
+        &PyTuple_Type,         &PySet_Type,
+        &PyFrozenSet_Type,     &PyByteArray_Type,
+        &PyType_Type,          &PyCell_Type,
+        &PyFunction_Type,      &PyMethod_Type,
+        &PyFrame_Type,         &PyGen_Type,
+        &PyCoro_Type,          &PyAsyncGen_Type,
+        &PyCFunction_Type,     &PyUnicode_Type,
+        &PyBytes_Type,         &PyLong_Type,
+        &PyFloat_Type,         &_PyWeakref_RefType,
+        &_PyWeakref_ProxyType, &_PyWeakref_CallableProxyType,
     };
     for (; type; type = type->tp_base) {
         for (size_t i = 0; i < COUNT_OF(builtins); i++) {
@@ -41,7 +48,8 @@ static enum node_role role_of(PyTypeObject *type) {
     if (PyType_HasFeature(type, Py_TPFLAGS_TYPE_SUBCLASS)) return ROLE_CLASS;
     if (derives_from(type, "module")) return ROLE_MODULE;
     bool container = type->tp_flags & (Py_TPFLAGS_LIST_SUBCLASS | Py_TPFLAGS_TUPLE_SUBCLASS | Py_TPFLAGS_DICT_SUBCLASS);
-    container = container || derives_from(type, "set") || derives_from(type, "frozenset") || derives_from(type, "collections.deque");
+    container = container || derives_from(type, "set") || derives_from(type, "frozenset") ||
+                derives_from(type, "collections.deque");
     return container ? ROLE_CONTAINER : ROLE_OBJECT;
 }
 
@@ -98,11 +106,13 @@ static bool fits(const struct walk *walk, PyObject *object, uint64_t block_size)
     PyTypeObject *type = Py_TYPE(object);
     uint64_t least = PyUnicode_Check(object) ? sizeof(PyASCIIObject) : (uint64_t)type->tp_basicsize;
     if (block_size < cpython_preheader_size(type) + least) return false;
-    if (!PyType_IS_GC(type)) return type->tp_itemsize || PyUnicode_Check(object) || block_size <= least + LARGEST_PREHEADER;
+    if (!PyType_IS_GC(type))
+        return type->tp_itemsize || PyUnicode_Check(object) || block_size <= least + LARGEST_PREHEADER;
     uintptr_t link = (uintptr_t)object - 2 * WORD;
     uintptr_t next = word_at(link) & ~(uintptr_t)3;
     if (!next) return word_at(link + WORD) <= 3;
-    return next % WORD == 0 && mappings_cover(&walk->memory, next, 2 * WORD) && (word_at(next + WORD) & ~(uintptr_t)3) == link;
+    return next % WORD == 0 && mappings_cover(&walk->memory, next, 2 * WORD) &&
+           (word_at(next + WORD) & ~(uintptr_t)3) == link;
 }
 
 static uint64_t estimate_size(PyObject *object) {
@@ -127,11 +137,21 @@ static node_id add_object(struct walk *walk, PyObject *object, node_id block) {
     return id;
 }
 
+/* An int may be the only pointer to what ctypes allocated, or a C++ weak pointer, as in StorageWeakRef. It never
+ * explains a strong count: id(), data_ptr() and _cdata give ints too, and those own nothing. */
+struct edge objects_handle(const struct walk *walk, PyObject *object) {
+    node_id block = PyLong_CheckExact(object) ? blocks_find_start(walk, PyLong_AsUnsignedLongLongMask(object)) : 0;
+    if (!block || walk_state(walk, block)->hosts_python || walk_node(walk, block)->count) return (struct edge){0};
+    return (struct edge){.to = block, .flags = walk_node(walk, block)->flags & NODE_COUNTED ? 0 : EDGE_INTERIOR};
+}
+
 node_id objects_node(struct walk *walk, PyObject *object) {
     node_id id = object ? map_get(&walk->objects, (uintptr_t)object) : 0;
-    if (id || !object || objects_type(walk, Py_TYPE(object)).kind == TYPE_ATOM) return id;
+    if (id || !object) return id;
+    if (objects_type(walk, Py_TYPE(object)).kind == TYPE_ATOM && !objects_handle(walk, object).to) return 0;
     node_id block = blocks_find(walk, (uintptr_t)object);
-    bool is_its_own = block && (uintptr_t)object - walk_block(walk, block)->address <= LARGEST_PREHEADER && !walk_state(walk, block)->hosts_python;
+    bool is_its_own = block && (uintptr_t)object - walk_block(walk, block)->address <= LARGEST_PREHEADER &&
+                      !walk_state(walk, block)->hosts_python;
     return add_object(walk, object, is_its_own ? block : 0);
 }
 
@@ -140,14 +160,17 @@ node_id objects_guess(struct walk *walk, uintptr_t address) {
     if (id || address % (2 * WORD) || !blocks_in_arena(walk, address) || !looks_alive(walk, address)) return id;
     PyObject *object = (PyObject *)address;
     const char *block = (char *)object - cpython_preheader_size(Py_TYPE(object));
-    return cpython_starts_pooled_block(block) && fits(walk, object, cpython_pooled_size(block)) ? objects_node(walk, object) : 0;
+    return cpython_starts_pooled_block(block) && fits(walk, object, cpython_pooled_size(block))
+               ? objects_node(walk, object)
+               : 0;
 }
 
 /* Finds the objects that nothing may lead to, such as an array with a reference too many. */
 static void find_in_block(struct walk *walk, const void *argument) {
     node_id id = *(const node_id *)argument;
     const struct heap_block *block = walk_block(walk, id);
-    for (size_t offset = 0; offset <= LARGEST_PREHEADER && offset + sizeof(PyObject) <= walk_state(walk, id)->scan_size; offset += 2 * WORD) {
+    for (size_t offset = 0; offset <= LARGEST_PREHEADER && offset + sizeof(PyObject) <= walk_state(walk, id)->scan_size;
+         offset += 2 * WORD) {
         uintptr_t address = block->address + offset;
         bool dead = block->pooled && word_at(address) == 0 && is_type(walk, word_at(address + WORD));
         if (!dead && !looks_alive(walk, address)) continue;

@@ -37,7 +37,8 @@ static void label_field(struct reader *reader, PyObject *target, const char *nam
 /* A finished frame's slots may be stale, so a name goes only on what is already known to be an object. */
 static void label_local(void *context, PyObject *name, PyObject *value, bool owned) {
     struct reader *reader = context;
-    if (owned && objects_guess(reader->walk, (uintptr_t)value)) label(reader, value, objects_name(reader->walk, name), 0);
+    if (owned && objects_guess(reader->walk, (uintptr_t)value))
+        label(reader, value, objects_name(reader->walk, name), 0);
 }
 
 static void label_attribute(void *context, PyObject *name, PyObject *value, bool owned) {
@@ -63,7 +64,8 @@ static void label_dict(struct reader *reader) {
     PyObject *value = NULL;
     for (Py_ssize_t position = 0; PyDict_Next(reader->object, &position, &key, &value);) {
         if (objects_node(reader->walk, value)) {
-            bool shown = PyUnicode_CheckExact(key) && PyUnicode_GET_LENGTH(key) <= LONGEST_KEY && (small || PyUnicode_CHECK_INTERNED(key));
+            bool shown = PyUnicode_CheckExact(key) && PyUnicode_GET_LENGTH(key) <= LONGEST_KEY &&
+                         (small || PyUnicode_CHECK_INTERNED(key));
             label(reader, value, shown ? objects_name(reader->walk, key) : 0, EDGE_ITEM);
         }
         label(reader, key, 0, EDGE_KEY);
@@ -80,7 +82,9 @@ static void label_members(struct reader *reader) {
     }
 }
 
-static void set_detail(struct reader *reader, name_id detail) { walk_node(reader->walk, reader->node)->detail = detail; }
+static void set_detail(struct reader *reader, name_id detail) {
+    walk_node(reader->walk, reader->node)->detail = detail;
+}
 
 static void read_function(struct reader *reader) {
     PyFunctionObject *function = (PyFunctionObject *)reader->object;
@@ -108,7 +112,8 @@ static void label_special(struct reader *reader) {
     } else if (PyFunction_Check(object)) {
         read_function(reader);
     } else if (PyMethod_Check(object) && PyFunction_Check(PyMethod_GET_FUNCTION(object))) {
-        set_detail(reader, objects_name(reader->walk, ((PyFunctionObject *)PyMethod_GET_FUNCTION(object))->func_qualname));
+        set_detail(reader,
+                   objects_name(reader->walk, ((PyFunctionObject *)PyMethod_GET_FUNCTION(object))->func_qualname));
     } else if (PyCFunction_Check(object)) {
         set_detail(reader, walk_name(reader->walk, ((PyCFunctionObject *)object)->m_ml->ml_name));
         label_field(reader, ((PyCFunctionObject *)object)->m_self, "__self__");
@@ -155,7 +160,8 @@ static void add_unreported(void *context, PyObject *name, PyObject *target, bool
     node_id node = owned ? objects_node(reader->walk, target) : 0;
     if (!node || mark_of(reader->walk, node)->reported_by == reader->node) return;
     mark_of(reader->walk, node)->reported_by = reader->node;
-    graph_add_edge(reader->walk->graph, (struct edge){reader->node, node, objects_name(reader->walk, name), EDGE_OWNING, 0});
+    graph_add_edge(reader->walk->graph,
+                   (struct edge){reader->node, node, objects_name(reader->walk, name), EDGE_OWNING, 0});
 }
 
 /* A dictionary does not report keys that are strings, since they cannot be part of a cycle. */
@@ -172,14 +178,16 @@ static void add_string_keys(struct reader *reader) {
 static void claim_storage(struct reader *reader, uintptr_t start, uintptr_t end) {
     for (uintptr_t at = start; at + WORD <= end; at += WORD) {
         node_id block = blocks_find(reader->walk, word_at(at));
-        if (block && !walk_state(reader->walk, block)->hosts_python) natives_claim(reader->walk, reader->node, block, ROLE_PLUMBING);
+        if (block && !walk_state(reader->walk, block)->hosts_python)
+            natives_claim(reader->walk, reader->node, block, ROLE_PLUMBING);
     }
 }
 
 static size_t bytes_with_storage(const struct reader *reader) {
     PyObject *object = reader->object;
     if (PyUnicode_Check(object)) return PyUnicode_IS_COMPACT_ASCII(object) ? 0 : sizeof(PyCompactUnicodeObject);
-    if (PyType_Check(object)) return PyType_HasFeature((PyTypeObject *)object, Py_TPFLAGS_HEAPTYPE) ? sizeof(PyHeapTypeObject) : 0;
+    if (PyType_Check(object))
+        return PyType_HasFeature((PyTypeObject *)object, Py_TPFLAGS_HEAPTYPE) ? sizeof(PyHeapTypeObject) : 0;
     bool has_storage = PyDict_Check(object) || PyList_Check(object) || PyByteArray_Check(object);
     if (has_storage) return reader->type.builtin_size;
     return reader->type.role == ROLE_CONTAINER && PyAnySet_Check(object) ? offsetof(PySetObject, table) + WORD : 0;
@@ -214,18 +222,26 @@ static void read_object(struct walk *walk, const void *argument) {
     struct reader reader = {walk, object, found.node, objects_type(walk, Py_TYPE(object))};
     uintptr_t address = (uintptr_t)object;
     claim_storage(&reader, address + sizeof(PyObject), address + bytes_with_storage(&reader));
-    if (reader.type.kind == TYPE_ATOM) return;
+    if (reader.type.kind == TYPE_ATOM) {
+        struct edge handle = objects_handle(walk, object);
+        handle.from = found.node;
+        if (handle.to) graph_add_edge(walk->graph, handle);
+        return;
+    }
     if (reader.type.role == ROLE_CONTAINER) walk_node(walk, found.node)->length = length_of(object);
     /* The two words that come before the collector's may point to an instance's attributes. */
-    if (cpython_preheader_size(Py_TYPE(object)) > 2 * WORD) claim_storage(&reader, address - 4 * WORD, address - 2 * WORD);
+    if (cpython_preheader_size(Py_TYPE(object)) > 2 * WORD)
+        claim_storage(&reader, address - 4 * WORD, address - 2 * WORD);
 
     PyObject *dict = cpython_instance_dict(object);
     label_plumbing(&reader, dict);
     label_special(&reader);
     cpython_each_inline_attribute(object, (struct reference_visitor){label_attribute, &reader});
     label_members(&reader);
-    if (PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_HEAPTYPE)) label_field(&reader, (PyObject *)Py_TYPE(object), "__class__");
-    if (PyObject_IS_GC(object) && Py_TYPE(object)->tp_traverse) Py_TYPE(object)->tp_traverse(object, add_reported, &reader);
+    if (PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_HEAPTYPE))
+        label_field(&reader, (PyObject *)Py_TYPE(object), "__class__");
+    if (PyObject_IS_GC(object) && Py_TYPE(object)->tp_traverse)
+        Py_TYPE(object)->tp_traverse(object, add_reported, &reader);
 
     /* In some releases a tensor reports nothing at all while C++ also holds it. */
     add_unreported(&reader, NULL, dict, true);

@@ -20,7 +20,8 @@ static void add_reference(void *context, PyObject *name, PyObject *value, bool o
     struct root *root = context;
     node_id target = owned ? objects_node(root->walk, value) : objects_guess(root->walk, (uintptr_t)value);
     if (!target) return;
-    struct edge edge = {root->node, target, objects_name(root->walk, name), owned ? EDGE_OWNING : EDGE_GUESSED, root->edge_flags};
+    struct edge edge = {root->node, target, objects_name(root->walk, name), owned ? EDGE_OWNING : EDGE_GUESSED,
+                        root->edge_flags};
     graph_add_edge(root->walk->graph, edge);
 }
 
@@ -56,7 +57,8 @@ static void add_thread(struct walk *walk, const void *argument) {
         if (!code) continue;
         char name[128];
         cpython_text(code->co_name, name, sizeof(name));
-        struct root root = {walk, roots_add(walk, "frame", name, user_code_is_file(code->co_filename) ? NODE_USER : 0), 0};
+        struct root root = {walk, roots_add(walk, "frame", name, user_code_is_file(code->co_filename) ? NODE_USER : 0),
+                            0};
         cpython_each_local(frame, (struct reference_visitor){add_reference, &root});
     }
     /* The state holds the thread's locals, its context variables and the exception that it is handling. */
@@ -69,7 +71,8 @@ static void add_thread(struct walk *walk, const void *argument) {
 void roots_add_python(struct walk *walk) {
     guard_call(walk, add_modules, PyImport_GetModuleDict());
     PyInterpreterState *interpreter = PyInterpreterState_Main();
-    for (PyThreadState *thread = PyInterpreterState_ThreadHead(interpreter); thread; thread = PyThreadState_Next(thread)) {
+    for (PyThreadState *thread = PyInterpreterState_ThreadHead(interpreter); thread;
+         thread = PyThreadState_Next(thread)) {
         guard_call(walk, add_thread, thread);
     }
     struct root handlers = {walk, roots_add(walk, "atexit handlers", "", 0), EDGE_ITEM};

@@ -30,7 +30,9 @@ static const char *name_in(const mappings *memory, uintptr_t info) {
 }
 
 /* A type_info is itself a polymorphic object, and its own class says how it lists its bases. */
-static const char *form_of(const mappings *memory, uintptr_t info) { return name_in(memory, type_info_of(memory, info)); }
+static const char *form_of(const mappings *memory, uintptr_t info) {
+    return name_in(memory, type_info_of(memory, info));
+}
 
 const char *rtti_name(const mappings *memory, uintptr_t address) {
     uintptr_t info = type_info_of(memory, address);
@@ -50,7 +52,8 @@ bool rtti_is_a(const mappings *memory, uintptr_t address, const char *mangled_cl
         uint32_t bases = text_equal(form, MANY_BASES) ? half_word_at(info + 2 * WORD + 4) : 0;
         for (uint32_t i = 0; i < bases && count < MOST_CLASSES; i++) {
             uintptr_t base = info + (3 + 2 * (size_t)i) * WORD;
-            if (word_at(base + WORD) >> 8 == 0) classes[count++] = word_at(base); /* the rest of the word is its offset */
+            if (word_at(base + WORD) >> 8 == 0)
+                classes[count++] = word_at(base); /* the rest of the word is its offset */
         }
     }
     return false;
@@ -58,6 +61,7 @@ bool rtti_is_a(const mappings *memory, uintptr_t address, const char *mangled_cl
 
 enum control_kind rtti_control_kind(const char *mangled_name) {
     if (text_starts_with(mangled_name, "St23_Sp_counted_ptr_inplace")) return CONTROL_IN_PLACE;
-    bool separate = text_starts_with(mangled_name, "St15_Sp_counted_ptr") || text_starts_with(mangled_name, "St19_Sp_counted_deleter");
+    bool separate = text_starts_with(mangled_name, "St15_Sp_counted_ptr") ||
+                    text_starts_with(mangled_name, "St19_Sp_counted_deleter");
     return separate ? CONTROL_SEPARATE : CONTROL_NONE;
 }

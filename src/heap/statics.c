@@ -22,7 +22,8 @@ struct region {
 /* One root for each symbol that points to anything, and one for the rest of the region. */
 static void scan_region(struct walk *walk, const void *argument) {
     const struct region *region = argument;
-    if (region->start >= region->end || !mappings_cover(&walk->memory, region->start, region->end - region->start)) return;
+    if (region->start >= region->end || !mappings_cover(&walk->memory, region->start, region->end - region->start))
+        return;
     struct symbols symbols = {0};
     const struct symbol *current = NULL;
     node_id named = 0;
@@ -32,11 +33,13 @@ static void scan_region(struct walk *walk, const void *argument) {
         if (!edge.to) continue;
         if (!unnamed) {
             symbols_load(region->library, region->symbol_type, &symbols);
-            unnamed = roots_add(walk, region->symbol_type == STT_TLS ? "thread-local data of" : "static data of", text_after_last(region->library, '/'), 0);
+            unnamed = roots_add(walk, region->symbol_type == STT_TLS ? "thread-local data of" : "static data of",
+                                text_after_last(region->library, '/'), 0);
         }
         const struct symbol *symbol = symbols_find(&symbols, at - region->base);
         if (symbol && symbol != current) {
-            named = roots_add(walk, region->kind, symbol->name, text_equal(symbol->name, "_PyRuntime") ? NODE_DOUBTFUL : NODE_MANGLED);
+            named = roots_add(walk, region->kind, symbol->name,
+                              text_equal(symbol->name, "_PyRuntime") ? NODE_DOUBTFUL : NODE_MANGLED);
             current = symbol;
         }
         edge.from = symbol ? named : unnamed;
@@ -55,12 +58,14 @@ static uintptr_t thread_local_block(const struct walk *walk, uintptr_t thread, s
 #endif
     if (!mappings_cover(&walk->memory, table_field, WORD)) return 0;
     uintptr_t table = word_at(table_field);
-    if (!mappings_cover(&walk->memory, table - 2 * WORD, (module + 2) * 2 * WORD) || module > word_at(table - 2 * WORD)) return 0;
+    if (!mappings_cover(&walk->memory, table - 2 * WORD, (module + 2) * 2 * WORD) || module > word_at(table - 2 * WORD))
+        return 0;
     return word_at(table + module * 2 * WORD);
 }
 
 static void scan_thread_locals(struct walk *walk, const char *library, size_t module, size_t size) {
-    for (PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Main()); thread; thread = PyThreadState_Next(thread)) {
+    for (PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Main()); thread;
+         thread = PyThreadState_Next(thread)) {
         uintptr_t start = thread_local_block(walk, thread->thread_id, module);
         if (!start || start == UINTPTR_MAX) continue;
         node_id block = blocks_find(walk, start);
@@ -79,7 +84,8 @@ static int scan_library(struct dl_phdr_info *info, size_t size, void *context) {
     }
     for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < end; segment++) {
         uintptr_t start = info->dlpi_addr + segment->p_vaddr;
-        struct region data = {library, "static", STT_OBJECT, info->dlpi_addr, MAX(start, constants_end), start + segment->p_memsz};
+        struct region data = {
+            library, "static", STT_OBJECT, info->dlpi_addr, MAX(start, constants_end), start + segment->p_memsz};
         if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W)) guard_call(context, scan_region, &data);
         if (segment->p_type == PT_TLS) scan_thread_locals(context, library, info->dlpi_tls_modid, segment->p_memsz);
     }
@@ -99,9 +105,12 @@ void statics_add_roots(struct walk *walk) {
         if (mapping->stack) guard_call(walk, scan_stack, mapping);
     }
     /* The first thread's descriptor, unlike the others', is not on its stack. */
-    for (PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Main()); thread; thread = PyThreadState_Next(thread)) {
+    for (PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Main()); thread;
+         thread = PyThreadState_Next(thread)) {
         const struct mapping *home = mappings_find(&walk->memory, thread->thread_id);
         if (!home || home->stack) continue;
-        guard_call(walk, scan_stack, &(struct mapping){.start = thread->thread_id, .end = MIN(thread->thread_id + THREAD_DESCRIPTOR_SIZE, home->end)});
+        guard_call(walk, scan_stack,
+                   &(struct mapping){.start = thread->thread_id,
+                                     .end = MIN(thread->thread_id + THREAD_DESCRIPTOR_SIZE, home->end)});
     }
 }

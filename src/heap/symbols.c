@@ -17,7 +17,9 @@ static void map_file(const char *path, struct symbols *out) {
     int descriptor = file_open(path, O_RDONLY);
     if (descriptor < 0) return;
     struct stat status;
-    void *file = fstat(descriptor, &status) == 0 ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0) : MAP_FAILED;
+    void *file = fstat(descriptor, &status) == 0
+                     ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0)
+                     : MAP_FAILED;
     file_close(descriptor);
     if (file == MAP_FAILED) return;
     out->file = file;
@@ -43,7 +45,8 @@ void symbols_load(const char *path, unsigned type, struct symbols *out) {
     map_file(path, out);
     const Elf64_Ehdr *header = part_of_file(out, 0, sizeof(*header), 1);
     if (!header || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || header->e_ident[EI_CLASS] != ELFCLASS64) return;
-    const Elf64_Shdr *sections = part_of_file(out, header->e_shoff, header->e_shnum * sizeof(*sections), _Alignof(Elf64_Shdr));
+    const Elf64_Shdr *sections =
+        part_of_file(out, header->e_shoff, header->e_shnum * sizeof(*sections), _Alignof(Elf64_Shdr));
     const Elf64_Shdr *best = NULL;
     for (size_t i = 0; sections && i < header->e_shnum; i++) {
         if (sections[i].sh_type == SHT_SYMTAB || (sections[i].sh_type == SHT_DYNSYM && !best)) best = &sections[i];

@@ -67,9 +67,11 @@ void torch_edges_from_wrapper(struct walk *walk, struct found_object wrapper, co
     node_id native = natives_guess(walk, word_at(by_control ? field + WORD : field)).to;
     if (!native) return;
     enum edge_strength strength = EDGE_WEAK;
-    if (layout->ownership != OWNED_BY_NATIVE) strength = torch_wrapper_owns_native(layout, word_at(field)) ? EDGE_OWNING : EDGE_BORROWED;
+    if (layout->ownership != OWNED_BY_NATIVE)
+        strength = torch_wrapper_owns_native(layout, word_at(field)) ? EDGE_OWNING : EDGE_BORROWED;
     graph_add_edge(walk->graph, (struct edge){wrapper.node, native, 0, (uint8_t)strength, EDGE_WRAPPER});
-    if (walk_node(walk, native)->role == ROLE_TENSOR) walk_node(walk, wrapper.node)->detail = walk_node(walk, native)->detail;
+    if (walk_node(walk, native)->role == ROLE_TENSOR)
+        walk_node(walk, wrapper.node)->detail = walk_node(walk, native)->detail;
 }
 
 /* The layout of the wrapper that the object points back to, if it has one and the wrapper points to it in turn. */
@@ -77,9 +79,13 @@ static const struct wrapper_layout *find_wrapper(struct walk *walk, node_id nati
     const struct torch_layout *torch = walk->heap->torch;
     uintptr_t object = object_of(walk, native);
     for (const struct wrapper_layout *layout = torch->wrappers; layout < torch->wrappers + WRAPPER_KINDS; layout++) {
-        if (!layout->to_wrapper || object + layout->to_wrapper + WORD > walk_block(walk, native)->address + walk_block(walk, native)->size) continue;
+        if (!layout->to_wrapper ||
+            object + layout->to_wrapper + WORD > walk_block(walk, native)->address + walk_block(walk, native)->size)
+            continue;
         uintptr_t wrapper = word_at(object + layout->to_wrapper) & ~(uintptr_t)1;
-        if (!wrapper || !objects_guess(walk, wrapper) || objects_type(walk, Py_TYPE((PyObject *)wrapper)).wrapper != layout) continue;
+        if (!wrapper || !objects_guess(walk, wrapper) ||
+            objects_type(walk, Py_TYPE((PyObject *)wrapper)).wrapper != layout)
+            continue;
         *wrapper_out = wrapper;
         if (word_at(wrapper + layout->to_native) == object) return layout;
     }

@@ -15,7 +15,9 @@ enum torch_family torch_family_of(const mappings *memory, uintptr_t object) {
     return rtti_is_a(memory, object, "N5torch8autograd4NodeE") ? FAMILY_NODE : FAMILY_NONE;
 }
 
-bool torch_is_intrusive(const mappings *memory, uintptr_t object) { return rtti_is_a(memory, object, "N3c1020intrusive_ptr_targetE"); }
+bool torch_is_intrusive(const mappings *memory, uintptr_t object) {
+    return rtti_is_a(memory, object, "N3c1020intrusive_ptr_targetE");
+}
 
 uint32_t torch_strong_count(const struct torch_layout *layout, uintptr_t object) {
     return half_word_at(object + layout->strong_count) & COUNT_BITS;
@@ -36,7 +38,8 @@ const struct wrapper_layout *torch_wrapper_of(const struct torch_layout *layout,
     for (int kind = 0; kind < WRAPPER_KINDS; kind++) {
         const struct wrapper_layout *wrapper = &layout->wrappers[kind];
         /* Each C++ node class has a Python type of its own, and they share no base. */
-        if (base == wrapper->base || (kind == WRAPPER_NATIVE_NODE && base->tp_dealloc == wrapper->base->tp_dealloc)) return wrapper;
+        if (base == wrapper->base || (kind == WRAPPER_NATIVE_NODE && base->tp_dealloc == wrapper->base->tp_dealloc))
+            return wrapper;
     }
     return NULL;
 }
@@ -51,12 +54,14 @@ bool torch_native_owns_wrapper(const struct wrapper_layout *wrapper, uintptr_t n
 }
 
 bool torch_wrapper_owns_native(const struct wrapper_layout *wrapper, uintptr_t native) {
-    return wrapper->ownership == OWNS_BOTH_WAYS || (wrapper->ownership == OWNS_ONE_WAY && !is_reversed(wrapper, native));
+    return wrapper->ownership == OWNS_BOTH_WAYS ||
+           (wrapper->ownership == OWNS_ONE_WAY && !is_reversed(wrapper, native));
 }
 
 static const char *dtype_name(const struct torch_layout *layout, uintptr_t tensor) {
     for (size_t i = 0; i < MOST_DTYPES && layout->tensor.dtype; i++) {
-        if (layout->dtypes[i].code == (uint16_t)half_word_at(tensor + layout->tensor.dtype)) return layout->dtypes[i].name;
+        if (layout->dtypes[i].code == (uint16_t)half_word_at(tensor + layout->tensor.dtype))
+            return layout->dtypes[i].name;
     }
     return "";
 }

@@ -11,7 +11,8 @@ static inline bool user_code_is_importer(PyObject *file_name) {
     static const char prefix[] = "<frozen importlib._bootstrap";
     size_t length = (size_t)((PyASCIIObject *)file_name)->length;
     if (length != sizeof(prefix) && length != sizeof(prefix) + sizeof("external")) return false;
-    return PyUnicode_IS_COMPACT_ASCII(file_name) && memcmp((PyASCIIObject *)file_name + 1, prefix, sizeof(prefix) - 1) == 0;
+    return PyUnicode_IS_COMPACT_ASCII(file_name) &&
+           memcmp((PyASCIIObject *)file_name + 1, prefix, sizeof(prefix) - 1) == 0;
 }
 
 #endif

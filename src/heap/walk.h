@@ -9,9 +9,9 @@ enum { LARGEST_PLAIN_SCAN = 256 * 1024 };
 
 /* The block with index i is node i + 1. */
 struct block_state {
-    uint64_t scan_size; /* how many of its bytes may hold pointers */
+    uint64_t scan_size;  /* how many of its bytes may hold pointers */
     uint32_t scan_start; /* and how many of the first of those are stale */
-    node_id stands_for; /* for a separate control block: the object that its counts belong to */
+    node_id stands_for;  /* for a separate control block: the object that its counts belong to */
     uint8_t object_offset;
     uint8_t family;    /* enum torch_family */
     bool hosts_python; /* it is a Python object */
@@ -58,9 +58,15 @@ struct walk {
 };
 
 static inline struct node *walk_node(const struct walk *walk, node_id id) { return graph_node(walk->graph, id); }
-static inline const struct heap_block *walk_block(const struct walk *walk, node_id id) { return &walk->heap->blocks.items[id - 1]; }
-static inline struct block_state *walk_state(const struct walk *walk, node_id id) { return &walk->blocks.items[id - 1]; }
-static inline name_id walk_name(const struct walk *walk, const char *name) { return names_add(&walk->graph->names, name); }
+static inline const struct heap_block *walk_block(const struct walk *walk, node_id id) {
+    return &walk->heap->blocks.items[id - 1];
+}
+static inline struct block_state *walk_state(const struct walk *walk, node_id id) {
+    return &walk->blocks.items[id - 1];
+}
+static inline name_id walk_name(const struct walk *walk, const char *name) {
+    return names_add(&walk->graph->names, name);
+}
 
 /* blocks.c */
 void blocks_index(struct walk *walk);
@@ -79,6 +85,8 @@ void objects_find_in_blocks(struct walk *walk);
 node_id objects_node(struct walk *walk, PyObject *object);
 /* The same for a word that may or may not point to an object. */
 node_id objects_guess(struct walk *walk, uintptr_t address);
+/* The edge that a number would be as an address, with no source yet; `to` is 0 if it is none. */
+struct edge objects_handle(const struct walk *walk, PyObject *object);
 struct type_facts objects_type(struct walk *walk, PyTypeObject *type);
 name_id objects_name(struct walk *walk, PyObject *string);
 

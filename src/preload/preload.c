@@ -55,7 +55,9 @@ static inline bool ready(void) { return __builtin_expect(resolved, 1) || resolve
 
 EXPORTED void *malloc(size_t size) { return ready() ? table.malloc(size) : early_allocate(size); }
 
-EXPORTED void *calloc(size_t count, size_t size) { return ready() ? table.calloc(count, size) : early_allocate(count * size); }
+EXPORTED void *calloc(size_t count, size_t size) {
+    return ready() ? table.calloc(count, size) : early_allocate(count * size);
+}
 
 EXPORTED void free(void *block) {
     if (!is_early(block) && ready()) table.free(block);
@@ -68,9 +70,13 @@ EXPORTED void *realloc(void *block, size_t size) {
     return moved ? memmove(moved, block, size < room ? size : room) : NULL;
 }
 
-EXPORTED int posix_memalign(void **out, size_t alignment, size_t size) { return ready() ? table.posix_memalign(out, alignment, size) : ENOMEM; }
+EXPORTED int posix_memalign(void **out, size_t alignment, size_t size) {
+    return ready() ? table.posix_memalign(out, alignment, size) : ENOMEM;
+}
 
-EXPORTED void *aligned_alloc(size_t alignment, size_t size) { return ready() ? table.aligned_alloc(alignment, size) : NULL; }
+EXPORTED void *aligned_alloc(size_t alignment, size_t size) {
+    return ready() ? table.aligned_alloc(alignment, size) : NULL;
+}
 
 EXPORTED void *memalign(size_t alignment, size_t size) { return ready() ? table.memalign(alignment, size) : NULL; }
 
@@ -115,7 +121,8 @@ __attribute__((constructor)) static void load_agent(void) {
     const char *version = get_version();
     bool free_threaded = strstr(version, "free-threading") != NULL;
     char python[64];
-    snprintf(python, sizeof(python), "%sPython %.*s", free_threaded ? "free-threaded " : "", (int)strspn(version, "0123456789."), version);
+    snprintf(python, sizeof(python), "%sPython %.*s", free_threaded ? "free-threaded " : "",
+             (int)strspn(version, "0123456789."), version);
     if (free_threaded) {
         stay_off(folder, python, "Stanch does not support free-threaded Python");
     } else if (strncmp(version, PYTHON_VERSION ".", strlen(PYTHON_VERSION ".")) != 0) {
@@ -135,7 +142,8 @@ __attribute__((constructor)) static void load_agent(void) {
 
 /* An unwatched process that used PyTorch was more than a helper. */
 __attribute__((destructor)) static void confess_torch(void) {
-    int descriptor = marker[0] && dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD) ? open(marker, O_WRONLY | O_CLOEXEC) : -1;
+    int descriptor =
+        marker[0] && dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD) ? open(marker, O_WRONLY | O_CLOEXEC) : -1;
     if (descriptor < 0) return;
     dprintf(descriptor, "torch\n");
     close(descriptor);

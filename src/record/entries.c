@@ -69,21 +69,25 @@ static enum record_status check_header(const byte_vec *bytes, enum record_file f
     return header.version > RECORD_VERSION ? RECORD_NEWER : RECORD_OK;
 }
 
-static enum record_status visit_entries(const byte_vec *bytes, bool (*visit)(void *, const struct entry *), void *context) {
+static enum record_status visit_entries(const byte_vec *bytes, bool (*visit)(void *, const struct entry *),
+                                        void *context) {
     for (size_t at = sizeof(struct file_header); at < bytes->count;) {
         struct entry_header header;
         if (bytes->count - at < sizeof(header)) return RECORD_CUT_SHORT;
         memcpy(&header, bytes->items + at, sizeof(header));
         size_t whole = sizeof(header) + header.length;
         if (bytes->count - at < whole) return RECORD_CUT_SHORT;
-        if (checksum(bytes->items + at + sizeof(uint32_t), whole - sizeof(uint32_t)) != header.checksum) return RECORD_CUT_SHORT;
-        if (!visit(context, &(struct entry){header.type, bytes->items + at + sizeof(header), header.length})) return RECORD_DAMAGED;
+        if (checksum(bytes->items + at + sizeof(uint32_t), whole - sizeof(uint32_t)) != header.checksum)
+            return RECORD_CUT_SHORT;
+        if (!visit(context, &(struct entry){header.type, bytes->items + at + sizeof(header), header.length}))
+            return RECORD_DAMAGED;
         at += whole;
     }
     return RECORD_OK;
 }
 
-enum record_status entries_read(const char *path, enum record_file file, bool (*visit)(void *, const struct entry *), void *context) {
+enum record_status entries_read(const char *path, enum record_file file, bool (*visit)(void *, const struct entry *),
+                                void *context) {
     byte_vec bytes = {0};
     enum record_status status = file_read(path, LARGEST_FILE, &bytes) ? check_header(&bytes, file) : RECORD_UNREADABLE;
     if (status == RECORD_OK) status = visit_entries(&bytes, visit, context);

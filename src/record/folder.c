@@ -49,7 +49,8 @@ static double last_written(const char *folder) {
     double latest = 0;
     for (size_t i = 0; i < listing_count(&files); i++) {
         struct stat status;
-        if (stat(listing_path(&files, i), &status) == 0) latest = MAX(latest, (double)status.st_mtim.tv_sec + (double)status.st_mtim.tv_nsec / 1e9);
+        if (stat(listing_path(&files, i), &status) == 0)
+            latest = MAX(latest, (double)status.st_mtim.tv_sec + (double)status.st_mtim.tv_nsec / 1e9);
     }
     listing_free(&files);
     return latest;
@@ -65,7 +66,8 @@ static bool read_run(const char *folder, struct run *out, text *problem) {
     bool readable = status == RECORD_OK || status == RECORD_CUT_SHORT;
     if (readable) {
         out->started = strtod(timeline_fact(&facts, FACT_STARTED), NULL);
-        out->ended = timeline_fact(&facts, FACT_ENDED)[0] ? strtod(timeline_fact(&facts, FACT_ENDED), NULL) : last_written(folder);
+        out->ended = timeline_fact(&facts, FACT_ENDED)[0] ? strtod(timeline_fact(&facts, FACT_ENDED), NULL)
+                                                          : last_written(folder);
     } else if (!problem->count) {
         text_add(problem, "%s%s %s", path, status == RECORD_UNREADABLE ? ":" : "", record_status_text(status));
     }
@@ -73,7 +75,9 @@ static bool read_run(const char *folder, struct run *out, text *problem) {
     return readable;
 }
 
-static bool ends_later(const void *left, const void *right) { return ((const struct run *)left)->ended > ((const struct run *)right)->ended; }
+static bool ends_later(const void *left, const void *right) {
+    return ((const struct run *)left)->ended > ((const struct run *)right)->ended;
+}
 
 bool folder_find_job(const char *folder, struct listing *runs, text *problem) {
     struct run run = {0};
@@ -95,7 +99,8 @@ bool folder_find_job(const char *folder, struct listing *runs, text *problem) {
             listing_add(runs, listing_path(&entries, found.items[i].index));
             earliest = MIN(earliest, found.items[i].started);
         }
-        if (!found.count && !problem->count) text_add(problem, "%s holds no Stanch record; `stanch run -o DIR` makes one", folder);
+        if (!found.count && !problem->count)
+            text_add(problem, "%s holds no Stanch record; `stanch run -o DIR` makes one", folder);
         vec_free(&found);
     }
     listing_free(&entries);

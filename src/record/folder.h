@@ -12,7 +12,9 @@ struct listing {
 };
 
 static inline size_t listing_count(const struct listing *listing) { return listing->paths.count; }
-static inline const char *listing_path(const struct listing *listing, size_t index) { return names_get(&listing->names, listing->paths.items[index]); }
+static inline const char *listing_path(const struct listing *listing, size_t index) {
+    return names_get(&listing->names, listing->paths.items[index]);
+}
 /* A path that is already there is not added again. */
 void listing_add(struct listing *listing, const char *path);
 void listing_free(struct listing *listing);

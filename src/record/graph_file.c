@@ -15,11 +15,14 @@ struct stored_graph {
 
 static const struct table tables[] = {
     TABLE(1, stored_graph, graph.names.text, {0, 0}),
-    TABLE(2, stored_graph, graph.nodes, COLUMN(node, role), COLUMN(node, flags), COLUMN(node, size), COLUMN(node, count),
-          COLUMN(node, weak), COLUMN(node, type), COLUMN(node, detail), COLUMN(node, length), COLUMN(node, site), COLUMN(node, born)),
-    TABLE(3, stored_graph, graph.edges, COLUMN(edge, from), COLUMN(edge, to), COLUMN(edge, label), COLUMN(edge, strength), COLUMN(edge, flags)),
-    TABLE(4, stored_graph, graph.native_frames, COLUMN(native_frame, site), COLUMN(native_frame, depth), COLUMN(native_frame, size),
-          COLUMN(native_frame, library), COLUMN(native_frame, symbol), COLUMN(native_frame, offset), COLUMN(native_frame, survivors)),
+    TABLE(2, stored_graph, graph.nodes, COLUMN(node, role), COLUMN(node, flags), COLUMN(node, size),
+          COLUMN(node, count), COLUMN(node, weak), COLUMN(node, type), COLUMN(node, detail), COLUMN(node, length),
+          COLUMN(node, site), COLUMN(node, born)),
+    TABLE(3, stored_graph, graph.edges, COLUMN(edge, from), COLUMN(edge, to), COLUMN(edge, label),
+          COLUMN(edge, strength), COLUMN(edge, flags)),
+    TABLE(4, stored_graph, graph.native_frames, COLUMN(native_frame, site), COLUMN(native_frame, depth),
+          COLUMN(native_frame, size), COLUMN(native_frame, library), COLUMN(native_frame, symbol),
+          COLUMN(native_frame, offset), COLUMN(native_frame, survivors)),
     TABLE(5, stored_graph, endings, COLUMN(ending, sample), COLUMN(ending, unreadable)),
 };
 
@@ -38,7 +41,9 @@ bool graph_file_write(const struct graph *graph, int descriptor) {
     return written;
 }
 
-static bool read_entry(void *stored, const struct entry *entry) { return tables_read(tables, COUNT_OF(tables), stored, entry); }
+static bool read_entry(void *stored, const struct entry *entry) {
+    return tables_read(tables, COUNT_OF(tables), stored, entry);
+}
 
 enum record_status graph_file_read(const char *path, struct graph *out) {
     struct stored_graph stored = {0};

@@ -64,13 +64,15 @@ bool table_write(const struct table *table, const void *owner, size_t *done, byt
     size_t rows = MIN(vec.count - *done, (size_t)ROWS_PER_ENTRY);
     size_t start = entries_begin(out, table->entry_type);
     vec_reserve(out, out->count + (rows * MAX(column_count(table), (size_t)1) + 2) * LONGEST_NUMBER);
-    out->count = (size_t)(put_rows(table, vec.items + *done * table->row_size, rows, out->items + out->count) - out->items);
+    out->count =
+        (size_t)(put_rows(table, vec.items + *done * table->row_size, rows, out->items + out->count) - out->items);
     entries_end(out, start);
     *done += rows;
     return true;
 }
 
-static bool take_rows(const struct table *table, uint64_t columns, uint8_t *rows, uint64_t count, const uint8_t *at, const uint8_t *end) {
+static bool take_rows(const struct table *table, uint64_t columns, uint8_t *rows, uint64_t count, const uint8_t *at,
+                      const uint8_t *end) {
     size_t known = column_count(table);
     if (!known) {
         memcpy(rows, at, count);

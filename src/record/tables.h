@@ -23,7 +23,9 @@ struct table {
 
 #define COLUMN(row, field) {offsetof(struct row, field), sizeof(((struct row *)0)->field)}
 #define TABLE(entry_type, owner, vec, ...) \
-    {entry_type, offsetof(struct owner, vec), sizeof(*((struct owner *)0)->vec.items), {__VA_ARGS__}}
+    { \
+        entry_type, offsetof(struct owner, vec), sizeof(*((struct owner *)0)->vec.items), { __VA_ARGS__ } \
+    }
 
 /* Appends one entry with the rows from `*done` on, and advances `*done`. Returns false when there were none left. */
 bool table_write(const struct table *table, const void *owner, size_t *done, byte_vec *out);

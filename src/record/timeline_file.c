@@ -7,17 +7,20 @@
 static const struct table tables[TIMELINE_TABLES] = {
     TABLE(1, timeline, names.text, {0, 0}),
     TABLE(2, timeline, facts, COLUMN(fact, key), COLUMN(fact, value)),
-    TABLE(3, timeline, locations, COLUMN(location, file), COLUMN(location, function), COLUMN(location, line), COLUMN(location, user)),
+    TABLE(3, timeline, locations, COLUMN(location, file), COLUMN(location, function), COLUMN(location, line),
+          COLUMN(location, user)),
     TABLE(4, timeline, frames, COLUMN(frame, caller), COLUMN(frame, location)),
     TABLE(5, timeline, sites, COLUMN(site, frame), COLUMN(site, pooled)),
-    TABLE(6, timeline, clocks, COLUMN(clock, kind), COLUMN(clock, location), COLUMN(clock, outer), COLUMN(clock, replaces)),
+    TABLE(6, timeline, clocks, COLUMN(clock, kind), COLUMN(clock, location), COLUMN(clock, outer),
+          COLUMN(clock, replaces)),
     TABLE(7, timeline, changes, COLUMN(change, site), COLUMN(change, live), COLUMN(change, collected)),
     TABLE(8, timeline, ticks, COLUMN(tick, clock), COLUMN(tick, count), COLUMN(tick, work)),
     TABLE(9, timeline, samples, COLUMN(sample, clock), COLUMN(sample, milliseconds), COLUMN(sample, work),
           COLUMN(sample, changes_end), COLUMN(sample, ticks_end)),
 };
 
-bool timeline_file_append(struct timeline_writer *writer, const struct timeline *timeline, enum record_file file, const char *path) {
+bool timeline_file_append(struct timeline_writer *writer, const struct timeline *timeline, enum record_file file,
+                          const char *path) {
     writer->buffer.count = 0;
     if (!writer->started) entries_add_header(&writer->buffer, file);
     writer->started = true;

@@ -47,7 +47,8 @@ static void add_step(const struct diagnosis *diagnosis, struct step step, text *
 static void add_processes(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
     text_add(out, "   \"processes\": [");
     vec_each(const struct process_id, process, &finding->processes) {
-        add_text(out, process == finding->processes.items ? "{\"host\": " : ", {\"host\": ", diagnosis_text(diagnosis, process->host));
+        add_text(out, process == finding->processes.items ? "{\"host\": " : ", {\"host\": ",
+                 diagnosis_text(diagnosis, process->host));
         text_add(out, ", \"pid\": %ld", process->pid);
         text_add(out, process->rank >= 0 ? ", \"rank\": %ld" : ", \"rank\": null", process->rank);
         text_add(out, ", \"device_index\": null}");
@@ -69,7 +70,8 @@ static void add_hop(const struct diagnosis *diagnosis, const struct hop *hop, te
     text_add(out, "}");
 }
 
-static void add_names(const struct diagnosis *diagnosis, const char *key, const name_id *names, size_t count, text *out) {
+static void add_names(const struct diagnosis *diagnosis, const char *key, const name_id *names, size_t count,
+                      text *out) {
     text_add(out, "   \"%s\": [", key);
     for (size_t i = 0; i < count; i++) add_text(out, i ? ",\n     " : "\n     ", diagnosis_text(diagnosis, names[i]));
     text_add(out, "],\n");
@@ -77,12 +79,15 @@ static void add_names(const struct diagnosis *diagnosis, const char *key, const 
 
 static void add_particulars(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
     if (finding->round_length) {
-        text_add(out, "   \"cycle\": {\"hops\": %zu, \"closed_in\": \"%s\"},\n", finding->round_length, finding->closed_by_user ? "user" : "library");
+        text_add(out, "   \"cycle\": {\"hops\": %zu, \"closed_in\": \"%s\"},\n", finding->round_length,
+                 finding->closed_by_user ? "user" : "library");
     }
     if (finding->kind == KIND_LOST_REFERENCE) {
-        text_add(out, "   \"references\": {\"count\": %u, \"found\": %u},\n", finding->references, finding->references_found);
+        text_add(out, "   \"references\": {\"count\": %u, \"found\": %u},\n", finding->references,
+                 finding->references_found);
     }
-    if (finding->native_line_count) add_names(diagnosis, "native_stack", finding->native_stack, finding->native_line_count, out);
+    if (finding->native_line_count)
+        add_names(diagnosis, "native_stack", finding->native_stack, finding->native_line_count, out);
     if (finding->known) {
         add_text(out, "   \"known_leak\": {\"report\": ", finding->known->report);
         add_text(out, ", \"free_release\": ", finding->known->free_release);
@@ -92,7 +97,8 @@ static void add_particulars(const struct diagnosis *diagnosis, const struct find
 }
 
 static void add_finding(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
-    text_add(out, "  {\"kind\": \"%s\",\n   \"proved\": %s,\n   \"fingerprint\": \"%08x\",\n   \"device\": \"cpu\",\n", kind_name(finding->kind), boolean(finding->proved), finding->fingerprint);
+    text_add(out, "  {\"kind\": \"%s\",\n   \"proved\": %s,\n   \"fingerprint\": \"%08x\",\n   \"device\": \"cpu\",\n",
+             kind_name(finding->kind), boolean(finding->proved), finding->fingerprint);
     text_add(out, "   \"bytes_per_step\": %.0f,\n   \"bytes\": %.0f,\n   ", finding->rate, finding->bytes);
     add_step(diagnosis, finding->step, out);
     text_add(out, ",\n");

@@ -32,7 +32,8 @@ static void add_escaped(struct page *page, const char *string) {
 }
 
 void page_add(struct page *page, enum style style, const char *format, ...) {
-    static const char *const codes[] = {[BOLD] = "1", [DIM] = "2", [RED] = "1;31", [GREEN] = "1;32", [YELLOW] = "1;33", [CYAN] = "36"};
+    static const char *const codes[] = {[BOLD] = "1",     [DIM] = "2",       [RED] = "1;31",
+                                        [GREEN] = "1;32", [YELLOW] = "1;33", [CYAN] = "36"};
     char formatted[8 * KIB];
     va_list arguments;
     va_start(arguments, format);
@@ -49,7 +50,9 @@ void page_end_line(struct page *page) {
     page->column = 0;
 }
 
-void page_tab(struct page *page, size_t column) { page_add(page, PLAIN, "%*s", page->column + 2 < column ? (int)(column - page->column) : 2, ""); }
+void page_tab(struct page *page, size_t column) {
+    page_add(page, PLAIN, "%*s", page->column + 2 < column ? (int)(column - page->column) : 2, "");
+}
 
 void page_add_paragraph(struct page *page, const char *words) {
     size_t margin = page->column;

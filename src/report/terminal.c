@@ -31,13 +31,15 @@ static void add_source(const char *path, uint32_t number, struct page *page) {
         for (uint32_t passed = 1; passed < number && (line = strchr(line, '\n')); passed++) line++;
         if (line) line += strspn(line, " \t");
         size_t length = line ? strcspn(line, "\r\n") : 0;
-        if (length) page_add(page, PLAIN, "      %.*s", length < LONGEST_SOURCE_LINE ? (int)length : LONGEST_SOURCE_LINE, line);
+        if (length)
+            page_add(page, PLAIN, "      %.*s", length < LONGEST_SOURCE_LINE ? (int)length : LONGEST_SOURCE_LINE, line);
         if (length) page_end_line(page);
     }
     vec_free(&source);
 }
 
-static void add_frame(const struct diagnosis *diagnosis, const char *lead, struct source_line line, enum style style, struct page *page) {
+static void add_frame(const struct diagnosis *diagnosis, const char *lead, struct source_line line, enum style style,
+                      struct page *page) {
     page_add(page, style == DIM ? DIM : PLAIN, "%s ", lead);
     add_place(diagnosis, line, style, page);
     page_add(page, style == DIM ? DIM : PLAIN, " in %s", diagnosis_text(diagnosis, line.function));
@@ -54,10 +56,13 @@ static void add_allocation(const struct diagnosis *diagnosis, const struct findi
     struct source_line own = finding_user_line(finding);
     add_frame(diagnosis, "  allocated at", own, CYAN, page);
     add_source(diagnosis_text(diagnosis, own.file), own.line, page);
-    if (own.user && !finding->allocated_at[0].user) add_frame(diagnosis, "    inside", finding->allocated_at[0], DIM, page);
+    if (own.user && !finding->allocated_at[0].user)
+        add_frame(diagnosis, "    inside", finding->allocated_at[0], DIM, page);
     size_t users = 0;
-    for (const struct source_line *line = finding->allocated_at; line < finding->allocated_at + finding->line_count; line++) {
-        if (line->user && users++ > 0 && users <= MOST_CALLERS + 1) add_frame(diagnosis, "    called from", *line, DIM, page);
+    for (const struct source_line *line = finding->allocated_at; line < finding->allocated_at + finding->line_count;
+         line++) {
+        if (line->user && users++ > 0 && users <= MOST_CALLERS + 1)
+            add_frame(diagnosis, "    called from", *line, DIM, page);
     }
 }
 
@@ -69,14 +74,18 @@ static void add_steps(const struct diagnosis *diagnosis, struct step step, struc
     } else if (text_equal(step.source, "seconds")) {
         page_add(page, PLAIN, "%lu second%s", step.count, plural);
     } else {
-        page_add(page, PLAIN, text_equal(step.source, "explicit") ? "%lu call%s of stanch.step()" : "%lu optimizer step%s", step.count, plural);
+        page_add(page, PLAIN,
+                 text_equal(step.source, "explicit") ? "%lu call%s of stanch.step()" : "%lu optimizer step%s",
+                 step.count, plural);
     }
 }
 
 static void add_headline(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
     page_add(page, RED, "leak[%s]", kind_name(finding->kind));
-    page_add(page, BOLD, ": %s per %s on cpu", text_size(finding->rate).text, text_equal(finding->step.source, "seconds") ? "second" : "step");
-    page_add(page, PLAIN, finding->kind == KIND_COLLECTABLE_CYCLE ? ", up to %s waiting at once in " : ", %s over ", text_size(finding->bytes).text);
+    page_add(page, BOLD, ": %s per %s on cpu", text_size(finding->rate).text,
+             text_equal(finding->step.source, "seconds") ? "second" : "step");
+    page_add(page, PLAIN, finding->kind == KIND_COLLECTABLE_CYCLE ? ", up to %s waiting at once in " : ", %s over ",
+             text_size(finding->bytes).text);
     add_steps(diagnosis, finding->step, page);
     if (!finding->proved) page_add(page, YELLOW, " (not proved)");
     page_end_line(page);
@@ -84,19 +93,23 @@ static void add_headline(const struct diagnosis *diagnosis, const struct finding
     text list = {0};
     vec_each(const struct process_id, process, &finding->processes) {
         text_add(&list, "%s", list.count ? ", " : "");
-        text_add(&list, process->rank >= 0 ? "rank %ld" : "process %ld", process->rank >= 0 ? process->rank : process->pid);
+        text_add(&list, process->rank >= 0 ? "rank %ld" : "process %ld",
+                 process->rank >= 0 ? process->rank : process->pid);
     }
     page_add(page, PLAIN, "  in ");
     page_add_paragraph(page, text_get(&list));
     vec_free(&list);
 }
 
-static void add_object(const struct diagnosis *diagnosis, const struct hop *hop, const char *margin, bool with_maker, struct page *page) {
+static void add_object(const struct diagnosis *diagnosis, const struct hop *hop, const char *margin, bool with_maker,
+                       struct page *page) {
     page_add(page, DIM, "  %s", margin);
     page_add(page, hop->traits & GROWS ? BOLD : PLAIN, "%s", diagnosis_text(diagnosis, hop->object));
     with_maker &= hop->made_at.file != 0;
     if (with_maker || (hop->traits & (GROWS | IS_NATIVE))) page_tab(page, MARK_COLUMN);
-    if (hop->traits & GROWS) page_add(page, YELLOW, "◀ %s", hop->traits & IS_TENSOR && hop[1].traits & IS_AUTOGRAD ? "its history grows" : "grows");
+    if (hop->traits & GROWS)
+        page_add(page, YELLOW, "◀ %s",
+                 hop->traits & IS_TENSOR && hop[1].traits & IS_AUTOGRAD ? "its history grows" : "grows");
     if ((hop->traits & (GROWS | IS_NATIVE)) == IS_NATIVE) page_add(page, DIM, with_maker ? "C++, " : "C++");
     if (with_maker) {
         page_add(page, DIM, "made at ");
@@ -106,11 +119,15 @@ static void add_object(const struct diagnosis *diagnosis, const struct hop *hop,
 }
 
 static void add_via(const struct diagnosis *diagnosis, const struct hop *hop, const char *margin, struct page *page) {
-    const char *lead = hop->traits & (VIA_ATTRIBUTE | VIA_FIELD) ? "." : hop->traits & VIA_CELL ? "captured " : hop->traits & VIA_LOCAL ? "local " : "";
+    const char *lead = hop->traits & (VIA_ATTRIBUTE | VIA_FIELD) ? "."
+                       : hop->traits & VIA_CELL                  ? "captured "
+                       : hop->traits & VIA_LOCAL                 ? "local "
+                                                                 : "";
     page_add(page, DIM, "  %s", margin);
     page_add(page, CYAN, "%s%s", lead, diagnosis_text(diagnosis, hop->via));
     if (hop->traits & (CLOSES_CYCLE | VIA_UNSEEN)) page_tab(page, MARK_COLUMN);
-    if (hop->traits & CLOSES_CYCLE) page_add(page, YELLOW, "◀ closes the cycle%s", hop->traits & VIA_UNSEEN ? "; " : "");
+    if (hop->traits & CLOSES_CYCLE)
+        page_add(page, YELLOW, "◀ closes the cycle%s", hop->traits & VIA_UNSEEN ? "; " : "");
     if (hop->traits & VIA_UNSEEN) page_add(page, DIM, "hidden from gc");
     page_end_line(page);
 }
@@ -136,7 +153,8 @@ static void add_path(const struct diagnosis *diagnosis, const struct finding *fi
         page_end_line(page);
         add_line(page, "  which keeps");
     } else if (ownerless) {
-        add_line(page, finding->kind == KIND_LOST_REFERENCE ? "  kept by a reference that nothing holds, to" : "  nothing points to");
+        add_line(page, finding->kind == KIND_LOST_REFERENCE ? "  kept by a reference that nothing holds, to"
+                                                            : "  nothing points to");
     } else {
         add_line(page, "  held by");
     }
@@ -146,7 +164,8 @@ static void add_path(const struct diagnosis *diagnosis, const struct finding *fi
     }
 }
 
-static void add_labelled(struct page *page, const char *indent, enum style style, const char *label, const char *words) {
+static void add_labelled(struct page *page, const char *indent, enum style style, const char *label,
+                         const char *words) {
     page_add(page, style, "%s%s:", indent, label);
     page_add(page, PLAIN, " ");
     page_add_paragraph(page, words);
@@ -165,11 +184,16 @@ void terminal_finding(const struct diagnosis *diagnosis, const struct finding *f
         page_end_line(page);
         if (i + 1 == finding->native_line_count) page_end_line(page);
     }
-    for (size_t i = 0; i < finding->remark_count; i++) add_labelled(page, "  ", BOLD, "note", diagnosis_text(diagnosis, finding->remarks[i]));
-    if (finding->round_length) add_labelled(page, "  ", BOLD, "note", finding->closed_by_user ? "the cycle is closed in your own code" : "the cycle is closed in a library");
+    for (size_t i = 0; i < finding->remark_count; i++)
+        add_labelled(page, "  ", BOLD, "note", diagnosis_text(diagnosis, finding->remarks[i]));
+    if (finding->round_length)
+        add_labelled(page, "  ", BOLD, "note",
+                     finding->closed_by_user ? "the cycle is closed in your own code"
+                                             : "the cycle is closed in a library");
     if (finding->known) {
         char known[512];
-        TEXT_SET(known, "this has the shape of a known leak in PyTorch: %s (%s). PyTorch %s is free of it", finding->known->summary, finding->known->report, finding->known->free_release);
+        TEXT_SET(known, "this has the shape of a known leak in PyTorch: %s (%s). PyTorch %s is free of it",
+                 finding->known->summary, finding->known->report, finding->known->free_release);
         add_labelled(page, "  ", GREEN, "help", known);
     }
     add_labelled(page, "  ", GREEN, "help", diagnosis_text(diagnosis, finding->advice));
@@ -197,6 +221,7 @@ static void add_verdict(const struct diagnosis *diagnosis, struct page *page) {
 
 void terminal_report(const struct diagnosis *diagnosis, struct page *page) {
     vec_each(const struct finding, finding, &diagnosis->findings) terminal_finding(diagnosis, finding, page);
-    vec_each(const struct note, note, &diagnosis->notes) add_labelled(page, "", note->inconclusive ? YELLOW : BOLD, "note", diagnosis_text(diagnosis, note->message));
+    vec_each(const struct note, note, &diagnosis->notes)
+        add_labelled(page, "", note->inconclusive ? YELLOW : BOLD, "note", diagnosis_text(diagnosis, note->message));
     add_verdict(diagnosis, page);
 }

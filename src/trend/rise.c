@@ -29,7 +29,8 @@ static bool floor_rises(const struct point *points, size_t count) {
     }
     double middle_gain = floors[2] - floors[1];
     double last_gain = floors[3] - floors[2];
-    return isfinite(floors[1]) && isfinite(floors[2]) && floors[1] >= floors[0] && middle_gain > 0 && last_gain * 8 > middle_gain;
+    return isfinite(floors[1]) && isfinite(floors[2]) && floors[1] >= floors[0] && middle_gain > 0 &&
+           last_gain * 8 > middle_gain;
 }
 
 /* A leak that strikes every tenth step is flat for nine, so a flat end counts only beyond the longest earlier pause. */

@@ -81,11 +81,13 @@ static bool precedes_training(const struct survey *survey, uint32_t clock) {
     const struct activity *optimizer = &survey->clocks.items[CLOCK_OPTIMIZER];
     const struct activity *loop = &survey->clocks.items[clock];
     if (!optimizer->ticks) return false;
-    return loop->last_work < optimizer->first_work || (!is_user_loop(survey, clock) && optimizer->ticks * 2 > loop->ticks);
+    return loop->last_work < optimizer->first_work ||
+           (!is_user_loop(survey, clock) && optimizer->ticks * 2 > loop->ticks);
 }
 
 static bool could_be_main(const struct survey *survey, uint32_t clock) {
-    if (!ticked_enough(survey, clock) || is_inner_detail(survey, clock) || precedes_training(survey, clock)) return false;
+    if (!ticked_enough(survey, clock) || is_inner_detail(survey, clock) || precedes_training(survey, clock))
+        return false;
     if (!is_user_loop(survey, clock)) return span_of(survey, clock) * LIBRARY_SHARE >= survey->all_work;
     return span_of(survey, clock) * USER_SHARE >= survey->all_work - survey->clocks.items[clock].first_work;
 }
@@ -95,7 +97,8 @@ static bool outranks(const struct survey *survey, uint32_t clock, uint32_t best)
     if (is_user_loop(survey, clock) != is_user_loop(survey, best)) return is_user_loop(survey, clock);
     const struct activity *challenger = &survey->clocks.items[clock];
     const struct activity *holder = &survey->clocks.items[best];
-    if (challenger->first_work >= holder->last_work) return span_of(survey, clock) * USER_SHARE >= span_of(survey, best);
+    if (challenger->first_work >= holder->last_work)
+        return span_of(survey, clock) * USER_SHARE >= span_of(survey, best);
     return span_of(survey, clock) > span_of(survey, best);
 }
 
@@ -112,7 +115,8 @@ static uint32_t main_clock(const struct survey *survey) {
 
 static uint32_t samples_after(const struct survey *survey, uint32_t clock, uint64_t work) {
     uint32_t count = 0;
-    vec_each(const struct sample, sample, &survey->timeline->samples) count += sample->clock == clock && sample->work > work;
+    vec_each(const struct sample, sample, &survey->timeline->samples)
+        count += sample->clock == clock && sample->work > work;
     return count;
 }
 
@@ -153,7 +157,8 @@ void stretches_choose(const struct timeline *timeline, uint64_t fewest_steps, st
     take_survey(&survey);
     *out = (struct stretches){0};
     uint64_t work = 0;
-    for (uint32_t clock = main_clock(&survey); clock && out->count < MOST_STRETCHES; clock = later_clock(&survey, clock)) {
+    for (uint32_t clock = main_clock(&survey); clock && out->count < MOST_STRETCHES;
+         clock = later_clock(&survey, clock)) {
         out->items[out->count++] = (struct stretch){clock, survey.clocks.items[clock].ticks, work};
         work = survey.clocks.items[clock].last_work;
     }

@@ -29,7 +29,8 @@ static void link_changes(struct histories *histories) {
         uint32_t start = sample ? timeline->samples.items[sample - 1].changes_end : 0;
         for (uint32_t change = timeline->samples.items[sample].changes_end; change-- > start;) {
             uint32_t site = timeline->changes.items[change].site;
-            vec_push(&histories->changes, (struct dated_change){change, (uint32_t)sample, histories->first.items[site]});
+            vec_push(&histories->changes,
+                     (struct dated_change){change, (uint32_t)sample, histories->first.items[site]});
             histories->first.items[site] = (uint32_t)histories->changes.count;
             histories->lengths.items[site]++;
         }
@@ -66,7 +67,8 @@ static double read_series(struct histories *histories, uint32_t site, uint64_t a
             next = dated->next;
         }
         vec_push(&histories->live, (struct point){histories->stretch->steps.items[i], (double)now.live});
-        vec_push(&histories->total, (struct point){histories->stretch->steps.items[i], (double)(now.live + now.collected)});
+        vec_push(&histories->total,
+                 (struct point){histories->stretch->steps.items[i], (double)(now.live + now.collected)});
     }
     return earlier_peak;
 }
@@ -79,15 +81,18 @@ static bool examine(struct histories *histories, uint32_t site, uint64_t after_w
     struct rise rise;
     if (!rise_find(total, count, earlier_peak, &rise)) return false;
 
-    *out = (struct suspect){.site = site, .first_sample = histories->stretch->samples.items[rise.first], .rate = rise.rate};
+    *out = (struct suspect){
+        .site = site, .first_sample = histories->stretch->samples.items[rise.first], .rate = rise.rate};
     double lowest = live[rise.first].bytes;
     for (size_t i = rise.first; i < count; i++) {
         lowest = MIN(lowest, live[i].bytes);
         out->gained = live[i].bytes - lowest;
         out->peak = MAX(out->peak, out->gained);
     }
-    out->collected = (total[count - 1].bytes - live[count - 1].bytes) - (total[rise.first].bytes - live[rise.first].bytes);
-    if (rise_find(live, count, out->collected > 0 ? 0 : earlier_peak, &rise)) out->kept_rate = MIN(rise.rate, out->rate);
+    out->collected =
+        (total[count - 1].bytes - live[count - 1].bytes) - (total[rise.first].bytes - live[rise.first].bytes);
+    if (rise_find(live, count, out->collected > 0 ? 0 : earlier_peak, &rise))
+        out->kept_rate = MIN(rise.rate, out->rate);
     return true;
 }
 

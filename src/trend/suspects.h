@@ -19,9 +19,9 @@ struct suspect {
 
 struct suspects {
     VEC(struct suspect) list;
-    id_vec samples; /* the stretch's samples, as indices into the timeline's */
+    id_vec samples;    /* the stretch's samples, as indices into the timeline's */
     VEC(double) steps; /* the clock's count at each of them */
-    double rate;    /* sums over the list */
+    double rate;       /* sums over the list */
     double kept_rate;
     double gained;
     double pooled_rate; /* the part of kept_rate that is Python's small objects */

@@ -12,7 +12,8 @@ void timeline_start(struct timeline *timeline) {
 }
 
 void timeline_add_sample(struct timeline *timeline, uint32_t clock, uint64_t milliseconds, uint64_t work) {
-    struct sample sample = {clock, milliseconds, work, (uint32_t)timeline->changes.count, (uint32_t)timeline->ticks.count};
+    struct sample sample = {clock, milliseconds, work, (uint32_t)timeline->changes.count,
+                            (uint32_t)timeline->ticks.count};
     vec_push(&timeline->samples, sample);
 }
 
@@ -46,7 +47,8 @@ static bool clocks_are_valid(const struct timeline *timeline) {
     for (size_t i = 0; i < timeline->clocks.count; i++) {
         const struct clock *clock = &timeline->clocks.items[i];
         if ((clock->outer && clock->outer >= i) || (clock->replaces && clock->replaces >= i)) return false;
-        if (clock->location >= timeline->locations.count || clock->kind != (i < CLOCK_LOOP ? i : CLOCK_LOOP)) return false;
+        if (clock->location >= timeline->locations.count || clock->kind != (i < CLOCK_LOOP ? i : CLOCK_LOOP))
+            return false;
     }
     vec_each(const struct tick, tick, &timeline->ticks) {
         if (tick->clock >= timeline->clocks.count) return false;
@@ -64,7 +66,8 @@ static bool samples_are_valid(const struct timeline *timeline) {
         previous = *sample;
     }
     vec_each(const struct change, change, &timeline->changes) {
-        if (change->site >= timeline->sites.count || change->live > most_bytes || change->live < -most_bytes) return false;
+        if (change->site >= timeline->sites.count || change->live > most_bytes || change->live < -most_bytes)
+            return false;
         if (change->collected < 0 || change->collected > most_bytes) return false;
     }
     return true;

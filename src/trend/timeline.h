@@ -36,10 +36,10 @@ struct site {
 };
 
 enum clock_kind {
-    CLOCK_EXPLICIT = 1,  /* calls of stanch.step() */
+    CLOCK_EXPLICIT = 1, /* calls of stanch.step() */
     CLOCK_OPTIMIZER = 2,
     CLOCK_SECONDS = 3,
-    CLOCK_LOOP = 4,      /* turns of one loop; the others are each the row of their own number */
+    CLOCK_LOOP = 4, /* turns of one loop; the others are each the row of their own number */
 };
 
 struct clock {

@@ -1,0 +1,69 @@
+# Everything that these targets install goes into .venv, and everything that they build into build.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(abspath $(VENV))/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --dist loadgroup
+SOURCES := $(shell find src python -type f -not -name '*.pyc') meson.build meson.options pyproject.toml
+C_FILES := $(shell find src tests -name '*.[ch]')
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test test-unit test-sanitized test-slow test-releases lint format bench clean
+
+demo: $(VENV)/has-stanch $(VENV)/has-torch
+	$(BIN)/stanch run -o build/demo -- $(BIN)/python examples/leaky_training.py
+
+test: test-unit $(VENV)/has-stanch $(VENV)/has-test
+	$(PYTEST) -m 'not slow and not releases'
+
+test-slow: build/unit/build.ninja $(VENV)/has-stanch $(VENV)/has-test
+	$(PYTEST) -m slow
+
+test-releases: test-unit $(VENV)/has-test
+	$(PYTEST) -m releases
+
+test-unit: build/unit/build.ninja
+	$(BIN)/meson test -C build/unit --print-errorlogs
+
+test-sanitized: build/sanitized/build.ninja
+	$(BIN)/meson test -C build/sanitized --print-errorlogs
+
+lint: build/unit/build.ninja $(VENV)/has-lint $(VENV)/has-torch
+	$(BIN)/meson compile -C build/unit
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -n 8 $(BIN)/clang-tidy --quiet -p build/unit
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: $(VENV)/has-lint
+	$(BIN)/clang-format -i $(C_FILES)
+	$(BIN)/ruff format .
+
+bench: $(VENV)/has-stanch $(VENV)/has-torch $(VENV)/has-bench
+	$(BIN)/python bench/compare.py
+
+clean:
+	rm -rf build $(VENV)
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+
+# PyTorch goes first, so that no other package chooses its release.
+$(VENV)/has-test: $(VENV)/has-torch
+$(VENV)/has-%: requirements/%.txt $(VENV)/pyvenv.cfg
+	$(PIP) -r $<
+	@touch $@
+
+$(VENV)/has-stanch: $(SOURCES) $(VENV)/has-build
+	$(PIP) --no-build-isolation --force-reinstall --config-settings=build-dir=build/wheel .
+	@touch $@
+
+build/unit/build.ninja: | $(VENV)/has-build
+	@tools/get-cmocka
+	$(BIN)/meson setup build/unit -Dunit_tests=true -Dwerror=$(if $(CI),true,false)
+
+build/sanitized/build.ninja: | $(VENV)/has-build
+	@tools/get-cmocka
+	$(BIN)/meson setup build/sanitized -Dunit_tests=true -Db_sanitize=address,undefined -Db_lundef=false \
+		-Dc_args=-fno-sanitize-recover=all

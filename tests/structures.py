@@ -1,0 +1,34 @@
+"""Checks that run on the current PyTorch, and again on each release."""
+
+import json
+from collections import Counter
+
+from harness import PROGRAMS, PROJECT
+
+
+def check_each_kind(stanch):
+    result = stanch.run(PROGRAMS / "each_kind.py")
+    rates = [(finding["kind"], round(finding["bytes_per_step"] / (1 << 20))) for finding in result.findings]
+    never_freed = [
+        ("native-leak", 6),
+        ("lost-reference", 5),
+        ("unbreakable-cycle", 3),
+        ("graph-chain", 2),
+        ("growth", 1),
+    ]
+    assert rates == [*never_freed, ("collectable-cycle", 4)], result.err
+    assert [finding["proved"] for finding in result.findings] == [False, *5 * [True]], result.err
+    assert "calibration-failed" not in result.notes
+
+
+def check_random_structures(stanch, seed):
+    """Compares Stanch's fates with what weak references and gc.collect() then show."""
+    truth = json.loads(stanch.run(PROGRAMS / "random_structures.py", seed).out)
+    newest = max(stanch.files("*.graph"), key=lambda path: int(path.suffixes[-2][1:]))
+    listing = stanch.execute(PROJECT / "build/unit/tests/unit/list_fates", newest)
+    found = dict(line.split() for line in listing.out.splitlines())
+
+    pairs = Counter((" or ".join(fates), found.get(size)) for size, fates in truth.items())
+    assert all(pairs[fate, fate] >= 10 for fate in ("alive", "collectable", "unbreakable")), pairs
+    wrong = {pair: count for pair, count in pairs.items() if str(pair[1]) not in pair[0]}
+    assert not wrong, pairs

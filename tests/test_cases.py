@@ -1,0 +1,40 @@
+import pytest
+
+from truths import CASES, check_healthy, check_leak
+
+LEAKS = [name for name, truth in CASES.items() if truth["kind"] != "none"]
+
+ADVICE = {
+    "autocast_cast_cache": "cache_enabled=False",
+    "create_graph_leaf_grad": "create_graph=True",
+    "ctx_output_unused_head": "save_for_backward",
+    "ext_opaque_container_ctx": "tp_traverse",
+    "hook_captures_output": "captures",
+    "hooks_added_every_step": "handle.remove()",
+    "loss_sum_keeps_history": "loss.item()",
+    "method_cache_keeps_self": "self",
+    "pack_hook_keeps_output": "Pack tensor.detach()",
+    "subclass_unwrap_cycle": "returns a tensor that its input owns",
+    "view_pins_storage": "clone()",
+    "warp_custom_op": "ctx.height",
+}
+CLOSED_IN = {"future_never_completed": "user", "subclass_unwrap_cycle": "user", "warp_custom_op": "user"}
+
+
+@pytest.mark.parametrize("name", [name for name in LEAKS if CASES[name]["env"] == "current"])
+def test_leak_is_diagnosed(stanch, name):
+    finding = check_leak(stanch, name)
+    assert ADVICE.get(name, " ") in finding["advice"]
+    if name in CLOSED_IN:
+        assert finding["cycle"]["closed_in"] == CLOSED_IN[name]
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in LEAKS])
+def test_look_alike_is_clean(stanch, name):
+    check_healthy(stanch, name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in LEAKS if CASES[name]["fixed_env"] == "current"])
+def test_fixed_program_is_clean(stanch, name):
+    check_healthy(stanch, name)

@@ -1,0 +1,125 @@
+import os
+import pty
+import re
+import stat
+import struct
+
+import pytest
+
+from harness import HEALTHY, LEAK
+
+KINDS = ["growth", "graph-chain", "unbreakable-cycle", "collectable-cycle", "lost-reference", "native-leak"]
+
+
+def assert_refused(result, status, words):
+    assert (result.status, result.out) == (status, "")
+    assert re.fullmatch(r"stanch: [^\n]*\n", result.err), result.err
+    assert words in result.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        (["run", "no-such-command"], 127, "no-such-command: command not found"),
+        (["run", "./plain"], 126, "Permission denied"),
+        (["run"], 125, "needs a command"),
+        (["run", "-o", "plain/out", "true"], 125, "cannot write to the output folder plain/out"),
+        (["run", "--json", "missing/report.json", "true"], 125, "cannot write missing/report.json"),
+        (["run", "--min-rate", "lots", "true"], 125, '"lots"'),
+        (["run", "--suppressions", "plain", "true"], 125, "line 1"),
+        (["run", "--frobnicate", "true"], 125, "--frobnicate is not an option"),
+        (["report", "."], 125, "holds no Stanch record"),
+        (["report", "missing"], 125, "No such file"),
+        (["report", "--format", "yaml", "."], 125, '"yaml"'),
+        (["explain", "drip"], 125, "drip"),
+        (["frobnicate"], 125, "not a command"),
+    ],
+)
+def test_bad_input_gets_one_line(stanch, arguments, status, words):
+    stanch.write("plain", "words\n")
+    assert_refused(stanch(*arguments), status, words)
+    assert not stanch.files("*")
+
+
+@pytest.mark.parametrize("pattern", ["run.stanch", "*.timeline"])
+def test_record_from_a_newer_version_is_refused(stanch, pattern):
+    stanch.run_source(HEALTHY)
+    with stanch.files(pattern)[0].open("r+b") as file:
+        file.seek(8)
+        file.write(struct.pack("<I", 999))
+    assert_refused(stanch("report", "stanch-out"), 125, "newer version")
+
+
+@pytest.mark.parametrize(
+    ("source", "status"),
+    [(HEALTHY, 0), (LEAK, 23), ("pass", 24), (LEAK + "raise SystemExit(7)", 7)],
+    ids=["clean", "leak", "inconclusive", "failed"],
+)
+def test_fail_on_leak(stanch, source, status):
+    assert stanch("run", "--fail-on-leak", stanch.python, "-c", source).status == status
+
+
+def test_each_run_has_a_private_folder_and_report_takes_the_newest(stanch):
+    first = stanch.run_source(LEAK).err.splitlines()[0].removeprefix("stanch: recording in ")
+    stanch.run_source(HEALTHY)
+    assert (stanch.report(first).verdict, stanch.report().verdict) == ("leak", "clean")
+    assert stat.S_IMODE((stanch.folder / first).stat().st_mode) == 0o700
+
+
+def test_min_rate_turns_a_note_into_a_finding(stanch):
+    result = stanch.run_source(LEAK.replace("1 << 20", "8192"))
+    assert result.verdict == "clean"
+    assert "kept" in result.notes["small-growth"]
+    assert stanch.report("--min-rate", "4KiB", "stanch-out").verdict == "leak"
+
+
+def test_suppressed_findings_are_counted(stanch):
+    rules = stanch.write("rules", "# meant\ngrowth: __main__ > kept\n")
+    result = stanch.run_source(LEAK, options=["--suppressions", rules, "--fail-on-leak"])
+    assert (result.verdict, result.report["suppressed"]) == ("clean", 1)
+    assert "1 suppressed" in result.err
+    assert stanch.report().verdict == "clean"
+    assert stanch.report("--suppressions", os.devnull, "stanch-out").verdict == "leak"
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_colour_only_on_a_terminal_that_wants_it(stanch, no_color):
+    stanch.environment.update(TERM="xterm", NO_COLOR=no_color)
+    assert "\033" not in stanch.run_source(LEAK).err
+    ours, theirs = pty.openpty()
+    with os.fdopen(ours, "rb", 0) as terminal, stanch.start("report", "stanch-out", stdout=theirs) as process:
+        os.close(theirs)
+        process.wait()
+        assert (b"\033[" in terminal.readline()) == (not no_color)
+
+
+def test_names_from_the_job_stay_text(stanch):
+    result = stanch.run_source("""
+        import sys
+        table = {sys.intern('a"\\x1b[2J\\nb'): []}
+        for _ in range(20):
+            next(iter(table.values())).append(bytearray(1 << 20))
+    """)
+    assert "['a\"\x1b[2J\nb']" in [hop["via"] for hop in result.only("growth")["path"]]
+    assert "['a\"\\x1b[2J\\x0ab']" in result.err
+
+
+def test_explain_has_a_page_for_each_kind(stanch):
+    index = stanch("explain").out
+    pages = {stanch("explain", kind).out for kind in KINDS}
+    assert len(pages) == len(KINDS)
+    assert all(kind in index for kind in KINDS)
+
+
+def test_doctor_says_what_it_can_and_cannot_see(stanch):
+    result = stanch("doctor")
+    assert result.status == 0, result.out
+    assert re.search(r"ok +C\+\+ cycles", result.out)
+    assert re.search(r"no +GPU memory", result.out)
+
+
+def test_doctor_fails_where_calibration_does(stanch):
+    stanch.environment["PYTHONPATH"] = str(stanch.write("site/torch/__init__.py", "_C = object()").parents[1])
+    result = stanch("doctor")
+    assert result.status == 1
+    assert "could not be measured" in result.out

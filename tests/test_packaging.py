@@ -1,0 +1,39 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from harness import LEAK, PROJECT, Stanch
+
+pytestmark = pytest.mark.slow
+
+
+def call(*command, **options):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+
+@pytest.mark.parametrize("way", ["folder", "wheel", "git"])
+def test_installed_stanch_works_outside_the_checkout(tmp_path, way):
+    source = tmp_path / "source"
+    shutil.copytree(PROJECT, source, ignore=shutil.ignore_patterns(".*", "build", "stanch-out"))
+    python = tmp_path / "an env" / "bin" / "python"
+    call(sys.executable, "-m", "venv", python.parents[1])
+    before = set(call(python, "-m", "pip", "list", "--format=freeze").split())
+    target = source
+    if way == "wheel":
+        call(python, "-m", "pip", "wheel", "-w", tmp_path, source)
+        (target,) = tmp_path.glob("stanch-*.whl")
+    elif way == "git":
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        for arguments in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Copy"]):
+            call("git", *arguments, cwd=source)
+        target = f"git+file://{source}"
+    call(python, "-m", "pip", "install", target)
+    shutil.rmtree(source)
+
+    added = set(call(python, "-m", "pip", "list", "--format=freeze").split()) - before
+    assert [name.partition("==")[0] for name in added] == ["stanch"]
+    stanch = Stanch(tmp_path, python)
+    assert stanch.run_source(LEAK).verdict == "leak"
+    assert stanch.execute(python, "-m", "stanch", "run", "--fail-on-leak", python, "job.py").status == 23

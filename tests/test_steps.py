@@ -1,0 +1,85 @@
+"""What counts as a step."""
+
+import pytest
+
+from harness import HEALTHY, LEAK, PROJECT, path_of
+
+TRAINING = """
+import torch
+weights = [torch.nn.Parameter(torch.zeros(4)) for _ in range(2)]
+first, second = (torch.optim.SGD([weight], lr=0.1) for weight in weights)
+kept = []
+def train(*optimizers):
+    kept.append(torch.zeros(1 << 18))
+    sum(weight.sum() for weight in weights).backward()
+    for optimizer in optimizers:
+        optimizer.step()
+        optimizer.zero_grad()
+        torch.zeros(100)
+"""
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for _ in range(5): train(first)\nfor _ in range(15): train(first)",
+        "for _ in range(20): train(first, second)",
+        "old = []\nfor _ in range(20): old.append(torch.optim.SGD(weights, lr=0.1)); train(old[-1])",
+    ],
+    ids=["two loops", "two optimizers", "a new optimizer each turn"],
+)
+def test_optimizer_steps_count_once_a_turn(stanch, loop):
+    result = stanch.run_source(TRAINING + loop)
+    assert result.report["step"] == {"source": "optimizer", "count": 20}
+    assert result.findings[0]["bytes_per_step"] == pytest.approx(1 << 20, rel=0.05)
+
+
+def test_job_without_torch_is_checked_by_its_loop(stanch):
+    result = stanch.run_source(LEAK + "import sys; assert 'torch' not in sys.modules")
+    assert (result.report["step"]["source"], result.report["step"]["count"]) == ("loop", 30)
+    assert "kept" in path_of(result.only("growth"))
+
+
+def test_explicit_steps_come_first(stanch):
+    result = stanch.run_source("""
+        import stanch
+        kept = []
+        for turn in range(45):
+            kept.append(bytearray(1 << 20))
+            if turn % 3 == 0:
+                stanch.step()
+    """)
+    assert result.report["step"] == {"source": "explicit", "count": 15}
+    assert result.only("growth")["bytes_per_step"] == pytest.approx(3 << 20, rel=0.05)
+
+
+def test_step_does_nothing_unwatched(stanch):
+    assert stanch.execute(stanch.python, "-c", "import stanch; print(stanch.step())").out == "None\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "steps", "verdict"),
+    [(LEAK, 9, "inconclusive"), (LEAK, 10, "leak"), (HEALTHY, 9, "inconclusive"), (HEALTHY, 10, "clean")],
+    ids=["leak 9", "leak 10", "healthy 9", "healthy 10"],
+)
+def test_ten_steps_are_enough_to_judge(stanch, source, steps, verdict):
+    result = stanch.run_source(source.replace("range(30)", f"range({steps})"))
+    assert result.verdict == verdict
+    assert ("too-few-steps" in result.notes) == (verdict == "inconclusive")
+
+
+def test_leak_that_starts_late_is_found(stanch):
+    finding = stanch.run_source("""
+        kept = []
+        for step in range(3000):
+            block = bytearray(1 << 18)
+            if step > 2500:
+                kept.append(block)
+            label = [step] * 100
+    """).only("growth")
+    assert finding["bytes_per_step"] == pytest.approx(1 << 18, rel=0.25)
+
+
+def test_healthy_training_pays_for_no_snapshot(stanch):
+    assert stanch.run(PROJECT / "bench/workloads/tiny_ops.py", "--steps", "100").verdict == "clean"
+    assert not stanch.files("*.graph")

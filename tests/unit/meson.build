@@ -1,0 +1,22 @@
+cmocka = meson.get_compiler('c').find_library('cmocka')
+builder = static_library('builder', 'builder.c', include_directories: source)
+
+foreach name : ['diagnosis', 'fates', 'record', 'rise', 'shadow', 'suppressions', 'text']
+  extra = name == 'shadow' ? files('../../src/agent/shadow.c') : []
+  program = executable(
+    'test_' + name, 'test_' + name + '.c', extra,
+    include_directories: source, link_with: [builder, analysis], dependencies: cmocka,
+  )
+  test(name, program)
+endforeach
+
+# tests/test_random_structures.py runs this. Naming it here has `meson test` build it.
+list_fates = executable('list_fates', 'list_fates.c', include_directories: source, link_with: core)
+test('list_fates needs a graph', list_fates, should_fail: true)
+
+# The cases build these themselves. They are here so that the linter knows how to.
+static_library(
+  'case_extensions',
+  '../cases/ext_buildvalue_extra_ref.c', '../cases/ext_opaque_container_ctx.c', '../cases/ext_unowned_buffer.c',
+  dependencies: python_headers, c_args: ['-DREVISION=2', '-w'], build_by_default: false,
+)

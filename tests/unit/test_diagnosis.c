@@ -1,0 +1,185 @@
+/* From a timeline and a graph to the printed finding. */
+#include <string.h>
+
+#include "builder.h"
+#include "check.h"
+#include "diagnose/process.h"
+#include "record/facts.h"
+#include "report/terminal.h"
+
+enum { STEPS = 12 };
+
+static struct scene scene;
+static struct diagnosis diagnosis;
+static struct page page;
+static node_id holder;
+
+static int set_up(void **state) {
+    (void)state;
+    scene_start(&scene);
+    node_id module = scene_module(&scene, "__main__");
+    holder = scene_list(&scene, STEPS);
+    scene_refer(&scene, module, "rows", holder);
+    return 0;
+}
+
+static int tear_down(void **state) {
+    (void)state;
+    vec_free(&page.text);
+    diagnosis_free(&diagnosis);
+    scene_free(&scene);
+    return 0;
+}
+
+static bool hand_over_graph(void *context, size_t age, struct graph *out) {
+    (void)context;
+    if (age || !scene.graph.nodes.count) return false;
+    graph_index(&scene.graph);
+    *out = scene.graph;
+    scene.graph = (struct graph){0};
+    return true;
+}
+
+/* Each step makes a block of this size, and `leak` gives it a holder. */
+static void run_steps(void (*leak)(node_id block), uint64_t size) {
+    for (uint64_t step = 1; step <= STEPS; step++) {
+        leak(scene_block(&scene, size));
+        scene_end_step(&scene, (int64_t)(step * size));
+    }
+}
+
+static void diagnose(void) {
+    bool judged = false;
+    process_diagnose(&diagnosis, &scene.timeline, (struct snapshots){hand_over_graph, NULL}, DEFAULT_MIN_RATE, &judged);
+    assert_true(judged);
+    vec_each(const struct finding, finding, &diagnosis.findings) terminal_finding(&diagnosis, finding, &page);
+}
+
+static void assert_only_note(const char *code, bool inconclusive) {
+    assert_int_equal(diagnosis.findings.count, 0);
+    assert_true(diagnosis.notes.count > 0);
+    assert_string_equal(vec_last(&diagnosis.notes)->code, code);
+    assert_int_equal(vec_last(&diagnosis.notes)->inconclusive, inconclusive);
+}
+
+static node_id row_with(node_id block, uint32_t count) {
+    node_id row = scene_object(&scene, "Row", count);
+    scene_link(&scene, row, EDGE_OWNING, block);
+    return row;
+}
+
+static void append_to_list(node_id block) { scene_refer(&scene, holder, "", row_with(block, 1)); }
+
+static void close_cycle_natively(node_id block) {
+    node_id row = row_with(block, 1);
+    node_id handle = scene_object(&scene, "Handle", 1);
+    scene_refer(&scene, row, "handle", handle);
+    scene_link(&scene, handle, EDGE_GUESSED, row);
+}
+
+static void lose_reference(node_id block) { row_with(block, 2); }
+
+static void lose_pointer(node_id block) { (void)block; }
+
+TEST(growth_is_printed_with_its_path) {
+    run_steps(append_to_list, MIB);
+    diagnose();
+    assert_string_equal(
+        text_get(&page.text),
+        "leak[growth]: 1.0 MiB per step on cpu, 11 MiB over 12 optimizer steps\n"
+        "\n"
+        "  allocated at train.py:12 in main\n"
+        "\n"
+        "  held by\n"
+        "    module __main__\n"
+        "      .rows\n"
+        "    list (12 items, +1 per step)                        ◀ grows\n"
+        "      [*]\n"
+        "    Row\n"
+        "      (native field)\n"
+        "    native block, 1.0 MiB                               C++\n"
+        "\n"
+        "  help: rows gains items and never drops any. Clear it when they have been used, keep only a summary\n"
+        "        of each, or bound it with collections.deque(maxlen=...)\n"
+        "\n");
+}
+
+TEST(a_cycle_shows_its_closing_and_hidden_edges) {
+    run_steps(close_cycle_natively, MIB);
+    diagnose();
+    assert_non_null(strstr(text_get(&page.text),
+                           "  ┌─▶ Row                                               made at train.py:12\n"
+                           "  │     .handle                                         ◀ closes the cycle\n"
+                           "  │   Handle                                            made at train.py:12\n"
+                           "  └──── (native field)                                  hidden from gc\n"));
+    assert_int_equal(diagnosis.findings.items[0].kind, KIND_UNBREAKABLE_CYCLE);
+    assert_true(diagnosis.findings.items[0].proved);
+}
+
+TEST(a_lost_reference_gives_its_counts_at_any_size) {
+    run_steps(lose_reference, KIB);
+    diagnose();
+    assert_int_equal(diagnosis.findings.items[0].kind, KIND_LOST_REFERENCE);
+    assert_int_equal(diagnosis.findings.items[0].references, 2);
+    assert_int_equal(diagnosis.findings.items[0].references_found, 0);
+}
+
+TEST(a_native_leak_is_never_proved) {
+    run_steps(lose_pointer, MIB);
+    diagnose();
+    assert_int_equal(diagnosis.findings.items[0].kind, KIND_NATIVE_LEAK);
+    assert_false(diagnosis.findings.items[0].proved);
+}
+
+TEST(slow_growth_is_a_note) {
+    run_steps(append_to_list, 4 * KIB);
+    diagnose();
+    assert_only_note("small-growth", false);
+}
+
+TEST(growth_with_no_snapshot_is_not_clean) {
+    run_steps(append_to_list, MIB);
+    graph_free(&scene.graph);
+    diagnose();
+    assert_only_note("unexplained-growth", true);
+}
+
+TEST(nothing_is_called_dead_without_calibration) {
+    timeline_set_fact(&scene.timeline, FACT_TORCH, "9.9");
+    run_steps(close_cycle_natively, MIB);
+    diagnose();
+    assert_only_note("calibration-failed", true);
+}
+
+TEST(an_unreadable_object_leaves_a_cycle_unproved) {
+    scene.graph.unreadable = 1;
+    run_steps(close_cycle_natively, MIB);
+    diagnose();
+    assert_false(diagnosis.findings.items[0].proved);
+}
+
+TEST(one_unexplained_holder_is_not_called_a_lost_reference) {
+    holder = scene_list(&scene, STEPS);
+    run_steps(append_to_list, MIB);
+    diagnose();
+    assert_int_equal(diagnosis.findings.items[0].kind, KIND_GROWTH);
+    assert_false(diagnosis.findings.items[0].proved);
+    assert_non_null(strstr(text_get(&page.text), "the counts do not add up"));
+}
+
+#define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        CASE(growth_is_printed_with_its_path),
+        CASE(a_cycle_shows_its_closing_and_hidden_edges),
+        CASE(a_lost_reference_gives_its_counts_at_any_size),
+        CASE(a_native_leak_is_never_proved),
+        CASE(slow_growth_is_a_note),
+        CASE(growth_with_no_snapshot_is_not_clean),
+        CASE(nothing_is_called_dead_without_calibration),
+        CASE(an_unreadable_object_leaves_a_cycle_unproved),
+        CASE(one_unexplained_holder_is_not_called_a_lost_reference),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,39 @@
+#include "check.h"
+#include "trend/rise.h"
+
+enum { STEPS = 60, NO_RISE = -1 };
+
+static long rate_of(int (*bytes_at)(int step)) {
+    struct point points[STEPS];
+    for (int step = 0; step < STEPS; step++) points[step] = (struct point){step, bytes_at(step)};
+    struct rise rise;
+    return rise_find(points, STEPS, 0, &rise) ? (long)(rise.rate + 0.5) : NO_RISE;
+}
+
+static int steady(int step) { return 1000 * step; }
+static int after_warm_up(int step) { return 1000 * step + (step > 2 ? 500000 : 0); }
+static int late(int step) { return step > 40 ? 1000 * (step - 40) : 0; }
+static int stairs(int step) { return 5000 * (step / 5); }
+static int flat(int step) { return 1000 + step % 2; }
+static int one_jump(int step) { return step > 30 ? 1000000 : 0; }
+static int saw(int step) { return 1000 * (step % 12); }
+static int filled(int step) { return 1000 * (step < 40 ? step : 40); }
+
+TEST(a_steady_rise_has_its_rate) { assert_int_equal(rate_of(steady), 1000); }
+TEST(warm_up_is_no_part_of_the_rate) { assert_int_equal(rate_of(after_warm_up), 1000); }
+TEST(a_late_start_is_found) { assert_in_range(rate_of(late), 900, 1100); }
+TEST(a_rise_every_fifth_step_is_found) { assert_in_range(rate_of(stairs), 900, 1100); }
+TEST(noise_is_no_rise) { assert_int_equal(rate_of(flat), NO_RISE); }
+TEST(one_jump_is_no_rise) { assert_int_equal(rate_of(one_jump), NO_RISE); }
+TEST(a_saw_tooth_is_no_rise) { assert_int_equal(rate_of(saw), NO_RISE); }
+TEST(what_levelled_off_is_no_rise) { assert_int_equal(rate_of(filled), NO_RISE); }
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_steady_rise_has_its_rate), cmocka_unit_test(warm_up_is_no_part_of_the_rate),
+        cmocka_unit_test(a_late_start_is_found),      cmocka_unit_test(a_rise_every_fifth_step_is_found),
+        cmocka_unit_test(noise_is_no_rise),           cmocka_unit_test(one_jump_is_no_rise),
+        cmocka_unit_test(a_saw_tooth_is_no_rise),     cmocka_unit_test(what_levelled_off_is_no_rise),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,51 @@
+#include "agent/shadow.h"
+#include "check.h"
+
+static void put(uintptr_t address, uint64_t size, uint32_t site) {
+    struct live_block replaced;
+    assert_true(shadow_put(address, (struct live_block){size, site, 3}, &replaced));
+    assert_int_equal(replaced.site, 0);
+}
+
+TEST(a_block_is_found_once_and_only_at_its_start) {
+    const uint64_t sizes[] = {0, 24, 1023, 1024, (uint64_t)1 << 40};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        put(0x7f0000001010, sizes[i], 9);
+        assert_int_equal(shadow_get(0x7f0000001018).site, 0);
+        struct live_block block = shadow_take(0x7f0000001010);
+        assert_int_equal(block.size, sizes[i]);
+        assert_int_equal(block.site, 9);
+        assert_int_equal(block.born, 3);
+        assert_int_equal(shadow_take(0x7f0000001010).site, 0);
+    }
+}
+
+TEST(a_block_whose_free_was_missed_is_handed_back) {
+    put(0x2000, 100, 7);
+    struct live_block replaced;
+    assert_true(shadow_put(0x2000, (struct live_block){50, 8, 0}, &replaced));
+    assert_int_equal(replaced.size, 100);
+    assert_int_equal(shadow_take(0x2000).site, 8);
+}
+
+static void collect(void *sites, uintptr_t address, struct live_block block) {
+    (void)address;
+    *(uint32_t *)sites = *(uint32_t *)sites * 10 + block.site;
+}
+
+TEST(blocks_are_visited_in_order_of_address) {
+    const uintptr_t addresses[] = {0x550000000010, 0x550000000040, 0x550000900000, 0x7f0000000000};
+    for (uint32_t i = COUNT_OF(addresses); i-- > 0;) put(addresses[i], i % 2 ? 5000 : 24, i + 1);
+    uint32_t sites = 0;
+    shadow_each(collect, &sites);
+    assert_int_equal(sites, 1234);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_block_is_found_once_and_only_at_its_start),
+        cmocka_unit_test(a_block_whose_free_was_missed_is_handed_back),
+        cmocka_unit_test(blocks_are_visited_in_order_of_address),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
