@@ -8,7 +8,7 @@
 #include "heap/user_code.h"
 
 /* A library's loops matter only where the user has none around them, and then only the outermost. */
-enum { MOST_LIBRARY_LOOPS = 2, DEEPEST_NESTING = 8, MOST_TOKENS = 96, TOKEN_CHUNK = 1 << 20 };
+enum { MOST_LIBRARY_LOOPS = 2, DEEPEST_NESTING = 8, FURTHEST_ITERATOR = 3, MOST_TOKENS = 96, TOKEN_CHUNK = 1 << 20 };
 
 /* What is worked out once for each instruction. */
 struct place {
@@ -16,6 +16,7 @@ struct place {
     uint64_t expression;
     uint32_t loop_count;
     int loop_starts[DEEPEST_NESTING];
+    uint8_t iterators;
     bool user;
     bool in_handler;
     enum optimizer_part optimizer_part;
@@ -69,6 +70,7 @@ static struct place place_of(PyCodeObject *code, int offset) {
     struct code_range loops[DEEPEST_NESTING];
     place.loop_count = (uint32_t)cpython_loops_at(code, offset, loops, DEEPEST_NESTING, &place.in_handler);
     for (size_t i = 0; i < place.loop_count; i++) place.loop_starts[i] = loops[i].start;
+    place.iterators = cpython_iterators_at(code, offset, loops, place.loop_count);
     vec_push(&places, place);
     *map_slot(&places_by_hash, hash) = (uint32_t)places.count;
     return place;
@@ -120,17 +122,18 @@ static void add_token(struct builder *builder, struct token token) {
     if (stack->loop_count && stack->token_count < MOST_TOKENS) builder->tokens[stack->token_count++] = token;
 }
 
-static void add_loop(struct builder *builder, PyCodeObject *code, int start, bool user) {
+static bool add_loop(struct builder *builder, PyCodeObject *code, int start, bool user) {
     struct stack *stack = builder->stack;
     bool followed = user || (!builder->in_user_loop && builder->library_loops++ < MOST_LIBRARY_LOOPS);
     builder->in_user_loop |= user;
-    if (!followed || stack->loop_count == MOST_LOOPS_PER_STACK || stack->token_count == MOST_TOKENS) return;
+    if (!followed || stack->loop_count == MOST_LOOPS_PER_STACK || stack->token_count == MOST_TOKENS) return false;
     struct loop *outer = stack->loop_count ? stack->loops[stack->loop_count - 1].loop : NULL;
     struct loop *loop =
         turns_loop(hash_mix(builder->context ^ identity_of(code), (uint64_t)start), location_of(code, start), outer);
-    if (!loop) return;
+    if (!loop) return false;
     stack->loops[stack->loop_count].loop = loop;
     stack->loops[stack->loop_count++].token = stack->token_count;
+    return true;
 }
 
 void stack_builder_describe(python_frame *top, struct stack *out) {
@@ -157,7 +160,11 @@ void stack_builder_describe(python_frame *top, struct stack *out) {
         out->makes_optimizer |= place.optimizer_part == OPTIMIZER_MAKING;
         bool called_once = place.user && cpython_may_be_called_directly(frame);
         for (size_t i = 0; i < place.loop_count; i++) {
-            add_loop(&builder, code, place.loop_starts[i], place.user);
+            if (add_loop(&builder, code, place.loop_starts[i], place.user)) {
+                bool near = i + 1 == place.loop_count && out->token_count + 2 <= MOST_TOKENS && place.loop_count < DEEPEST_NESTING && frames.count <= FURTHEST_ITERATOR;
+                out->iterators = near ? place.iterators : 0;
+                out->iterator_depth = (uint8_t)frames.count;
+            }
             add_token(&builder, (struct token){code, place.loop_starts[i], true, called_once});
         }
         add_token(&builder, (struct token){code, place.in_handler ? -1 : offset, false, called_once});

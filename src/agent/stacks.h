@@ -31,6 +31,9 @@ struct stack {
         uint32_t token;
     } loops[MOST_LOOPS_PER_STACK];
     uint32_t loop_count;
+    /* Where to find the last loop's iterator, if it is near: how many frames out, and among how many others. */
+    uint8_t iterator_depth;
+    uint8_t iterators;
 };
 
 /* Needs the lock. */

@@ -1,4 +1,5 @@
-/* A loop has begun a new turn when an allocation happens at an earlier place in it than the one before. */
+/* A loop has begun a new turn when an allocation happens at an earlier place in it than the one before. A turn that
+ * allocates in only one place never shows that, so there the loop's iterator is asked. */
 #include "agent/turns.h"
 
 #include "agent/clocks.h"
@@ -31,6 +32,7 @@ struct loop {
     uint32_t weak_signs;
     size_t anchor;
     uint32_t since_anchor;
+    uint64_t iterator; /* its state at the last spot, or 0 */
 };
 
 static struct loop loops[MOST_LOOPS];
@@ -121,11 +123,31 @@ static void observe_natively(struct loop *loop, struct spot spot) {
     loop->certain_natively = sign == SIGN_CERTAIN;
 }
 
+/* The frames are checked against the stack, which for a small block may be that of an earlier caller. */
+static uint64_t iterator_of(const struct stack *stack) {
+    const PyThreadState *thread = cpython_this_thread();
+    const struct token *own = &stack->tokens[stack->loops[stack->loop_count - 1].token];
+    uint8_t depth = stack->iterator_depth;
+    for (python_frame *frame = thread ? cpython_top_frame(thread) : NULL; frame; frame = cpython_caller(frame)) {
+        const PyCodeObject *code = cpython_frame_code(frame);
+        if (!code || depth--) continue;
+        return code == own->code && cpython_frame_offset(frame, code) == own[1].offset ? cpython_iterator_state(frame, stack->iterators) : 0;
+    }
+    return 0;
+}
+
 /* Threads that run the same loop share its state without a lock. That can miscount turns, and do no other harm. */
-static void observe_loop(struct loop *loop, struct spot spot, size_t size, bool pooled) {
+static void observe_loop(struct loop *loop, struct spot spot, uint64_t iterator, size_t size, bool pooled) {
     if (!pooled && !loop->certain_natively) observe_natively(loop, spot);
     struct spot before = loop->last;
-    if (before.stack == spot.stack && (pooled || loop->sign > SIGN_REPEAT || spot.stack->runs_backward)) return;
+    bool advanced = iterator && loop->iterator && iterator != loop->iterator;
+    loop->iterator = iterator;
+    if (advanced) {
+        loop->last = spot;
+        count_turn(loop, SIGN_CERTAIN);
+        return;
+    }
+    if (before.stack == spot.stack && (pooled || iterator || loop->sign > SIGN_REPEAT || spot.stack->runs_backward)) return;
     enum sign sign = compare(before, spot);
     if (sign == SIGN_ASIDE && loop->sign != SIGN_REPEAT) return;
     loop->last = spot;
@@ -140,8 +162,10 @@ static void observe_loop(struct loop *loop, struct spot spot, size_t size, bool 
 }
 
 void turns_observe(const struct stack *stack, size_t size, bool pooled) {
-    for (uint32_t i = 0; i < stack->loop_count; i++)
-        observe_loop(stack->loops[i].loop, (struct spot){stack, stack->loops[i].token}, size, pooled);
+    for (uint32_t i = 0; i < stack->loop_count; i++) {
+        uint64_t iterator = stack->iterators && i + 1 == stack->loop_count ? iterator_of(stack) : 0;
+        observe_loop(stack->loops[i].loop, (struct spot){stack, stack->loops[i].token}, iterator, size, pooled);
+    }
     optimizers_observe(stack, pooled);
     if (++this_thread.events % 32 == 0 || size >= 4 * KIB) clocks_count_seconds();
 }

@@ -15,6 +15,7 @@
 #include <internal/pycore_frame.h>
 #endif
 
+#include "base/hash.h"
 #include "base/text.h"
 
 PyThreadState *cpython_this_thread(void) {
@@ -188,6 +189,29 @@ const void *cpython_frame_self(const python_frame *frame) {
     PyObject *first = (PyObject *)(frame_slot(frame, 0) & ~(uintptr_t)3);
     if (first && PyCell_Check(first)) first = PyCell_GET(first);
     return first && PyTuple_CheckExact(first) && Py_SIZE(first) ? PyTuple_GET_ITEM(first, 0) : first;
+}
+
+static uint64_t state_of(const PyObject *iterator) {
+    const PyTypeObject *type = iterator->ob_type;
+    bool shows_progress = type == &PyRangeIter_Type || type == &PyListIter_Type || type == &PyTupleIter_Type || type == &PyEnum_Type ||
+                          type == &PyDictIterKey_Type || type == &PyDictIterValue_Type || type == &PyDictIterItem_Type || type == &PySetIter_Type;
+    uint64_t state = 0;
+    for (size_t i = sizeof(PyObject) / sizeof(uintptr_t); shows_progress && i < (size_t)type->tp_basicsize / sizeof(uintptr_t); i++) {
+        state = hash_mix(state, ((const uintptr_t *)iterator)[i]);
+    }
+    return state;
+}
+
+/* Each `with` keeps its __exit__ among the iterators. Whatever else lies there only makes this stop too early, at a slot
+ * that is in use all the same. */
+uint64_t cpython_iterator_state(const python_frame *frame, uint8_t iterators) {
+    for (int index = local_count(cpython_frame_code(frame));; index++) {
+        uintptr_t slot = frame_slot(frame, index);
+        const PyObject *object = slot & 3 ? NULL : (PyObject *)slot;
+        const PyTypeObject *type = object ? object->ob_type : NULL;
+        if (type == &PyMethod_Type || type == &PyCFunction_Type) continue;
+        if (--iterators == 0) return object ? state_of(object) : 0;
+    }
 }
 
 /* A running frame does not say how much of its evaluation stack is in use, so those slots may be stale. */

@@ -84,6 +84,9 @@ static inline bool cpython_may_be_called_directly(const python_frame *frame) {
 /* The `self` of a running method, or of a wrapper that takes *args. Only its address may be used. */
 const void *cpython_frame_self(const python_frame *frame);
 
+/* A number that changes when the last of the frame's iterators advances; 0 if it is of no type that shows this. */
+uint64_t cpython_iterator_state(const python_frame *frame, uint8_t iterators);
+
 /* ---- Bytecode. Needs no GIL. ---- */
 
 struct code_range {
@@ -94,6 +97,9 @@ struct code_range {
 /* The loops around the instruction at `offset`, outermost first. Returns how many were stored.
  * `in_handler` says that the compiler moved the instruction out of its place, so that its loops are not known. */
 size_t cpython_loops_at(PyCodeObject *code, int offset, struct code_range *loops, size_t room, bool *in_handler);
+/* How many `for` loops keep an iterator on the frame's stack at this instruction, given the loops around it. Returns 0
+ * unless the last of those is sure to be the innermost loop's. */
+uint8_t cpython_iterators_at(PyCodeObject *code, int offset, const struct code_range *loops, size_t count);
 /* Tells the instruction's expression from others on its line. It stays the same when the code is specialised. */
 uint64_t cpython_expression_at(PyCodeObject *code, int offset);
 /* Writes a str as UTF-8, cut to fit, without making a copy on the object. */

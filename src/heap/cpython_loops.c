@@ -115,6 +115,29 @@ size_t cpython_loops_at(PyCodeObject *code, int offset, struct code_range *loops
     return stored;
 }
 
+/* A `return` drops the iterators and may then run a `finally`, all within the loop's range. */
+static bool returns_within(PyCodeObject *code, struct code_range range) {
+    for (int offset = range.start; offset <= range.end; offset = decode(code, offset).next) {
+#ifdef RETURN_CONST
+        if (decode(code, offset).opcode == RETURN_CONST) return true;
+#endif
+        if (decode(code, offset).opcode == RETURN_VALUE) return true;
+    }
+    return false;
+}
+
+uint8_t cpython_iterators_at(PyCodeObject *code, int offset, const struct code_range *loops, size_t count) {
+    uint8_t iterators = 0;
+    bool in_body = false;
+    for (size_t i = 0; i < count; i++) {
+        struct instruction first = decode(code, loops[i].start);
+        while (first.opcode == EXTENDED_ARG) first = decode(code, first.next);
+        iterators += first.opcode == FOR_ITER;
+        in_body = first.opcode == FOR_ITER && offset >= first.next;
+    }
+    return in_body && !returns_within(code, loops[0]) ? iterators : 0;
+}
+
 uint64_t cpython_expression_at(PyCodeObject *code, int offset) {
 #if PY_VERSION_HEX >= 0x030B0000
     int line = 0;
