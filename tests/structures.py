@@ -30,5 +30,7 @@ def check_random_structures(stanch, seed):
 
     pairs = Counter((" or ".join(fates), found.get(size)) for size, fates in truth.items())
     assert all(pairs[fate, fate] >= 10 for fate in ("alive", "collectable", "unbreakable")), pairs
-    wrong = {pair: count for pair, count in pairs.items() if str(pair[1]) not in pair[0]}
+    agreeing = {"dead": ("collectable", "unbreakable")}
+    wrong = [(true, said) for true, said in pairs if not any(str(fate) in true for fate in agreeing.get(said, [said]))]
     assert not wrong, pairs
+    assert sum(count for (_, said), count in pairs.items() if said == "dead") < len(truth) / 5, pairs

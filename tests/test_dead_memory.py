@@ -28,6 +28,19 @@ def test_collectable_cycle_is_found_with_the_collector_on_or_off(stanch, collect
     assert (finding["bytes"] > 150 << 20) == (collector == "gc.disable()")
 
 
+def test_scratch_buffer_from_the_first_step_is_not_blamed(stanch):
+    finding = stanch.run_source("""
+        def make(size):
+            return bytearray(size)
+        holders = {"scratch": [], "kept": []}
+        for step in range(30):
+            for name in ["scratch", "kept"][step > 0 :]:
+                holders[name].append(make(1 << 27 if name == "scratch" else 1 << 20))
+    """).only("growth")
+    assert "kept" in path_of(finding)
+    assert finding["bytes"] < 32 << 20
+
+
 def test_lost_reference_has_the_stack_that_made_it(stanch):
     finding = stanch.run_source("""
         import ctypes, torch

@@ -21,8 +21,8 @@ def main() -> None:
         kept_words += [f"word {step} {index}" for index in range(4000)]
         if torch is not None:
             kept_tensors.append(torch.zeros(1 << 14))
-            whole = torch.zeros(1 << 14)
-            whole.part = whole[:4]
+            leaf = torch.zeros(1 << 14, requires_grad=True)
+            leaf.grad = leaf.neg()
 
 
 if __name__ == "__main__":

@@ -129,8 +129,9 @@ static void after_fork_in_child(void) {
 }
 
 void stanch_agent_start(struct allocator *table) {
-    if (!TEXT_SET(agent.folder, "%s", getenv(RECORD_VARIABLE))) return;
+    const char *folder = getenv(RECORD_VARIABLE);
     const char *library = getenv(AGENT_VARIABLE);
+    if (!folder || !library || !TEXT_SET(agent.folder, "%s", folder)) return;
     TEXT_SET(agent.package, "%.*s", (int)(text_after_last(library, '/') - library), library);
     agent.on = true;
     this_thread.primary = true;

@@ -9,7 +9,7 @@
 void clocks_restart(void);
 uint32_t clocks_add(struct clock clock);
 void clocks_set_count(uint32_t clock, uint64_t count);
-void clocks_take_sample(uint32_t clock);
+void clocks_take_sample(uint32_t sampled);
 /* Makes every clock sample each of its next ticks again. */
 void clocks_look_closer(void);
 

@@ -161,7 +161,8 @@ void stack_builder_describe(python_frame *top, struct stack *out) {
         bool called_once = place.user && cpython_may_be_called_directly(frame);
         for (size_t i = 0; i < place.loop_count; i++) {
             if (add_loop(&builder, code, place.loop_starts[i], place.user)) {
-                bool near = i + 1 == place.loop_count && out->token_count + 2 <= MOST_TOKENS && place.loop_count < DEEPEST_NESTING && frames.count <= FURTHEST_ITERATOR;
+                bool near = i + 1 == place.loop_count && out->token_count + 2 <= MOST_TOKENS &&
+                            place.loop_count < DEEPEST_NESTING && frames.count <= FURTHEST_ITERATOR;
                 out->iterators = near ? place.iterators : 0;
                 out->iterator_depth = (uint8_t)frames.count;
             }

@@ -131,7 +131,9 @@ static uint64_t iterator_of(const struct stack *stack) {
     for (python_frame *frame = thread ? cpython_top_frame(thread) : NULL; frame; frame = cpython_caller(frame)) {
         const PyCodeObject *code = cpython_frame_code(frame);
         if (!code || depth--) continue;
-        return code == own->code && cpython_frame_offset(frame, code) == own[1].offset ? cpython_iterator_state(frame, stack->iterators) : 0;
+        return code == own->code && cpython_frame_offset(frame, code) == own[1].offset
+                   ? cpython_iterator_state(frame, stack->iterators)
+                   : 0;
     }
     return 0;
 }
@@ -147,7 +149,8 @@ static void observe_loop(struct loop *loop, struct spot spot, uint64_t iterator,
         count_turn(loop, SIGN_CERTAIN);
         return;
     }
-    if (before.stack == spot.stack && (pooled || iterator || loop->sign > SIGN_REPEAT || spot.stack->runs_backward)) return;
+    if (before.stack == spot.stack && (pooled || iterator || loop->sign > SIGN_REPEAT || spot.stack->runs_backward))
+        return;
     enum sign sign = compare(before, spot);
     if (sign == SIGN_ASIDE && loop->sign != SIGN_REPEAT) return;
     loop->last = spot;

@@ -91,7 +91,8 @@ void watch_after_sample(uint32_t clock, uint64_t count, int64_t live) {
         watch_restart();
         watch.clock = clock;
     }
-    if (++watch.checks > EVERY_SAMPLE_UNTIL && watch.checks % 3) return;
+    watch.checks++;
+    if (watch.checks > EVERY_SAMPLE_UNTIL && watch.checks % 3) return;
     safe_point_request(WANT_LOOK_AROUND);
     check(&stretches.items[stretches.count - 1], count, live);
 }

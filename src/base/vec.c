@@ -5,7 +5,7 @@
 
 void *vec_make_room(void *items, size_t *bytes, size_t count, size_t item_size) {
     if (count > SIZE_MAX / 4 / item_size) memory_exhausted();
-    size_t wanted = roundup(MAX(count * item_size, *bytes + *bytes / 2), 4 * KIB);
+    size_t wanted = roundup(MAX(count * item_size, *bytes + *bytes / 2 + 1), 4 * KIB);
     items = memory_resize(items, *bytes, wanted);
     *bytes = wanted;
     return items;

@@ -18,10 +18,11 @@
 typedef VEC(uint8_t) byte_vec;
 typedef VEC(uint32_t) id_vec;
 
-void *vec_make_room(void *items, size_t *bytes, size_t count, size_t item_size);
+__attribute__((returns_nonnull)) void *vec_make_room(void *items, size_t *bytes, size_t count, size_t item_size);
 
+/* Afterwards `items` is not NULL, even for no items. */
 #define vec_reserve(vec, n) \
-    ((size_t)(n) * sizeof(*(vec)->items) > (vec)->bytes \
+    (!(vec)->items || (size_t)(n) * sizeof(*(vec)->items) > (vec)->bytes \
          ? (void)((vec)->items = vec_make_room((vec)->items, &(vec)->bytes, (n), sizeof(*(vec)->items))) \
          : (void)0)
 /* Items that were never written are zero. */
@@ -32,6 +33,7 @@ void *vec_make_room(void *items, size_t *bytes, size_t count, size_t item_size);
 #define vec_last(vec) (&(vec)->items[(vec)->count - 1])
 #define vec_free(vec) \
     (memory_unmap((vec)->items, (vec)->bytes), (vec)->items = NULL, (void)((vec)->count = (vec)->bytes = 0))
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares its argument */
 #define vec_each(type, item, vec) for (type *item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
 
 /* A stable sort; qsort would call malloc. */

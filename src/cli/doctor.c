@@ -59,7 +59,8 @@ static void check_torch(struct examination *examination) {
              calibrated ? "was measured" : "could not be measured: ", calibrated ? "" : calibration);
     add_result(examination, calibrated ? WORKS : BROKEN, "PyTorch", words);
     check_leak(examination, "tensors", KIND_GROWTH, "kept_tensors*Tensor", "a growing list of tensors");
-    check_leak(examination, "C++ cycles", KIND_UNBREAKABLE_CYCLE, "_base", "a cycle through a view's base");
+    check_leak(examination, "C++ cycles", KIND_UNBREAKABLE_CYCLE, "AccumulateGrad",
+               "a cycle through a gradient's history");
 }
 
 static void examine(struct examination *examination, const char *python) {

@@ -125,7 +125,8 @@ int launch_check_command(const char *command) {
         int length = (int)strcspn(folders, ":");
         TEXT_SET(path, "%.*s%s%s", length, folders, length ? "/" : "", command);
         if (access(path, F_OK) == 0) error = reason_not_to_run(path);
-        folders = folders[length] ? folders + length + 1 : NULL;
+        folders = strchr(folders, ':');
+        if (folders) folders++;
     }
     return error ? refuse(command, error) : 0;
 }

@@ -13,9 +13,8 @@ enum { WITNESS_PATIENCE_NS = 50 * 1000 * 1000 };
 
 static _Noreturn void bear_witness(int socket, char **argv) {
     prctl(PR_SET_NAME, "signal-witness");
-    char *start = argv[0];
-    for (char **argument = argv; *argument; argument++) memset(*argument, 0, strlen(*argument));
-    *start = '-';
+    for (char **argument = argv + 1; *argument; argument++) memset(*argument, 0, strlen(*argument));
+    memset(argv[0], '-', strlen(argv[0]));
     for (int descriptor = 0; descriptor <= STDERR_FILENO; descriptor++) {
         if (descriptor != socket) close(descriptor);
     }

@@ -100,7 +100,7 @@ const struct advice_rule advice_rules[] = {
     {CYCLE, {.traits = IS_TENSOR, .via = "=grad"}, {.name = "AccumulateGrad"},
      "backward(create_graph=True) gives the leaf a .grad whose history leads back to the leaf. "
      "Use torch.autograd.grad instead, or set .grad to None when you are done"},
-    {CYCLE, {.traits = IS_AUTOGRAD, .via = "=saved_tensors"}, {.name = "CopySlices"},
+    {CYCLE, {.traits = IS_CONTEXT, .next_traits = IS_TENSOR}, {.name = "CopySlices"},
      "a Function changes a view in place and saves it, so the view's history holds the view. "
      "Save a clone, or pass a tensor that is not a view"},
     {CYCLE, {.via = "=grad_fn", .next_traits = IS_CONTEXT}, {.name = "AccumulateGrad"},

@@ -23,6 +23,7 @@ struct candidate {
 struct site_total {
     double bytes;
     double accepted;
+    step_set steps;
     int widest_span;
     bool waits_for_collector;
 };
@@ -134,19 +135,30 @@ static void collect_stakes(struct election *election) {
         stake->bytes += (double)graph_node(graph, id)->size;
         stake->steps |= election->born.items[id];
         election->candidates.items[candidate].steps |= election->born.items[id];
-        election->totals.items[suspect].bytes += (double)graph_node(graph, id)->size;
     }
 }
 
 static int span_of(step_set steps) { return steps_newest(steps) - steps_oldest(steps); }
+
+/* What a site made once, early on, such as a library's scratch buffer, is no part of its growth. */
+static bool is_one_off(const struct election *election, const struct stake *stake) {
+    step_set all = election->totals.items[stake->suspect].steps;
+    return steps_count(election->candidates.items[stake->candidate].steps) < STEPS_TO_RECUR &&
+           steps_newest(stake->steps) * 2 < steps_oldest(all) + steps_newest(all);
+}
 
 /* A holder of only the latest few, such as a bounded queue, loses to one that has them from the start. */
 static void accept_stakes(struct election *election) {
     vec_each(const struct stake, stake, &election->stakes) {
         struct site_total *total = &election->totals.items[stake->suspect];
         total->widest_span = MAX(total->widest_span, span_of(stake->steps));
+        total->steps |= stake->steps;
+    }
+    vec_each(const struct stake, stake, &election->stakes) {
+        if (!is_one_off(election, stake)) election->totals.items[stake->suspect].bytes += stake->bytes;
     }
     vec_each(struct stake, stake, &election->stakes) {
+        if (is_one_off(election, stake)) continue;
         const struct candidate *candidate = &election->candidates.items[stake->candidate];
         struct site_total *total = &election->totals.items[stake->suspect];
         bool collectable = candidate->cause.kind == KIND_COLLECTABLE_CYCLE;

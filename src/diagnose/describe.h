@@ -7,7 +7,7 @@
 
 /* A hop with no `via` yet. `growth` is how many items a container gains in a step, or 0. */
 struct hop describe_node(struct diagnosis *diagnosis, const struct analysis *analysis, node_id id, double growth);
-struct source_line describe_location(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t location);
+struct source_line describe_location(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t id);
 /* Fills in the finding's allocated_at. */
 void describe_site(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t site, struct finding *out);
 /* Fills in the native stack that made the node, if one was taken. Returns how many different ones could have. */

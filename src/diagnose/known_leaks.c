@@ -20,7 +20,7 @@ static const struct known_leak known_leaks[] = {
      "https://github.com/pytorch/pytorch/pull/137815",
      "2.8.0"},
     {KIND_UNBREAKABLE_CYCLE,
-     {"CopySlices", "saved_tensors*_base"},
+     {"CopySlices", "Backward*_base"},
      "a view that a Function marks dirty and saves is stored as if it were an input",
      "https://github.com/pytorch/pytorch/issues/160317",
      "2.13.0"},

@@ -39,7 +39,8 @@ static enum hold judge_guess(const struct node *target, const struct tally *tall
 
 static enum hold judge_edge(const struct edge *edge, const struct node *target, const struct tally *tally) {
     switch (edge->strength) {
-    case EDGE_OWNING: return HOLD_CERTAIN;
+    case EDGE_OWNING:
+    case EDGE_PRESERVING: return HOLD_CERTAIN;
     case EDGE_WEAK: return only_weakly_held(target) ? HOLD_CERTAIN : HOLD_NONE;
     case EDGE_GUESSED: return may_own(edge, target, tally) ? judge_guess(target, tally) : HOLD_NONE;
     default: return HOLD_NONE;

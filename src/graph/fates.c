@@ -114,7 +114,8 @@ static void mark_cycle(struct judge *judge, const struct components *components,
 static void free_node(struct judge *judge, node_id node, id_vec *freed) {
     settle(judge, node, FATE_COLLECTABLE);
     graph_each_edge(edge, judge->graph, node) {
-        freed->items[edge->to] += counts_hold(judge->counts, judge->graph, edge) == HOLD_CERTAIN;
+        freed->items[edge->to] +=
+            edge->strength != EDGE_PRESERVING && counts_hold(judge->counts, judge->graph, edge) == HOLD_CERTAIN;
         judge->out->shadowed.items[edge->to] |= counts_hold(judge->counts, judge->graph, edge) != HOLD_NONE;
     }
 }
@@ -171,11 +172,29 @@ static void mark_outer_cycles(struct judge *judge, const byte_vec *part) {
     components_free(&components);
 }
 
+static void spread_shadows(struct judge *judge) {
+    uint8_t *shadowed = judge->out->shadowed.items;
+    for (node_id id = 1; id < judge->open.count; id++) {
+        shadowed[id] &= judge->open.items[id];
+        if (shadowed[id]) vec_push(&judge->stack, id);
+    }
+    while (judge->stack.count) {
+        node_id node = vec_pop(&judge->stack);
+        graph_each_edge(edge, judge->graph, node) {
+            if (shadowed[edge->to] || !judge->open.items[edge->to] || !counts_hold(judge->counts, judge->graph, edge))
+                continue;
+            shadowed[edge->to] = 1;
+            vec_push(&judge->stack, edge->to);
+        }
+    }
+}
+
 static void settle_cycles(struct judge *judge) {
     id_vec freed = {0};
     vec_resize(&freed, judge->graph->nodes.count);
     for (int pass = 0; pass < MOST_COLLECTOR_PASSES && run_collector(judge, &freed); pass++) {}
     vec_free(&freed);
+    spread_shadows(judge);
 
     mark_outer_cycles(judge, &judge->open);
     for (node_id id = 1; id < judge->open.count; id++) {

@@ -18,7 +18,7 @@ struct fates {
     byte_vec of_node;
     /* Non-zero for the nodes that a fate starts from. The members of one cycle share a number. */
     id_vec origin;
-    /* Non-zero for the members of an unbreakable cycle that collectable garbage still refers to. A tensor's
+    /* Non-zero for the unbreakable nodes that collectable garbage still leads to. A tensor's
      * tp_traverse hides what it shares, so such a cycle may open up to the collector once that garbage is gone. */
     byte_vec shadowed;
 };

@@ -56,7 +56,8 @@ enum edge_strength {
     EDGE_GUESSED = 0, /* a word that looks like a pointer */
     EDGE_OWNING = 1,
     EDGE_BORROWED = 2,
-    EDGE_WEAK = 3, /* a C++ weak pointer: it keeps the block, not the object */
+    EDGE_WEAK = 3,       /* a C++ weak pointer: it keeps the block, not the object */
+    EDGE_PRESERVING = 4, /* keeps its target without adding to its count */
     EDGE_STRENGTH_COUNT
 };
 
@@ -98,10 +99,12 @@ struct graph {
     uint32_t unreadable; /* objects whose references could not be read */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its argument */
 #define graph_each_edge(item, graph, node) \
     for (const struct edge *item = (graph)->edges.items + (graph)->first_edge.items[node], \
                            *item##_end = (graph)->edges.items + (graph)->first_edge.items[(node) + 1]; \
          item < item##_end; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline struct node *graph_node(const struct graph *graph, node_id id) { return &graph->nodes.items[id]; }
 

@@ -193,17 +193,19 @@ const void *cpython_frame_self(const python_frame *frame) {
 
 static uint64_t state_of(const PyObject *iterator) {
     const PyTypeObject *type = iterator->ob_type;
-    bool shows_progress = type == &PyRangeIter_Type || type == &PyListIter_Type || type == &PyTupleIter_Type || type == &PyEnum_Type ||
-                          type == &PyDictIterKey_Type || type == &PyDictIterValue_Type || type == &PyDictIterItem_Type || type == &PySetIter_Type;
+    bool shows_progress = type == &PyRangeIter_Type || type == &PyListIter_Type || type == &PyTupleIter_Type ||
+                          type == &PyEnum_Type || type == &PyDictIterKey_Type || type == &PyDictIterValue_Type ||
+                          type == &PyDictIterItem_Type || type == &PySetIter_Type;
     uint64_t state = 0;
-    for (size_t i = sizeof(PyObject) / sizeof(uintptr_t); shows_progress && i < (size_t)type->tp_basicsize / sizeof(uintptr_t); i++) {
+    for (size_t i = sizeof(PyObject) / sizeof(uintptr_t);
+         shows_progress && i < (size_t)type->tp_basicsize / sizeof(uintptr_t); i++) {
         state = hash_mix(state, ((const uintptr_t *)iterator)[i]);
     }
     return state;
 }
 
-/* Each `with` keeps its __exit__ among the iterators. Whatever else lies there only makes this stop too early, at a slot
- * that is in use all the same. */
+/* Each `with` keeps its __exit__ among the iterators. Whatever else lies there only makes this stop too early, at a
+ * slot that is in use all the same. */
 uint64_t cpython_iterator_state(const python_frame *frame, uint8_t iterators) {
     for (int index = local_count(cpython_frame_code(frame));; index++) {
         uintptr_t slot = frame_slot(frame, index);

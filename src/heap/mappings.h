@@ -22,6 +22,7 @@ bool mappings_cover(const mappings *all, uintptr_t address, size_t length);
 
 static inline uintptr_t word_at(uintptr_t address) {
     uintptr_t word;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): callers check the address, or guard the read */
     memcpy(&word, (const void *)address, sizeof(word));
     return word;
 }

@@ -16,6 +16,7 @@ struct reader {
     PyObject *object;
     node_id node;
     struct type_facts type;
+    bool hides; /* its tp_traverse left out its attributes */
 };
 
 static struct mark *mark_of(struct walk *walk, node_id node) {
@@ -141,11 +142,12 @@ static int add_reported(PyObject *target, void *context) {
     struct edge edge = {reader->node, objects_node(reader->walk, target), 0, EDGE_OWNING, EDGE_COLLECTOR};
     if (!edge.to) return 0;
     struct mark *mark = mark_of(reader->walk, edge.to);
+    bool repeated = mark->reported_by == reader->node;
     mark->reported_by = reader->node;
     if (mark->labelled_by == reader->node) {
         edge.label = mark->label;
         edge.flags |= mark->flags;
-    } else if (reader->type.wrapper && !is_in_own_storage(reader, target)) {
+    } else if (reader->type.wrapper && (repeated || !is_in_own_storage(reader, target))) {
         /* PyTorch also reports what its C++ half owns. The scan of that half finds the real edge. */
         edge.strength = EDGE_BORROWED;
     } else if (reader->type.role == ROLE_CONTAINER) {
@@ -160,6 +162,7 @@ static void add_unreported(void *context, PyObject *name, PyObject *target, bool
     node_id node = owned ? objects_node(reader->walk, target) : 0;
     if (!node || mark_of(reader->walk, node)->reported_by == reader->node) return;
     mark_of(reader->walk, node)->reported_by = reader->node;
+    reader->hides = true;
     graph_add_edge(reader->walk->graph,
                    (struct edge){reader->node, node, objects_name(reader->walk, name), EDGE_OWNING, 0});
 }
@@ -219,7 +222,7 @@ static uint32_t length_of(PyObject *object) {
 static void read_object(struct walk *walk, const void *argument) {
     struct found_object found = *(const struct found_object *)argument;
     PyObject *object = found.object;
-    struct reader reader = {walk, object, found.node, objects_type(walk, Py_TYPE(object))};
+    struct reader reader = {walk, object, found.node, objects_type(walk, Py_TYPE(object)), false};
     uintptr_t address = (uintptr_t)object;
     claim_storage(&reader, address + sizeof(PyObject), address + bytes_with_storage(&reader));
     if (reader.type.kind == TYPE_ATOM) {
@@ -248,7 +251,7 @@ static void read_object(struct walk *walk, const void *argument) {
     if (!dict) cpython_each_inline_attribute(object, (struct reference_visitor){add_unreported, &reader});
     if (PyDict_Check(object)) add_string_keys(&reader);
     if (reader.type.wrapper) {
-        torch_edges_from_wrapper(walk, found, reader.type.wrapper);
+        torch_edges_from_wrapper(walk, found, reader.type.wrapper, reader.hides);
         mark_of(walk, walk->graph->edges.count ? vec_last(&walk->graph->edges)->to : 0)->reported_by = found.node;
     }
     if (reader.type.kind == TYPE_ARRAY) {

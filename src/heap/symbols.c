@@ -30,7 +30,8 @@ static void add_table(struct symbols *out, const Elf64_Shdr *table, const Elf64_
     const Elf64_Sym *entries = part_of_file(out, table->sh_offset, table->sh_size, _Alignof(Elf64_Sym));
     const char *names = part_of_file(out, strings->sh_offset, strings->sh_size, 1);
     if (!entries || !names || !strings->sh_size || names[strings->sh_size - 1]) return;
-    for (const Elf64_Sym *entry = entries; entry < entries + table->sh_size / sizeof(*entry); entry++) {
+    size_t count = table->sh_size / sizeof(*entries);
+    for (const Elf64_Sym *entry = entries; entry < entries + count; entry++) {
         if (ELF64_ST_TYPE(entry->st_info) != type || !entry->st_size || entry->st_name >= strings->sh_size) continue;
         vec_push(&out->list, (struct symbol){entry->st_value, entry->st_size, names + entry->st_name});
     }

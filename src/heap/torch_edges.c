@@ -60,7 +60,8 @@ static bool is_node_wrapper(const struct torch_layout *torch, const struct wrapp
     return wrapper == &torch->wrappers[WRAPPER_NATIVE_NODE] || wrapper == &torch->wrappers[WRAPPER_PYTHON_NODE];
 }
 
-void torch_edges_from_wrapper(struct walk *walk, struct found_object wrapper, const struct wrapper_layout *layout) {
+void torch_edges_from_wrapper(struct walk *walk, struct found_object wrapper, const struct wrapper_layout *layout,
+                              bool hides) {
     const struct torch_layout *torch = walk->heap->torch;
     uintptr_t field = (uintptr_t)wrapper.object + layout->to_native;
     bool by_control = torch->nodes_are_shared && is_node_wrapper(torch, layout);
@@ -69,6 +70,10 @@ void torch_edges_from_wrapper(struct walk *walk, struct found_object wrapper, co
     enum edge_strength strength = EDGE_WEAK;
     if (layout->ownership != OWNED_BY_NATIVE)
         strength = torch_wrapper_owns_native(layout, word_at(field)) ? EDGE_OWNING : EDGE_BORROWED;
+    /* A wrapper hides from the collector because C++ can hand it out again, attributes and all. */
+    if (hides && strength == EDGE_OWNING && layout->ownership == OWNS_ONE_WAY) {
+        graph_add_edge(walk->graph, (struct edge){native, wrapper.node, 0, EDGE_PRESERVING, EDGE_WRAPPER});
+    }
     graph_add_edge(walk->graph, (struct edge){wrapper.node, native, 0, (uint8_t)strength, EDGE_WRAPPER});
     if (walk_node(walk, native)->role == ROLE_TENSOR)
         walk_node(walk, wrapper.node)->detail = walk_node(walk, native)->detail;

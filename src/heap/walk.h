@@ -94,7 +94,7 @@ name_id objects_name(struct walk *walk, PyObject *string);
 void references_read_all(struct walk *walk);
 
 /* arrays.c */
-void arrays_read(struct walk *walk, struct found_object array);
+void arrays_read(struct walk *walk, struct found_object found);
 
 /* containers.c: marks as stale the unused parts of the C++ containers in a block. `argument` points to its node. */
 void containers_trim(struct walk *walk, const void *argument);
@@ -110,7 +110,8 @@ void natives_claim(struct walk *walk, node_id owner, node_id block, enum node_ro
 
 /* torch_edges.c */
 void torch_edges_describe(struct walk *walk, node_id block);
-void torch_edges_from_wrapper(struct walk *walk, struct found_object wrapper, const struct wrapper_layout *layout);
+void torch_edges_from_wrapper(struct walk *walk, struct found_object wrapper, const struct wrapper_layout *layout,
+                              bool hides);
 /* Improves a guess, found at this offset of a PyTorch object, with what calibration knows. */
 void torch_edges_refine(struct walk *walk, size_t offset, struct edge *edge);
 void torch_edges_to_wrapper(struct walk *walk, node_id native, uintptr_t *wrapper_out);

@@ -128,6 +128,7 @@ __attribute__((constructor)) static void load_agent(void) {
     } else if (strncmp(version, PYTHON_VERSION ".", strlen(PYTHON_VERSION ".")) != 0) {
         stay_off(folder, python, "this Stanch was installed for Python " PYTHON_VERSION);
     } else {
+        /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): whoever set it also set LD_PRELOAD */
         void *agent = dlopen(library, RTLD_NOW | RTLD_LOCAL);
         void (*start)(struct allocator *) = NULL;
         if (agent) *(void **)&start = dlsym(agent, "stanch_agent_start");

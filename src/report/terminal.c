@@ -28,7 +28,10 @@ static void add_source(const char *path, uint32_t number, struct page *page) {
     byte_vec source = {0};
     if (number && stat(path, &status) == 0 && S_ISREG(status.st_mode) && file_read(path, LARGEST_SOURCE, &source)) {
         const char *line = (const char *)source.items;
-        for (uint32_t passed = 1; passed < number && (line = strchr(line, '\n')); passed++) line++;
+        for (uint32_t passed = 1; passed < number && line; passed++) {
+            line = strchr(line, '\n');
+            if (line) line++;
+        }
         if (line) line += strspn(line, " \t");
         size_t length = line ? strcspn(line, "\r\n") : 0;
         if (length)
@@ -61,7 +64,8 @@ static void add_allocation(const struct diagnosis *diagnosis, const struct findi
     size_t users = 0;
     for (const struct source_line *line = finding->allocated_at; line < finding->allocated_at + finding->line_count;
          line++) {
-        if (line->user && users++ > 0 && users <= MOST_CALLERS + 1)
+        users += line->user;
+        if (line->user && users > 1 && users <= MOST_CALLERS + 1)
             add_frame(diagnosis, "    called from", *line, DIM, page);
     }
 }

@@ -80,7 +80,8 @@ bool rise_find(const struct point *points, size_t count, double earlier_peak, st
         double middle = (points[first].step + points[count - 1].step) / 2;
         do {
             earlier_peak = MAX(earlier_peak, points[first].bytes);
-        } while (++first < count && points[first].step < middle);
+            first++;
+        } while (first < count && points[first].step < middle);
     } while (count - first >= FEWEST_POINTS_IN_A_TAIL);
     return false;
 }

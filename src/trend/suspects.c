@@ -83,8 +83,13 @@ static bool examine(struct histories *histories, uint32_t site, uint64_t after_w
 
     *out = (struct suspect){
         .site = site, .first_sample = histories->stretch->samples.items[rise.first], .rate = rise.rate};
-    double lowest = live[rise.first].bytes;
-    for (size_t i = rise.first; i < count; i++) {
+    /* A jump in the first step of several times the rate is set-up. */
+    size_t first = rise.first;
+    if (total[first + 1].bytes - total[first].bytes >
+        4 * rise.rate * (total[first + 1].step - total[first].step) + 4 * rise.rate)
+        first++;
+    double lowest = live[first].bytes;
+    for (size_t i = first; i < count; i++) {
         lowest = MIN(lowest, live[i].bytes);
         out->gained = live[i].bytes - lowest;
         out->peak = MAX(out->peak, out->gained);

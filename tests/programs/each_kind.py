@@ -27,8 +27,8 @@ def extend_history():
 
 
 def close_cycle_in_cpp():
-    whole = torch.zeros(3 * MIB)
-    whole.part = whole[:4]
+    leaf = torch.zeros(3 * MIB // 2, requires_grad=True)
+    leaf.grad = leaf.neg()
 
 
 def lose_reference():

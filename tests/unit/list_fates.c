@@ -1,4 +1,4 @@
-/* Prints the size and the fate of each tensor buffer in a snapshot. */
+/* Prints the size and the fate of each tensor buffer in a snapshot. A cycle of unproved kind is just "dead". */
 #include <stdio.h>
 
 #include "graph/fates.h"
@@ -14,7 +14,8 @@ int main(int argc, char **argv) {
     fates_decide(&graph, &counts, &fates);
     for (node_id id = 1; id < graph.nodes.count; id++) {
         const struct node *node = graph_node(&graph, id);
-        if (node->role == ROLE_BUFFER) printf("%lu %s\n", node->size, names[fates.of_node.items[id]]);
+        const char *fate = fates.shadowed.items[id] ? "dead" : names[fates.of_node.items[id]];
+        if (node->role == ROLE_BUFFER) printf("%lu %s\n", node->size, fate);
     }
     return 0;
 }
