@@ -30,8 +30,9 @@ test-sanitized: build/sanitized/build.ninja
 
 lint: build/unit/build.ninja $(VENV)/has-lint $(VENV)/has-torch
 	$(BIN)/meson compile -C build/unit
-	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
-	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -n 8 $(BIN)/clang-tidy --quiet -p build/unit
+	@echo clang-format, clang-tidy
+	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -n 8 $(BIN)/clang-tidy --quiet -p build/unit
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -68,7 +68,8 @@ static void read_snapshot(const struct case_file *file, const struct graph *grap
     struct causes causes;
     analysis_run(graph, file->timeline, &analysis);
     causes_find(&analysis, &file->suspects, &causes);
-    vec_each(const double, share, &causes.unexplained) vec_push(&out->unexplained, *share);
+    vec_resize(&out->unexplained, causes.unexplained.count);
+    for (size_t i = 0; i < causes.unexplained.count; i++) out->unexplained.items[i] = causes.unexplained.items[i];
     vec_each(struct cause, cause, &causes.list) {
         if (!can_be_trusted(file, cause)) {
             for (size_t i = 0; i < file->suspects.list.count; i++) {

@@ -210,6 +210,7 @@ static node_id add_round(struct route *route, node_id exit, size_t *round_edges)
 node_id route_describe(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes,
                        const struct cause *cause, struct finding *out) {
     struct route route = {diagnosis, analysis, causes, cause, {0}};
+    vec_reserve(&route.edges, MOST_HOPS);
     id_vec backwards = {0};
     node_id origin = cause->example;
     for (const struct edge *edge; (edge = paths_way_in(&analysis->paths, analysis->graph, origin));

@@ -210,7 +210,8 @@ void fates_decide(const struct graph *graph, const struct counts *counts, struct
     vec_resize(&out->of_node, graph->nodes.count);
     vec_resize(&out->origin, graph->nodes.count);
     vec_resize(&out->shadowed, graph->nodes.count);
-    for (node_id id = 0; id < graph->nodes.count; id++) vec_push(&judge.open, id != 0);
+    vec_resize(&judge.open, graph->nodes.count);
+    for (node_id id = 1; id < graph->nodes.count; id++) judge.open.items[id] = 1;
 
     settle_alive(&judge);
     struct components components;
