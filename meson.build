@@ -28,15 +28,14 @@ source = include_directories('src')
 loader = meson.get_compiler('c').find_library('dl', required: false)
 
 base = files(
-  'src/base/file.c', 'src/base/map.c', 'src/base/memory.c', 'src/base/names.c', 'src/base/text.c',
-  'src/base/vec.c',
+  'src/base/file.c', 'src/base/map.c', 'src/base/memory.c', 'src/base/names.c', 'src/base/text.c', 'src/base/vec.c',
 )
 graph = files(
-  'src/graph/components.c', 'src/graph/counts.c', 'src/graph/fates.c', 'src/graph/graph.c',
-  'src/graph/paths.c',
+  'src/graph/components.c', 'src/graph/counts.c', 'src/graph/fates.c', 'src/graph/graph.c', 'src/graph/paths.c',
 )
 trend = files(
-  'src/trend/rise.c', 'src/trend/stretches.c', 'src/trend/suspects.c', 'src/trend/timeline.c',
+  'src/trend/histories.c', 'src/trend/interludes.c', 'src/trend/rise.c', 'src/trend/stretches.c',
+  'src/trend/suspects.c', 'src/trend/timeline.c',
 )
 record = files(
   'src/record/entries.c', 'src/record/folder.c', 'src/record/graph_file.c', 'src/record/tables.c',
@@ -44,29 +43,33 @@ record = files(
 )
 heap = files(
   'src/heap/arrays.c', 'src/heap/blocks.c', 'src/heap/calibrate.c', 'src/heap/containers.c', 'src/heap/cpython.c',
-  'src/heap/cpython_loops.c', 'src/heap/guard.c', 'src/heap/heap.c', 'src/heap/mappings.c',
-  'src/heap/natives.c', 'src/heap/objects.c', 'src/heap/references.c', 'src/heap/roots.c', 'src/heap/rtti.c',
-  'src/heap/statics.c', 'src/heap/symbols.c', 'src/heap/torch_edges.c', 'src/heap/torch_layout.c',
-  'src/heap/user_code.c',
+  'src/heap/cpython_loops.c', 'src/heap/guard.c', 'src/heap/heap.c', 'src/heap/mappings.c', 'src/heap/natives.c',
+  'src/heap/objects.c', 'src/heap/references.c', 'src/heap/roots.c', 'src/heap/rtti.c', 'src/heap/statics.c',
+  'src/heap/symbols.c', 'src/heap/torch_edges.c', 'src/heap/torch_layout.c', 'src/heap/user_code.c',
 )
 agent = files(
-  'src/agent/agent.c', 'src/agent/clocks.c', 'src/agent/hooks.c', 'src/agent/ledger.c',
-  'src/agent/native_stacks.c', 'src/agent/optimizers.c', 'src/agent/pooled.c', 'src/agent/safe_point.c', 'src/agent/shadow.c',
-  'src/agent/snapshot.c', 'src/agent/stack_builder.c', 'src/agent/stacks.c', 'src/agent/torch_watch.c',
-  'src/agent/turns.c', 'src/agent/watch.c',
+  'src/agent/agent.c', 'src/agent/alarms.c', 'src/agent/clocks.c', 'src/agent/forks.c', 'src/agent/gauges.c',
+  'src/agent/headroom.c', 'src/agent/hooks.c', 'src/agent/identity.c', 'src/agent/ledger.c',
+  'src/agent/native_stacks.c', 'src/agent/optimizers.c', 'src/agent/pooled.c', 'src/agent/safe_point.c',
+  'src/agent/shadow.c', 'src/agent/snapshot.c', 'src/agent/snapshot_child.c', 'src/agent/stack_builder.c',
+  'src/agent/stacks.c', 'src/agent/torch_watch.c', 'src/agent/turns.c', 'src/agent/watch.c',
 )
 diagnose = files(
-  'src/diagnose/advice.c', 'src/diagnose/advice_rules.c', 'src/diagnose/analysis.c', 'src/diagnose/causes.c',
-  'src/diagnose/cpp_names.c', 'src/diagnose/describe.c', 'src/diagnose/evidence.c', 'src/diagnose/finding.c',
-  'src/diagnose/job.c', 'src/diagnose/known_leaks.c', 'src/diagnose/positions.c', 'src/diagnose/process.c',
-  'src/diagnose/route.c', 'src/diagnose/suppressions.c',
+  'src/diagnose/advice.c', 'src/diagnose/advice_rules.c', 'src/diagnose/analysis.c', 'src/diagnose/breakdown.c',
+  'src/diagnose/causes.c', 'src/diagnose/coverage.c', 'src/diagnose/cpp_names.c', 'src/diagnose/describe.c',
+  'src/diagnose/evidence.c', 'src/diagnose/finding.c', 'src/diagnose/fork_hazard.c', 'src/diagnose/job.c',
+  'src/diagnose/known_leaks.c', 'src/diagnose/member.c', 'src/diagnose/merge.c', 'src/diagnose/outside.c',
+  'src/diagnose/positions.c', 'src/diagnose/process.c', 'src/diagnose/reading.c', 'src/diagnose/route.c',
+  'src/diagnose/stored.c', 'src/diagnose/suppressions.c',
 )
 report = files(
-  'src/report/json.c', 'src/report/page.c', 'src/report/terminal.c',
+  'src/report/json.c', 'src/report/page.c', 'src/report/prometheus.c', 'src/report/shares.c', 'src/report/terminal.c',
+  'src/report/whereabouts.c',
 )
 cli = files(
-  'src/cli/cli.c', 'src/cli/doctor.c', 'src/cli/early.c', 'src/cli/explain.c', 'src/cli/judging.c',
-  'src/cli/launch.c', 'src/cli/main.c', 'src/cli/report.c', 'src/cli/run.c', 'src/cli/signals.c',
+  'src/cli/chores.c', 'src/cli/cli.c', 'src/cli/doctor.c', 'src/cli/early.c', 'src/cli/explain.c',
+  'src/cli/judging.c', 'src/cli/launch.c', 'src/cli/main.c', 'src/cli/progress.c', 'src/cli/report.c',
+  'src/cli/run.c', 'src/cli/signals.c', 'src/cli/snapshot.c',
 )
 
 core = static_library('core', base, graph, trend, record, include_directories: source, pic: true)

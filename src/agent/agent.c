@@ -3,10 +3,13 @@
 
 #include <pthread.h>
 #include <setjmp.h>
-#include <sys/utsname.h>
 
+#include "agent/alarms.h"
 #include "agent/clocks.h"
+#include "agent/forks.h"
+#include "agent/gauges.h"
 #include "agent/hooks.h"
+#include "agent/identity.h"
 #include "agent/ledger.h"
 #include "agent/pooled.h"
 #include "agent/safe_point.h"
@@ -47,6 +50,7 @@ static void leave_exhausted(void) {
 }
 
 bool agent_locked(void (*work)(void *argument), void *argument) {
+    if (!RELAXED_GET(agent.on)) return false;
     int saved_errno = errno;
     bool was_busy = this_thread.busy;
     this_thread.busy = true;
@@ -80,50 +84,65 @@ static void set_fact(void *pair) {
 
 void agent_set_fact(const char *key, const char *value) { agent_locked(set_fact, (const char *[]){key, value}); }
 
-/* The time is part of the name because a process keeps its id across an exec, and ids come round again. */
-static void name_process(void *unused) {
-    (void)unused;
-    struct utsname host;
-    struct timespec now;
-    uname(&host);
-    clock_gettime(CLOCK_REALTIME, &now);
-    TEXT_SET(agent.name, "%s-%d-%lx", text_after_last(host.nodename, '/'), getpid(),
-             now.tv_sec % 100000 * 1000 + now.tv_nsec / 1000000);
-    char pid[16];
-    TEXT_SET(pid, "%d", getpid());
-    const char *rank = getenv("RANK");
-    timeline_set_fact(&agent.timeline, FACT_HOST, host.nodename);
-    timeline_set_fact(&agent.timeline, FACT_PID, pid);
-    timeline_set_fact(&agent.timeline, FACT_RANK, rank ? rank : "");
-}
-
 static void start_tables(void *unused) {
+    (void)unused;
     timeline_start(&agent.timeline);
-    name_process(unused);
+    identity_start(false);
     ledger_start();
     stacks_start();
     clocks_restart();
 }
 
-static void before_fork(void) { pthread_mutex_lock(&lock); }
+static void prepare_fork(void *unused) {
+    (void)unused;
+    forks_prepare();
+}
 
-static void after_fork(void) { pthread_mutex_unlock(&lock); }
+static _Thread_local bool busy_before_fork __attribute__((tls_model("initial-exec")));
+
+/* A fork from a signal handler may find this thread holding the lock. Its child is then left unwatched. */
+static void before_fork(void) {
+    busy_before_fork = this_thread.busy;
+    if (busy_before_fork) return;
+    agent_locked(prepare_fork, NULL);
+    this_thread.busy = true;
+    pthread_mutex_lock(&lock);
+}
+
+static void after_fork(void) {
+    if (busy_before_fork) return;
+    pthread_mutex_unlock(&lock);
+    this_thread.busy = false;
+}
 
 /* A child keeps its parent's stacks and live blocks, and counts its own steps in a record of its own. */
 static void restart_tables(void *unused) {
+    (void)unused;
+    struct timeline *timeline = &agent.timeline;
     writer = (struct timeline_writer){.buffer = writer.buffer};
-    agent.timeline.samples.count = agent.timeline.changes.count = agent.timeline.ticks.count = 0;
-    name_process(unused);
-    timeline_set_fact(&agent.timeline, FACT_FORKED, "yes");
+    timeline->samples.count = timeline->changes.count = timeline->ticks.count = 0;
+    timeline->gauges.count = timeline->forks.count = timeline->child_frees.count = 0;
+    timeline_set_fact(timeline, FACT_SNAPSHOT_PROBLEM, "");
+    timeline_set_fact(timeline, FACT_OUT_OF_MEMORY, "");
+    agent.first_birth = agent_birth() + 1;
+    identity_start(true);
+    forks_become_child();
     ledger_restart();
     clocks_restart();
     watch_restart();
+    gauges_restart();
+    alarms_restart();
     snapshot_restart();
     safe_point_restart();
 }
 
 static void after_fork_in_child(void) {
-    pthread_mutex_unlock(&lock);
+    if (busy_before_fork) {
+        agent.on = false;
+        hooks_remove();
+        return;
+    }
+    after_fork();
     this_thread.primary = true;
     agent_locked(restart_tables, NULL);
 }
@@ -144,6 +163,7 @@ void stanch_agent_start(struct allocator *table) {
 
 static void write_last_sample(void *unused) {
     (void)unused;
+    timeline_set_fact(&agent.timeline, FACT_EXITED, "yes");
     clocks_take_sample(0);
 }
 

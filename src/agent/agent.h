@@ -10,6 +10,7 @@
 #define RELAXED_GET(variable) __atomic_load_n(&(variable), __ATOMIC_RELAXED)
 #define RELAXED_SET(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELAXED)
 
+struct loop;
 struct stack;
 
 struct agent_thread {
@@ -22,6 +23,7 @@ struct agent_thread {
     const void *frame;
     const void *code;
     struct stack *stack;
+    const struct loop *served_call; /* see struct stack */
 };
 
 extern _Thread_local struct agent_thread this_thread __attribute__((tls_model("initial-exec")));
@@ -30,6 +32,7 @@ struct agent {
     bool on;
     uint64_t work;            /* see struct sample */
     uint32_t samples;         /* how many the timeline has */
+    uint32_t first_birth;     /* blocks that were born before this are inherited from the parent of a fork */
     struct timeline timeline; /* needs the lock */
     char folder[PATH_MAX];
     char package[PATH_MAX]; /* where Stanch is installed */
@@ -37,6 +40,8 @@ struct agent {
 };
 
 extern struct agent agent;
+
+static inline uint32_t agent_birth(void) { return agent.first_birth + RELAXED_GET(agent.samples); }
 
 /* Runs `work` under the lock. It must not call malloc, Python or the loader. Returns false if the agent is off. */
 bool agent_locked(void (*work)(void *argument), void *argument);

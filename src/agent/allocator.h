@@ -9,6 +9,10 @@
 #define AGENT_VARIABLE "STANCH_AGENT"   /* the agent's library */
 #define RECORD_VARIABLE "STANCH_RECORD" /* the run's folder */
 
+/* How `stanch run` asks a process for a snapshot. A process with no handler for this signal ignores it. */
+#define REQUEST_SIGNAL SIGURG
+enum { REQUEST_VALUE = 0x57a9c4 };
+
 struct allocator {
     void *(*malloc)(size_t size);
     void *(*calloc)(size_t count, size_t size);

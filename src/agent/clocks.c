@@ -2,11 +2,16 @@
 
 #include <sys/param.h>
 
+#include "agent/alarms.h"
+#include "agent/forks.h"
 #include "agent/ledger.h"
 #include "agent/watch.h"
 
 /* The gap between samples is this share of the ticks so far, so a run that doubles in length adds about a dozen. */
-enum { MOST_CLOCKS = 4096, THINNING = 16, SHARP_GROWTH = 32 << 20 };
+enum { MOST_CLOCKS = 4096, THINNING = 16, DENSE_TICKS = 128, SHARP_GROWTH = 32 << 20 };
+
+/* In seconds. It keeps the record of a long job recent enough for a dashboard, or for a kill. */
+enum { LONGEST_SILENCE = 60 };
 
 static struct counter {
     uint64_t count;
@@ -58,6 +63,7 @@ void clocks_take_sample(uint32_t sampled) {
     }
     timeline_add_sample(&agent.timeline, sampled, milliseconds(), RELAXED_GET(agent.work));
     RELAXED_SET(agent.samples, (uint32_t)agent.timeline.samples.count);
+    forks_add_frees();
     agent_flush();
     /* A leak that starts late in a long run would otherwise fall between two samples. */
     if (live > live_when_dense + MAX(live_when_dense / 2, (int64_t)SHARP_GROWTH)) {
@@ -81,7 +87,10 @@ static void sample_if_due(void *argument) {
     struct counter *counter = &counters[clock];
     uint64_t count = RELAXED_GET(counter->count);
     if (count < counter->next_sample) return;
-    RELAXED_SET(counter->next_sample, count + MAX((count - MIN(count, counter->dense_since)) / THINNING, (uint64_t)1));
+    bool outermost = clock != CLOCK_SECONDS && !agent.timeline.clocks.items[clock].outer;
+    uint64_t gap = MAX((count - MIN(count, counter->dense_since)) / THINNING, (uint64_t)1);
+    if (outermost && count < DENSE_TICKS) gap = 1;
+    RELAXED_SET(counter->next_sample, count + (clock == CLOCK_SECONDS ? MIN(gap, (uint64_t)LONGEST_SILENCE) : gap));
     if (!is_detail(clock)) clocks_take_sample(clock);
 }
 
@@ -95,6 +104,7 @@ static void advance(uint32_t clock, uint64_t count) {
 void clocks_tick(uint32_t clock, uint32_t ticks) { advance(clock, RELAXED_GET(counters[clock].count) + ticks); }
 
 void clocks_count_seconds(void) {
+    alarms_catch_up();
     uint64_t seconds = milliseconds() / 1000;
     if (seconds > RELAXED_GET(counters[CLOCK_SECONDS].count)) advance(CLOCK_SECONDS, seconds);
 }

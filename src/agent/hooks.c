@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
+#include "agent/alarms.h"
 #include "agent/hooks.h"
 
 /* New blocks up to this size are zeroed, since a pointer left by their last user would look like a holder. */
@@ -20,9 +21,18 @@ static inline bool enter(void) {
     return true;
 }
 
+static __attribute__((noinline, cold)) void *fail(size_t size) {
+    int error = errno;
+    if (size && error == ENOMEM) alarms_allocation_failed(size);
+    errno = error;
+    this_thread.busy = false;
+    return NULL;
+}
+
 static inline void *leave(void *block, size_t size, bool zero) {
-    if (block && zero && size <= LARGEST_ZEROED) memset(block, 0, size);
-    if (block) ledger_allocated(block, size, false);
+    if (!block) return fail(size);
+    if (zero && size <= LARGEST_ZEROED) memset(block, 0, size);
+    ledger_allocated(block, size, false);
     this_thread.busy = false;
     return block;
 }
@@ -60,6 +70,7 @@ static void *hook_realloc(void *block, size_t size) {
 static int hook_posix_memalign(void **out, size_t alignment, size_t size) {
     if (!enter()) return next.posix_memalign(out, alignment, size);
     int error = next.posix_memalign(out, alignment, padded(size));
+    if (error) errno = error;
     leave(error ? NULL : *out, size, false);
     return error;
 }
@@ -73,9 +84,9 @@ static void *hook_memalign(size_t alignment, size_t size) {
     return enter() ? leave(next.memalign(alignment, padded(size)), size, true) : next.memalign(alignment, size);
 }
 
-/* Reserved address space and private views of files are not the job's memory. */
+/* Address space that is only reserved is not the job's memory. */
 static void *hook_mmap(void *address, size_t size, int protection, int flags, int descriptor, off_t offset) {
-    bool counts = (protection & PROT_WRITE) && (flags & (MAP_SHARED | MAP_ANONYMOUS));
+    bool counts = protection & (flags & MAP_ANONYMOUS ? PROT_WRITE : PROT_READ | PROT_WRITE);
     if (!counts || !enter()) return next.mmap(address, size, protection, flags, descriptor, offset);
     void *pages = next.mmap(address, size, protection, flags, descriptor, offset);
     leave(pages == MAP_FAILED ? NULL : pages, size, false);
@@ -97,7 +108,7 @@ static void *hook_mremap(void *address, size_t old_size, size_t new_size, int fl
     struct live_block old = ledger_freed(address);
     void *pages = next.mremap(address, old_size, new_size, flags, wanted);
     if (pages == MAP_FAILED && old.site) ledger_enter(address, old);
-    leave(pages != MAP_FAILED && old.site ? pages : NULL, new_size, false);
+    leave(pages != MAP_FAILED && old.site ? pages : NULL, old.site ? new_size : 0, false);
     return pages;
 }
 

@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "agent/alarms.h"
+#include "agent/forks.h"
 #include "agent/native_stacks.h"
 #include "agent/stacks.h"
 #include "agent/turns.h"
@@ -12,9 +14,14 @@ _Static_assert(MOST_SITES <= 1 << SHADOW_SITE_BITS, "a site must fit in its cell
  * scratch buffer says nothing of how much the job has done. */
 enum { WORK_PER_BLOCK = 64, MOST_WORK_PER_BLOCK = 256 * 1024 };
 
+struct tally {
+    int64_t bytes;
+    int64_t blocks;
+};
+
 struct account {
-    int64_t primary; /* only the first thread writes this, so most jobs pay for no atomic addition */
-    int64_t shared;
+    struct tally primary; /* only the first thread writes this, so most jobs pay for no atomic addition */
+    struct tally shared;
     int64_t collected;
     struct {
         int64_t live;
@@ -48,8 +55,9 @@ int64_t ledger_add_changes(void) {
     for (uint8_t *flag = moved; (flag = memchr(flag, 1, (size_t)(end - flag))); flag++) {
         *flag = 0;
         struct account *account = &accounts[flag - moved];
-        struct change now = {(uint32_t)(flag - moved), RELAXED_GET(account->primary) + RELAXED_GET(account->shared),
-                             RELAXED_GET(account->collected)};
+        struct change now = {.site = (uint32_t)(flag - moved), .collected = RELAXED_GET(account->collected)};
+        now.live = RELAXED_GET(account->primary.bytes) + RELAXED_GET(account->shared.bytes);
+        now.blocks = RELAXED_GET(account->primary.blocks) + RELAXED_GET(account->shared.blocks);
         if (now.live == account->written.live && now.collected == account->written.collected) continue;
         total += now.site == SITE_OLDER_OBJECTS ? 0 : now.live - account->written.live;
         account->written.live = now.live;
@@ -61,10 +69,13 @@ int64_t ledger_add_changes(void) {
 
 void ledger_adjust(uint32_t site, int64_t bytes) {
     struct account *account = &accounts[site];
+    int64_t blocks = (bytes > 0) - (bytes < 0);
     if (this_thread.primary) {
-        RELAXED_SET(account->primary, account->primary + bytes);
+        RELAXED_SET(account->primary.bytes, account->primary.bytes + bytes);
+        RELAXED_SET(account->primary.blocks, account->primary.blocks + blocks);
     } else {
-        __atomic_fetch_add(&account->shared, bytes, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&account->shared.bytes, bytes, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&account->shared.blocks, blocks, __ATOMIC_RELAXED);
     }
     RELAXED_SET(moved[site], 1);
 }
@@ -72,6 +83,7 @@ void ledger_adjust(uint32_t site, int64_t bytes) {
 void ledger_enter(const void *block, struct live_block entry) {
     struct live_block replaced;
     if (!shadow_put((uintptr_t)block, entry, &replaced)) {
+        alarms_allocation_failed(entry.size);
         agent_stop("it has no memory left for Stanch's map of live blocks");
         return;
     }
@@ -87,15 +99,17 @@ bool ledger_allocated(const void *block, size_t size, bool pooled) {
         turns_observe(stack, size, pooled);
         if (RELAXED_GET(native_stacks_wanted[site])) native_stacks_capture(block, site, size);
     }
-    if (site) ledger_enter(block, (struct live_block){size, site, RELAXED_GET(agent.samples)});
+    if (site) ledger_enter(block, (struct live_block){size, site, agent_birth()});
     return site != 0;
 }
 
 struct live_block ledger_freed(const void *block) {
     struct live_block entry = shadow_take((uintptr_t)block);
     if (!entry.site) return entry;
-    if (RELAXED_GET(*collector_flag))
+    if (RELAXED_GET(*collector_flag)) {
         __atomic_fetch_add(&accounts[entry.site].collected, (int64_t)entry.size, __ATOMIC_RELAXED);
+        forks_see_collected(entry);
+    }
     ledger_adjust(entry.site, -(int64_t)entry.size);
     return entry;
 }

@@ -71,7 +71,7 @@ static void keep(void *argument) {
         vec_resize(&witnesses, witnesses.count + 1);
         *witness = (uint32_t)witnesses.count;
     }
-    witnesses.items[*witness - 1] = (struct witness){capture->address, *stack - 1, agent.samples};
+    witnesses.items[*witness - 1] = (struct witness){capture->address, *stack - 1, agent_birth()};
 }
 
 void native_stacks_capture(const void *block, uint32_t site, size_t size) {

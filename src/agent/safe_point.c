@@ -1,5 +1,7 @@
 #include "agent/clocks.h"
 
+#include "agent/alarms.h"
+#include "agent/gauges.h"
 #include "agent/ledger.h"
 #include "agent/pooled.h"
 #include "agent/safe_point.h"
@@ -34,6 +36,7 @@ static bool meet_interpreter(void) {
     }
     ledger_watch_collector(cpython_collecting_flag());
     offer_step_function();
+    alarms_listen();
     pooled_set_window(true);
     return true;
 }
@@ -49,7 +52,8 @@ static int serve(void *unused) {
     bool undisturbed = torch_watch_look();
     if (wants & (WANT_WINDOW_OPEN | WANT_WINDOW_CLOSED)) pooled_set_window(wants & WANT_WINDOW_OPEN);
     snapshot_reap();
-    if (wants & WANT_SNAPSHOT) snapshot_take(torch_watch_layout());
+    if (wants & WANT_GAUGES) gauges_read();
+    if (wants & WANT_SNAPSHOT) snapshot_take(FOR_LEAK, (struct failed_allocation){0});
     running = false;
     return undisturbed ? 0 : -1;
 }

@@ -8,6 +8,7 @@ enum want {
     WANT_WINDOW_OPEN = 1 << 1,
     WANT_WINDOW_CLOSED = 1 << 2,
     WANT_SNAPSHOT = 1 << 3,
+    WANT_GAUGES = 1 << 4,
 };
 
 /* Safe inside an allocator, and under the lock. */

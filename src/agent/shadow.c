@@ -19,13 +19,14 @@ struct large_cell {
     uint32_t born;
 };
 
-struct leaf {
-    struct small_cell small[LEAF_SPAN >> SMALL_BITS];
-    struct large_cell large[LEAF_SPAN >> LARGE_BITS];
+/* Apart, so that large blocks cost little address space, which a ulimit counts. */
+struct leaves {
+    void *small;
+    void *large;
 };
 
 struct branch {
-    void *leaves[1 << (BRANCH_BITS - LEAF_BITS)];
+    struct leaves leaves[1 << (BRANCH_BITS - LEAF_BITS)];
 };
 
 static void *branches[1 << (ADDRESS_BITS - BRANCH_BITS)];
@@ -44,18 +45,22 @@ static inline void *child_at(void **slot, size_t size, bool create) {
     return child || !create ? child : fill(slot, size);
 }
 
-static inline struct leaf *leaf_of(uintptr_t address, bool create) {
+static inline struct leaves *leaves_of(uintptr_t address, bool create) {
     if (address >> ADDRESS_BITS) return NULL;
     struct branch *branch = child_at(&branches[address >> BRANCH_BITS], sizeof(struct branch), create);
-    return branch ? child_at(&branch->leaves[(uint32_t)address >> LEAF_BITS], sizeof(struct leaf), create) : NULL;
+    return branch ? &branch->leaves[(uint32_t)address >> LEAF_BITS] : NULL;
 }
 
-static inline struct small_cell *small_cell(struct leaf *leaf, uintptr_t address) {
-    return &leaf->small[address % LEAF_SPAN >> SMALL_BITS];
+static inline struct small_cell *small_cell(struct leaves *leaves, uintptr_t address, bool create) {
+    struct small_cell *cells = child_at(&leaves->small, (LEAF_SPAN >> SMALL_BITS) * sizeof(*cells), create);
+    return cells ? &cells[address % LEAF_SPAN >> SMALL_BITS] : NULL;
 }
-static inline struct large_cell *large_cell(struct leaf *leaf, uintptr_t address) {
-    return &leaf->large[address % LEAF_SPAN >> LARGE_BITS];
+
+static inline struct large_cell *large_cell(struct leaves *leaves, uintptr_t address, bool create) {
+    struct large_cell *cells = child_at(&leaves->large, (LEAF_SPAN >> LARGE_BITS) * sizeof(*cells), create);
+    return cells ? &cells[address % LEAF_SPAN >> LARGE_BITS] : NULL;
 }
+
 static inline struct live_block from_small(struct small_cell cell) {
     return (struct live_block){cell.size, cell.site, cell.born};
 }
@@ -64,28 +69,34 @@ static inline struct live_block from_large(struct large_cell cell) {
 }
 
 bool shadow_put(uintptr_t address, struct live_block block, struct live_block *replaced) {
-    struct leaf *leaf = leaf_of(address, true);
-    if (!leaf) return false;
+    struct leaves *leaves = leaves_of(address, true);
+    if (!leaves) return false;
     if (block.size < LARGE_SPAN) {
-        *replaced = from_small(*small_cell(leaf, address));
-        *small_cell(leaf, address) = (struct small_cell){block.site, block.size, address / 8 % 4, block.born};
+        struct small_cell *cell = small_cell(leaves, address, true);
+        if (!cell) return false;
+        *replaced = from_small(*cell);
+        *cell = (struct small_cell){block.site, block.size, address / 8 % 4, block.born};
     } else {
-        *replaced = from_large(*large_cell(leaf, address));
-        *large_cell(leaf, address) = (struct large_cell){block.size, address % LARGE_SPAN, block.site, block.born};
+        struct large_cell *cell = large_cell(leaves, address, true);
+        if (!cell) return false;
+        *replaced = from_large(*cell);
+        *cell = (struct large_cell){block.size, address % LARGE_SPAN, block.site, block.born};
     }
     return true;
 }
 
 static inline struct live_block look_up(uintptr_t address, bool take) {
     struct live_block block = {0};
-    struct leaf *leaf = leaf_of(address, false);
-    if (!leaf) return block;
-    struct small_cell *small = small_cell(leaf, address);
-    struct large_cell *large = large_cell(leaf, address);
-    if (small->site && small->word == address / 8 % 4) {
+    struct leaves *leaves = leaves_of(address, false);
+    if (!leaves) return block;
+    struct small_cell *small = small_cell(leaves, address, false);
+    if (small && small->site && small->word == address / 8 % 4) {
         block = from_small(*small);
         if (take) *small = (struct small_cell){0};
-    } else if (large->site && large->offset == address % LARGE_SPAN) {
+        return block;
+    }
+    struct large_cell *large = large_cell(leaves, address, false);
+    if (large && large->site && large->offset == address % LARGE_SPAN) {
         block = from_large(*large);
         if (take) *large = (struct large_cell){0};
     }
@@ -97,15 +108,16 @@ struct live_block shadow_get(uintptr_t address) { return look_up(address, false)
 struct live_block shadow_take(uintptr_t address) { return look_up(address, true); }
 
 /* A large block runs past the end of its own KiB, so the small blocks that start there all come before it. */
-static void visit_leaf(struct leaf *leaf, uintptr_t base, void (*visit)(void *, uintptr_t, struct live_block),
-                       void *context) {
+static void visit_leaves(struct leaves *leaves, uintptr_t base, void (*visit)(void *, uintptr_t, struct live_block),
+                         void *context) {
     for (uintptr_t start = base; start < base + LEAF_SPAN; start += LARGE_SPAN) {
-        for (uintptr_t address = start; address < start + LARGE_SPAN; address += 1 << SMALL_BITS) {
-            struct small_cell small = *small_cell(leaf, address);
-            if (small.site) visit(context, address + (uintptr_t)small.word * 8, from_small(small));
+        const struct small_cell *small = small_cell(leaves, start, false);
+        for (uintptr_t i = 0; small && i < LARGE_SPAN >> SMALL_BITS; i++) {
+            if (small[i].site)
+                visit(context, start + (i << SMALL_BITS) + (uintptr_t)small[i].word * 8, from_small(small[i]));
         }
-        struct large_cell large = *large_cell(leaf, start);
-        if (large.site) visit(context, start + large.offset, from_large(large));
+        const struct large_cell *large = large_cell(leaves, start, false);
+        if (large && large->site) visit(context, start + large->offset, from_large(*large));
     }
 }
 
@@ -113,8 +125,9 @@ void shadow_each(void (*visit)(void *context, uintptr_t address, struct live_blo
     for (uintptr_t high = 0; high < COUNT_OF(branches); high++) {
         struct branch *branch = child_at(&branches[high], 0, false);
         for (uintptr_t low = 0; branch && low < COUNT_OF(branch->leaves); low++) {
-            struct leaf *leaf = child_at(&branch->leaves[low], 0, false);
-            if (leaf) visit_leaf(leaf, high << BRANCH_BITS | low << LEAF_BITS, visit, context);
+            struct leaves *leaves = &branch->leaves[low];
+            if (child_at(&leaves->small, 0, false) || child_at(&leaves->large, 0, false))
+                visit_leaves(leaves, high << BRANCH_BITS | low << LEAF_BITS, visit, context);
         }
     }
 }

@@ -1,162 +1,164 @@
-#include "agent/ledger.h"
+#include "agent/snapshot.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/param.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "agent/hooks.h"
-#include "agent/native_stacks.h"
-#include "agent/snapshot.h"
+#include "agent/headroom.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "heap/heap.h"
 #include "record/facts.h"
 #include "record/graph_file.h"
 
-enum { GRAPHS_KEPT = 2, SECONDS_ALLOWED = 300, BACKGROUND_NICENESS = 10 };
+/* A clone copies the page tables, which take about this share of what they map. */
+enum { BYTES_PER_PAGE_TABLE_BYTE = 256 };
 
-static pid_t children[GRAPHS_KEPT];
+/* Each of the other purposes has one slot after those for leaks. */
+static struct slot {
+    pid_t child;
+    unsigned number;
+} slots[GRAPHS_KEPT + PURPOSE_COUNT - 1];
+static pid_t cancelled[16]; /* killed, and not yet collected */
 static unsigned taken;
+static unsigned taken_for_leaks;
 
 void snapshot_restart(void) {
-    memset(children, 0, sizeof(children));
-    taken = 0;
+    memset(slots, 0, sizeof(slots));
+    memset(cancelled, 0, sizeof(cancelled));
+    taken = taken_for_leaks = 0;
 }
 
-static void graph_path(char *out, unsigned number, const char *suffix) {
-    text_format(out, PATH_MAX, "%s/%s.%u%s", agent.folder, agent.name, number, suffix);
-}
-
-/* A mapping that was partly unmapped has kept its old size, and may reach into the next block. */
-static void add_block(void *context, uintptr_t address, struct live_block block) {
-    struct heap *heap = context;
-    heap_blocks *list = block.site == SITE_ARENAS ? &heap->arenas : &heap->blocks;
-    if (list->count) vec_last(list)->size = MIN(vec_last(list)->size, address - vec_last(list)->address);
-    vec_push(list, (struct heap_block){address, block.size, block.site, block.born,
-                                       agent.timeline.sites.items[block.site].pooled});
-}
-
-static void close_all_but(int descriptor) {
-    if (descriptor > 0) syscall(SYS_dup3, descriptor, 0, 0);
-#ifdef SYS_close_range
-    if (syscall(SYS_close_range, 1, ~0U, 0) == 0) return;
-#endif
-    for (long other = MIN(sysconf(_SC_OPEN_MAX), 1L << 20); other > 0; other--) file_close((int)other);
-}
-
-/* Afterwards the child shares nothing with the job but memory, and a signal meant for the job does not end it. */
-static void cut_loose(int descriptor) {
-    hooks_bypass_allocator();
-    agent.on = false;
-    memory_on_exhaustion(NULL);
-    close_all_but(descriptor);
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    setpriority(PRIO_PROCESS, 0, BACKGROUND_NICENESS);
-    /* If memory runs out, the kernel should end this process and not the job. */
-    file_append("/proc/self/oom_score_adj", "1000", 4);
-    sigset_t fatal;
-    sigemptyset(&fatal);
-    const int signals[] = {SIGALRM, SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE};
-    for (size_t i = 0; i < COUNT_OF(signals); i++) {
-        signal(signals[i], SIG_DFL);
-        sigaddset(&fatal, signals[i]);
+bool snapshot_is_child(pid_t pid) {
+    for (const struct slot *slot = slots; slot < slots + COUNT_OF(slots); slot++) {
+        if (RELAXED_GET(slot->child) == pid) return true;
     }
-    sigprocmask(SIG_UNBLOCK, &fatal, NULL);
-    alarm(SECONDS_ALLOWED);
-}
-
-struct order {
-    const struct torch_layout *torch;
-    uintptr_t stack_in_use;
-    int descriptor;
-    long child;
-    int error;
-};
-
-static _Noreturn void write_graph(const struct order *order) {
-    cut_loose(order->descriptor);
-    struct heap heap = {.torch = order->torch, .stack_in_use = order->stack_in_use};
-    struct graph graph = {.sample = agent.samples};
-    shadow_each(add_block, &heap);
-    if (!heap_read(&heap, &graph)) _exit(EIO);
-    native_stacks_add_to(&graph);
-    char unfinished[PATH_MAX];
-    char finished[PATH_MAX];
-    graph_path(unfinished, taken, UNFINISHED_SUFFIX);
-    graph_path(finished, taken, GRAPH_SUFFIX);
-    if (!graph_file_write(&graph, 0) || rename(unfinished, finished) != 0) _exit(errno);
-    for (unsigned older = 0; older + GRAPHS_KEPT <= taken; older++) {
-        graph_path(finished, older, GRAPH_SUFFIX);
-        unlink(finished);
-    }
-    _exit(0);
-}
-
-/* Under the lock, so that the child finds the agent's tables whole. With no exit signal and no fork handlers, the job
- * cannot tell that it has a child. */
-static void clone_self(void *argument) {
-    struct order *order = argument;
-    sigset_t all;
-    sigset_t usual;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &usual);
-    order->child = syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
-    order->error = errno;
-    if (order->child == 0) write_graph(order);
-    pthread_sigmask(SIG_SETMASK, &usual, NULL);
+    return false;
 }
 
 static void note_problem(const char *what, const char *why) {
     char problem[256];
     TEXT_SET(problem, "%s (%s)", what, why);
-    agent_set_fact(FACT_SNAPSHOT_PROBLEM, problem);
+    timeline_set_fact(&agent.timeline, FACT_SNAPSHOT_PROBLEM, problem);
+    agent_flush();
 }
 
-/* A job can outrun its snapshots. The newest shows the most, so the oldest gives way. */
-static void cancel_oldest(void) {
-    pid_t *child = &children[taken % GRAPHS_KEPT];
-    if (!*child) return;
-    kill(*child, SIGKILL);
-    while (waitpid(*child, NULL, __WALL) < 0 && errno == EINTR) {}
-    *child = 0;
+static void note_no_room(void) { note_problem("it was given up", "too little memory is left under the job's limit"); }
+
+static void unfinished_path(char *out, unsigned number) {
+    text_format(out, PATH_MAX, "%s/%s.%u" UNFINISHED_SUFFIX, agent.folder, agent.name, number);
+}
+
+/* Returns false if the child is still at work. */
+static bool collect(pid_t *child, int options, int *status) {
+    long ended = 0;
+    do {
+        ended = syscall(SYS_wait4, *child, status, options | __WALL, NULL);
+    } while (ended < 0 && errno == EINTR);
+    if (ended != 0) RELAXED_SET(*child, 0);
+    return ended != 0;
+}
+
+static void remove_unfinished(const struct slot *slot) {
     char path[PATH_MAX];
-    graph_path(path, taken - GRAPHS_KEPT, UNFINISHED_SUFFIX);
+    unfinished_path(path, slot->number);
     unlink(path);
 }
 
-void snapshot_take(const struct torch_layout *torch) {
-    cancel_oldest();
-    char path[PATH_MAX];
-    graph_path(path, taken, UNFINISHED_SUFFIX);
-    struct order order = {torch, (uintptr_t)__builtin_frame_address(0), file_open(path, O_WRONLY | O_CREAT | O_TRUNC),
-                          -1, 0};
-    if (order.descriptor < 0) {
-        note_problem("its file could not be made", strerror(errno));
-        return;
-    }
-    /* The child inherits the lock, and so tells `stanch run` to wait for it. */
-    flock(order.descriptor, LOCK_EX);
-    agent_locked(clone_self, &order);
-    file_close(order.descriptor);
-    if (order.child > 0) {
-        children[taken++ % GRAPHS_KEPT] = (pid_t)order.child;
-    } else {
-        unlink(path);
-        note_problem("the process could not be cloned", strerror(order.error));
+/* A job can outrun its snapshots. The newest shows the most, so the oldest gives way. */
+static void cancel(struct slot *slot) {
+    pid_t *place = &cancelled[slot->number % COUNT_OF(cancelled)];
+    int ignored = 0;
+    if (*place) collect(place, 0, &ignored);
+    kill(slot->child, SIGKILL);
+    *place = slot->child;
+    RELAXED_SET(slot->child, 0);
+    remove_unfinished(slot);
+}
+
+static void reap(struct slot *slot, int options) {
+    int status = 0;
+    if (!slot->child || !collect(&slot->child, options, &status)) return;
+    remove_unfinished(slot);
+    if (WIFSIGNALED(status)) {
+        char why[32];
+        TEXT_SET(why, "signal %d", WTERMSIG(status));
+        note_problem("the process that read the heap was killed", why);
+    } else if (WEXITSTATUS(status) == ENOMEM) {
+        note_no_room();
+    } else if (WEXITSTATUS(status)) {
+        note_problem("the heap could not be read or written", strerror(WEXITSTATUS(status)));
     }
 }
 
-void snapshot_reap(void) {
-    for (size_t i = 0; i < GRAPHS_KEPT; i++) {
-        int status = 0;
-        if (!children[i] || waitpid(children[i], &status, WNOHANG | __WALL) == 0) continue;
-        children[i] = 0;
-        if (WIFSIGNALED(status)) note_problem("the process that read the heap was killed", strsignal(WTERMSIG(status)));
-        if (WIFEXITED(status) && WEXITSTATUS(status))
-            note_problem("the heap could not be read or written", strerror(WEXITSTATUS(status)));
+/* With no exit signal and no fork handlers, the job cannot tell that it has a child. */
+static long clone_self(const struct order *order) {
+    sigset_t all;
+    sigset_t usual;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &usual);
+    long child = syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
+    if (child == 0) snapshot_child_run(order);
+    pthread_sigmask(SIG_SETMASK, &usual, NULL);
+    return child;
+}
+
+static void start_child(struct order *order, struct slot *slot) {
+    slot->number = taken++;
+    unfinished_path(order->unfinished, slot->number);
+    order->descriptor = file_open(order->unfinished, O_WRONLY | O_CREAT | O_TRUNC);
+    if (order->descriptor < 0) {
+        note_problem("its file could not be made", strerror(errno));
+        return;
+    }
+    /* The child inherits the lock, and so tells readers of the record to wait for it. */
+    flock(order->descriptor, LOCK_EX);
+    long child = clone_self(order);
+    file_close(order->descriptor);
+    if (child > 0) {
+        RELAXED_SET(slot->child, (pid_t)child);
+    } else {
+        note_problem("the process could not be cloned", strerror(errno));
+        unlink(order->unfinished);
     }
 }
+
+/* Under the lock, so that the child finds the agent's tables whole. While the child lives, each page that the job
+ * writes is copied. Where there may not be room for that, the job waits, and the child watches its own use. */
+static void take(void *argument) {
+    struct order *order = argument;
+    struct slot *slot =
+        &slots[order->purpose == FOR_LEAK ? taken_for_leaks % GRAPHS_KEPT : GRAPHS_KEPT + order->purpose - 1];
+    reap(slot, WNOHANG);
+    if (slot->child) cancel(slot);
+    agent_flush();
+
+    uint64_t room = headroom_measure("");
+    uint64_t resident = file_number("/proc/self/status", "RssAnon:", 0) * KIB;
+    if (room < 2 * HEADROOM_RESERVE + resident / BYTES_PER_PAGE_TABLE_BYTE) {
+        note_no_room();
+        return;
+    }
+    order->number = taken_for_leaks;
+    taken_for_leaks += order->purpose == FOR_LEAK;
+    start_child(order, slot);
+    if (room < 2 * resident + 8 * HEADROOM_RESERVE) reap(slot, 0);
+}
+
+void snapshot_take(enum purpose purpose, struct failed_allocation failed) {
+    struct order order = {.purpose = purpose, .failed = failed, .stack_in_use = (uintptr_t)__builtin_frame_address(0)};
+    agent_locked(take, &order);
+}
+
+static void reap_all(void *unused) {
+    (void)unused;
+    for (struct slot *slot = slots; slot < slots + COUNT_OF(slots); slot++) reap(slot, WNOHANG);
+    int ignored = 0;
+    for (size_t i = 0; i < COUNT_OF(cancelled); i++) {
+        if (cancelled[i]) collect(&cancelled[i], WNOHANG, &ignored);
+    }
+}
+
+void snapshot_reap(void) { agent_locked(reap_all, NULL); }

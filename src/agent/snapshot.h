@@ -2,12 +2,14 @@
 #ifndef STANCH_AGENT_SNAPSHOT_H
 #define STANCH_AGENT_SNAPSHOT_H
 
-#include "heap/torch_layout.h"
+#include "agent/snapshot_child.h"
 
-/* Call it between two bytecodes, with the GIL. */
-void snapshot_take(const struct torch_layout *torch);
+/* A snapshot for a leak must be taken between two bytecodes, with the GIL. The others may be taken anywhere outside
+ * the agent's lock, even in a signal handler. */
+void snapshot_take(enum purpose purpose, struct failed_allocation failed);
 /* Collects the children that have ended, and notes in the record why any of them failed. */
 void snapshot_reap(void);
+bool snapshot_is_child(pid_t pid);
 void snapshot_restart(void);
 
 #endif

@@ -2,10 +2,12 @@
 
 #include <sys/param.h>
 
+#include "agent/identity.h"
 #include "agent/optimizers.h"
 #include "agent/turns.h"
 #include "base/hash.h"
 #include "heap/user_code.h"
+#include "record/facts.h"
 
 /* A library's loops matter only where the user has none around them, and then only the outermost. */
 enum { MOST_LIBRARY_LOOPS = 2, DEEPEST_NESTING = 8, FURTHEST_ITERATOR = 3, MOST_TOKENS = 96, TOKEN_CHUNK = 1 << 20 };
@@ -64,9 +66,13 @@ static struct place place_of(PyCodeObject *code, int offset) {
     place.expression = hash_pair(place.location, cpython_expression_at(code, offset));
     const struct location *location = &agent.timeline.locations.items[place.location];
     place.user = location->user;
-    place.in_autograd = strstr(names_get(&agent.timeline.names, location->file), "/torch/autograd/") != NULL;
-    place.optimizer_part = optimizers_part_of(names_get(&agent.timeline.names, location->file),
-                                              names_get(&agent.timeline.names, location->function));
+    char file[PATH_MAX];
+    char function[64];
+    cpython_text(code->co_filename, file, sizeof(file));
+    cpython_text(code->co_name, function, sizeof(function));
+    place.in_autograd = strstr(file, "/torch/autograd/") != NULL;
+    place.optimizer_part = optimizers_part_of(file, function);
+    identity_see_function(file, function);
     struct code_range loops[DEEPEST_NESTING];
     place.loop_count = (uint32_t)cpython_loops_at(code, offset, loops, DEEPEST_NESTING, &place.in_handler);
     for (size_t i = 0; i < place.loop_count; i++) place.loop_starts[i] = loops[i].start;
@@ -114,6 +120,7 @@ struct builder {
     uint64_t context; /* the hash of the frames so far */
     size_t library_loops;
     bool in_user_loop;
+    bool seen_user_code;
 };
 
 /* Tokens before the first loop would never be compared, so they are left out. */
@@ -127,13 +134,21 @@ static bool add_loop(struct builder *builder, PyCodeObject *code, int start, boo
     bool followed = user || (!builder->in_user_loop && builder->library_loops++ < MOST_LIBRARY_LOOPS);
     builder->in_user_loop |= user;
     if (!followed || stack->loop_count == MOST_LOOPS_PER_STACK || stack->token_count == MOST_TOKENS) return false;
-    struct loop *outer = stack->loop_count ? stack->loops[stack->loop_count - 1].loop : NULL;
+    struct loop *outer = stack->loop_count ? stack->loops[stack->loop_count - 1].loop : stack->served_call;
     struct loop *loop =
         turns_loop(hash_mix(builder->context ^ identity_of(code), (uint64_t)start), location_of(code, start), outer);
     if (!loop) return false;
     stack->loops[stack->loop_count].loop = loop;
     stack->loops[stack->loop_count++].token = stack->token_count;
     return true;
+}
+
+/* Ray's main loop is in C++, so each call of a task or an actor's method stands for a turn. */
+static void add_served_call(struct builder *builder, PyCodeObject *code) {
+    builder->seen_user_code = true;
+    if (!identity_is(ROLE_RAY) || builder->stack->loop_count) return;
+    uint32_t location = location_of(code, -1);
+    builder->stack->served_call = turns_loop(hash_mix(0, location), location, NULL);
 }
 
 void stack_builder_describe(python_frame *top, struct stack *out) {
@@ -158,6 +173,7 @@ void stack_builder_describe(python_frame *top, struct stack *out) {
         }
         out->runs_backward = place.in_autograd;
         out->makes_optimizer |= place.optimizer_part == OPTIMIZER_MAKING;
+        if (place.user && !builder.seen_user_code) add_served_call(&builder, code);
         bool called_once = place.user && cpython_may_be_called_directly(frame);
         for (size_t i = 0; i < place.loop_count; i++) {
             if (add_loop(&builder, code, place.loop_starts[i], place.user)) {

@@ -7,8 +7,6 @@
 
 enum { MOST_LOOPS_PER_STACK = 6 };
 
-struct loop;
-
 /* A stack spelled out from the outermost frame in: for each frame its loops, and then its instruction. */
 struct token {
     const void *code;
@@ -31,6 +29,7 @@ struct stack {
         uint32_t token;
     } loops[MOST_LOOPS_PER_STACK];
     uint32_t loop_count;
+    struct loop *served_call; /* the outermost function of the user's, where a server with no Python loop calls it */
     /* Where to find the last loop's iterator, if it is near: how many frames out, and among how many others. */
     uint8_t iterator_depth;
     uint8_t iterators;

@@ -70,7 +70,35 @@ static bool measure_layout(void) {
     return undisturbed;
 }
 
+/* The process group's two methods are C++, so this runs none of the job's code. */
+static bool note_from_group(PyObject *group, const char *method, const char *key) {
+    PyObject *number = PyObject_CallMethod(group, method, NULL);
+    long value = number ? PyLong_AsLong(number) : -1;
+    char digits[24];
+    TEXT_SET(digits, "%ld", value);
+    if (value >= 0) agent_set_fact(key, digits);
+    Py_XDECREF(number);
+    PyErr_Clear();
+    return value >= 0;
+}
+
+/* Ranks that a job starts by itself, as with torch.multiprocessing.spawn, have no RANK in their environment. */
+static void note_rank(void) {
+    static bool noted;
+    if (noted) return;
+    const char *module = "torch.distributed.distributed_c10d";
+    PyObject *world = global_of(module, "_world");
+    PyObject *group = global_of(module, "_default_pg");
+    group = world ? PyObject_GetAttrString(world, "_default_pg") : (Py_XINCREF(group), group);
+    PyErr_Clear();
+    if (group && group != Py_None && note_from_group(group, "rank", FACT_RANK) &&
+        note_from_group(group, "size", FACT_RANKS))
+        noted = true;
+    Py_XDECREF(group);
+}
+
 bool torch_watch_look(void) {
+    note_rank();
     if (global_of("torch.cuda", "_initialized") == Py_True) agent_set_fact(FACT_UNSEEN_DEVICE, "cuda");
     if (global_of("torch.xpu", "_initialized") == Py_True) agent_set_fact(FACT_UNSEEN_DEVICE, "xpu");
     if (tried || !torch_is_imported()) return true;

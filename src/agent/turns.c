@@ -165,6 +165,10 @@ static void observe_loop(struct loop *loop, struct spot spot, uint64_t iterator,
 }
 
 void turns_observe(const struct stack *stack, size_t size, bool pooled) {
+    if (stack->served_call != this_thread.served_call) {
+        this_thread.served_call = stack->served_call;
+        if (stack->served_call) clocks_tick(stack->served_call->clock, 1);
+    }
     for (uint32_t i = 0; i < stack->loop_count; i++) {
         uint64_t iterator = stack->iterators && i + 1 == stack->loop_count ? iterator_of(stack) : 0;
         observe_loop(stack->loops[i].loop, (struct spot){stack, stack->loops[i].token}, iterator, size, pooled);

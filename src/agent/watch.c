@@ -1,13 +1,19 @@
 #include "agent/clocks.h"
 
+#include <fcntl.h>
+
+#include "agent/identity.h"
 #include "agent/native_stacks.h"
 #include "agent/pooled.h"
 #include "agent/safe_point.h"
 #include "agent/watch.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "record/facts.h"
 #include "trend/suspects.h"
 
 /* A job of ten steps must be judged, so the first snapshot comes before then, and native stacks before that. */
-enum { FIRST_CHECK = 6, FIRST_SNAPSHOT = 8, EVERY_SAMPLE_UNTIL = 32, STEPS_OF_EVIDENCE = 3 };
+enum { FIRST_CHECK = 6, EVERY_SAMPLE_UNTIL = 32, STEPS_OF_EVIDENCE = 3 };
 /* The window on small objects stays open for at least this long, and while they grow by this much a step or in all.
  * It waits longer in a loop that has another around it, which may yet turn out to be the main one. */
 enum {
@@ -18,14 +24,18 @@ enum {
     WINDOW_TOTAL = 16 << 20
 };
 
+enum { WORKERS_PER_SITE = 4, LONG_LIFE = 1000 };
+
 static struct {
     uint32_t clock; /* the one being followed */
     uint32_t checks;
+    uint32_t claimed;
     uint64_t window_changed; /* at which of its steps */
     struct {
         uint64_t step;
         int64_t live;
         double rate;
+        uint32_t rises;
     } snapshot;
 } watch;
 
@@ -40,11 +50,13 @@ static double visible_rate(const struct suspects *suspects) {
     return rate;
 }
 
-static bool snapshot_is_due(double rate, uint64_t step, int64_t live) {
-    if (step < FIRST_SNAPSHOT || rate < SMALLEST_RATE) return false;
+/* A leak that strikes once an epoch needs a snapshot with several of its strikes in it. */
+static bool snapshot_is_due(double rate, uint32_t rises, uint64_t step, int64_t live) {
+    if (step < STEPS_TO_SNAPSHOT || rate < SMALLEST_RATE) return false;
     if (step >= 3 * watch.snapshot.step) return true;
+    if (rises > watch.snapshot.rises && watch.snapshot.rises <= STEPS_OF_EVIDENCE && rate >= WINDOW_RATE) return true;
     if (rate > 2 * watch.snapshot.rate + WINDOW_RATE) return true;
-    return step >= watch.snapshot.step + FIRST_SNAPSHOT && live * 2 > watch.snapshot.live * 3;
+    return step >= watch.snapshot.step + STEPS_TO_SNAPSHOT && live * 2 > watch.snapshot.live * 3;
 }
 
 static bool is_worth_the_window(double rate, uint64_t step) {
@@ -66,24 +78,42 @@ static void steer_window(const struct suspects *suspects, uint64_t step) {
     watch.window_changed = step;
 }
 
+/* A job may start thousands of workers that all grow alike. The first few to claim a site take its snapshots. */
+static bool has_turn(const struct suspects *suspects) {
+    if (!identity_is(ROLE_LOADER) && !identity_is(ROLE_CHILD)) return true;
+    uint32_t key = timeline_site_key(&agent.timeline, suspects_largest(suspects)->site);
+    for (int place = 0; place < WORKERS_PER_SITE && watch.claimed != key; place++) {
+        char path[PATH_MAX];
+        TEXT_SET(path, "%s/%08x.%s.%d" CLAIM_SUFFIX, agent.folder, key,
+                 text_after_last(timeline_fact(&agent.timeline, FACT_RANK), '/'), place);
+        int descriptor = file_open(path, O_WRONLY | O_CREAT | O_EXCL);
+        if (descriptor >= 0 || errno != EEXIST) watch.claimed = key;
+        if (descriptor >= 0) file_close(descriptor);
+    }
+    /* One that has lived much longer than a short worker may have more to show. */
+    return watch.claimed == key || watch.snapshot.step >= LONG_LIFE;
+}
+
 static void check(const struct stretch *stretch, uint64_t step, int64_t live) {
     struct suspects suspects;
     suspects_find(&agent.timeline, stretch, &suspects);
     steer_window(&suspects, step);
     if (suspects.rate >= SMALLEST_RATE) {
         vec_each(const struct suspect, suspect, &suspects.list) native_stacks_want(suspect->site);
-        if (snapshot_is_due(visible_rate(&suspects), step, live)) {
+        if (snapshot_is_due(visible_rate(&suspects), suspects_largest(&suspects)->rises, step, live)) {
+            watch.snapshot.rises = suspects_largest(&suspects)->rises;
             watch.snapshot.step = step;
             watch.snapshot.live = live;
             watch.snapshot.rate = visible_rate(&suspects);
-            safe_point_request(WANT_SNAPSHOT);
+            if (has_turn(&suspects)) safe_point_request(WANT_SNAPSHOT);
         }
     }
     suspects_free(&suspects);
 }
 
 void watch_after_sample(uint32_t clock, uint64_t count, int64_t live) {
-    if (count < FIRST_CHECK) return;
+    if (identity_is(ROLE_HELPER) && pooled_window_is_open()) safe_point_request(WANT_WINDOW_CLOSED);
+    if (count < FIRST_CHECK || identity_is(ROLE_HELPER)) return;
     struct stretches stretches;
     stretches_choose(&agent.timeline, FIRST_CHECK, &stretches);
     if (!stretches.count || stretches.items[stretches.count - 1].clock != clock) return;
@@ -93,6 +123,6 @@ void watch_after_sample(uint32_t clock, uint64_t count, int64_t live) {
     }
     watch.checks++;
     if (watch.checks > EVERY_SAMPLE_UNTIL && watch.checks % 3) return;
-    safe_point_request(WANT_LOOK_AROUND);
+    safe_point_request(WANT_GAUGES);
     check(&stretches.items[stretches.count - 1], count, live);
 }

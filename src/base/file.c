@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -43,4 +45,21 @@ bool file_read(const char *path, size_t limit, byte_vec *out) {
     file_close(descriptor);
     if (got > 0) errno = EFBIG;
     return got == 0;
+}
+
+bool file_read_start(const char *path, char *out, size_t size) {
+    int descriptor = file_open(path, O_RDONLY);
+    long got = descriptor < 0 ? -1 : syscall(SYS_read, descriptor, out, size - 1);
+    if (descriptor >= 0) file_close(descriptor);
+    out[got > 0 ? got : 0] = '\0';
+    return got > 0;
+}
+
+uint64_t file_number(const char *path, const char *key, uint64_t missing) {
+    char content[4 * KIB];
+    const char *found = file_read_start(path, content, sizeof(content)) ? strstr(content, key) : NULL;
+    if (!found) return missing;
+    char *end = NULL;
+    uint64_t number = strtoull(found + strlen(key), &end, 10);
+    return end == found + strlen(key) ? missing : number;
 }

@@ -12,4 +12,10 @@ bool file_append(const char *path, const void *bytes, size_t length);
 /* Appends the file to `out`, with a zero byte after its count. Fails with EFBIG beyond `limit` bytes. */
 bool file_read(const char *path, size_t limit, byte_vec *out);
 
+/* For files of /proc and /sys. These allocate nothing, so they are safe in a signal handler. The text ends in a zero.
+ */
+bool file_read_start(const char *path, char *out, size_t size);
+/* The number after `key` in the file's first 4 KiB, or `missing`. The empty key gives the first number. */
+uint64_t file_number(const char *path, const char *key, uint64_t missing);
+
 #endif

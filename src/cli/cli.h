@@ -19,6 +19,7 @@ enum status {
 
 int run_command(int argc, char **argv);
 int report_command(int argc, char **argv);
+int snapshot_command(int argc, char **argv);
 int explain_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);
 

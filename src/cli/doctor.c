@@ -112,7 +112,7 @@ int doctor_command(int argc, char **argv) {
     for (size_t i = 0; i < listing_count(&timelines) && !timeline_fact(&examination.timeline, FACT_TORCH)[0]; i++) {
         timeline_file_read(listing_path(&timelines, i), RECORD_TIMELINE, &examination.timeline);
     }
-    bool diagnosed = judging_diagnose(&(struct judging){0}, &runs, &examination.diagnosis);
+    bool diagnosed = judging_diagnose(&(struct judging){0}, (struct job_options){0}, &runs, &examination.diagnosis);
     launch_abandon(&launch);
     if (!diagnosed) return STATUS_FAILED;
     examine(&examination, python);

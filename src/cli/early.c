@@ -19,7 +19,9 @@ static _Noreturn void look(const struct launch *launch) {
     struct listing runs = {0};
     listing_add(&runs, launch->absolute);
     struct diagnosis diagnosis;
-    if (!judging_diagnose(&(struct judging){0}, &runs, &diagnosis) || !diagnosis.findings.count) _exit(0);
+    if (!judging_diagnose(&(struct judging){0}, (struct job_options){.one_host = true}, &runs, &diagnosis) ||
+        !diagnosis.findings.count)
+        _exit(0);
     struct page page = {.colour = page_wants_colour(STDERR_FILENO)};
     page_end_line(&page);
     page_add(&page, PLAIN, "stanch: found while the job runs; the final report will leave it out if it levels off");

@@ -61,7 +61,8 @@ void judging_store(const struct judging *judging, struct timeline *run) {
     timeline_set_fact(run, FACT_SUPPRESSIONS, text_get(&judging->suppressions));
 }
 
-bool judging_diagnose(const struct judging *judging, const struct listing *runs, struct diagnosis *out) {
+bool judging_diagnose(const struct judging *judging, struct job_options options, const struct listing *runs,
+                      struct diagnosis *out) {
     char path[PATH_MAX];
     struct timeline run;
     TEXT_SET(path, "%s/" RUN_FILE, listing_path(runs, 0));
@@ -70,7 +71,7 @@ bool judging_diagnose(const struct judging *judging, const struct listing *runs,
     const char *rules =
         judging->suppressions.count ? text_get(&judging->suppressions) : timeline_fact(&run, FACT_SUPPRESSIONS);
 
-    struct job_options options = {.min_rate = min_rate[0] ? strtod(min_rate, NULL) : DEFAULT_MIN_RATE};
+    options.min_rate = min_rate[0] ? strtod(min_rate, NULL) : DEFAULT_MIN_RATE;
     char wrong_rule[256];
     text problem = {0};
     if (!suppressions_parse(rules, strlen(rules), &options.suppressions, wrong_rule, sizeof(wrong_rule))) {

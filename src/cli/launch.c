@@ -1,21 +1,16 @@
 #include "cli/launch.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "agent/allocator.h"
-#include "base/file.h"
 #include "record/facts.h"
-#include "record/graph_file.h"
 
 #define PRELOAD_LIBRARY "libstanch_preload.so"
-#define AGENT_LIBRARY "libstanch_agent.so"
 
 /* The record's files need room after the folder's name. */
 enum { LONGEST_FOLDER = PATH_MAX - 256 };
@@ -156,13 +151,5 @@ void launch_abandon(struct launch *launch) {
 void launch_finish(struct launch *launch) {
     store_time(launch, FACT_ENDED);
     remove_link(launch);
-    struct listing unfinished = {0};
-    folder_list(launch->absolute, "", UNFINISHED_SUFFIX, &unfinished);
-    for (size_t i = 0; i < listing_count(&unfinished); i++) {
-        int descriptor = file_open(listing_path(&unfinished, i), O_RDONLY);
-        if (descriptor < 0) continue;
-        flock(descriptor, LOCK_SH);
-        file_close(descriptor);
-    }
-    listing_free(&unfinished);
+    folder_await_snapshots(launch->absolute);
 }

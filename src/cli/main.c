@@ -7,6 +7,7 @@ static const char usage[] = "Stanch finds who holds the memory that a PyTorch jo
                             "\n"
                             "  stanch run [OPTIONS] [--] COMMAND...   run a job and report its leaks\n"
                             "  stanch report [OPTIONS] DIR...         report again from a run's record\n"
+                            "  stanch snapshot DIR                    ask a running job what fills its memory\n"
                             "  stanch explain [KIND]                  describe a kind of finding\n"
                             "  stanch doctor                          say what Stanch can and cannot see here\n"
                             "\n"
@@ -18,8 +19,11 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         int (*run)(int argc, char **argv);
-    } commands[] = {
-        {"run", run_command}, {"report", report_command}, {"explain", explain_command}, {"doctor", doctor_command}};
+    } commands[] = {{"run", run_command},
+                    {"report", report_command},
+                    {"snapshot", snapshot_command},
+                    {"explain", explain_command},
+                    {"doctor", doctor_command}};
 
     memory_on_exhaustion(out_of_memory);
     if (argc < 2) {
@@ -32,5 +36,5 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (text_equal(argv[1], commands[i].name)) return commands[i].run(argc - 1, argv + 1);
     }
-    return CLI_FAIL("%s is not a command; the commands are run, report, explain and doctor", argv[1]);
+    return CLI_FAIL("%s is not a command; the commands are run, report, snapshot, explain and doctor", argv[1]);
 }

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "cli/judging.h"
+#include "cli/progress.h"
 #include "report/json.h"
 #include "report/terminal.h"
 
@@ -42,7 +43,9 @@ int report_command(int argc, char **argv) {
         if (!folder_find_job(argv[i], &runs, &problem)) return CLI_FAIL("%s", text_get(&problem));
     }
     struct diagnosis diagnosis;
-    if (!judging_diagnose(&judging, &runs, &diagnosis)) return STATUS_FAILED;
+    for (size_t i = 0; i < listing_count(&runs); i++) folder_await_snapshots(listing_path(&runs, i));
+    if (!judging_diagnose(&judging, (struct job_options){.progress = progress_show}, &runs, &diagnosis))
+        return STATUS_FAILED;
     struct page page = {.colour = !output && page_wants_colour(STDOUT_FILENO)};
     if (text_equal(format, "json")) {
         json_report(&diagnosis, &page.text);

@@ -1,11 +1,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "cli/chores.h"
 #include "cli/early.h"
+#include "cli/progress.h"
 #include "cli/signals.h"
 #include "report/json.h"
 #include "report/terminal.h"
@@ -17,13 +20,15 @@ static const char usage[] =
     "\n"
     "  -o DIR               keep the record in a new subfolder of DIR (default: stanch-out)\n"
     "  --json FILE          also write the report to FILE as JSON\n"
+    "  --prometheus FILE    keep each process's live bytes and leak rate in FILE, as Prometheus text\n"
     "  --fail-on-leak       if COMMAND succeeds, exit 23 for a leak and 24 for inconclusive\n" JUDGING_USAGE;
 
-enum { OPTION_JSON = FIRST_OWN_OPTION, OPTION_FAIL_ON_LEAK };
+enum { OPTION_JSON = FIRST_OWN_OPTION, OPTION_PROMETHEUS, OPTION_FAIL_ON_LEAK };
 
 struct run {
     const char *parent;
     const char *json;
+    struct chores chores;
     bool fail_on_leak;
     struct judging judging;
     struct launch launch;
@@ -32,6 +37,7 @@ struct run {
 
 static bool parse(int argc, char **argv, struct run *run) {
     static const struct option options[] = {{"json", required_argument, NULL, OPTION_JSON},
+                                            {"prometheus", required_argument, NULL, OPTION_PROMETHEUS},
                                             {"fail-on-leak", no_argument, NULL, OPTION_FAIL_ON_LEAK},
                                             {"help", no_argument, NULL, 'h'},
                                             JUDGING_OPTIONS,
@@ -40,6 +46,7 @@ static bool parse(int argc, char **argv, struct run *run) {
         switch (option) {
         case 'o': run->parent = optarg; break;
         case OPTION_JSON: run->json = optarg; break;
+        case OPTION_PROMETHEUS: run->chores.metrics = optarg; break;
         case OPTION_FAIL_ON_LEAK: run->fail_on_leak = true; break;
         default:
             if (!judging_take(&run->judging, option, optarg)) return false;
@@ -61,6 +68,13 @@ static bool can_write(const char *path) {
     return writable;
 }
 
+static bool can_replace(const char *path) {
+    struct stat status;
+    if (lstat(path, &status) != 0 || S_ISREG(status.st_mode)) return can_write(path);
+    cli_say("cannot write %s: --prometheus needs a plain file, which it replaces", path);
+    return false;
+}
+
 static void store_beside_record(const struct launch *launch, const char *name, const text *content) {
     char path[PATH_MAX];
     TEXT_SET(path, "%s/%s", launch->absolute, name);
@@ -72,17 +86,19 @@ static _Noreturn void report(struct run *run) {
     struct listing runs = {0};
     listing_add(&runs, run->launch.absolute);
     struct diagnosis diagnosis;
-    if (!judging_diagnose(&run->judging, &runs, &diagnosis)) _exit(STATUS_INCONCLUSIVE);
+    struct job_options options = {.stores = true, .one_host = true, .progress = progress_show};
+    if (!judging_diagnose(&run->judging, options, &runs, &diagnosis)) _exit(STATUS_INCONCLUSIVE);
     struct page shown = {.colour = page_wants_colour(STDERR_FILENO)};
     struct page plain = {0};
     text json = {0};
-    if (diagnosis.findings.count) page_end_line(&shown);
+    if (diagnosis.findings.count || diagnosis.breakdowns.count) page_end_line(&shown);
     terminal_report(&diagnosis, &shown);
     terminal_report(&diagnosis, &plain);
     json_report(&diagnosis, &json);
     store_beside_record(&run->launch, "report.txt", &plain.text);
     store_beside_record(&run->launch, "report.json", &json);
     if (run->json) cli_write(run->json, &json);
+    if (run->chores.metrics) chores_write_metrics(run->chores.metrics, &diagnosis);
     file_write(STDERR_FILENO, shown.text.items, shown.text.count);
     _exit(diagnosis.verdict == VERDICT_CLEAN  ? 0
           : diagnosis.verdict == VERDICT_LEAK ? STATUS_LEAK
@@ -108,8 +124,10 @@ static int wait_for_job(struct run *run, pid_t job) {
     do {
         signals_wait(&run->signals, job);
         early_poll(&early, &run->launch);
+        chores_poll(&run->chores, &run->launch);
     } while (waitpid(job, &status, WNOHANG) == 0);
     early_stop(&early);
+    chores_stop(&run->chores);
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
@@ -120,7 +138,7 @@ int run_command(int argc, char **argv) {
     int refusal = launch_check_command(command[0]);
     if (refusal) return refusal;
     if (!launch_prepare(&run.launch, run.parent, &run.judging)) return STATUS_FAILED;
-    if (run.json && !can_write(run.json)) {
+    if ((run.json && !can_write(run.json)) || (run.chores.metrics && !can_replace(run.chores.metrics))) {
         launch_abandon(&run.launch);
         return STATUS_FAILED;
     }

@@ -21,6 +21,14 @@ const struct advice_rule advice_rules[] = {
     {GROWTH, {.name = "c10d::RankLocal", .next_name = "Work"}, {0},
      "PyTorch keeps each functional collective, with its tensors, until its result is waited for. "
      "Use the result or call its wait(), on every rank"},
+    {GROWTH, {.name = "=class finalize"}, {0},
+     "weakref.finalize keeps its callback and arguments until its object dies, and these refer to that very object. "
+     "Pass it neither the object nor one of its bound methods"},
+    {GROWTH, {.name = "=cycle"}, {0},
+     "itertools.cycle keeps a copy of every item that it has yielded. Loop with `while True: yield from loader` instead"},
+    {GROWTH, {.traits = GROWS | IS_ROOT, .name = "running function"}, {0},
+     "each step starts a thread or a call that never ends, and {object} keeps its locals. "
+     "Stop and join the thread when it is no longer needed, or reuse one"},
     {GROWTH, {.name = "atexit"}, {0},
      "each atexit.register keeps its function, and a method's self, until the process ends. "
      "Call atexit.unregister when the object is done with, or use weakref.finalize"},
@@ -72,13 +80,15 @@ const struct advice_rule advice_rules[] = {
     {CHAIN, {.name = "_local"}, {0},
      "this thread's state is computed from its own last value with autograd on; torch.no_grad() holds only in the "
      "thread that entered it. Enter it in this thread, or detach() the state"},
-    {CHAIN, {.traits = GROWS, .next_name = "AddBackward"}, {0},
+    {CHAIN, {.traits = GROWS | IS_SCALAR, .next_name = "AddBackward"}, {0},
      "{holder} is a running sum of tensors that require grad, so it keeps the history of every step. "
      "Add loss.item() or loss.detach() instead"},
     {CHAIN, {0}, {0},
      "{holder} is computed from its own last value with autograd on, so it keeps the history of every step. "
      "Call detach() on it between steps, or update it under torch.no_grad()"},
 
+    {UNBREAKABLE, {.traits = IS_FROZEN}, {0},
+     "gc.freeze() has put this cycle out of the collector's reach. Call it once, before the loop, or call gc.unfreeze()"},
     {CYCLE, {.traits = IS_OPAQUE}, {0},
      "the extension type {object} holds Python objects but has no tp_traverse, so the collector cannot see through it. "
      "Give it tp_traverse, tp_clear and Py_TPFLAGS_HAVE_GC, or do not store it where what it holds can reach it"},

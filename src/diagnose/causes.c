@@ -4,12 +4,14 @@
 #include <sys/param.h>
 
 #include "base/hash.h"
+#include "diagnose/describe.h"
 
 /* What one candidate holds of one suspect site. */
 struct stake {
     uint32_t candidate;
     uint32_t suspect;
     double bytes;
+    double descriptors;
     step_set steps;
     bool accepted;
 };
@@ -133,6 +135,7 @@ static void collect_stakes(struct election *election) {
         election->stake_of_node.items[id] = *index;
         struct stake *stake = &election->stakes.items[*index - 1];
         stake->bytes += (double)graph_node(graph, id)->size;
+        stake->descriptors += graph_node(graph, id)->descriptors;
         stake->steps |= election->born.items[id];
         election->candidates.items[candidate].steps |= election->born.items[id];
     }
@@ -166,15 +169,23 @@ static void accept_stakes(struct election *election) {
             stake->accepted = steps_count(candidate->steps) >= STEPS_TO_RECUR &&
                               (collectable || span_of(stake->steps) * 2 >= total->widest_span);
         } else {
-            stake->accepted = stake->bytes * 2 > total->bytes &&
-                              stake->bytes >= STEPS_TO_RECUR * election->suspects->list.items[stake->suspect].rate;
+            const struct suspect *suspect = &election->suspects->list.items[stake->suspect];
+            stake->accepted =
+                !suspect->noisy && stake->bytes * 2 > total->bytes && stake->bytes >= STEPS_TO_RECUR * suspect->rate;
         }
         if (stake->accepted) total->accepted += stake->bytes;
         total->waits_for_collector |= stake->accepted && candidate->cause.fate >= FATE_UNBREAKABLE;
     }
 }
 
-/* What no holder was accepted for is the work in hand, so the accepted ones share the site's whole rate. */
+double causes_per_step(const struct causes *causes, double amount, step_set steps) {
+    if (steps_count(steps) < STEPS_TO_RECUR) return 0;
+    double span = causes->steps_in_slot[steps_newest(steps)] - causes->steps_in_slot[steps_oldest(steps)];
+    return span > 0 ? amount / (span + span / (steps_count(steps) - 1)) : 0;
+}
+
+/* What no holder was accepted for is the work in hand, so the accepted ones share the site's whole rate. Where the
+ * timeline is too noisy to give one, the ages of the blocks do. */
 static void share_rates(struct election *election) {
     vec_each(const struct stake, stake, &election->stakes) {
         const struct site_total *total = &election->totals.items[stake->suspect];
@@ -183,14 +194,22 @@ static void share_rates(struct election *election) {
         struct candidate *candidate = &election->candidates.items[stake->candidate];
         double share = stake->bytes / (total->accepted * 4 >= total->bytes ? total->accepted : total->bytes);
         double rate = share * (total->waits_for_collector ? suspect->rate : suspect->kept_rate);
-        election->out->unexplained.items[stake->suspect] -= share;
+        double bytes = share * (candidate->cause.kind == KIND_COLLECTABLE_CYCLE ? suspect->peak : suspect->gained);
+        if (suspect->noisy) {
+            rate = causes_per_step(election->out, stake->bytes, stake->steps);
+            bytes = rate * suspect->span;
+        } else {
+            election->out->unexplained.items[stake->suspect] -= share;
+        }
         candidate->cause.rate += rate;
-        candidate->cause.bytes +=
-            share * (candidate->cause.kind == KIND_COLLECTABLE_CYCLE ? suspect->peak : suspect->gained);
+        candidate->cause.bytes += bytes;
+        candidate->cause.descriptor_rate += causes_per_step(election->out, stake->descriptors, stake->steps);
+        if (describe_starts_process(election->analysis->timeline, suspect->site))
+            candidate->cause.spawning_rate += rate;
         if (election->analysis->timeline->sites.items[suspect->site].pooled) candidate->cause.pooled_rate += rate;
         if (rate <= candidate->largest_rate) continue;
         candidate->largest_rate = rate;
-        candidate->cause.site = suspect->site;
+        candidate->cause.suspect = stake->suspect;
     }
 }
 
@@ -207,7 +226,7 @@ static void choose_examples(struct election *election) {
             const struct stake *stake = &election->stakes.items[election->stake_of_node.items[id] - 1];
             struct cause *cause = &election->candidates.items[stake->candidate].cause;
             const struct node *node = graph_node(graph, id);
-            if (node->site != cause->site) continue;
+            if (stake->suspect != cause->suspect || cause->rate <= 0) continue;
             uint32_t *weight = map_slot(&weights, (uint64_t)stake->candidate << 32 | positions->items[id]);
             if (pass == 0) {
                 *weight += (uint32_t)((double)node->size / stake->bytes * (1 << 30));
@@ -233,8 +252,12 @@ void causes_find(const struct analysis *analysis, const struct suspects *suspect
     *out = (struct causes){0};
     struct election election = {.analysis = analysis, .suspects = suspects, .out = out};
     vec_each(const struct suspect, suspect, &suspects->list) {
-        vec_push(&out->unexplained, 1);
+        vec_push(&out->unexplained, !suspect->noisy);
         *map_slot(&election.suspect_of_site, suspect->site) = (uint32_t)out->unexplained.count;
+    }
+    vec_each(const struct follower, follower, &suspects->followers) {
+        uint32_t leader = map_get(&election.suspect_of_site, follower->leader);
+        *map_slot(&election.suspect_of_site, follower->site) = leader;
     }
     vec_resize(&election.totals, suspects->list.count);
     date_nodes(&election);

@@ -14,8 +14,10 @@ struct cause {
     double rate;
     double bytes;
     double pooled_rate;
-    uint32_t site;   /* the one that adds most */
-    node_id example; /* a typical block of that site */
+    double descriptor_rate;
+    double spawning_rate; /* the part of its rate that is allocated while a process is started */
+    uint32_t suspect;     /* the one that adds most */
+    node_id example;      /* a typical block of that suspect */
 };
 
 struct causes {
@@ -26,6 +28,8 @@ struct causes {
 };
 
 void causes_find(const struct analysis *analysis, const struct suspects *suspects, struct causes *out);
+/* The rate of something that these steps added between them; 0 if they are too few. */
+double causes_per_step(const struct causes *causes, double amount, step_set steps);
 void causes_free(struct causes *causes);
 
 #endif

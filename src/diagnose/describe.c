@@ -20,11 +20,26 @@ static uint32_t frame_of_site(const struct timeline *timeline, uint32_t site) {
 }
 
 void describe_site(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t site, struct finding *out) {
+    if (site < timeline->sites.count) out->site_key = timeline_site_key(timeline, site);
     for (uint32_t frame = frame_of_site(timeline, site); frame && out->line_count < MOST_LINES;
          frame = timeline->frames.items[frame].caller) {
         out->allocated_at[out->line_count++] =
             describe_location(diagnosis, timeline, timeline->frames.items[frame].location);
     }
+}
+
+bool describe_starts_process(const struct timeline *timeline, uint32_t site) {
+    for (uint32_t frame = frame_of_site(timeline, site); frame; frame = timeline->frames.items[frame].caller) {
+        const struct location *location = &timeline->locations.items[timeline->frames.items[frame].location];
+        const char *file = names_get(&timeline->names, location->file);
+        const char *function = names_get(&timeline->names, location->function);
+        if (location->user) return false;
+        if (text_ends_with(file, "/multiprocessing/process.py") &&
+            (text_equal(function, "start") || text_equal(function, "__init__")))
+            return true;
+        if (text_ends_with(file, "/subprocess.py") && text_equal(function, "__init__")) return true;
+    }
+    return false;
 }
 
 /* These only pass calls on to C++, so the line that made an object is their caller's. */
@@ -83,6 +98,11 @@ static void name_root(const struct graph *graph, const struct node *node, char *
                 detail[0] ? " " : "", detail);
 }
 
+static void add_backing(const struct node *block, text *object) {
+    if (block->flags & (NODE_SHARED | NODE_FILE))
+        text_add(object, block->flags & NODE_SHARED ? " in shared memory" : " mapped from a file");
+}
+
 static uint32_t add_tensor_facts(const struct graph *graph, node_id id, text *object) {
     node_id native = half_of(graph, id, false);
     const struct node *tensor = graph_node(graph, native);
@@ -93,7 +113,8 @@ static uint32_t add_tensor_facts(const struct graph *graph, node_id id, text *ob
     uint64_t size = graph_node(graph, buffer)->size;
     bool small_view = tensor->length && (uint64_t)tensor->length * SMALL_VIEW_SHARE <= size;
     text_add(object, ", %s%s", small_view ? "a view of " : "", text_size((double)size).text);
-    return small_view ? IS_TENSOR | IS_SMALL_VIEW : IS_TENSOR;
+    add_backing(graph_node(graph, buffer), object);
+    return IS_TENSOR | (small_view ? IS_SMALL_VIEW : 0) | (size <= sizeof(double) ? IS_SCALAR : 0);
 }
 
 static void add_length(const struct node *node, double growth, text *object) {
@@ -115,7 +136,10 @@ static uint32_t add_facts(const struct graph *graph, node_id id, double growth, 
     case ROLE_FUNCTION: return IS_FUNCTION;
     case ROLE_CLASS: return IS_CLASS;
     case ROLE_BLOCK:
-    case ROLE_BUFFER: text_add(object, ", %s", text_size((double)node->size).text); return 0;
+    case ROLE_BUFFER:
+        text_add(object, ", %s", text_size((double)node->size).text);
+        add_backing(node, object);
+        return 0;
     default:
         if (buffer && node->role == ROLE_OBJECT)
             text_add(object, " %s, %s", graph_name(graph, node->detail),
@@ -150,6 +174,7 @@ struct hop describe_node(struct diagnosis *diagnosis, const struct analysis *ana
     vec_free(&object);
     if (node->flags & NODE_ROOT) hop.traits |= IS_ROOT;
     if (node->flags & NODE_USER) hop.traits |= IS_USERS;
+    if (node->flags & NODE_FROZEN) hop.traits |= IS_FROZEN;
     if (node->flags & NODE_OPAQUE) hop.traits |= IS_OPAQUE;
     if (node->role == ROLE_ROOT ? (node->flags & NODE_MANGLED) : !(node->flags & NODE_PYTHON)) hop.traits |= IS_NATIVE;
     /* Python reuses dead lists, tuples and dictionaries, so where one was first made says nothing. */

@@ -132,13 +132,20 @@ static void explain_kind(struct diagnosis *diagnosis, const struct analysis *ana
 void evidence_present(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes,
                       const struct cause *cause, struct finding *out) {
     *out = (struct finding){.kind = cause->kind, .proved = true, .rate = cause->rate, .bytes = cause->bytes};
-    describe_site(diagnosis, analysis->timeline, cause->site, out);
+    describe_site(diagnosis, analysis->timeline, graph_node(analysis->graph, cause->example)->site, out);
     node_id origin = route_describe(diagnosis, analysis, causes, cause, out);
     if (!out->proved)
         finding_add_remark(
             out,
             diagnosis_format(diagnosis, "a link of this path is a scanned pointer that no reference count confirms"));
     explain_kind(diagnosis, analysis, cause, origin, out);
+    out->descriptor_rate = cause->descriptor_rate;
+    if (out->descriptor_rate > 0) {
+        finding_add_remark(out, diagnosis_format(diagnosis,
+                                                 "it also keeps file descriptors open, %.2g more per step; at the "
+                                                 "limit of `ulimit -n` the job fails with \"Too many open files\"",
+                                                 out->descriptor_rate));
+    }
     advice_give(diagnosis, out);
     out->known = known_leaks_find(diagnosis, out, timeline_fact(analysis->timeline, FACT_TORCH));
     out->fingerprint = fingerprint_of(diagnosis, out);

@@ -2,10 +2,14 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
+
+#include "base/hash.h"
 
 const char *kind_name(enum kind kind) {
     static const char *const names[KIND_COUNT] = {
-        "growth", "graph-chain", "unbreakable-cycle", "collectable-cycle", "lost-reference", "native-leak"};
+        "growth",         "graph-chain", "unbreakable-cycle", "collectable-cycle",
+        "lost-reference", "native-leak", "fork-hazard"};
     return names[kind];
 }
 
@@ -20,6 +24,20 @@ const char *verdict_name(enum verdict verdict) {
     return names[verdict];
 }
 
+const char *note_code_name(enum note_code code) {
+    static const char *const names[NOTE_COUNT] = {
+        "small-growth",   "small-cycle",   "unexplained-growth", "calibration-failed", "unseen-device",
+        "damaged-record", "agent-stopped", "other-python",       "no-python",          "too-few-steps",
+        "missing-ranks",  "fragmentation", "copy-on-write",      "out-of-memory",
+    };
+    return names[code];
+}
+
+const char *step_source_name(uint8_t source) {
+    static const char *const names[] = {"none", "explicit", "optimizer", "seconds", "loop"};
+    return names[source < COUNT_OF(names) ? source : 0];
+}
+
 name_id diagnosis_format(struct diagnosis *diagnosis, const char *format, ...) {
     char message[8 * KIB];
     va_list arguments;
@@ -29,18 +47,33 @@ name_id diagnosis_format(struct diagnosis *diagnosis, const char *format, ...) {
     return names_add(&diagnosis->names, message);
 }
 
-void diagnosis_add_note(struct diagnosis *diagnosis, const char *code, bool inconclusive, name_id message) {
-    vec_each(const struct note, note, &diagnosis->notes) {
-        if (note->message == message) return;
-    }
-    vec_push(&diagnosis->notes, (struct note){code, message, inconclusive});
+struct note *diagnosis_add_note(struct diagnosis *diagnosis, enum note_code code, bool inconclusive, const char *format,
+                                ...) {
+    char message[8 * KIB];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof(message), format, arguments);
+    va_end(arguments);
+    struct note note = {.code = code, .message = names_add(&diagnosis->names, message), .inconclusive = inconclusive};
+    note.subject = (uint32_t)hash_bytes(0, message, strlen(message));
+    vec_push(&diagnosis->notes, note);
+    return vec_last(&diagnosis->notes);
 }
 
 void diagnosis_free(struct diagnosis *diagnosis) {
     vec_each(struct finding, finding, &diagnosis->findings) vec_free(&finding->processes);
+    vec_each(struct note, note, &diagnosis->notes) vec_free(&note->processes);
+    vec_free(&diagnosis->processes);
     vec_free(&diagnosis->findings);
     vec_free(&diagnosis->notes);
+    vec_free(&diagnosis->breakdowns);
     names_free(&diagnosis->names);
+}
+
+double breakdown_total(const struct breakdown *breakdown) {
+    double total = 0;
+    for (size_t share = 0; share < SHARE_COUNT; share++) total += breakdown->shares[share];
+    return total;
 }
 
 void finding_add_remark(struct finding *finding, name_id remark) {
@@ -52,6 +85,13 @@ struct source_line finding_user_line(const struct finding *finding) {
         if (finding->allocated_at[i].user) return finding->allocated_at[i];
     }
     return finding->allocated_at[0];
+}
+
+name_id finding_place(struct diagnosis *diagnosis, const struct finding *finding) {
+    struct source_line line = finding_user_line(finding);
+    if (!line.file) return diagnosis_format(diagnosis, "outside Python code");
+    return diagnosis_format(diagnosis, "at %s:%u", text_after_last(diagnosis_text(diagnosis, line.file), '/'),
+                            line.line);
 }
 
 const struct hop *finding_holder(const struct finding *finding) {

@@ -12,6 +12,7 @@ enum kind {
     KIND_COLLECTABLE_CYCLE,
     KIND_LOST_REFERENCE,
     KIND_NATIVE_LEAK,
+    KIND_FORK_HAZARD,
     KIND_COUNT
 };
 
@@ -49,6 +50,8 @@ enum trait {
     VIA_UNSEEN = 1 << 18, /* by the collector */
     VIA_UNCERTAIN = 1 << 19,
     CLOSES_CYCLE = 1 << 20,
+    IS_SCALAR = 1 << 21,
+    IS_FROZEN = 1 << 22,
 };
 
 #define VIA_NAME (VIA_ATTRIBUTE | VIA_FIELD | VIA_CELL | VIA_LOCAL)
@@ -61,16 +64,29 @@ struct hop {
     struct source_line made_at;
 };
 
-struct process_id {
-    name_id host;
-    long pid;
-    long rank; /* negative for none */
-};
-
 struct step {
-    const char *source; /* "explicit", "optimizer", "loop", "seconds" or "none" */
+    uint8_t source; /* an enum clock_kind, or 0 for none */
     uint64_t count;
     struct source_line loop;
+};
+
+struct process {
+    name_id host;
+    name_id role;
+    long pid;
+    long parent;
+    long rank;     /* negative for none */
+    long ranks;    /* how many it says that the job has */
+    uint64_t work; /* see struct sample */
+    struct step step;
+    bool uses_torch;
+    bool starts_others;
+    bool judged;
+    bool forked;
+    bool exited;
+    double live; /* bytes, at its last sample */
+    double gain; /* since its first */
+    double rate; /* of all that keeps rising in it, finding or not */
 };
 
 struct finding {
@@ -80,7 +96,12 @@ struct finding {
     double rate;
     double bytes; /* for a collectable cycle, the most that waited at once */
     struct step step;
-    VEC(struct process_id) processes;
+    id_vec processes;       /* indices into the diagnosis's */
+    uint32_t site_key;      /* see timeline_site_key */
+    double descriptor_rate; /* file descriptors that it adds in a step */
+    double process_rate;    /* likewise, child processes */
+    uint64_t buffers;       /* of a fork hazard: how many were freed in children, or could have been, */
+    uint32_t children;      /* and by how many children */
     struct source_line allocated_at[MOST_LINES];
     size_t line_count;
     struct hop path[MOST_HOPS];
@@ -97,38 +118,86 @@ struct finding {
     const struct known_leak *known;
 };
 
+enum note_code {
+    NOTE_SMALL_GROWTH,
+    NOTE_SMALL_CYCLE,
+    NOTE_UNEXPLAINED_GROWTH,
+    NOTE_CALIBRATION_FAILED,
+    NOTE_UNSEEN_DEVICE,
+    NOTE_DAMAGED_RECORD,
+    NOTE_AGENT_STOPPED,
+    NOTE_OTHER_PYTHON,
+    NOTE_NO_PYTHON,
+    NOTE_TOO_FEW_STEPS,
+    NOTE_MISSING_RANKS,
+    NOTE_FRAGMENTATION,
+    NOTE_COPY_ON_WRITE,
+    NOTE_OUT_OF_MEMORY,
+    NOTE_COUNT
+};
+
 struct note {
-    const char *code;
+    enum note_code code;
     name_id message;
     bool inconclusive; /* it rules out a clean verdict */
+    uint32_t subject;  /* of notes with one code and subject, the one with most weight stands for all */
+    double weight;
+    id_vec processes;
+};
+
+enum { MOST_HOLDERS = 6 };
+
+enum share { SHARE_PARAMETERS, SHARE_GRADIENTS, SHARE_OPTIMIZER, SHARE_ACTIVATIONS, SHARE_OTHER, SHARE_COUNT };
+
+/* What filled a process's memory at one moment. */
+struct breakdown {
+    uint32_t process;
+    double failed_bytes; /* the allocation that failed; 0 if it was taken on request */
+    struct source_line failed_at;
+    double shares[SHARE_COUNT];
+    struct {
+        name_id path;
+        double bytes;
+    } holders[MOST_HOLDERS]; /* the largest parts of SHARE_OTHER */
+    size_t holder_count;
 };
 
 struct diagnosis {
     struct names names;
     enum verdict verdict;
     struct step step;
+    VEC(struct process) processes;
     VEC(struct finding) findings;
     VEC(struct note) notes;
+    VEC(struct breakdown) breakdowns;
     size_t suppressed;
+    size_t ranks; /* how many have a record */
 };
 
 const char *kind_name(enum kind kind);
 /* KIND_COUNT if there is no such kind. */
 enum kind kind_named(const char *name);
 const char *verdict_name(enum verdict verdict);
+const char *note_code_name(enum note_code code);
+const char *step_source_name(uint8_t source);
 
 static inline const char *diagnosis_text(const struct diagnosis *diagnosis, name_id id) {
     return names_get(&diagnosis->names, id);
 }
 /* The arguments may point into the diagnosis's names. */
 name_id diagnosis_format(struct diagnosis *diagnosis, const char *format, ...) PRINTF_LIKE(2);
-/* A note that is already there is not added again. */
-void diagnosis_add_note(struct diagnosis *diagnosis, const char *code, bool inconclusive, name_id message);
+/* Its subject is its message, until the caller sets another. The pointer holds until the next note is added. */
+struct note *diagnosis_add_note(struct diagnosis *diagnosis, enum note_code code, bool inconclusive, const char *format,
+                                ...) PRINTF_LIKE(4);
 void diagnosis_free(struct diagnosis *diagnosis);
+
+double breakdown_total(const struct breakdown *breakdown);
 
 void finding_add_remark(struct finding *finding, name_id remark);
 /* The innermost line of the user's own under which it was allocated, else the innermost of all. */
 struct source_line finding_user_line(const struct finding *finding);
+/* "at train.py:12", for the same line. */
+name_id finding_place(struct diagnosis *diagnosis, const struct finding *finding);
 /* The hop whose `via` is the last name on the way to what grows, or NULL. */
 const struct hop *finding_holder(const struct finding *finding);
 /* "module __main__ > rows > list (30 items) > [*] > Tensor", which patterns are matched against. */

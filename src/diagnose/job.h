@@ -5,9 +5,19 @@
 #include "diagnose/suppressions.h"
 #include "record/folder.h"
 
+enum job_depth {
+    JOB_LEAKS,     /* findings, and what filled memory when an allocation failed */
+    JOB_TRENDS,    /* only the processes, from their timelines */
+    JOB_REQUESTED, /* only the breakdowns that `stanch snapshot` asked for */
+};
+
 struct job_options {
     double min_rate;
     struct suppressions suppressions;
+    enum job_depth depth;
+    bool stores;                               /* keep each process's diagnosis beside its record */
+    bool one_host;                             /* other hosts may have the ranks that are missing */
+    void (*progress)(size_t done, size_t all); /* may be NULL */
 };
 
 /* `runs` are the folders of the job's runs. Returns false, with `problem` set, if a record is from a newer version. */

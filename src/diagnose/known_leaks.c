@@ -57,3 +57,9 @@ const struct known_leak *known_leaks_find(const struct diagnosis *diagnosis, con
     vec_free(&evidence);
     return found;
 }
+
+size_t known_leaks_number(const struct known_leak *leak) { return leak ? (size_t)(leak - known_leaks) + 1 : 0; }
+
+const struct known_leak *known_leaks_numbered(size_t number) {
+    return number - 1 < COUNT_OF(known_leaks) ? &known_leaks[number - 1] : NULL;
+}

@@ -15,5 +15,8 @@ struct known_leak {
 /* NULL unless the finding has a known leak's shape, on a release older than the one that is free of it. */
 const struct known_leak *known_leaks_find(const struct diagnosis *diagnosis, const struct finding *finding,
                                           const char *torch_version);
+/* A number for each, with 0 for NULL, and the way back. */
+size_t known_leaks_number(const struct known_leak *leak);
+const struct known_leak *known_leaks_numbered(size_t number);
 
 #endif

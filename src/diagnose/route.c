@@ -141,16 +141,28 @@ static double items_per_step(const struct route *route, node_id container, const
         steps |= (step_set)1 << steps_oldest(held);
         items++;
     }
-    if (steps_count(steps) < STEPS_TO_RECUR) return 0;
-    double span = causes->steps_in_slot[steps_newest(steps)] - causes->steps_in_slot[steps_oldest(steps)];
-    return span > 0 ? items / (span + span / (steps_count(steps) - 1)) : 0;
+    return causes_per_step(causes, items, steps);
 }
 
+/* Whether the container's items come from different steps. */
+static bool spans_steps(const struct route *route, node_id id) {
+    step_set oldest = 0;
+    if (role_of(route, id) != ROLE_CONTAINER) return false;
+    graph_each_edge(edge, route->analysis->graph, id) {
+        step_set held = route->causes->positions.held.items[edge->to];
+        if (held && paths_way_in(&route->analysis->paths, route->analysis->graph, edge->to) == edge)
+            oldest |= (step_set)1 << steps_oldest(held);
+    }
+    return steps_count(oldest) > 1;
+}
+
+/* With too few steps for a vote, it is the first container that several steps added to, or else the block itself. */
 static bool is_what_grows(const struct route *route, const stops *list, size_t index) {
     const struct cause *cause = route->cause;
+    node_id id = list->items[index].node;
     if (cause->kind != KIND_GROWTH && cause->kind != KIND_GRAPH_CHAIN) return false;
-    return cause->recurs ? route->causes->positions.of_node.items[list->items[index].node] == cause->holder
-                         : index + 1 == list->count;
+    if (cause->recurs) return route->causes->positions.of_node.items[id] == cause->holder;
+    return index + 1 == list->count || spans_steps(route, id);
 }
 
 static void add_hops(const struct route *route, const stops *list, size_t count, struct finding *out) {
@@ -238,4 +250,15 @@ node_id route_describe(struct diagnosis *diagnosis, const struct analysis *analy
     vec_free(&backwards);
     vec_free(&route.edges);
     return origin;
+}
+
+void route_describe_to(struct diagnosis *diagnosis, const struct analysis *analysis, node_id target,
+                       struct finding *out) {
+    struct causes none = {0};
+    vec_resize(&none.positions.list, 1);
+    vec_resize(&none.positions.of_node, analysis->graph->nodes.count);
+    vec_resize(&none.positions.held, analysis->graph->nodes.count);
+    route_describe(diagnosis, analysis, &none,
+                   &(struct cause){.kind = KIND_COUNT, .fate = FATE_ALIVE, .example = target}, out);
+    causes_free(&none);
 }

@@ -37,6 +37,8 @@ enum node_flag {
     NODE_POOLED = 1 << 7,   /* a block from Python's small-object allocator, perhaps resting on a free list */
     NODE_OPAQUE = 1 << 8,   /* an extension object whose type has no tp_traverse */
     NODE_FROZEN = 1 << 9,   /* put out of the collector's reach by gc.freeze() */
+    NODE_SHARED = 1 << 10,  /* a mapping of shared memory */
+    NODE_FILE = 1 << 11,    /* a mapping of any other file */
 };
 
 struct node {
@@ -50,6 +52,7 @@ struct node {
     uint32_t born;   /* how many samples the timeline had by then */
     uint16_t flags;
     uint8_t role;
+    uint8_t descriptors; /* that are open for the file behind a mapping */
 };
 
 enum edge_strength {
@@ -89,14 +92,20 @@ struct native_frame {
     uint32_t survivors; /* how many of the blocks that the stack was seen to allocate are still there */
 };
 
+struct failed_allocation {
+    uint64_t size;
+    uint32_t site;
+};
+
 struct graph {
     struct names names;
     VEC(struct node) nodes;
     VEC(struct edge) edges;
     VEC(struct native_frame) native_frames;
     id_vec first_edge;
-    uint32_t sample;     /* how many samples the timeline had at this moment */
-    uint32_t unreadable; /* objects whose references could not be read */
+    uint32_t sample;                 /* how many samples the timeline had at this moment */
+    uint32_t unreadable;             /* objects whose references could not be read */
+    struct failed_allocation failed; /* the one that called for this snapshot, if any */
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares its argument */

@@ -5,15 +5,24 @@
 
 enum { PAGE_BITS = 10, LONGEST_INDEXED = 16 << PAGE_BITS };
 
+static void describe_file(struct walk *walk, const struct mapping *mapping, struct node *node) {
+    node->flags |= mapping->shared_memory ? NODE_SHARED : NODE_FILE;
+    /* Each descriptor goes to one mapping of its file. */
+    uint32_t *taken = map_slot(&walk->descriptors_taken, mapping->file);
+    node->descriptors = *taken < map_get(&walk->heap->open_files, mapping->file);
+    *taken += node->descriptors;
+}
+
 void blocks_index(struct walk *walk) {
     vec_each(const struct heap_block, block, &walk->heap->blocks) {
         struct node node = {
             .size = block->size, .site = block->site, .born = block->born, .flags = block->pooled ? NODE_POOLED : 0};
         node_id id = graph_add_node(walk->graph, node);
-        bool readable = mappings_cover(&walk->memory, block->address, block->size);
+        bool readable = !block->dropped && mappings_cover(&walk->memory, block->address, block->size);
+        const struct mapping *mapping = readable ? mappings_find(&walk->memory, block->address) : NULL;
         /* A mapped file holds no pointers of ours, and reading it would fetch it. */
-        bool mapped_file = readable && mappings_find(&walk->memory, block->address)->from_file;
-        vec_push(&walk->blocks, (struct block_state){.scan_size = readable && !mapped_file ? block->size : 0});
+        vec_push(&walk->blocks, (struct block_state){.scan_size = mapping && !mapping->from_file ? block->size : 0});
+        if (mapping && mapping->from_file) describe_file(walk, mapping, walk_node(walk, id));
 
         if (block->size > LONGEST_INDEXED) vec_push(&walk->long_blocks, id);
         uintptr_t last = block->address + MIN(MAX(block->size, (uint64_t)1), (uint64_t)LONGEST_INDEXED) - 1;

@@ -74,6 +74,10 @@ static struct _gc_runtime_state *collector(void) { return &PyInterpreterState_Ma
 
 const int *cpython_collecting_flag(void) { return &collector()->collecting; }
 
+enum { FROZEN_BY_THE_JOB = 4096 };
+
+static PyGC_Head *next_link(const PyGC_Head *link) { return (PyGC_Head *)(link->_gc_next & ~(uintptr_t)3); }
+
 /* The lists of the three generations, then the permanent one. */
 static PyGC_Head *collector_list(int index) {
     struct _gc_runtime_state *state = collector();
@@ -88,6 +92,23 @@ static PyGC_Head *collector_list(int index) {
 #endif
 }
 
+PyObject *cpython_modules(void) {
+#if PY_VERSION_HEX >= 0x030C0000
+    return PyInterpreterState_Main()->imports.modules;
+#else
+    return PyInterpreterState_Main()->modules;
+#endif
+}
+
+bool cpython_collector_is_armed(void) {
+    const PyGC_Head *frozen = collector_list(NUM_GENERATIONS);
+    size_t count = 0;
+    /* Python itself freezes a few hundred immortal objects. */
+    for (const PyGC_Head *link = frozen; count < FROZEN_BY_THE_JOB && next_link(link) != frozen; link = next_link(link))
+        count++;
+    return collector()->enabled && count < FROZEN_BY_THE_JOB;
+}
+
 bool cpython_layout_matches(void) {
     PyObject *sys = PyDict_GetItemString(PyImport_GetModuleDict(), "sys");
     if (!sys || !PyModule_Check(sys) || PyModule_GetDict(sys) != PyInterpreterState_Main()->sysdict) return false;
@@ -100,7 +121,7 @@ bool cpython_layout_matches(void) {
 void cpython_each_tracked(void (*visit)(void *context, PyObject *object, bool frozen), void *context) {
     for (int index = 0; index <= NUM_GENERATIONS; index++) {
         PyGC_Head *list = collector_list(index);
-        for (PyGC_Head *link = list; (link = (PyGC_Head *)(link->_gc_next & ~(uintptr_t)3)) != list;) {
+        for (PyGC_Head *link = list; (link = next_link(link)) != list;) {
             visit(context, (PyObject *)(link + 1), index == NUM_GENERATIONS);
         }
     }

@@ -115,6 +115,10 @@ bool cpython_call_on_own_thread(PyThreadState *thread, int (*function)(void *));
 bool cpython_call_soon(PyThreadState *thread, int (*function)(void *));
 /* Whether the structs are laid out as in the headers that Stanch was built with. */
 bool cpython_layout_matches(void);
+/* sys.modules. Needs no thread state. */
+PyObject *cpython_modules(void);
+/* Whether the collector runs by itself, and no object is frozen out of its reach. */
+bool cpython_collector_is_armed(void);
 /* Non-zero while the collector runs. */
 const int *cpython_collecting_flag(void);
 /* Hides the calling thread from debuggers, profilers and coverage tools, or shows it again. */

@@ -12,6 +12,11 @@ static void mark_user_names(struct walk *walk) {
     }
 }
 
+static void add_all_tracked(struct walk *walk, const void *unused) {
+    (void)unused;
+    cpython_each_tracked(add_tracked, walk);
+}
+
 /* Python objects go before the scan of native blocks, because they say which blocks are their own storage. */
 bool heap_read(const struct heap *heap, struct graph *out) {
     struct walk walk = {.heap = heap, .graph = out};
@@ -20,7 +25,7 @@ bool heap_read(const struct heap *heap, struct graph *out) {
     blocks_index(&walk);
     objects_find_in_blocks(&walk);
     natives_identify(&walk);
-    cpython_each_tracked(add_tracked, &walk);
+    guard_call(&walk, add_all_tracked, NULL);
     roots_add_python(&walk);
     references_read_all(&walk);
     statics_add_roots(&walk);

@@ -1,5 +1,6 @@
-/* Reads a process that stands still into a graph. Only for a snapshot's child: it holds the GIL, is the only thread,
- * takes over the handlers for SIGSEGV and SIGBUS, and never frees what it allocates. */
+/* Reads a process that stands still into a graph. Only for a snapshot's child: it is the only thread, takes over the
+ * handlers for SIGSEGV and SIGBUS, and never frees what it allocates. The graph is exact if it was cloned between two
+ * bytecodes, and otherwise an object or two may be half-built. */
 #ifndef STANCH_HEAP_HEAP_H
 #define STANCH_HEAP_HEAP_H
 
@@ -13,14 +14,16 @@ struct heap_block {
     uint64_t size;
     uint32_t site;
     uint32_t born;
-    bool pooled; /* from Python's small-object allocator */
+    bool dropped; /* it held only data, and has been unmapped to make room */
+    bool pooled;  /* from Python's small-object allocator */
 };
 
 typedef VEC(struct heap_block) heap_blocks;
 
 struct heap {
-    heap_blocks blocks; /* every live block, in order of address */
-    heap_blocks arenas; /* where Python's small objects live, tracked or not; likewise in order */
+    heap_blocks blocks;    /* every live block, in order of address */
+    heap_blocks arenas;    /* where Python's small objects live, tracked or not; likewise in order */
+    struct map open_files; /* from mappings_file_id to how many descriptors the job has for it */
     const struct torch_layout *torch;
     uintptr_t stack_in_use; /* the calling thread's stack belongs to the job from here up */
 };

@@ -1,11 +1,20 @@
 #include "heap/mappings.h"
 
 #include <stdlib.h>
+#include <sys/sysmacros.h>
 
 #include "base/file.h"
 #include "base/text.h"
 
 enum { LARGEST_STACK_GUARD = 64 * 1024 };
+
+/* `fields` are the offset, the device and the inode. */
+static uint64_t parse_file(char *fields) {
+    strtoull(fields, &fields, 16);
+    unsigned major_number = (unsigned)strtoul(fields, &fields, 16);
+    unsigned minor_number = *fields ? (unsigned)strtoul(fields + 1, &fields, 16) : 0;
+    return mappings_file_id(makedev(major_number, minor_number), strtoull(fields, NULL, 10));
+}
 
 /* `guard_end` is where the latest small unreadable mapping ended: a thread's stack lies just above one. */
 static void parse_line(char *line, uintptr_t *guard_end, mappings *out) {
@@ -18,7 +27,10 @@ static void parse_line(char *line, uintptr_t *guard_end, mappings *out) {
         if (!path && mapping.end - mapping.start <= LARGEST_STACK_GUARD) *guard_end = mapping.end;
         return;
     }
-    if (path && (text_starts_with(path, "/dev/") || text_starts_with(path, "[v"))) return;
+    mapping.shared_memory = path && (text_starts_with(path, "/dev/shm/") || text_starts_with(path, "/dev/zero ") ||
+                                     text_starts_with(path, "/memfd:"));
+    if (path && !mapping.shared_memory && (text_starts_with(path, "/dev/") || text_starts_with(path, "[v"))) return;
+    mapping.file = parse_file(rest + 5);
     mapping.from_file = path && path[0] == '/';
     mapping.stack = path ? text_equal(path, "[stack]") : mapping.start == *guard_end;
     vec_push(out, mapping);

@@ -4,17 +4,22 @@
 
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/vec.h"
 
 struct mapping {
     uintptr_t start;
     uintptr_t end;
+    uint64_t file; /* see mappings_file_id */
     bool from_file;
+    bool shared_memory;
     bool stack;
 };
 
 /* The readable ones, in order. Devices are left out: reading them can have effects. */
 typedef VEC(struct mapping) mappings;
+
+static inline uint64_t mappings_file_id(uint64_t device, uint64_t inode) { return hash_pair(device, inode); }
 
 bool mappings_read(mappings *out);
 const struct mapping *mappings_find(const mappings *all, uintptr_t address);

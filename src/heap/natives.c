@@ -123,7 +123,7 @@ void natives_claim(struct walk *walk, node_id owner, node_id block, enum node_ro
     size_t page = (size_t)getpagesize();
     const struct heap_block *buffer = walk_block(walk, block);
     uintptr_t start = roundup(buffer->address, page);
-    if (role == ROLE_BUFFER && buffer->size > LARGEST_PLAIN_SCAN) {
+    if (role == ROLE_BUFFER && !buffer->dropped && buffer->size > LARGEST_PLAIN_SCAN) {
         madvise((void *)start, (buffer->address + buffer->size - start) / page * page, MADV_DONTNEED);
     }
 }

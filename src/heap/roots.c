@@ -69,7 +69,7 @@ static void add_thread(struct walk *walk, const void *argument) {
 }
 
 void roots_add_python(struct walk *walk) {
-    guard_call(walk, add_modules, PyImport_GetModuleDict());
+    guard_call(walk, add_modules, cpython_modules());
     PyInterpreterState *interpreter = PyInterpreterState_Main();
     for (PyThreadState *thread = PyInterpreterState_ThreadHead(interpreter); thread;
          thread = PyThreadState_Next(thread)) {

@@ -55,6 +55,7 @@ struct walk {
     VEC(struct found_object) unread;
     VEC(struct mark) marks;
     struct map user_names;
+    struct map descriptors_taken; /* like the heap's open_files */
 };
 
 static inline struct node *walk_node(const struct walk *walk, node_id id) { return graph_node(walk->graph, id); }

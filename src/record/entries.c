@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/text.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "headers are copied as they lie in memory");
 
@@ -62,7 +63,7 @@ void entries_end(byte_vec *out, size_t start) {
 
 static enum record_status check_header(const byte_vec *bytes, enum record_file file) {
     struct file_header header;
-    if (bytes->count < sizeof(header)) return RECORD_FOREIGN;
+    if (bytes->count < sizeof(header)) return bytes->count ? RECORD_FOREIGN : RECORD_EMPTY;
     memcpy(&header, bytes->items, sizeof(header));
     if (memcmp(header.magic, MAGIC, sizeof(header.magic)) != 0 || header.file != file) return RECORD_FOREIGN;
     if (header.version == 0) return RECORD_DAMAGED;
@@ -101,7 +102,12 @@ const char *record_status_text(enum record_status status) {
     switch (status) {
     case RECORD_OK: return "is whole";
     case RECORD_CUT_SHORT: return "is cut short or damaged";
-    case RECORD_UNREADABLE: return strerror(errno);
+    case RECORD_UNREADABLE: {
+        static char phrase[96];
+        TEXT_SET(phrase, "cannot be read: %s", strerror(errno));
+        return phrase;
+    }
+    case RECORD_EMPTY: return "is empty";
     case RECORD_FOREIGN: return "is not a Stanch record";
     case RECORD_NEWER: return "was written by a newer version of Stanch; upgrade Stanch to read it";
     default: return "is damaged";

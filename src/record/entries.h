@@ -11,12 +11,13 @@ enum record_status {
     RECORD_OK,
     RECORD_CUT_SHORT,  /* whole entries were read, and then a torn or damaged one */
     RECORD_UNREADABLE, /* errno says why */
+    RECORD_EMPTY,
     RECORD_FOREIGN,
     RECORD_NEWER,
     RECORD_DAMAGED,
 };
 
-enum record_file { RECORD_TIMELINE = 'T', RECORD_GRAPH = 'G', RECORD_RUN = 'R' };
+enum record_file { RECORD_TIMELINE = 'T', RECORD_GRAPH = 'G', RECORD_RUN = 'R', RECORD_FINDINGS = 'F' };
 
 struct entry {
     uint32_t type;

@@ -5,6 +5,11 @@
 #define FACT_HOST "host"
 #define FACT_PID "pid"
 #define FACT_RANK "rank"
+#define FACT_RANKS "ranks"
+#define FACT_PARENT "parent"
+#define FACT_ROLE "role"
+#define FACT_EXITED "exited"
+#define FACT_OUT_OF_MEMORY "out of memory"
 #define FACT_FORKED "forked"
 #define FACT_TORCH "torch"
 #define FACT_CALIBRATION "calibration"
@@ -13,6 +18,12 @@
 #define FACT_SMALL_OBJECTS "small objects"
 #define CALIBRATED "ok"
 
+#define ROLE_MAIN "main"
+#define ROLE_CHILD "child"
+#define ROLE_LOADER "DataLoader worker"
+#define ROLE_RAY "Ray worker"
+#define ROLE_HELPER "helper"
+
 /* In the run's own file. */
 #define FACT_STARTED "started"
 #define FACT_ENDED "ended"
@@ -20,6 +31,11 @@
 #define FACT_SUPPRESSIONS "suppressions"
 
 #define RUN_FILE "run.stanch"
+/* `stanch snapshot` makes the first. `stanch run` renames it to the second once it has passed it on. */
+#define REQUEST_FILE "snapshot.request"
+#define DELIVERED_FILE "snapshot.delivered"
+/* An empty file by which a worker takes one of the few turns at a snapshot for some site. */
+#define CLAIM_SUFFIX ".claim"
 /* Holds the reason for which the agent turned itself off in a process. */
 #define STOPPED_SUFFIX ".stopped"
 /* Named after a version of Python that was not watched. It is empty unless such a process used PyTorch. */

@@ -2,13 +2,17 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "record/facts.h"
+#include "record/graph_file.h"
 #include "record/timeline_file.h"
 
 void listing_add(struct listing *listing, const char *path) {
@@ -69,7 +73,7 @@ static bool read_run(const char *folder, struct run *out, text *problem) {
         out->ended = timeline_fact(&facts, FACT_ENDED)[0] ? strtod(timeline_fact(&facts, FACT_ENDED), NULL)
                                                           : last_written(folder);
     } else if (!problem->count) {
-        text_add(problem, "%s%s %s", path, status == RECORD_UNREADABLE ? ":" : "", record_status_text(status));
+        text_add(problem, "%s %s", path, record_status_text(status));
     }
     timeline_free(&facts);
     return readable;
@@ -105,4 +109,28 @@ bool folder_find_job(const char *folder, struct listing *runs, text *problem) {
     }
     listing_free(&entries);
     return !problem->count;
+}
+
+bool folder_run_has_ended(const char *run) {
+    char path[PATH_MAX];
+    struct timeline facts;
+    TEXT_SET(path, "%s/" RUN_FILE, run);
+    timeline_file_read(path, RECORD_RUN, &facts);
+    bool ended = timeline_fact(&facts, FACT_ENDED)[0] != '\0';
+    timeline_free(&facts);
+    return ended;
+}
+
+bool folder_await_snapshots(const char *run) {
+    struct listing unfinished = {0};
+    folder_list(run, "", UNFINISHED_SUFFIX, &unfinished);
+    bool waited = false;
+    for (size_t i = 0; i < listing_count(&unfinished); i++) {
+        int descriptor = file_open(listing_path(&unfinished, i), O_RDONLY);
+        if (descriptor < 0) continue;
+        if (flock(descriptor, LOCK_SH | LOCK_NB) != 0) waited |= flock(descriptor, LOCK_SH) == 0;
+        file_close(descriptor);
+    }
+    listing_free(&unfinished);
+    return waited;
 }

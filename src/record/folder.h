@@ -23,5 +23,9 @@ void listing_free(struct listing *listing);
 bool folder_list(const char *folder, const char *prefix, const char *suffix, struct listing *out);
 /* Adds `folder` if it is a run, and otherwise the runs of the newest job in it. On failure `problem` says why. */
 bool folder_find_job(const char *folder, struct listing *runs, text *problem);
+/* False for a run that goes on, and for one that was killed. */
+bool folder_run_has_ended(const char *run);
+/* Waits for the snapshots that are being written, and says whether there were any. */
+bool folder_await_snapshots(const char *run);
 
 #endif

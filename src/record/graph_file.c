@@ -6,6 +6,7 @@
 struct ending {
     uint32_t sample;
     uint32_t unreadable;
+    struct failed_allocation failed;
 };
 
 struct stored_graph {
@@ -17,17 +18,18 @@ static const struct table tables[] = {
     TABLE(1, stored_graph, graph.names.text, {0, 0}),
     TABLE(2, stored_graph, graph.nodes, COLUMN(node, role), COLUMN(node, flags), COLUMN(node, size),
           COLUMN(node, count), COLUMN(node, weak), COLUMN(node, type), COLUMN(node, detail), COLUMN(node, length),
-          COLUMN(node, site), COLUMN(node, born)),
+          COLUMN(node, site), COLUMN(node, born), COLUMN(node, descriptors)),
     TABLE(3, stored_graph, graph.edges, COLUMN(edge, from), COLUMN(edge, to), COLUMN(edge, label),
           COLUMN(edge, strength), COLUMN(edge, flags)),
     TABLE(4, stored_graph, graph.native_frames, COLUMN(native_frame, site), COLUMN(native_frame, depth),
           COLUMN(native_frame, size), COLUMN(native_frame, library), COLUMN(native_frame, symbol),
           COLUMN(native_frame, offset), COLUMN(native_frame, survivors)),
-    TABLE(5, stored_graph, endings, COLUMN(ending, sample), COLUMN(ending, unreadable)),
+    TABLE(5, stored_graph, endings, COLUMN(ending, sample), COLUMN(ending, unreadable), COLUMN(ending, failed.size),
+          COLUMN(ending, failed.site)),
 };
 
 bool graph_file_write(const struct graph *graph, int descriptor) {
-    struct ending ending = {graph->sample, graph->unreadable};
+    struct ending ending = {graph->sample, graph->unreadable, graph->failed};
     struct stored_graph stored = {.graph = *graph, .endings = {.items = &ending, .count = 1}};
     byte_vec buffer = {0};
     entries_add_header(&buffer, RECORD_GRAPH);
@@ -54,6 +56,7 @@ enum record_status graph_file_read(const char *path, struct graph *out) {
     if (status == RECORD_OK) {
         out->sample = stored.endings.items[0].sample;
         out->unreadable = stored.endings.items[0].unreadable;
+        out->failed = stored.endings.items[0].failed;
         graph_index(out);
     }
     vec_free(&stored.endings);

@@ -6,6 +6,9 @@
 #include "record/entries.h"
 
 #define GRAPH_SUFFIX ".graph"
+/* Snapshots that show what fills memory: at a failed allocation, and on request. */
+#define OUT_OF_MEMORY_SUFFIX ".oom"
+#define REQUESTED_SUFFIX ".requested"
 /* The name while it is being written. Its writer holds a lock on it. */
 #define UNFINISHED_SUFFIX ".unfinished"
 

@@ -13,10 +13,16 @@ static const struct table tables[TIMELINE_TABLES] = {
     TABLE(5, timeline, sites, COLUMN(site, frame), COLUMN(site, pooled)),
     TABLE(6, timeline, clocks, COLUMN(clock, kind), COLUMN(clock, location), COLUMN(clock, outer),
           COLUMN(clock, replaces)),
-    TABLE(7, timeline, changes, COLUMN(change, site), COLUMN(change, live), COLUMN(change, collected)),
+    TABLE(7, timeline, changes, COLUMN(change, site), COLUMN(change, live), COLUMN(change, collected),
+          COLUMN(change, blocks)),
     TABLE(8, timeline, ticks, COLUMN(tick, clock), COLUMN(tick, count), COLUMN(tick, work)),
     TABLE(9, timeline, samples, COLUMN(sample, clock), COLUMN(sample, milliseconds), COLUMN(sample, work),
           COLUMN(sample, changes_end), COLUMN(sample, ticks_end)),
+    TABLE(10, timeline, gauges, COLUMN(gauge, samples), COLUMN(gauge, resident), COLUMN(gauge, shared),
+          COLUMN(gauge, malloc_free), COLUMN(gauge, descendants), COLUMN(gauge, descendant_size)),
+    TABLE(11, timeline, forks, COLUMN(fork_event, sample)),
+    TABLE(12, timeline, child_frees, COLUMN(child_frees, site), COLUMN(child_frees, children),
+          COLUMN(child_frees, blocks), COLUMN(child_frees, bytes)),
 };
 
 bool timeline_file_append(struct timeline_writer *writer, const struct timeline *timeline, enum record_file file,

@@ -36,7 +36,7 @@ static void add_line(const struct diagnosis *diagnosis, struct source_line line,
 }
 
 static void add_step(const struct diagnosis *diagnosis, struct step step, text *out) {
-    text_add(out, "\"step\": {\"source\": \"%s\", \"count\": %lu", step.source, step.count);
+    text_add(out, "\"step\": {\"source\": \"%s\", \"count\": %lu", step_source_name(step.source), step.count);
     if (step.loop.file) {
         text_add(out, ", \"loop\": ");
         add_line(diagnosis, step.loop, out);
@@ -44,16 +44,23 @@ static void add_step(const struct diagnosis *diagnosis, struct step step, text *
     text_add(out, "}");
 }
 
-static void add_processes(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
-    text_add(out, "   \"processes\": [");
-    vec_each(const struct process_id, process, &finding->processes) {
-        add_text(out, process == finding->processes.items ? "{\"host\": " : ", {\"host\": ",
-                 diagnosis_text(diagnosis, process->host));
-        text_add(out, ", \"pid\": %ld", process->pid);
-        text_add(out, process->rank >= 0 ? ", \"rank\": %ld" : ", \"rank\": null", process->rank);
-        text_add(out, ", \"device_index\": null}");
+/* Leaves the object open. */
+static void begin_process(const struct diagnosis *diagnosis, const struct process *process, text *out) {
+    add_text(out, "{\"host\": ", diagnosis_text(diagnosis, process->host));
+    text_add(out, ", \"pid\": %ld", process->pid);
+    text_add(out, process->rank >= 0 ? ", \"rank\": %ld" : ", \"rank\": null", process->rank);
+    add_text(out, ", \"role\": ", diagnosis_text(diagnosis, process->role));
+    text_add(out, ", \"device_index\": null");
+}
+
+static void add_processes(const struct diagnosis *diagnosis, const id_vec *processes, text *out) {
+    text_add(out, "\"processes\": [");
+    for (size_t i = 0; i < processes->count; i++) {
+        text_add(out, "%s", i ? ",\n     " : "");
+        begin_process(diagnosis, &diagnosis->processes.items[processes->items[i]], out);
+        text_add(out, "}");
     }
-    text_add(out, "],\n");
+    text_add(out, "]");
 }
 
 static void add_hop(const struct diagnosis *diagnosis, const struct hop *hop, text *out) {
@@ -88,6 +95,10 @@ static void add_particulars(const struct diagnosis *diagnosis, const struct find
     }
     if (finding->native_line_count)
         add_names(diagnosis, "native_stack", finding->native_stack, finding->native_line_count, out);
+    if (finding->kind == KIND_FORK_HAZARD)
+        text_add(out, "   \"fork\": {\"buffers\": %lu, \"children\": %u},\n", finding->buffers, finding->children);
+    if (finding->descriptor_rate > 0) text_add(out, "   \"descriptors_per_step\": %.3g,\n", finding->descriptor_rate);
+    if (finding->process_rate > 0) text_add(out, "   \"processes_per_step\": %.3g,\n", finding->process_rate);
     if (finding->known) {
         add_text(out, "   \"known_leak\": {\"report\": ", finding->known->report);
         add_text(out, ", \"free_release\": ", finding->known->free_release);
@@ -99,10 +110,14 @@ static void add_particulars(const struct diagnosis *diagnosis, const struct find
 static void add_finding(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
     text_add(out, "  {\"kind\": \"%s\",\n   \"proved\": %s,\n   \"fingerprint\": \"%08x\",\n   \"device\": \"cpu\",\n",
              kind_name(finding->kind), boolean(finding->proved), finding->fingerprint);
-    text_add(out, "   \"bytes_per_step\": %.0f,\n   \"bytes\": %.0f,\n   ", finding->rate, finding->bytes);
+    text_add(out, finding->kind == KIND_FORK_HAZARD ? "   \"bytes_per_step\": null" : "   \"bytes_per_step\": %.0f",
+             finding->rate);
+    text_add(out, ",\n   \"bytes\": %.0f,\n   ", finding->bytes);
     add_step(diagnosis, finding->step, out);
     text_add(out, ",\n");
-    add_processes(diagnosis, finding, out);
+    text_add(out, "   ");
+    add_processes(diagnosis, &finding->processes, out);
+    text_add(out, ",\n");
     text_add(out, "   \"allocated_at\": [");
     for (size_t i = 0; i < finding->line_count; i++) {
         text_add(out, "%s\n     ", i ? "," : "");
@@ -119,6 +134,54 @@ static void add_finding(const struct diagnosis *diagnosis, const struct finding 
     text_add(out, "}");
 }
 
+static void add_job(const struct diagnosis *diagnosis, text *out) {
+    text_add(out, " \"ranks\": %zu,\n \"processes\": [", diagnosis->ranks);
+    vec_each(const struct process, process, &diagnosis->processes) {
+        text_add(out, "%s\n  ", process == diagnosis->processes.items ? "" : ",");
+        begin_process(diagnosis, process, out);
+        text_add(out, ", \"live_bytes\": %.0f, \"judged\": %s, ", process->live, boolean(process->judged));
+        add_step(diagnosis, process->step, out);
+        text_add(out, "}");
+    }
+    text_add(out, "],\n");
+}
+
+static void add_breakdown(const struct diagnosis *diagnosis, const struct breakdown *breakdown, text *out) {
+    static const char *const keys[SHARE_COUNT] = {"parameters", "gradients", "optimizer_state", "saved_activations",
+                                                  "other"};
+    text_add(out, "{\"process\": ");
+    begin_process(diagnosis, &diagnosis->processes.items[breakdown->process], out);
+    text_add(out, "},\n   \"device\": \"cpu\", \"live_bytes\": %.0f", breakdown_total(breakdown));
+    for (size_t share = 0; share < SHARE_COUNT; share++)
+        text_add(out, ", \"%s\": %.0f", keys[share], breakdown->shares[share]);
+    if (breakdown->failed_bytes > 0) {
+        text_add(out, ",\n   \"failed_bytes\": %.0f, \"failed_at\": ", breakdown->failed_bytes);
+        add_line(diagnosis, breakdown->failed_at, out);
+    }
+    text_add(out, ",\n   \"holders\": [");
+    for (size_t i = 0; i < breakdown->holder_count; i++) {
+        text_add(out, "%s\n     {\"bytes\": %.0f", i ? "," : "", breakdown->holders[i].bytes);
+        add_text(out, ", \"path\": ", diagnosis_text(diagnosis, breakdown->holders[i].path));
+        text_add(out, "}");
+    }
+    text_add(out, "]}");
+}
+
+static void add_breakdowns(const struct diagnosis *diagnosis, text *out) {
+    text_add(out, "\"breakdowns\": [");
+    vec_each(const struct breakdown, breakdown, &diagnosis->breakdowns) {
+        text_add(out, "%s\n  ", breakdown == diagnosis->breakdowns.items ? "" : ",");
+        add_breakdown(diagnosis, breakdown, out);
+    }
+    text_add(out, "]");
+}
+
+void json_breakdowns(const struct diagnosis *diagnosis, text *out) {
+    text_add(out, "{\"schema\": 1,\n ");
+    add_breakdowns(diagnosis, out);
+    text_add(out, "}\n");
+}
+
 void json_report(const struct diagnosis *diagnosis, text *out) {
     text_add(out, "{\"schema\": 1,\n \"verdict\": \"%s\",\n ", verdict_name(diagnosis->verdict));
     add_step(diagnosis, diagnosis->step, out);
@@ -129,9 +192,15 @@ void json_report(const struct diagnosis *diagnosis, text *out) {
     }
     text_add(out, "],\n \"suppressed\": %zu,\n \"notes\": [", diagnosis->suppressed);
     vec_each(const struct note, note, &diagnosis->notes) {
-        text_add(out, "%s\n  {\"code\": \"%s\"", note == diagnosis->notes.items ? "" : ",", note->code);
+        text_add(out, "%s\n  {\"code\": \"%s\"", note == diagnosis->notes.items ? "" : ",", note_code_name(note->code));
         add_text(out, ", \"message\": ", diagnosis_text(diagnosis, note->message));
+        text_add(out, ", ");
+        add_processes(diagnosis, &note->processes, out);
         text_add(out, "}");
     }
-    text_add(out, "]}\n");
+    text_add(out, "],\n");
+    add_job(diagnosis, out);
+    text_add(out, " ");
+    add_breakdowns(diagnosis, out);
+    text_add(out, "}\n");
 }

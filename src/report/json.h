@@ -5,5 +5,6 @@
 
 /* docs/report.md describes the fields. */
 void json_report(const struct diagnosis *diagnosis, text *out);
+void json_breakdowns(const struct diagnosis *diagnosis, text *out);
 
 #endif

@@ -7,8 +7,11 @@
 
 #include "base/file.h"
 #include "diagnose/known_leaks.h"
+#include "report/shares.h"
+#include "report/whereabouts.h"
+#include "trend/timeline.h"
 
-enum { MARK_COLUMN = 56, MOST_CALLERS = 3, LONGEST_SOURCE_LINE = 160, LARGEST_SOURCE = 16 << 20 };
+enum { MARK_COLUMN = 56, MOST_CALLERS = 3, MOST_BREAKDOWNS = 2, LONGEST_SOURCE_LINE = 160, LARGEST_SOURCE = 16 << 20 };
 
 /* From the working folder, or from the folder of installed packages. */
 static const char *short_path(const char *path) {
@@ -72,37 +75,44 @@ static void add_allocation(const struct diagnosis *diagnosis, const struct findi
 
 static void add_steps(const struct diagnosis *diagnosis, struct step step, struct page *page) {
     const char *plural = step.count == 1 ? "" : "s";
-    if (text_equal(step.source, "loop")) {
+    if (step.source == CLOCK_LOOP) {
         const char *file = text_after_last(diagnosis_text(diagnosis, step.loop.file), '/');
         page_add(page, PLAIN, "%lu turn%s of the loop at %s:%u", step.count, plural, file, step.loop.line);
-    } else if (text_equal(step.source, "seconds")) {
+    } else if (step.source == CLOCK_SECONDS) {
         page_add(page, PLAIN, "%lu second%s", step.count, plural);
     } else {
-        page_add(page, PLAIN,
-                 text_equal(step.source, "explicit") ? "%lu call%s of stanch.step()" : "%lu optimizer step%s",
+        page_add(page, PLAIN, step.source == CLOCK_EXPLICIT ? "%lu call%s of stanch.step()" : "%lu optimizer step%s",
                  step.count, plural);
     }
 }
 
-static void add_headline(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
-    page_add(page, RED, "leak[%s]", kind_name(finding->kind));
+static void add_amount(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
+    if (finding->kind == KIND_FORK_HAZARD) {
+        page_add(page, BOLD, ": %lu dead buffer%s on cpu, %s,", finding->buffers, finding->buffers == 1 ? "" : "s",
+                 text_size(finding->bytes).text);
+        if (finding->children)
+            page_add(page, PLAIN, " freed in %u forked child%s", finding->children,
+                     finding->children == 1 ? "" : "ren");
+        if (!finding->children) page_add(page, PLAIN, " inherited by a forked child");
+        return;
+    }
     page_add(page, BOLD, ": %s per %s on cpu", text_size(finding->rate).text,
-             text_equal(finding->step.source, "seconds") ? "second" : "step");
+             finding->step.source == CLOCK_SECONDS ? "second" : "step");
     page_add(page, PLAIN, finding->kind == KIND_COLLECTABLE_CYCLE ? ", up to %s waiting at once in " : ", %s over ",
              text_size(finding->bytes).text);
     add_steps(diagnosis, finding->step, page);
+}
+
+static void add_headline(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
+    page_add(page, RED, "leak[%s]", kind_name(finding->kind));
+    add_amount(diagnosis, finding, page);
     if (!finding->proved) page_add(page, YELLOW, " (not proved)");
     page_end_line(page);
-    if (finding->processes.count == 1 && finding->processes.items[0].rank < 0) return;
-    text list = {0};
-    vec_each(const struct process_id, process, &finding->processes) {
-        text_add(&list, "%s", list.count ? ", " : "");
-        text_add(&list, process->rank >= 0 ? "rank %ld" : "process %ld",
-                 process->rank >= 0 ? process->rank : process->pid);
-    }
-    page_add(page, PLAIN, "  in ");
-    page_add_paragraph(page, text_get(&list));
-    vec_free(&list);
+    text where = {0};
+    whereabouts_spell(diagnosis, &finding->processes, &where);
+    if (where.count) page_add(page, PLAIN, "  ");
+    if (where.count) page_add_paragraph(page, text_get(&where));
+    vec_free(&where);
 }
 
 static void add_object(const struct diagnosis *diagnosis, const struct hop *hop, const char *margin, bool with_maker,
@@ -175,13 +185,25 @@ static void add_labelled(struct page *page, const char *indent, enum style style
     page_add_paragraph(page, words);
 }
 
+static bool repeats_a_path(const struct diagnosis *diagnosis, const struct finding *finding) {
+    vec_each(const struct finding, other, &diagnosis->findings) {
+        if (finding->kind == KIND_FORK_HAZARD && other->kind == KIND_COLLECTABLE_CYCLE &&
+            other->site_key == finding->site_key)
+            return true;
+    }
+    return false;
+}
+
 void terminal_finding(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
     add_headline(diagnosis, finding, page);
     page_end_line(page);
     add_allocation(diagnosis, finding, page);
     page_end_line(page);
-    add_path(diagnosis, finding, page);
-    page_end_line(page);
+    /* A hazard's cycle has a finding of its own, unless it is too small for one. */
+    if (finding->hop_count && !repeats_a_path(diagnosis, finding)) {
+        add_path(diagnosis, finding, page);
+        page_end_line(page);
+    }
     if (finding->native_line_count) add_line(page, "  made by this native stack");
     for (size_t i = 0; i < finding->native_line_count; i++) {
         page_add(page, PLAIN, "    %s", diagnosis_text(diagnosis, finding->native_stack[i]));
@@ -190,7 +212,7 @@ void terminal_finding(const struct diagnosis *diagnosis, const struct finding *f
     }
     for (size_t i = 0; i < finding->remark_count; i++)
         add_labelled(page, "  ", BOLD, "note", diagnosis_text(diagnosis, finding->remarks[i]));
-    if (finding->round_length)
+    if (finding->round_length && finding->kind != KIND_FORK_HAZARD)
         add_labelled(page, "  ", BOLD, "note",
                      finding->closed_by_user ? "the cycle is closed in your own code"
                                              : "the cycle is closed in a library");
@@ -223,9 +245,17 @@ static void add_verdict(const struct diagnosis *diagnosis, struct page *page) {
     page_end_line(page);
 }
 
+static void add_note(const struct diagnosis *diagnosis, const struct note *note, struct page *page) {
+    text words = {0};
+    whereabouts_spell(diagnosis, &note->processes, &words);
+    text_add(&words, "%s%s", words.count ? ": " : "", diagnosis_text(diagnosis, note->message));
+    add_labelled(page, "", note->inconclusive ? YELLOW : BOLD, "note", text_get(&words));
+    vec_free(&words);
+}
+
 void terminal_report(const struct diagnosis *diagnosis, struct page *page) {
     vec_each(const struct finding, finding, &diagnosis->findings) terminal_finding(diagnosis, finding, page);
-    vec_each(const struct note, note, &diagnosis->notes)
-        add_labelled(page, "", note->inconclusive ? YELLOW : BOLD, "note", diagnosis_text(diagnosis, note->message));
+    shares_print(diagnosis, MOST_BREAKDOWNS, page);
+    vec_each(const struct note, note, &diagnosis->notes) add_note(diagnosis, note, page);
     add_verdict(diagnosis, page);
 }

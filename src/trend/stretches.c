@@ -159,7 +159,7 @@ void stretches_choose(const struct timeline *timeline, uint64_t fewest_steps, st
     uint64_t work = 0;
     for (uint32_t clock = main_clock(&survey); clock && out->count < MOST_STRETCHES;
          clock = later_clock(&survey, clock)) {
-        out->items[out->count++] = (struct stretch){clock, survey.clocks.items[clock].ticks, work};
+        out->items[out->count++] = (struct stretch){clock, survey.clocks.items[clock].ticks, work, UINT64_MAX, false};
         work = survey.clocks.items[clock].last_work;
     }
     out->nearest.clock = nearest_clock(&survey);

@@ -4,12 +4,14 @@
 
 #include "trend/timeline.h"
 
-enum { STEPS_TO_JUDGE = 10, MOST_STRETCHES = 4 };
+enum { STEPS_TO_JUDGE = 10, STEPS_TO_SNAPSHOT = 8, MOST_STRETCHES = 4 };
 
 struct stretch {
     uint32_t clock;
     uint64_t steps;
-    uint64_t after_work; /* only samples past this much work belong to it */
+    uint64_t after_work; /* only samples past this much work belong to it, */
+    uint64_t until_work; /* and none past this much */
+    bool is_interlude;
 };
 
 struct stretches {

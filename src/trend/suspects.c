@@ -2,40 +2,10 @@
 
 #include <sys/param.h>
 
-#include "trend/rise.h"
+#include "base/hash.h"
+#include "trend/histories.h"
 
-struct dated_change {
-    uint32_t change;
-    uint32_t sample;
-    uint32_t next; /* the same site's next change, as an index plus one */
-};
-
-/* The timeline turned round: for each site, its changes in order. */
-struct histories {
-    const struct timeline *timeline;
-    const struct suspects *stretch; /* for its samples and steps */
-    VEC(struct dated_change) changes;
-    id_vec first;
-    id_vec lengths;
-    VEC(struct point) live; /* one site's series at a time */
-    VEC(struct point) total;
-};
-
-static void link_changes(struct histories *histories) {
-    const struct timeline *timeline = histories->timeline;
-    vec_resize(&histories->first, timeline->sites.count);
-    vec_resize(&histories->lengths, timeline->sites.count);
-    for (size_t sample = *vec_last(&histories->stretch->samples) + 1; sample-- > 0;) {
-        uint32_t start = sample ? timeline->samples.items[sample - 1].changes_end : 0;
-        for (uint32_t change = timeline->samples.items[sample].changes_end; change-- > start;) {
-            uint32_t site = timeline->changes.items[change].site;
-            vec_push(&histories->changes,
-                     (struct dated_change){change, (uint32_t)sample, histories->first.items[site]});
-            histories->first.items[site] = (uint32_t)histories->changes.count;
-            histories->lengths.items[site]++;
-        }
-    }
-}
+enum { FEWEST_NEW_BLOCKS = 4, FEWEST_IN_A_FAMILY = 4 };
 
 static void select_samples(const struct timeline *timeline, const struct stretch *stretch, struct suspects *out) {
     uint64_t count = 0;
@@ -45,69 +15,141 @@ static void select_samples(const struct timeline *timeline, const struct stretch
         for (; tick < sample->ticks_end; tick++) {
             if (timeline->ticks.items[tick].clock == stretch->clock) count = timeline->ticks.items[tick].count;
         }
-        if (sample->clock != stretch->clock || sample->work <= stretch->after_work) continue;
+        if (sample->clock != stretch->clock || sample->work <= stretch->after_work ||
+            sample->work > stretch->until_work)
+            continue;
         vec_push(&out->samples, index);
         vec_push(&out->steps, (double)count);
     }
 }
 
-/* Fills `live` and `total` for the site. Returns the most that it held before the stretch began. */
-static double read_series(struct histories *histories, uint32_t site, uint64_t after_work) {
-    struct change now = {0};
-    double earlier_peak = 0;
-    uint32_t next = histories->first.items[site];
-    histories->live.count = histories->total.count = 0;
-    for (size_t i = 0; i < histories->stretch->samples.count; i++) {
-        for (; next && histories->changes.items[next - 1].sample <= histories->stretch->samples.items[i];) {
-            const struct dated_change *dated = &histories->changes.items[next - 1];
-            now = histories->timeline->changes.items[dated->change];
-            if (histories->timeline->samples.items[dated->sample].work <= after_work) {
-                earlier_peak = MAX(earlier_peak, (double)(now.live + now.collected));
-            }
-            next = dated->next;
-        }
-        vec_push(&histories->live, (struct point){histories->stretch->steps.items[i], (double)now.live});
-        vec_push(&histories->total,
-                 (struct point){histories->stretch->steps.items[i], (double)(now.live + now.collected)});
-    }
-    return earlier_peak;
+/* The rise that was found may be a tail of a longer one. A jump at the start, of several times the rate, is set-up. */
+static size_t start_of_gain(const struct point *total, struct rise rise) {
+    size_t first = rise.first;
+    while (first > 0 && total[first - 1].bytes < total[first].bytes) first--;
+    bool set_up =
+        total[first + 1].bytes - total[first].bytes > 4 * rise.rate * (total[first + 1].step - total[first].step + 1);
+    return first + (set_up && total[first + 2].bytes > total[first + 1].bytes);
 }
 
-static bool examine(struct histories *histories, uint32_t site, uint64_t after_work, struct suspect *out) {
-    double earlier_peak = read_series(histories, site, after_work);
-    const struct point *live = histories->live.items;
-    const struct point *total = histories->total.items;
-    size_t count = histories->live.count;
+static bool examine_bytes(const struct histories *histories, struct suspect *out) {
+    const struct point *live = histories->live.points.items;
+    const struct point *total = histories->total.points.items;
+    size_t last = histories->samples->count - 1;
     struct rise rise;
-    if (!rise_find(total, count, earlier_peak, &rise)) return false;
-
-    *out = (struct suspect){
-        .site = site, .first_sample = histories->stretch->samples.items[rise.first], .rate = rise.rate};
-    /* A jump in the first step of several times the rate is set-up. */
-    size_t first = rise.first;
-    if (total[first + 1].bytes - total[first].bytes >
-        4 * rise.rate * (total[first + 1].step - total[first].step) + 4 * rise.rate)
-        first++;
+    if (!rise_find(total, last + 1, histories->total.earlier_peak, &rise)) return false;
+    out->first_sample = histories->samples->items[rise.first];
+    out->rate = rise.rate;
+    size_t first = start_of_gain(total, rise);
     double lowest = live[first].bytes;
-    for (size_t i = first; i < count; i++) {
+    for (size_t i = first; i <= last; i++) {
         lowest = MIN(lowest, live[i].bytes);
         out->gained = live[i].bytes - lowest;
         out->peak = MAX(out->peak, out->gained);
+        out->rises += i > rise.first && total[i].bytes - total[i - 1].bytes > out->rate / 2;
     }
-    out->collected =
-        (total[count - 1].bytes - live[count - 1].bytes) - (total[rise.first].bytes - live[rise.first].bytes);
-    if (rise_find(live, count, out->collected > 0 ? 0 : earlier_peak, &rise))
+    out->collected = (total[last].bytes - live[last].bytes) - (total[rise.first].bytes - live[rise.first].bytes);
+    if (rise_find(live, last + 1, out->collected > 0 ? 0 : histories->total.earlier_peak, &rise))
         out->kept_rate = MIN(rise.rate, out->rate);
     return true;
+}
+
+/* Batches of varying size fall often and far, while a leak under them adds one block after another. */
+static bool examine_blocks(const struct histories *histories, double rate, struct suspect *out) {
+    const struct point *total = histories->total.points.items;
+    const struct point *blocks = histories->blocks.points.items;
+    size_t last = histories->samples->count - 1;
+    size_t falls = 0;
+    for (size_t i = 1; i <= last; i++)
+        falls += total[i - 1].bytes - total[i].bytes > rate / 2 + KIB && blocks[i].bytes >= blocks[i - 1].bytes;
+    struct rise rise;
+    if (falls * 8 <= last || total[last].bytes > histories->live.points.items[last].bytes) return false;
+    if (!rise_find(blocks, last + 1, histories->blocks.earlier_peak, &rise)) return false;
+    double span = blocks[last].step - blocks[rise.first].step;
+    if (rise.rate * span < FEWEST_NEW_BLOCKS || blocks[last].bytes <= 0) return false;
+    rate = rise.rate * total[last].bytes / blocks[last].bytes;
+    *out = (struct suspect){.site = out->site,
+                            .first_sample = histories->samples->items[rise.first],
+                            .span = span,
+                            .rises = (uint32_t)(last - rise.first),
+                            .noisy = true};
+    out->rate = out->kept_rate = rate;
+    out->gained = out->peak = rate * span;
+    return true;
+}
+
+static bool examine(const struct histories *histories, uint32_t site, struct suspect *out) {
+    *out = (struct suspect){.site = site};
+    bool bytes_rise = examine_bytes(histories, out);
+    return examine_blocks(histories, out->rate, out) || bytes_rise;
+}
+
+struct relative {
+    uint64_t family;
+    uint32_t site;
+};
+
+typedef VEC(struct relative) relatives;
+
+/* The innermost line, and the innermost of the user's own. */
+static uint64_t family_of(const struct timeline *timeline, uint32_t site) {
+    const struct frame *frames = timeline->frames.items;
+    uint32_t innermost = timeline->sites.items[site].frame;
+    uint32_t own = innermost;
+    while (own && !timeline->locations.items[frames[own].location].user) own = frames[own].caller;
+    return hash_mix(hash_pair(frames[innermost].location, frames[own].location), timeline->sites.items[site].pooled);
+}
+
+static bool by_family(const void *left, const void *right) {
+    return ((const struct relative *)left)->family < ((const struct relative *)right)->family;
+}
+
+/* Where each step has a new stack, as in a recursion, each site jumps once and only their sum rises. */
+static void examine_families(struct histories *histories, relatives *others, struct suspects *out) {
+    vec_sort(others, by_family);
+    for (size_t first = 0, end = 0; first < others->count; first = end) {
+        while (end < others->count && others->items[end].family == others->items[first].family) end++;
+        if (end - first < FEWEST_IN_A_FAMILY) continue;
+        histories_clear(histories);
+        for (size_t i = first; i < end; i++) histories_add(histories, others->items[i].site);
+        struct suspect suspect;
+        if (!examine(histories, others->items[first].site, &suspect) || suspect.rises < FEWEST_IN_A_FAMILY) continue;
+        vec_push(&out->list, suspect);
+        for (size_t i = first + 1; i < end; i++)
+            vec_push(&out->followers, (struct follower){others->items[i].site, suspect.site});
+    }
+}
+
+static void examine_sites(struct histories *histories, struct suspects *out) {
+    const struct timeline *timeline = histories->timeline;
+    relatives others = {0};
+    for (uint32_t site = SITE_NO_FRAME; site < timeline->sites.count; site++) {
+        if (site == SITE_OLDER_OBJECTS || !histories->lengths.items[site]) continue;
+        histories_clear(histories);
+        histories_add(histories, site);
+        struct suspect suspect;
+        if (!examine(histories, site, &suspect)) {
+            bool gained = vec_last(&histories->total.points)->bytes > histories->total.points.items[0].bytes;
+            if (gained && site >= SITE_FIRST_STACK)
+                vec_push(&others, (struct relative){family_of(timeline, site), site});
+        } else if (site == SITE_ARENAS) {
+            out->arena_rate = suspect.kept_rate;
+        } else {
+            vec_push(&out->list, suspect);
+        }
+    }
+    examine_families(histories, &others, out);
+    vec_free(&others);
 }
 
 /* Small objects are tracked from some moment on, so a full cache that swaps old entries for new ones seems to grow.
  * The frees of the old ones show how much of the growth is real. */
 static double real_share_of_pooled(struct histories *histories, const struct suspects *suspects) {
-    read_series(histories, SITE_OLDER_OBJECTS, 0);
-    size_t count = histories->live.count;
+    histories_clear(histories);
+    histories_add(histories, SITE_OLDER_OBJECTS);
+    size_t count = histories->live.points.count;
     size_t recent = MAX(count / 4, (size_t)RISE_FEWEST_POINTS);
-    double replaced = -rise_slope(histories->live.items + count - recent, recent);
+    double replaced = -rise_slope(histories->live.points.items + count - recent, recent);
     double gained = 0;
     vec_each(const struct suspect, suspect, &suspects->list) {
         if (histories->timeline->sites.items[suspect->site].pooled) gained += suspect->rate;
@@ -135,31 +177,25 @@ static void add_up(const struct timeline *timeline, double pooled_share, struct 
 
 void suspects_find(const struct timeline *timeline, const struct stretch *stretch, struct suspects *out) {
     *out = (struct suspects){0};
-    struct histories histories = {.timeline = timeline, .stretch = out};
     select_samples(timeline, stretch, out);
-    if (out->samples.count >= RISE_FEWEST_POINTS) {
-        link_changes(&histories);
-        for (uint32_t site = SITE_NO_FRAME; site < timeline->sites.count; site++) {
-            struct suspect suspect;
-            if (site == SITE_OLDER_OBJECTS || histories.lengths.items[site] < 2) continue;
-            if (!examine(&histories, site, stretch->after_work, &suspect)) continue;
-            if (site == SITE_ARENAS) {
-                out->arena_rate = suspect.kept_rate;
-            } else {
-                vec_push(&out->list, suspect);
-            }
-        }
-        add_up(timeline, real_share_of_pooled(&histories, out), out);
-    }
-    vec_free(&histories.changes);
-    vec_free(&histories.first);
-    vec_free(&histories.lengths);
-    vec_free(&histories.live);
-    vec_free(&histories.total);
+    if (out->samples.count < RISE_FEWEST_POINTS) return;
+    struct histories histories;
+    histories_open(timeline, stretch, &out->samples, out->steps.items, &histories);
+    examine_sites(&histories, out);
+    add_up(timeline, real_share_of_pooled(&histories, out), out);
+    histories_free(&histories);
+}
+
+const struct suspect *suspects_largest(const struct suspects *suspects) {
+    const struct suspect *largest = suspects->list.items;
+    vec_each(const struct suspect, suspect, &suspects->list)
+        largest = suspect->rate > largest->rate ? suspect : largest;
+    return largest;
 }
 
 void suspects_free(struct suspects *suspects) {
     vec_free(&suspects->list);
+    vec_free(&suspects->followers);
     vec_free(&suspects->samples);
     vec_free(&suspects->steps);
 }

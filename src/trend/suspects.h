@@ -15,10 +15,21 @@ struct suspect {
     double gained;         /* live bytes at the end, above the lowest since the rise began */
     double peak;           /* the most that `gained` has been */
     double collected;      /* bytes that collections freed since the rise began */
+    double span;           /* of a noisy one: the steps since then */
+    uint32_t rises;        /* at how many samples it gained */
+    /* Its count of blocks rises, under short-lived ones that drown its bytes. The rates are then only a guess. */
+    bool noisy;
+};
+
+/* A site that is suspect only together with others of its line, for which `leader` stands. */
+struct follower {
+    uint32_t site;
+    uint32_t leader;
 };
 
 struct suspects {
     VEC(struct suspect) list;
+    VEC(struct follower) followers;
     id_vec samples;    /* the stretch's samples, as indices into the timeline's */
     VEC(double) steps; /* the clock's count at each of them */
     double rate;       /* sums over the list */
@@ -29,6 +40,8 @@ struct suspects {
 };
 
 void suspects_find(const struct timeline *timeline, const struct stretch *stretch, struct suspects *out);
+/* There must be one. */
+const struct suspect *suspects_largest(const struct suspects *suspects);
 void suspects_free(struct suspects *suspects);
 
 #endif

@@ -1,5 +1,8 @@
 #include "trend/timeline.h"
 
+#include <string.h>
+
+#include "base/hash.h"
 #include "base/text.h"
 
 void timeline_start(struct timeline *timeline) {
@@ -30,6 +33,44 @@ const char *timeline_fact(const struct timeline *timeline, const char *key) {
         if (text_equal(names_get(&timeline->names, fact->key), key)) return names_get(&timeline->names, fact->value);
     }
     return "";
+}
+
+/* The arenas stand for Python's small objects, which are tracked only part of the time. */
+int64_t timeline_live(const struct timeline *timeline, size_t samples, uint32_t site) {
+    byte_vec seen = {0};
+    vec_resize(&seen, timeline->sites.count);
+    uint64_t live = 0;
+    for (size_t i = samples ? timeline->samples.items[samples - 1].changes_end : 0; i-- > 0;) {
+        const struct change *change = &timeline->changes.items[i];
+        bool counts = site ? change->site == site : !timeline->sites.items[change->site].pooled;
+        if (counts && !seen.items[change->site]) live += (uint64_t)change->live;
+        seen.items[change->site] = 1;
+    }
+    vec_free(&seen);
+    return (int64_t)live;
+}
+
+/* Workers are started from many places, so only the innermost frames count. */
+uint32_t timeline_site_key(const struct timeline *timeline, uint32_t site) {
+    enum { FRAMES = 4 };
+    uint64_t hash = 0;
+    uint32_t frame = timeline->sites.items[site].frame;
+    for (int depth = 0; frame && depth < FRAMES; depth++, frame = timeline->frames.items[frame].caller) {
+        const struct location *location = &timeline->locations.items[timeline->frames.items[frame].location];
+        const char *function = names_get(&timeline->names, location->function);
+        hash = hash_bytes(hash_mix(hash, location->line), function, strlen(function));
+    }
+    return (uint32_t)hash | 1;
+}
+
+static bool forks_are_valid(const struct timeline *timeline) {
+    vec_each(const struct fork_event, fork, &timeline->forks) {
+        if (fork->sample >= timeline->samples.count) return false;
+    }
+    vec_each(const struct child_frees, frees, &timeline->child_frees) {
+        if (frees->site >= timeline->sites.count) return false;
+    }
+    return true;
 }
 
 static bool stacks_are_valid(const struct timeline *timeline) {
@@ -74,7 +115,8 @@ static bool samples_are_valid(const struct timeline *timeline) {
 }
 
 bool timeline_is_valid(const struct timeline *timeline) {
-    return stacks_are_valid(timeline) && clocks_are_valid(timeline) && samples_are_valid(timeline);
+    return stacks_are_valid(timeline) && clocks_are_valid(timeline) && samples_are_valid(timeline) &&
+           forks_are_valid(timeline);
 }
 
 void timeline_free(struct timeline *timeline) {
@@ -87,4 +129,7 @@ void timeline_free(struct timeline *timeline) {
     vec_free(&timeline->ticks);
     vec_free(&timeline->samples);
     vec_free(&timeline->facts);
+    vec_free(&timeline->gauges);
+    vec_free(&timeline->forks);
+    vec_free(&timeline->child_frees);
 }

@@ -61,12 +61,38 @@ struct change {
     uint32_t site;
     int64_t live;
     int64_t collected; /* bytes freed inside collections so far */
+    int64_t blocks;    /* live ones */
 };
 
 struct tick {
     uint32_t clock;
     uint64_t count;
     uint64_t work; /* at the latest tick */
+};
+
+/* What the kernel and malloc said, soon after a sample. Sizes are in bytes. */
+struct gauge {
+    uint32_t samples; /* how many the timeline had by then */
+    uint32_t descendants;
+    uint64_t descendant_size; /* of a typical one */
+    uint64_t resident;        /* without files */
+    uint64_t shared;          /* in a forked child: the part of that which it has not yet had to copy */
+    uint64_t malloc_free;     /* freed, and not given back to the kernel */
+};
+
+/* A fork after which the child's collector could free what was dead at this sample. */
+struct fork_event {
+    uint32_t sample;
+};
+
+enum { SMALLEST_BUFFER = 1024 };
+
+/* The site's buffers that the collectors of forked children have freed so far. A later row replaces an earlier one. */
+struct child_frees {
+    uint32_t site;
+    uint32_t children;
+    uint64_t blocks;
+    uint64_t bytes;
 };
 
 /* A later fact replaces an earlier one with the same key. docs/record.md lists the keys. */
@@ -85,6 +111,9 @@ struct timeline {
     VEC(struct tick) ticks;
     VEC(struct sample) samples;
     VEC(struct fact) facts;
+    VEC(struct gauge) gauges;
+    VEC(struct fork_event) forks;
+    VEC(struct child_frees) child_frees;
 };
 
 /* Adds the fixed rows to an all-zero timeline. */
@@ -94,6 +123,10 @@ void timeline_add_sample(struct timeline *timeline, uint32_t clock, uint64_t mil
 void timeline_set_fact(struct timeline *timeline, const char *key, const char *value);
 /* The empty string for a fact that was never set. */
 const char *timeline_fact(const struct timeline *timeline, const char *key);
+/* The live bytes of all sites at the last of the first `samples`, or of one site if that is not 0. */
+int64_t timeline_live(const struct timeline *timeline, size_t samples, uint32_t site);
+/* The same in every process for sites with the same lines. */
+uint32_t timeline_site_key(const struct timeline *timeline, uint32_t site);
 /* Whether every id is in range and refers backwards. Call it on a timeline from outside. */
 bool timeline_is_valid(const struct timeline *timeline);
 void timeline_free(struct timeline *timeline);

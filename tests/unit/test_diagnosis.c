@@ -49,16 +49,17 @@ static void run_steps(void (*leak)(node_id block), uint64_t size) {
 }
 
 static void diagnose(void) {
-    bool judged = false;
-    process_diagnose(&diagnosis, &scene.timeline, (struct snapshots){hand_over_graph, NULL}, DEFAULT_MIN_RATE, &judged);
-    assert_true(judged);
+    struct process process = {0};
+    process_diagnose(&diagnosis, &scene.timeline, (struct snapshots){hand_over_graph, NULL, 1}, DEFAULT_MIN_RATE,
+                     &process);
+    assert_true(process.judged);
     vec_each(const struct finding, finding, &diagnosis.findings) terminal_finding(&diagnosis, finding, &page);
 }
 
 static void assert_only_note(const char *code, bool inconclusive) {
     assert_int_equal(diagnosis.findings.count, 0);
     assert_true(diagnosis.notes.count > 0);
-    assert_string_equal(vec_last(&diagnosis.notes)->code, code);
+    assert_string_equal(note_code_name(vec_last(&diagnosis.notes)->code), code);
     assert_int_equal(vec_last(&diagnosis.notes)->inconclusive, inconclusive);
 }
 

@@ -1,0 +1,66 @@
+#include "agent/snapshot.h"
+
+#include <signal.h>
+
+#include "agent/alarms.h"
+#include "agent/allocator.h"
+#include "agent/clocks.h"
+#include "agent/stacks.h"
+#include "base/text.h"
+#include "record/facts.h"
+
+/* A search for the largest batch fails many times in a row. The first few get a snapshot, and then one now and then. */
+enum { FAILURES_ALWAYS_TAKEN = 3, SECONDS_BETWEEN_FAILURES = 60 };
+
+static bool listening;
+static bool request_waits;
+static unsigned failures;
+static time_t last_failure;
+
+static void take_sample(void *unused) {
+    (void)unused;
+    clocks_take_sample(0);
+}
+
+static void take(enum purpose purpose, struct failed_allocation failed) {
+    if (listening && Py_IsInitialized() && agent_locked(take_sample, NULL)) snapshot_take(purpose, failed);
+}
+
+static void on_signal(int number, siginfo_t *information, void *context) {
+    (void)number, (void)context;
+    if (information->si_code != SI_QUEUE || information->si_value.sival_int != REQUEST_VALUE) return;
+    if (this_thread.busy) {
+        RELAXED_SET(request_waits, true);
+    } else {
+        take(FOR_REQUEST, (struct failed_allocation){0});
+    }
+}
+
+void alarms_catch_up(void) {
+    if (RELAXED_GET(request_waits) && __atomic_exchange_n(&request_waits, false, __ATOMIC_RELAXED))
+        take(FOR_REQUEST, (struct failed_allocation){0});
+}
+
+void alarms_listen(void) {
+    listening = true;
+    struct sigaction present;
+    if (sigaction(REQUEST_SIGNAL, NULL, &present) != 0 || present.sa_handler != SIG_DFL) return;
+    sigaction(REQUEST_SIGNAL, &(struct sigaction){.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART},
+              NULL);
+}
+
+void alarms_allocation_failed(size_t size) {
+    time_t now = time(NULL);
+    unsigned earlier = __atomic_fetch_add(&failures, 1, __ATOMIC_RELAXED);
+    if (earlier >= FAILURES_ALWAYS_TAKEN && now < RELAXED_GET(last_failure) + SECONDS_BETWEEN_FAILURES) return;
+    RELAXED_SET(last_failure, now);
+    char bytes[24];
+    TEXT_SET(bytes, "%zu", size);
+    agent_set_fact(FACT_OUT_OF_MEMORY, bytes);
+    take(FOR_OUT_OF_MEMORY, (struct failed_allocation){size, stacks_current(SIZE_MAX)->site});
+}
+
+void alarms_restart(void) {
+    failures = 0;
+    request_waits = false;
+}

@@ -1,0 +1,15 @@
+/* Snapshots that cannot wait for a safe point: when an allocation has failed, and when `stanch snapshot` asks. */
+#ifndef STANCH_AGENT_ALARMS_H
+#define STANCH_AGENT_ALARMS_H
+
+#include <stddef.h>
+
+/* Call it once Python has started, so that Python's own table of handlers stays as it would have been. */
+void alarms_listen(void);
+/* Call it from the hook, before the caller learns of the failure and its frames let go of their memory. */
+void alarms_allocation_failed(size_t size);
+/* Serves a request that found its thread inside the agent. */
+void alarms_catch_up(void);
+void alarms_restart(void);
+
+#endif

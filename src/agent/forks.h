@@ -1,0 +1,17 @@
+/* Finds out which of this process's blocks the collectors of its forked children free. */
+#ifndef STANCH_AGENT_FORKS_H
+#define STANCH_AGENT_FORKS_H
+
+#include "agent/agent.h"
+#include "agent/shadow.h"
+
+/* These three need the lock. */
+void forks_prepare(void);
+void forks_become_child(void);
+/* Appends to the timeline what the children have freed since the last call. */
+void forks_add_frees(void);
+
+/* Called for each block that is freed inside a collection. */
+void forks_see_collected(struct live_block block);
+
+#endif

@@ -1,0 +1,67 @@
+#include "agent/headroom.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+enum { LONGEST_PATH = 1024 };
+
+static const struct hierarchy {
+    const char *line; /* how its line in /proc/self/cgroup begins, after the number */
+    const char *mount;
+    const char *limit;
+    const char *usage;
+    const char *reclaimable;
+} hierarchies[] = {
+    {"::", "/sys/fs/cgroup", "memory.max", "memory.current", "\ninactive_file "},
+    {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "\ntotal_inactive_file "},
+};
+
+static uint64_t number_in(const char *folder, const char *name, const char *key, uint64_t missing) {
+    char path[LONGEST_PATH];
+    TEXT_SET(path, "%s/%s", folder, name);
+    return file_number(path, key, missing);
+}
+
+/* Files that were read long ago count as used, but the kernel drops them before it ends anything. */
+static uint64_t room_in(const struct hierarchy *hierarchy, const char *folder) {
+    uint64_t limit = number_in(folder, hierarchy->limit, "", UINT64_MAX);
+    if (limit >= (uint64_t)1 << 62) return UINT64_MAX;
+    uint64_t usage = number_in(folder, hierarchy->usage, "", 0);
+    uint64_t reclaimable = number_in(folder, "memory.stat", hierarchy->reclaimable, 0);
+    usage -= MIN(usage, reclaimable);
+    return limit - MIN(limit, usage);
+}
+
+/* In a container the process's own group is often mounted at the top, under no name. Going up finds that too. */
+static uint64_t room_from(const char *root, const struct hierarchy *hierarchy, const char *group) {
+    char folder[LONGEST_PATH];
+    TEXT_SET(folder, "%s%s", root, hierarchy->mount);
+    char *top = folder + strlen(folder);
+    TEXT_APPEND(folder, "%.*s", (int)strcspn(group, "\n"), group);
+    uint64_t least = UINT64_MAX;
+    for (char *end = top + strlen(top); end && end >= top; end = strrchr(folder, '/')) {
+        *end = '\0';
+        uint64_t room = room_in(hierarchy, folder);
+        least = MIN(least, room);
+    }
+    return least;
+}
+
+uint64_t headroom_measure(const char *root) {
+    char path[LONGEST_PATH];
+    char groups[4 * KIB];
+    TEXT_SET(path, "%s/proc/meminfo", root);
+    uint64_t least = file_number(path, "MemAvailable:", UINT64_MAX / KIB) * KIB;
+    TEXT_SET(path, "%s/proc/self/cgroup", root);
+    file_read_start(path, groups, sizeof(groups));
+    for (const struct hierarchy *hierarchy = hierarchies; hierarchy < hierarchies + COUNT_OF(hierarchies);
+         hierarchy++) {
+        const char *line = strstr(groups, hierarchy->line);
+        uint64_t room = line ? room_from(root, hierarchy, line + strlen(hierarchy->line)) : UINT64_MAX;
+        least = MIN(least, room);
+    }
+    return least;
+}

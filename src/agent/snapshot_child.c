@@ -1,0 +1,140 @@
+#include "agent/snapshot_child.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+
+#include "agent/headroom.h"
+#include "agent/hooks.h"
+#include "agent/native_stacks.h"
+#include "agent/torch_watch.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "heap/heap.h"
+#include "record/graph_file.h"
+
+enum { SECONDS_ALLOWED = 300, BACKGROUND_NICENESS = 10, CHECK_MICROSECONDS = 8000 };
+enum { SMALLEST_DROPPED = 256 * 1024, WORDS_TASTED = 64, DROPPED = 1 << 30 };
+
+static void give_up(void) { _exit(ENOMEM); }
+
+static void check_headroom(int signal_number) {
+    (void)signal_number;
+    int saved_errno = errno;
+    if (headroom_measure("") < HEADROOM_RESERVE) give_up();
+    errno = saved_errno;
+}
+
+/* Afterwards a signal meant for the job does not end the child, and the child ends before memory does. */
+static void cut_loose(void) {
+    hooks_bypass_allocator();
+    agent.on = false;
+    memory_on_exhaustion(give_up);
+    setpgid(0, 0);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    setpriority(PRIO_PROCESS, 0, BACKGROUND_NICENESS);
+    file_append("/proc/self/oom_score_adj", "1000", 4);
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    const int signals[] = {SIGALRM, SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE, SIGPROF};
+    for (size_t i = 0; i < COUNT_OF(signals); i++) {
+        struct sigaction action = {.sa_handler = signals[i] == SIGPROF ? check_headroom : SIG_DFL,
+                                   .sa_flags = SA_RESTART};
+        sigaction(signals[i], &action, NULL);
+        sigaddset(&wanted, signals[i]);
+    }
+    sigprocmask(SIG_UNBLOCK, &wanted, NULL);
+    alarm(SECONDS_ALLOWED);
+    setitimer(ITIMER_PROF, &(struct itimerval){{0, CHECK_MICROSECONDS}, {0, CHECK_MICROSECONDS}}, NULL);
+}
+
+static bool is_mapped(uintptr_t address) {
+    unsigned char ignored = 0;
+    return mincore((void *)(address - address % (uintptr_t)getpagesize()), 1, &ignored) == 0;
+}
+
+/* The words are read through the kernel, which returns an error where a direct read would fault. */
+static bool holds_pointers(int memory, uintptr_t start, uintptr_t end) {
+    for (uintptr_t at = start; at < end; at += roundup((end - start) / WORDS_TASTED, WORD) + WORD) {
+        uintptr_t word = 0;
+        if (pread(memory, &word, WORD, (off_t)at) != WORD || (word % WORD == 0 && word > MIB && is_mapped(word)))
+            return true;
+    }
+    return false;
+}
+
+static void drop_if_data(void *memory, uintptr_t address, struct live_block block) {
+    size_t page = (size_t)getpagesize();
+    uintptr_t start = roundup(address + 1, page);
+    uintptr_t end = (address + block.size) / page * page;
+    if (block.size < SMALLEST_DROPPED || block.site < SITE_FIRST_STACK || holds_pointers(*(int *)memory, start, end))
+        return;
+    syscall(SYS_munmap, start, end - start);
+    block.born |= DROPPED;
+    shadow_put(address, block, &(struct live_block){0});
+}
+
+/* The child has the job's limit on address space, and the job may have used it all. Tensor data is not needed here. */
+static void make_room(void) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_AS, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_AS, &limit);
+    int memory = limit.rlim_max == RLIM_INFINITY ? -1 : file_open("/proc/self/mem", O_RDONLY);
+    if (memory < 0) return;
+    shadow_each(drop_if_data, &memory);
+    file_close(memory);
+}
+
+/* Afterwards `kept` is descriptor 0, and the child holds none of the job's pipes and sockets open. */
+static void close_files(int kept, struct map *open_files) {
+    for (int descriptor = (int)file_number("/proc/self/status", "FDSize:", KIB); descriptor-- > 0;) {
+        struct stat status;
+        if (descriptor == kept || fstat(descriptor, &status) != 0) continue;
+        if (S_ISREG(status.st_mode)) ++*map_slot(open_files, mappings_file_id(status.st_dev, status.st_ino));
+        file_close(descriptor);
+    }
+    if (kept > 0) syscall(SYS_dup3, kept, 0, 0);
+}
+
+/* A mapping that was partly unmapped has kept its old size, and may reach into the next block. */
+static void add_block(void *context, uintptr_t address, struct live_block block) {
+    struct heap *heap = context;
+    heap_blocks *list = block.site == SITE_ARENAS ? &heap->arenas : &heap->blocks;
+    if (list->count) vec_last(list)->size = MIN(vec_last(list)->size, address - vec_last(list)->address);
+    uint32_t born = block.born % DROPPED;
+    born -= MIN(born, agent.first_birth);
+    vec_push(list, (struct heap_block){address, block.size, block.site, born, block.born >= DROPPED,
+                                       agent.timeline.sites.items[block.site].pooled});
+}
+
+static void finished_path(char *out, enum purpose purpose, unsigned number) {
+    text_format(out, PATH_MAX, "%s/%s", agent.folder, agent.name);
+    if (purpose == FOR_LEAK) text_append(out, PATH_MAX, ".%u" GRAPH_SUFFIX, number);
+    if (purpose != FOR_LEAK)
+        text_append(out, PATH_MAX, purpose == FOR_REQUEST ? REQUESTED_SUFFIX : OUT_OF_MEMORY_SUFFIX);
+}
+
+_Noreturn void snapshot_child_run(const struct order *order) {
+    struct heap heap = {.torch = torch_watch_layout(), .stack_in_use = order->stack_in_use};
+    struct graph graph = {.sample = agent.samples, .failed = order->failed};
+    cut_loose();
+    make_room();
+    close_files(order->descriptor, &heap.open_files);
+    shadow_each(add_block, &heap);
+    if (!heap_read(&heap, &graph)) _exit(EIO);
+    if (order->purpose == FOR_LEAK) native_stacks_add_to(&graph);
+    char path[PATH_MAX];
+    finished_path(path, order->purpose, order->number);
+    if (!graph_file_write(&graph, 0) || rename(order->unfinished, path) != 0) _exit(errno);
+    for (unsigned older = 0; order->purpose == FOR_LEAK && older + GRAPHS_KEPT <= order->number; older++) {
+        finished_path(path, FOR_LEAK, older);
+        unlink(path);
+    }
+    _exit(0);
+}

@@ -1,0 +1,27 @@
+/* What a snapshot's child does: it cuts loose from the job, reads the heap, and writes the graph. */
+#ifndef STANCH_AGENT_SNAPSHOT_CHILD_H
+#define STANCH_AGENT_SNAPSHOT_CHILD_H
+
+#include "agent/agent.h"
+#include "graph/graph.h"
+
+enum purpose { FOR_LEAK, FOR_OUT_OF_MEMORY, FOR_REQUEST, PURPOSE_COUNT };
+
+enum { GRAPHS_KEPT = 2 };
+
+/* The child gives up rather than leave less than this under the job's limit. */
+#define HEADROOM_RESERVE (48 * MIB)
+
+struct order {
+    enum purpose purpose;
+    struct failed_allocation failed;
+    uintptr_t stack_in_use;
+    unsigned number; /* among the snapshots for leaks */
+    int descriptor;
+    char unfinished[PATH_MAX];
+};
+
+/* Exits with 0, or with an errno. */
+_Noreturn void snapshot_child_run(const struct order *order);
+
+#endif

@@ -1,0 +1,99 @@
+#include "cli/chores.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "agent/allocator.h"
+#include "base/file.h"
+#include "record/facts.h"
+#include "report/prometheus.h"
+
+enum { METRICS_SECONDS = 10 };
+
+/* A forked child that has gained less than this would only show its parent's memory again. */
+#define SMALLEST_OWN_GAIN (32.0 * MIB)
+
+bool chores_write_metrics(const char *path, const struct diagnosis *diagnosis) {
+    text metrics = {0};
+    text draft = {0};
+    prometheus_report(diagnosis, &metrics);
+    text_add(&draft, "%s.%d", path, getpid());
+    bool written = cli_write(text_get(&draft), &metrics);
+    if (written && rename(text_get(&draft), path) != 0) {
+        cli_say("cannot write %s: %s", path, strerror(errno));
+        unlink(text_get(&draft));
+        written = false;
+    }
+    vec_free(&metrics);
+    vec_free(&draft);
+    return written;
+}
+
+/* Ids come round again, so the process must still have the agent in it. */
+static bool is_watched(const struct process *process) {
+    char path[48];
+    byte_vec mappings = {0};
+    TEXT_SET(path, "/proc/%ld/maps", process->pid);
+    bool watched =
+        !process->exited && file_read(path, 256 * MIB, &mappings) && strstr((char *)mappings.items, AGENT_LIBRARY);
+    vec_free(&mappings);
+    return watched;
+}
+
+static void keep_running_processes(struct diagnosis *diagnosis) {
+    size_t kept = 0;
+    vec_each(const struct process, process, &diagnosis->processes) {
+        if (is_watched(process)) diagnosis->processes.items[kept++] = *process;
+    }
+    diagnosis->processes.count = kept;
+}
+
+/* The request's new name tells `stanch snapshot` how many answers to wait for. */
+static void deliver(const char *request, const struct launch *launch, const struct diagnosis *diagnosis) {
+    struct map asked = {0};
+    size_t count = 0;
+    vec_each(const struct process, process, &diagnosis->processes) {
+        bool worth_asking = !process->forked || process->gain >= SMALLEST_OWN_GAIN ||
+                            text_equal(diagnosis_text(diagnosis, process->role), ROLE_MAIN);
+        if (!worth_asking || (*map_slot(&asked, (uint64_t)process->pid))++) continue;
+        count += sigqueue((pid_t)process->pid, REQUEST_SIGNAL, (union sigval){.sival_int = REQUEST_VALUE}) == 0;
+    }
+    char digits[24];
+    char delivered[PATH_MAX];
+    TEXT_SET(digits, "%zu\n", count);
+    TEXT_SET(delivered, "%s/" DELIVERED_FILE, launch->absolute);
+    file_append(request, digits, strlen(digits));
+    rename(request, delivered);
+}
+
+void chores_poll(struct chores *chores, const struct launch *launch) {
+    if (chores->child > 0 && waitpid(chores->child, NULL, WNOHANG) == 0) return;
+    char request[PATH_MAX];
+    TEXT_SET(request, "%s/" REQUEST_FILE, launch->absolute);
+    bool requested = access(request, F_OK) == 0;
+    bool metrics_due = chores->metrics && time(NULL) >= chores->next_metrics;
+    chores->child = requested || metrics_due ? fork() : -1;
+    if (metrics_due) chores->next_metrics = time(NULL) + METRICS_SECONDS;
+    if (chores->child != 0) return;
+
+    struct listing runs = {0};
+    listing_add(&runs, launch->absolute);
+    struct diagnosis diagnosis;
+    if (!judging_diagnose(&(struct judging){0}, (struct job_options){.depth = JOB_TRENDS, .one_host = true}, &runs,
+                          &diagnosis))
+        _exit(1);
+    keep_running_processes(&diagnosis);
+    if (requested) deliver(request, launch, &diagnosis);
+    if (metrics_due) chores_write_metrics(chores->metrics, &diagnosis);
+    _exit(0);
+}
+
+void chores_stop(struct chores *chores) {
+    if (chores->child > 0) waitpid(chores->child, NULL, 0);
+}

@@ -1,0 +1,12 @@
+/* What fills a process's memory, leak or not. */
+#ifndef STANCH_DIAGNOSE_BREAKDOWN_H
+#define STANCH_DIAGNOSE_BREAKDOWN_H
+
+#include "diagnose/finding.h"
+#include "graph/graph.h"
+#include "trend/timeline.h"
+
+/* Adds the graph's breakdown to the diagnosis, naming no process yet. */
+void breakdown_add(struct diagnosis *diagnosis, const struct timeline *timeline, const struct graph *graph);
+
+#endif

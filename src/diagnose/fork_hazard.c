@@ -1,0 +1,76 @@
+#include "diagnose/fork_hazard.h"
+
+#include "base/hash.h"
+#include "diagnose/describe.h"
+#include "diagnose/positions.h"
+
+/* With no cycle to show for it, only large buffers in many children are more than the leftovers of start-up. */
+enum { SMALLEST_LONE_BUFFER = 64 * 1024 };
+
+static struct child_frees frees_of(const struct timeline *timeline, uint32_t site) {
+    struct child_frees latest = {0};
+    vec_each(const struct child_frees, frees, &timeline->child_frees) latest = frees->site == site ? *frees : latest;
+    return latest;
+}
+
+/* The most of the lead's blocks that waited at one fork. A step or two of them are still in use. */
+static struct child_frees waiting_at_forks(const struct timeline *timeline, const struct lead *lead) {
+    struct child_frees most = {0};
+    vec_each(const struct fork_event, fork, &timeline->forks) {
+        double bytes = (double)timeline_live(timeline, (size_t)fork->sample + 1, lead->site);
+        if (bytes < STEPS_TO_RECUR * lead->finding.rate || bytes <= (double)most.bytes) continue;
+        most.bytes = (uint64_t)bytes;
+        most.blocks = (uint64_t)(bytes / lead->block_size);
+    }
+    return most;
+}
+
+static void add_hazard(struct diagnosis *diagnosis, struct finding finding, struct child_frees frees) {
+    finding.kind = KIND_FORK_HAZARD;
+    finding.fingerprint = (uint32_t)hash_pair(finding.fingerprint, KIND_FORK_HAZARD);
+    finding.proved = frees.children > 0;
+    finding.rate = finding.descriptor_rate = finding.process_rate = 0;
+    finding.bytes = (double)frees.bytes;
+    finding.buffers = frees.blocks;
+    finding.children = frees.children;
+    finding.remark_count = 0;
+    finding.known = NULL;
+    const char *remark =
+        finding.proved ? "they were dead at a fork, and the child's collector ran their deleters in a process that "
+                         "does not own them"
+                       : "they were dead at a fork, so the child's collector can run their deleters; none was seen to";
+    finding_add_remark(&finding, diagnosis_format(diagnosis, "%s. For a buffer on a GPU that is a CUDA error", remark));
+    finding.advice = diagnosis_format(
+        diagnosis, "remove the cycle that keeps these buffers. Until then, call gc.collect() before each fork, or "
+                   "start workers with spawn or forkserver, or once with persistent_workers=True");
+    vec_push(&diagnosis->findings, finding);
+}
+
+static void add_lone_hazard(struct diagnosis *diagnosis, const struct timeline *timeline, struct step step) {
+    struct child_frees largest = {0};
+    vec_each(const struct child_frees, frees, &timeline->child_frees) {
+        bool recurs = frees->children >= STEPS_TO_RECUR && frees->blocks > frees->children &&
+                      frees->bytes / frees->blocks >= SMALLEST_LONE_BUFFER;
+        if (recurs && frees->bytes > largest.bytes) largest = *frees;
+    }
+    if (!largest.site) return;
+    struct finding finding = {.step = step};
+    describe_site(diagnosis, timeline, largest.site, &finding);
+    finding.fingerprint = finding.site_key;
+    add_hazard(diagnosis, finding, largest);
+}
+
+void fork_hazard_find(struct diagnosis *diagnosis, const struct timeline *timeline, const struct reading *reading,
+                      struct step step) {
+    size_t before = diagnosis->findings.count;
+    vec_each(const struct lead, lead, &reading->leads) {
+        if (lead->finding.kind != KIND_COLLECTABLE_CYCLE || !lead->holds_buffers || lead->block_size < SMALLEST_BUFFER)
+            continue;
+        struct child_frees frees = frees_of(timeline, lead->site);
+        if (!frees.blocks && lead->block_size >= SMALLEST_LONE_BUFFER) frees = waiting_at_forks(timeline, lead);
+        struct finding finding = lead->finding;
+        finding.step = step;
+        if (frees.blocks) add_hazard(diagnosis, finding, frees);
+    }
+    if (diagnosis->findings.count == before) add_lone_hazard(diagnosis, timeline, step);
+}

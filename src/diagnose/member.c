@@ -1,0 +1,142 @@
+#include "diagnose/member.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/hash.h"
+#include "diagnose/breakdown.h"
+#include "diagnose/process.h"
+#include "diagnose/stored.h"
+#include "record/facts.h"
+#include "record/graph_file.h"
+#include "record/timeline_file.h"
+
+struct member {
+    struct diagnosis *diagnosis;
+    struct timeline *timeline;
+    char stem[PATH_MAX]; /* the path of its files, without their suffixes */
+    VEC(const char *) graphs;
+    const char *breakdown;
+    bool has_unfinished;
+};
+
+static void find_files(struct member *member, const struct listing *files, const char *breakdown_suffix) {
+    size_t length = strlen(member->stem);
+    for (size_t i = 0; i < listing_count(files); i++) {
+        const char *path = listing_path(files, i);
+        if (strncmp(path, member->stem, length) != 0 || path[length] != '.') continue;
+        if (text_ends_with(path, GRAPH_SUFFIX)) vec_push(&member->graphs, path);
+        if (text_ends_with(path, breakdown_suffix)) member->breakdown = path;
+        member->has_unfinished |= text_ends_with(path, UNFINISHED_SUFFIX);
+    }
+}
+
+static bool read_graph(const struct member *member, const char *path, struct graph *out) {
+    enum record_status status = graph_file_read(path, out);
+    if (status == RECORD_OK) return true;
+    diagnosis_add_note(member->diagnosis, NOTE_DAMAGED_RECORD, false, "%s %s", text_after_last(path, '/'),
+                       record_status_text(status));
+    graph_free(out);
+    return false;
+}
+
+static bool load_graph(void *context, size_t age, struct graph *out) {
+    const struct member *member = context;
+    for (; age < member->graphs.count; age++) {
+        if (read_graph(member, member->graphs.items[member->graphs.count - 1 - age], out)) return true;
+    }
+    return false;
+}
+
+static bool add_breakdown(const struct member *member) {
+    struct graph graph;
+    if (!member->breakdown || !read_graph(member, member->breakdown, &graph)) return false;
+    breakdown_add(member->diagnosis, member->timeline, &graph);
+    graph_free(&graph);
+    return true;
+}
+
+static void diagnose(struct member *member, double min_rate, struct process *process) {
+    struct timeline *timeline = member->timeline;
+    /* A job that ends first never learns what became of its last snapshots. */
+    if ((member->has_unfinished || member->graphs.count) && !timeline_fact(timeline, FACT_SNAPSHOT_PROBLEM)[0]) {
+        timeline_set_fact(timeline, FACT_SNAPSHOT_PROBLEM, "its file is unfinished or damaged");
+    }
+    process_diagnose(member->diagnosis, timeline, (struct snapshots){load_graph, member, member->graphs.count},
+                     min_rate, process);
+    bool shown = add_breakdown(member);
+    double failed = strtod(timeline_fact(timeline, FACT_OUT_OF_MEMORY), NULL);
+    if (failed <= 0) return;
+    const char *problem = timeline_fact(timeline, FACT_SNAPSHOT_PROBLEM);
+    diagnosis_add_note(member->diagnosis, NOTE_OUT_OF_MEMORY, false, "an allocation of %s failed%s%s",
+                       text_size(failed).text,
+                       shown || !problem[0] ? "" : ", and so did its snapshot: ", shown ? "" : problem)
+        ->subject = shown;
+}
+
+/* Snapshots are left out, so that the findings outlive them where a large job's are deleted or not copied. */
+static uint64_t digest_inputs(const struct member *member, double min_rate) {
+    return hash_mix(hash_pair(member->timeline->samples.count, member->timeline->changes.count), (uint64_t)min_rate);
+}
+
+static void diagnose_or_recall(struct member *member, const struct job_options *options, struct process *process) {
+    char path[PATH_MAX];
+    TEXT_SET(path, "%s" STORED_SUFFIX, member->stem);
+    uint64_t inputs = digest_inputs(member, options->min_rate);
+    if (stored_read(path, inputs, member->diagnosis, process)) return;
+    struct extent from = stored_extent(member->diagnosis);
+    process->rate = 0;
+    diagnose(member, options->min_rate, process);
+    if (options->stores && !member->has_unfinished) stored_write(path, inputs, member->diagnosis, from, process);
+}
+
+static long number_of(const struct timeline *timeline, const char *key) {
+    const char *digits = timeline_fact(timeline, key);
+    char *end = NULL;
+    long number = strtol(digits, &end, 10);
+    return end == digits || *end ? -1 : number;
+}
+
+static struct process identify(struct diagnosis *diagnosis, const struct timeline *timeline) {
+    const char *role = timeline_fact(timeline, FACT_ROLE);
+    struct process process = {
+        .pid = number_of(timeline, FACT_PID),
+        .parent = number_of(timeline, FACT_PARENT),
+        .rank = number_of(timeline, FACT_RANK),
+        .ranks = number_of(timeline, FACT_RANKS),
+        .forked = timeline_fact(timeline, FACT_FORKED)[0] != '\0',
+        .exited = timeline_fact(timeline, FACT_EXITED)[0] != '\0',
+        .uses_torch = timeline_fact(timeline, FACT_TORCH)[0] != '\0',
+        .work = timeline->samples.count ? vec_last(&timeline->samples)->work : 0,
+        .live = (double)timeline_live(timeline, timeline->samples.count, 0),
+    };
+    process.gain = process.live - (double)timeline_live(timeline, timeline->samples.count > 0, 0);
+    process.host = names_add(&diagnosis->names, timeline_fact(timeline, FACT_HOST));
+    process.role = names_add(&diagnosis->names, role[0] ? role : ROLE_MAIN);
+    return process;
+}
+
+void member_add(struct diagnosis *diagnosis, const struct job_options *options, const struct listing *files,
+                const char *path, struct timeline *timeline) {
+    if (text_equal(timeline_fact(timeline, FACT_ROLE), ROLE_HELPER)) return;
+    struct member member = {.diagnosis = diagnosis, .timeline = timeline};
+    TEXT_SET(member.stem, "%.*s", (int)(strlen(path) - strlen(TIMELINE_SUFFIX)), path);
+    if (options->depth != JOB_TRENDS)
+        find_files(&member, files, options->depth == JOB_LEAKS ? OUT_OF_MEMORY_SUFFIX : REQUESTED_SUFFIX);
+    struct extent from = stored_extent(diagnosis);
+    struct process process = identify(diagnosis, timeline);
+    switch (options->depth) {
+    case JOB_LEAKS: diagnose_or_recall(&member, options, &process); break;
+    case JOB_TRENDS: diagnose(&member, options->min_rate, &process); break;
+    case JOB_REQUESTED: add_breakdown(&member); break;
+    }
+    uint32_t index = (uint32_t)diagnosis->processes.count;
+    vec_push(&diagnosis->processes, process);
+    for (size_t i = from.findings; i < diagnosis->findings.count; i++)
+        vec_push(&diagnosis->findings.items[i].processes, index);
+    for (size_t i = from.notes; i < diagnosis->notes.count; i++) vec_push(&diagnosis->notes.items[i].processes, index);
+    for (size_t i = from.breakdowns; i < diagnosis->breakdowns.count; i++)
+        diagnosis->breakdowns.items[i].process = index;
+    vec_free(&member.graphs);
+}

@@ -1,0 +1,10 @@
+/* Says in which of a job's processes something was found. */
+#ifndef STANCH_REPORT_WHEREABOUTS_H
+#define STANCH_REPORT_WHEREABOUTS_H
+
+#include "diagnose/finding.h"
+
+/* "on all 8 ranks", "in 2 DataLoader workers on rank 1 only, 1 of 4". Nothing for a job's one main process. */
+void whereabouts_spell(const struct diagnosis *diagnosis, const id_vec *processes, text *out);
+
+#endif
