@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 TESTS = Path(__file__).resolve().parent
 PROJECT = TESTS.parent
 PROGRAMS = TESTS / "programs"
@@ -140,6 +142,13 @@ class Stanch:
         assert result.status == 0, result.err
         result.report = json.loads(result.out)
         return result
+
+    def namespace(self, kind):
+        """The words that start a command in a namespace of its own."""
+        words = ["unshare", "--map-root-user", kind]
+        if self.execute(*words, "true").status:
+            pytest.skip("this user cannot make a namespace")
+        return words
 
     def files(self, pattern):
         return sorted(self.folder.glob(f"stanch-out/*/{pattern}"))

@@ -8,7 +8,15 @@ import pytest
 
 from harness import HEALTHY, LEAK
 
-KINDS = ["growth", "graph-chain", "unbreakable-cycle", "collectable-cycle", "lost-reference", "native-leak"]
+KINDS = [
+    "growth",
+    "graph-chain",
+    "unbreakable-cycle",
+    "collectable-cycle",
+    "lost-reference",
+    "native-leak",
+    "fork-hazard",
+]
 
 
 def assert_refused(result, status, words):
@@ -31,6 +39,9 @@ def assert_refused(result, status, words):
         (["report", "."], 125, "holds no Stanch record"),
         (["report", "missing"], 125, "No such file"),
         (["report", "--format", "yaml", "."], 125, '"yaml"'),
+        (["run", "--prometheus", ".", "true"], 125, "needs a plain file"),
+        (["snapshot", "."], 125, "holds no Stanch record"),
+        (["snapshot"], 125, "needs the folder"),
         (["explain", "drip"], 125, "drip"),
         (["frobnicate"], 125, "not a command"),
     ],

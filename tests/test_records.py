@@ -14,10 +14,11 @@ def essentials(report):
     return report["verdict"], report["step"], findings, report["notes"]
 
 
+@pytest.mark.parametrize("left_out", [".findings", "nothing"])
 @pytest.mark.parametrize("name", ["format-1"])
-def test_released_record_opens(stanch, name):
+def test_released_record_opens(stanch, name, left_out):
     with tarfile.open(TESTS / "records" / f"{name}.tar.xz") as archive:
-        for member in filter(tarfile.TarInfo.isfile, archive):
+        for member in (member for member in archive if member.isfile() and not member.name.endswith(left_out)):
             (stanch.folder / member.name).parent.mkdir(exist_ok=True)
             (stanch.folder / member.name).write_bytes(archive.extractfile(member).read())
     stored = json.loads((stanch.folder / "run/report.json").read_text())

@@ -99,3 +99,74 @@ def test_leak_that_starts_late_is_found(stanch):
 def test_healthy_training_pays_for_no_snapshot(stanch):
     assert stanch.run(PROJECT / "bench/workloads/tiny_ops.py", "--steps", "100").verdict == "clean"
     assert not stanch.files("*.graph")
+
+
+def test_leak_in_the_last_few_steps_is_found(stanch):
+    finding = stanch.run_source("""
+        kept = []
+        for step in range(1000):
+            block = bytearray(1 << 20)
+            if step >= 960:
+                kept.append(block)
+    """).only("growth")
+    assert finding["bytes"] == pytest.approx(40 << 20, rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_leak_under_batches_of_varying_size_is_found(stanch, seed):
+    finding = stanch.run_source(f"""
+        import random
+        rng, kept = random.Random({seed}), []
+        for step in range(30):
+            batch = [bytes(size) for size in (1 << 20, rng.randrange(1, 60) << 20)]
+            kept.append(batch[0])
+    """).only("growth")
+    assert "kept" in path_of(finding)
+    assert finding["bytes_per_step"] == pytest.approx(1 << 20, rel=0.2)
+
+
+def test_leak_under_a_new_stack_each_step_is_found(stanch):
+    finding = stanch.run_source("""
+        kept = []
+        def descend(depth):
+            return descend(depth - 1) if depth else bytearray(1 << 20)
+        for step in range(30):
+            kept.append(descend(step))
+    """).only("growth")
+    assert finding["bytes_per_step"] == pytest.approx(1 << 20, rel=0.1)
+
+
+@pytest.mark.parametrize("evaluations", [(14,), (9, 19)])
+def test_evaluation_between_steps_takes_over(stanch, evaluations):
+    source = f"""
+total = 0
+for step in range(30):
+    train(first)
+    kept.clear()
+    for _ in range(50 * (step in {evaluations})):
+        total = total + (weights[0] * torch.ones(1 << 16, 4)).sum()
+"""
+    assert "total" in path_of(stanch.run_source(TRAINING + source).only("graph-chain"))
+
+
+def test_unrolled_loop_in_every_step_is_no_interlude(stanch):
+    source = """
+for step in range(30):
+    hidden = weights[0] * torch.ones(1 << 16, 4)
+    for _ in range(20):
+        hidden = hidden.tanh()
+    hidden.sum().backward()
+    first.step()
+"""
+    assert stanch.run_source(TRAINING + source).verdict == "clean"
+
+
+def test_leak_once_an_epoch_marks_the_list(stanch):
+    finding = stanch.run_source("""
+        best = []
+        for step in range(60):
+            scratch = bytes(1 << 16)
+            if step % 15 == 7:
+                best.append(bytearray(4 << 20))
+    """).only("growth")
+    assert [hop["object"].split()[0] for hop in finding["path"] if hop.get("grows")] == ["list"]

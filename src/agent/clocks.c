@@ -8,7 +8,7 @@
 #include "agent/watch.h"
 
 /* The gap between samples is this share of the ticks so far, so a run that doubles in length adds about a dozen. */
-enum { MOST_CLOCKS = 4096, THINNING = 16, DENSE_TICKS = 128, SHARP_GROWTH = 32 << 20 };
+enum { MOST_CLOCKS = 4096, THINNING = 16, DENSE_TICKS = 128, NEW_PEAK = 256 << 10, SHARP_GROWTH = 32 << 20 };
 
 /* In seconds. It keeps the record of a long job recent enough for a dashboard, or for a kill. */
 enum { LONGEST_SILENCE = 60 };
@@ -19,6 +19,8 @@ static struct counter {
     uint64_t written;
     uint64_t next_sample;
     uint64_t dense_since;
+    int64_t peak; /* of the large blocks, at any of its ticks */
+    uint64_t peak_count;
 } counters[MOST_CLOCKS];
 
 static uint64_t started;
@@ -65,7 +67,6 @@ void clocks_take_sample(uint32_t sampled) {
     RELAXED_SET(agent.samples, (uint32_t)agent.timeline.samples.count);
     forks_add_frees();
     agent_flush();
-    /* A leak that starts late in a long run would otherwise fall between two samples. */
     if (live > live_when_dense + MAX(live_when_dense / 2, (int64_t)SHARP_GROWTH)) {
         live_when_dense = live;
         clocks_look_closer();
@@ -94,10 +95,23 @@ static void sample_if_due(void *argument) {
     if (!is_detail(clock)) clocks_take_sample(clock);
 }
 
+/* A leak that starts late in a long run would fall between two samples, but it shows as a first new peak in a while. */
+static void watch_peak(struct counter *counter, uint64_t count) {
+    int64_t live = ledger_large_bytes();
+    if (live < RELAXED_GET(counter->peak) + NEW_PEAK) return;
+    if (count > DENSE_TICKS && count * 4 > RELAXED_GET(counter->peak_count) * 5) {
+        RELAXED_SET(counter->dense_since, count);
+        RELAXED_SET(counter->next_sample, count);
+    }
+    RELAXED_SET(counter->peak, live);
+    RELAXED_SET(counter->peak_count, count);
+}
+
 static void advance(uint32_t clock, uint64_t count) {
     struct counter *counter = &counters[clock];
     RELAXED_SET(counter->count, count);
     RELAXED_SET(counter->work, RELAXED_GET(agent.work));
+    watch_peak(counter, count);
     if (count >= RELAXED_GET(counter->next_sample)) agent_locked(sample_if_due, &clock);
 }
 

@@ -14,6 +14,8 @@ _Static_assert(MOST_SITES <= 1 << SHADOW_SITE_BITS, "a site must fit in its cell
  * scratch buffer says nothing of how much the job has done. */
 enum { WORK_PER_BLOCK = 64, MOST_WORK_PER_BLOCK = 256 * 1024 };
 
+enum { LARGE_BLOCK = 4096 };
+
 struct tally {
     int64_t bytes;
     int64_t blocks;
@@ -32,6 +34,7 @@ struct account {
 static struct account *accounts;
 static uint8_t *moved; /* a byte for each site */
 static int64_t total;
+static int64_t large_bytes;
 static const int never_collecting;
 static const int *collector_flag = &never_collecting;
 
@@ -78,7 +81,10 @@ void ledger_adjust(uint32_t site, int64_t bytes) {
         __atomic_fetch_add(&account->shared.blocks, blocks, __ATOMIC_RELAXED);
     }
     RELAXED_SET(moved[site], 1);
+    if (bytes >= LARGE_BLOCK || bytes <= -LARGE_BLOCK) __atomic_fetch_add(&large_bytes, bytes, __ATOMIC_RELAXED);
 }
+
+int64_t ledger_large_bytes(void) { return RELAXED_GET(large_bytes); }
 
 void ledger_enter(const void *block, struct live_block entry) {
     struct live_block replaced;

@@ -24,5 +24,7 @@ struct live_block ledger_freed(const void *block);
 /* Enters a block under a site that is already known. */
 void ledger_enter(const void *block, struct live_block entry);
 void ledger_adjust(uint32_t site, int64_t bytes);
+/* The live bytes of all blocks of a page or more, at this very moment. */
+int64_t ledger_large_bytes(void);
 
 #endif

@@ -89,7 +89,10 @@ static struct cause cause_of(const struct election *election, node_id id) {
     uint32_t own = election->out->positions.of_node.items[id];
     uint32_t origin = own;
     uint32_t outermost = own;
+    uint32_t history = 0;
     while (list[origin].parent) {
+        if (list[origin].role == ROLE_AUTOGRAD && steps_count(list[origin].oldest | list[origin].newest) > 1)
+            history = origin;
         outermost = origin;
         origin = list[origin].parent;
     }
@@ -106,6 +109,10 @@ static struct cause cause_of(const struct election *election, node_id id) {
         /* A container's own table. */
         cause.holder = own;
         cause.recurs = true;
+    } else if (history && list[list[history].parent].role == ROLE_TENSOR &&
+               list[list[list[history].parent].parent].role != ROLE_CONTAINER) {
+        /* One history that only two steps have added to, but each of them a great deal. */
+        cause = (struct cause){.kind = KIND_GRAPH_CHAIN, .fate = fate, .holder = list[history].parent};
     }
     return cause;
 }

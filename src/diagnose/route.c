@@ -161,7 +161,8 @@ static bool is_what_grows(const struct route *route, const stops *list, size_t i
     const struct cause *cause = route->cause;
     node_id id = list->items[index].node;
     if (cause->kind != KIND_GROWTH && cause->kind != KIND_GRAPH_CHAIN) return false;
-    if (cause->recurs) return route->causes->positions.of_node.items[id] == cause->holder;
+    if (cause->recurs || cause->kind == KIND_GRAPH_CHAIN)
+        return route->causes->positions.of_node.items[id] == cause->holder;
     return index + 1 == list->count || spans_steps(route, id);
 }
 

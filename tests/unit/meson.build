@@ -1,8 +1,8 @@
 cmocka = meson.get_compiler('c').find_library('cmocka')
 builder = static_library('builder', 'builder.c', include_directories: source)
 
-foreach name : ['diagnosis', 'fates', 'record', 'rise', 'shadow', 'suppressions', 'text']
-  extra = name == 'shadow' ? files('../../src/agent/shadow.c') : []
+foreach name : ['diagnosis', 'fates', 'headroom', 'record', 'rise', 'shadow', 'suppressions', 'text']
+  extra = name in ['headroom', 'shadow'] ? files('../../src/agent' / name + '.c') : []
   program = executable(
     'test_' + name, 'test_' + name + '.c', extra,
     include_directories: source, link_with: [builder, analysis], dependencies: cmocka,
