@@ -18,7 +18,7 @@ TESTS = Path(__file__).resolve().parent
 PROJECT = TESTS.parent
 PROGRAMS = TESTS / "programs"
 # Only so that a hang ends. No test depends on being faster than this.
-PATIENCE = 600
+PATIENCE = 300
 
 LEAK = "kept = []\nfor step in range(30):\n    kept.append(bytearray(1 << 20))\n"
 HEALTHY = "for step in range(30):\n    scratch = bytearray(1 << 20)\n    total = len(scratch) * [step][0]\n"

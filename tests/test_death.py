@@ -77,6 +77,7 @@ def test_out_of_memory_shows_what_filled_it(stanch, ending):
     if ending == "creep":
         assert "pile" in breakdown["holders"][0]["path"]
     else:
+        assert not result.findings
         assert breakdown["failed_bytes"] == 4096 * 8 * MIB
     assert "out of memory: an allocation of" in result.err
     assert stanch.report().report["breakdowns"] == [breakdown]

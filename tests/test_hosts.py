@@ -80,7 +80,7 @@ def test_rank_comes_from_the_process_group_where_the_environment_has_none(stanch
 @pytest.mark.parametrize("leaks", [False, True])
 def test_ray_actors_and_tasks(stanch, leaks):
     """Ray looks for a cloud around it, so it gets a network of its own with nothing but loopback."""
-    stanch.environment["RAY_USAGE_STATS_ENABLED"] = "0"
+    stanch.environment.update(RAY_USAGE_STATS_ENABLED="0", HOME=str(stanch.folder))
     alone = [*stanch.namespace("--net"), stanch.python, PROGRAMS / "alone.py"]
     result = stanch.run_command(*alone, stanch.python, PROGRAMS / "ray_job.py", int(leaks))
     assert result.status == 0, result.err

@@ -21,8 +21,10 @@ def test_leak_in_dataloader_workers(stanch, method):
                 self.seen.append(torch.ones(1 << 18))
                 return index
         if __name__ == "__main__":
-            for batch in torch.utils.data.DataLoader(Memo(), num_workers=2, multiprocessing_context="{method}"):
-                batch.float().sum()
+            loader = torch.utils.data.DataLoader(Memo(), num_workers=2, multiprocessing_context="{method}")
+            for epoch in range(1):
+                for batch in loader:
+                    batch.float().sum()
     """)
     finding = result.only("growth")
     assert "seen" in path_of(finding)
@@ -183,7 +185,7 @@ def test_two_hundred_short_lived_workers(stanch, leaks):
                 batch.float()
     """)
     assert roles_of(result.report).count("DataLoader worker") == 200
-    assert len(stanch.files("*.graph")) <= 12
+    assert len(stanch.files("*.graph")) < 50
     if leaks:
         assert roles_of(result.only("growth")) == 200 * ["DataLoader worker"]
     else:

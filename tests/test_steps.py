@@ -170,3 +170,15 @@ def test_leak_once_an_epoch_marks_the_list(stanch):
                 best.append(bytearray(4 << 20))
     """).only("growth")
     assert [hop["object"].split()[0] for hop in finding["path"] if hop.get("grows")] == ["list"]
+
+
+def test_state_is_named_although_its_next_value_is_on_the_way(stanch):
+    finding = stanch.run_source("""
+        import torch
+        def main():
+            hidden = torch.zeros(1 << 18, requires_grad=True)
+            for _ in range(20):
+                hidden = hidden.tanh()
+        main()
+    """).only("graph-chain")
+    assert finding["path"][0]["via"] == "hidden"

@@ -125,6 +125,7 @@ static void restart_tables(void *unused) {
     timeline_set_fact(timeline, FACT_SNAPSHOT_PROBLEM, "");
     timeline_set_fact(timeline, FACT_OUT_OF_MEMORY, "");
     agent.first_birth = agent_birth() + 1;
+    agent.work = 0;
     identity_start(true);
     forks_become_child();
     ledger_restart();

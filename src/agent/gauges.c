@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 
 #include "agent/gauges.h"
-#include "agent/snapshot.h"
+#include "agent/snapshot_child.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -42,12 +42,13 @@ static uint64_t malloc_free_bytes(void) {
     return summarise ? summarise().free_bytes : 0;
 }
 
-/* 0 for a process that has ended. */
+/* 0 for a process that has ended, and for a snapshot's child. */
 static long parent_of(long pid) {
     char path[48];
     char status[512];
     TEXT_SET(path, "/proc/%ld/stat", pid);
     const char *name_end = file_read_start(path, status, sizeof(status)) ? strrchr(status, ')') : NULL;
+    if (strstr(status, "(" SNAPSHOT_PROCESS_NAME ")")) return 0;
     return name_end && strlen(name_end) > 4 && name_end[2] != 'Z' ? strtol(name_end + 4, NULL, 10) : 0;
 }
 
@@ -66,8 +67,7 @@ static void count_descendants(struct gauge *gauge) {
     family[0] = getpid();
     for (const struct dirent *entry = readdir(all); entry && count < MOST_DESCENDANTS; entry = readdir(all)) {
         long pid = strtol(entry->d_name, NULL, 10);
-        if (pid && !snapshot_is_child((pid_t)pid) && is_among(family, count, parent_of(pid)))
-            family[count++] = (pid_t)pid;
+        if (pid && is_among(family, count, parent_of(pid))) family[count++] = (pid_t)pid;
     }
     closedir(all);
     gauge->descendants = (uint32_t)count - 1;

@@ -31,13 +31,6 @@ void snapshot_restart(void) {
     taken = taken_for_leaks = 0;
 }
 
-bool snapshot_is_child(pid_t pid) {
-    for (const struct slot *slot = slots; slot < slots + COUNT_OF(slots); slot++) {
-        if (RELAXED_GET(slot->child) == pid) return true;
-    }
-    return false;
-}
-
 static void note_problem(const char *what, const char *why) {
     char problem[256];
     TEXT_SET(problem, "%s (%s)", what, why);
@@ -57,7 +50,7 @@ static bool collect(pid_t *child, int options, int *status) {
     do {
         ended = syscall(SYS_wait4, *child, status, options | __WALL, NULL);
     } while (ended < 0 && errno == EINTR);
-    if (ended != 0) RELAXED_SET(*child, 0);
+    if (ended != 0) *child = 0;
     return ended != 0;
 }
 
@@ -72,9 +65,11 @@ static void cancel(struct slot *slot) {
     pid_t *place = &cancelled[slot->number % COUNT_OF(cancelled)];
     int ignored = 0;
     if (*place) collect(place, 0, &ignored);
+    /* The child leads a process group, unless it has only just begun. */
     kill(slot->child, SIGKILL);
+    kill(-slot->child, SIGKILL);
     *place = slot->child;
-    RELAXED_SET(slot->child, 0);
+    slot->child = 0;
     remove_unfinished(slot);
 }
 
@@ -118,7 +113,7 @@ static void start_child(struct order *order, struct slot *slot) {
     long child = clone_self(order);
     file_close(order->descriptor);
     if (child > 0) {
-        RELAXED_SET(slot->child, (pid_t)child);
+        slot->child = (pid_t)child;
     } else {
         note_problem("the process could not be cloned", strerror(errno));
         unlink(order->unfinished);

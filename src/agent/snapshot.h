@@ -9,7 +9,6 @@
 void snapshot_take(enum purpose purpose, struct failed_allocation failed);
 /* Collects the children that have ended, and notes in the record why any of them failed. */
 void snapshot_reap(void);
-bool snapshot_is_child(pid_t pid);
 void snapshot_restart(void);
 
 #endif

@@ -4,22 +4,28 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 
 #include "agent/headroom.h"
 #include "agent/hooks.h"
+#include "agent/identity.h"
 #include "agent/native_stacks.h"
 #include "agent/torch_watch.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "heap/heap.h"
+#include "record/facts.h"
 #include "record/graph_file.h"
 
 enum { SECONDS_ALLOWED = 300, BACKGROUND_NICENESS = 10, CHECK_MICROSECONDS = 8000 };
 enum { SMALLEST_DROPPED = 256 * 1024, WORDS_TASTED = 64, DROPPED = 1 << 30 };
+
+static int count_descriptors(void) { return (int)file_number("/proc/self/status", "FDSize:", KIB); }
 
 static void give_up(void) { _exit(ENOMEM); }
 
@@ -30,8 +36,19 @@ static void check_headroom(int signal_number) {
     errno = saved_errno;
 }
 
+/* Ray kills the children of a worker that ends, so there the child only waits for one of its own. */
+static void step_out_of_reach(void) {
+    long grandchild = syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
+    if (grandchild <= 0) return;
+    for (int descriptor = count_descriptors(); descriptor-- > 0;) file_close(descriptor);
+    int status = 0;
+    syscall(SYS_wait4, grandchild, &status, __WALL, NULL);
+    _exit(WIFEXITED(status) ? WEXITSTATUS(status) : ECANCELED);
+}
+
 /* Afterwards a signal meant for the job does not end the child, and the child ends before memory does. */
 static void cut_loose(void) {
+    prctl(PR_SET_NAME, SNAPSHOT_PROCESS_NAME);
     hooks_bypass_allocator();
     agent.on = false;
     memory_on_exhaustion(give_up);
@@ -39,6 +56,7 @@ static void cut_loose(void) {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     setpriority(PRIO_PROCESS, 0, BACKGROUND_NICENESS);
     file_append("/proc/self/oom_score_adj", "1000", 4);
+    if (identity_is(ROLE_RAY)) step_out_of_reach();
     sigset_t wanted;
     sigemptyset(&wanted);
     const int signals[] = {SIGALRM, SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE, SIGPROF};
@@ -93,7 +111,7 @@ static void make_room(void) {
 
 /* Afterwards `kept` is descriptor 0, and the child holds none of the job's pipes and sockets open. */
 static void close_files(int kept, struct map *open_files) {
-    for (int descriptor = (int)file_number("/proc/self/status", "FDSize:", KIB); descriptor-- > 0;) {
+    for (int descriptor = count_descriptors(); descriptor-- > 0;) {
         struct stat status;
         if (descriptor == kept || fstat(descriptor, &status) != 0) continue;
         if (S_ISREG(status.st_mode)) ++*map_slot(open_files, mappings_file_id(status.st_dev, status.st_ino));

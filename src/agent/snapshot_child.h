@@ -9,6 +9,7 @@ enum purpose { FOR_LEAK, FOR_OUT_OF_MEMORY, FOR_REQUEST, PURPOSE_COUNT };
 
 enum { GRAPHS_KEPT = 2 };
 
+#define SNAPSHOT_PROCESS_NAME "stanch-snapshot"
 /* The child gives up rather than leave less than this under the job's limit. */
 #define HEADROOM_RESERVE (48 * MIB)
 

@@ -6,6 +6,7 @@
 #include "agent/optimizers.h"
 #include "agent/turns.h"
 #include "base/hash.h"
+#include "base/text.h"
 #include "heap/user_code.h"
 #include "record/facts.h"
 
@@ -24,6 +25,8 @@ struct place {
     enum optimizer_part optimizer_part;
     bool is_importer;
     bool in_autograd;
+    bool begins_child;
+    bool calls_module;
 };
 
 static struct map places_by_hash;
@@ -72,6 +75,8 @@ static struct place place_of(PyCodeObject *code, int offset) {
     cpython_text(code->co_name, function, sizeof(function));
     place.in_autograd = strstr(file, "/torch/autograd/") != NULL;
     place.optimizer_part = optimizers_part_of(file, function);
+    place.begins_child = text_equal(function, "_bootstrap") && text_ends_with(file, "/process.py");
+    place.calls_module = text_ends_with(file, "/torch/nn/modules/module.py");
     identity_see_function(file, function);
     struct code_range loops[DEEPEST_NESTING];
     place.loop_count = (uint32_t)cpython_loops_at(code, offset, loops, DEEPEST_NESTING, &place.in_handler);
@@ -121,6 +126,7 @@ struct builder {
     size_t library_loops;
     bool in_user_loop;
     bool seen_user_code;
+    bool in_module; /* a loop in a forward pass goes over layers, not steps */
 };
 
 /* Tokens before the first loop would never be compared, so they are left out. */
@@ -133,7 +139,9 @@ static bool add_loop(struct builder *builder, PyCodeObject *code, int start, boo
     struct stack *stack = builder->stack;
     bool followed = user || (!builder->in_user_loop && builder->library_loops++ < MOST_LIBRARY_LOOPS);
     builder->in_user_loop |= user;
-    if (!followed || stack->loop_count == MOST_LOOPS_PER_STACK || stack->token_count == MOST_TOKENS) return false;
+    if (!followed || builder->in_module || stack->loop_count == MOST_LOOPS_PER_STACK ||
+        stack->token_count == MOST_TOKENS)
+        return false;
     struct loop *outer = stack->loop_count ? stack->loops[stack->loop_count - 1].loop : stack->served_call;
     struct loop *loop =
         turns_loop(hash_mix(builder->context ^ identity_of(code), (uint64_t)start), location_of(code, start), outer);
@@ -165,12 +173,18 @@ void stack_builder_describe(python_frame *top, struct stack *out) {
         int offset = cpython_frame_offset(frame, code);
         struct place place = place_of(code, offset);
         if (place.is_importer) continue;
+        /* A forked child still has its parent's frames, but their loops will never turn again. */
+        if (place.begins_child) {
+            *out = (struct stack){0};
+            builder = (struct builder){.stack = out};
+        }
         innermost = frame_of(innermost, place.location);
         expressions = hash_mix(expressions, place.expression);
         if (place.optimizer_part == OPTIMIZER_STEP && !out->optimizer_step) {
             out->optimizer_step = code;
             out->optimizer_caller = builder.context;
         }
+        builder.in_module |= place.calls_module;
         out->runs_backward = place.in_autograd;
         out->makes_optimizer |= place.optimizer_part == OPTIMIZER_MAKING;
         if (place.user && !builder.seen_user_code) add_served_call(&builder, code);

@@ -24,7 +24,7 @@ enum {
     WINDOW_TOTAL = 16 << 20
 };
 
-enum { WORKERS_PER_SITE = 4, LONG_LIFE = 1000 };
+enum { WORKERS_PER_SITE = 2, LONG_LIFE = 1000 };
 
 static struct {
     uint32_t clock; /* the one being followed */

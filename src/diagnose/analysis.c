@@ -9,6 +9,7 @@ enum cost {
     COST_GUESS = 2,
     COST_DETOUR = 12, /* from an instance to its class, or from a function to its globals */
     COST_BELOW_THE_TOP = 16,
+    COST_TEMPORARY = 20, /* a result on its way to a name */
     COST_INTERPRETER = 24,
     COST_PASSING_HISTORY = 32,
     COST_LIBRARY = 32,
@@ -30,6 +31,11 @@ bool analysis_is_inner_part(const struct graph *graph, const struct edge *edge) 
     if (edge->flags & EDGE_WRAPPER) return true;
     if (node->role == ROLE_STORAGE) return !(node->flags & NODE_PYTHON);
     return node->role == ROLE_BLOCK || node->role == ROLE_PLUMBING || node->role == ROLE_BUFFER;
+}
+
+bool analysis_is_temporary(const struct graph *graph, const struct edge *edge) {
+    const struct node *source = graph_node(graph, edge->from);
+    return !edge->label && source->role == ROLE_ROOT && text_equal(graph_name(graph, source->type), "frame");
 }
 
 static bool is_history(const struct node *node) { return node->role == ROLE_AUTOGRAD && !(node->flags & NODE_PYTHON); }
@@ -88,6 +94,7 @@ static unsigned price_edge(const void *context, const struct edge *edge) {
     unsigned cost = edge->label ? price_label(pricing, edge) : 0;
     if (graph_node(graph, edge->to)->role == ROLE_MODULE && (graph_node(graph, edge->to)->flags & NODE_ROOT))
         return PATHS_HIGHEST_COST;
+    if (analysis_is_temporary(graph, edge) && graph_node(graph, edge->to)->role == ROLE_TENSOR) cost += COST_TEMPORARY;
     /* Of several guesses, the field of a known object is likelier to own than a word in a bare block. */
     if (counts_hold(&pricing->analysis->counts, graph, edge) == HOLD_UNCERTAIN)
         cost += graph_node(graph, edge->from)->role == ROLE_BLOCK ? 2 * COST_UNCERTAIN : COST_UNCERTAIN;

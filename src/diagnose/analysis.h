@@ -18,6 +18,8 @@ void analysis_free(struct analysis *analysis);
 
 /* Whether the edge's target is, to a user, only a part of the object before it. */
 bool analysis_is_inner_part(const struct graph *graph, const struct edge *edge);
+/* Whether a running function holds the target with no name, as it does the iterator of a loop. */
+bool analysis_is_temporary(const struct graph *graph, const struct edge *edge);
 
 static inline const char *graph_name(const struct graph *graph, name_id id) { return names_get(&graph->names, id); }
 

@@ -65,7 +65,9 @@ static void name_subprocesses(struct diagnosis *diagnosis) {
 /* A worker's record does not stand for its rank's. */
 static void note_missing_ranks(struct diagnosis *diagnosis, bool one_host) {
     byte_vec marks = {0};
+    bool size_is_known = false;
     vec_each(const struct process, process, &diagnosis->processes) {
+        size_is_known |= process->ranks > 1;
         if (has_role(diagnosis, process, ROLE_LOADER) || !is_rank(process->rank)) continue;
         if (is_rank(process->ranks) && (size_t)process->ranks > marks.count) vec_resize(&marks, (size_t)process->ranks);
         mark_rank(&marks, process->rank);
@@ -74,7 +76,7 @@ static void note_missing_ranks(struct diagnosis *diagnosis, bool one_host) {
     size_t count = spell_marked(&marks, 0, &missing);
     diagnosis->ranks = marks.count - count;
     const char *hint = one_host ? " on this host; `stanch report DIR...` merges all hosts" : "";
-    if (count)
+    if (count && size_is_known)
         diagnosis_add_note(diagnosis, NOTE_MISSING_RANKS, !one_host, "of %zu ranks, %s %s no readable record%s",
                            marks.count, text_get(&missing), count == 1 ? "has" : "have", hint);
     vec_free(&missing);

@@ -26,8 +26,25 @@ struct movement {
     double gain;
     double rate;
     double last;
+    double usual_rate; /* the median from one gauge to the next */
+    double steps;
     bool keeps_rising;
 };
+
+static bool is_less(const void *left, const void *right) { return *(const double *)left < *(const double *)right; }
+
+static double median_rate(const series *points) {
+    VEC(double) rates = {0};
+    vec_resize(&rates, points->count - 1);
+    for (size_t i = 0; i < rates.count; i++) {
+        const struct point *point = &points->items[i];
+        rates.items[i] = (point[1].bytes - point->bytes) / MAX(point[1].step - point->step, 1);
+    }
+    vec_sort(&rates, is_less);
+    double median = rates.items[rates.count / 2];
+    vec_free(&rates);
+    return median;
+}
 
 static struct movement movement_of(const struct timeline *timeline, const struct suspects *suspects,
                                    double (*value_of)(const struct gauge *)) {
@@ -38,6 +55,8 @@ static struct movement movement_of(const struct timeline *timeline, const struct
     if (points.count >= RISE_FEWEST_POINTS) {
         movement.last = vec_last(&points)->bytes;
         movement.gain = movement.last - points.items[0].bytes;
+        movement.usual_rate = median_rate(&points);
+        movement.steps = vec_last(&points)->step - points.items[0].step;
         movement.keeps_rising = rise_find(points.items, points.count, 0, &rise);
         movement.rate = movement.keeps_rising ? rise.rate : rise_slope(points.items, points.count);
     }
@@ -66,15 +85,16 @@ void outside_note_look_alikes(struct diagnosis *diagnosis, const struct timeline
         note->subject = 0;
         note->weight = resident.rate;
     }
-    if (copied.gain >= NOTEWORTHY_GAIN) {
+    /* A snapshot shares every page again for a while, so only the usual rate can be trusted. */
+    if (copied.usual_rate * copied.steps >= NOTEWORTHY_GAIN) {
         struct note *note = diagnosis_add_note(
             diagnosis, NOTE_COPY_ON_WRITE, false,
-            "private pages grew by %s, %s per step, through copy-on-write. That is not a leak: reading a Python "
-            "object changes its count, and so copies the page that the fork had shared. At most %s more can follow. "
-            "Keep a large dataset in a tensor or an array, not in Python objects",
-            text_size(copied.gain).text, text_size(MAX(copied.rate, 0)).text, text_size(-copied.last).text);
+            "private pages grow by %s per step through copy-on-write, %s in %.0f steps. That is not a leak: reading a "
+            "Python object changes its count, and so copies the page that the fork had shared. It ends when all are "
+            "copied. Keep a large dataset in a tensor or an array, not in Python objects",
+            text_size(copied.usual_rate).text, text_size(copied.usual_rate * copied.steps).text, copied.steps);
         note->subject = 0;
-        note->weight = copied.gain;
+        note->weight = copied.usual_rate;
     }
 }
 

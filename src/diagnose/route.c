@@ -126,6 +126,8 @@ static struct via describe_via(const struct route *route, const struct stop *sto
     if (native && route->cause->kind == KIND_UNBREAKABLE_CYCLE &&
         !is_reported_by_wrapper(route, edge_at(route, stop->first_edge + stop->edge_count - 1)->to))
         via.traits |= VIA_UNSEEN;
+    if (!via.text[0] && analysis_is_temporary(graph, edge_at(route, stop->first_edge)))
+        TEXT_SET(via.text, "(temporary)");
     if (!via.text[0]) TEXT_SET(via.text, "%s", native ? "(native field)" : "(reference)");
     return via;
 }

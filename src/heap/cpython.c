@@ -249,6 +249,21 @@ void cpython_each_local(python_frame *frame, struct reference_visitor visitor) {
     }
 }
 
+void cpython_each_frame_part(python_frame *frame, struct reference_visitor visitor) {
+#if PY_VERSION_HEX >= 0x030E0000
+    void *parts[] = {frame->frame_obj, (void *)(frame->f_funcobj.bits & ~(uintptr_t)3)};
+#elif PY_VERSION_HEX >= 0x030C0000
+    void *parts[] = {frame->frame_obj, frame->f_funcobj};
+#elif PY_VERSION_HEX >= 0x030B0000
+    void *parts[] = {frame->frame_obj, frame->f_func};
+#else
+    void *parts[] = {frame};
+#endif
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        if (parts[i]) visitor.visit(visitor.context, NULL, parts[i], false);
+    }
+}
+
 void cpython_each_free_variable(PyFunctionObject *function, struct reference_visitor visitor) {
     if (!function->func_closure) return;
     const PyCodeObject *code = (PyCodeObject *)function->func_code;

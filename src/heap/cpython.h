@@ -140,6 +140,8 @@ void cpython_each_tracked(void (*visit)(void *context, PyObject *object, bool fr
 void cpython_each_exit_handler(struct reference_visitor visitor);
 /* A frame's locals, then the slots of its evaluation stack. */
 void cpython_each_local(python_frame *frame, struct reference_visitor visitor);
+/* What a running frame keeps besides those: its frame object and its function. */
+void cpython_each_frame_part(python_frame *frame, struct reference_visitor visitor);
 /* The attributes that an instance keeps without a dictionary. */
 void cpython_each_inline_attribute(PyObject *object, struct reference_visitor visitor);
 void cpython_each_free_variable(PyFunctionObject *function, struct reference_visitor visitor);

@@ -60,6 +60,7 @@ static void add_thread(struct walk *walk, const void *argument) {
         struct root root = {walk, roots_add(walk, "frame", name, user_code_is_file(code->co_filename) ? NODE_USER : 0),
                             0};
         cpython_each_local(frame, (struct reference_visitor){add_reference, &root});
+        cpython_each_frame_part(frame, (struct reference_visitor){add_reference, &root});
     }
     /* The state holds the thread's locals, its context variables and the exception that it is handling. */
     node_id state = roots_add(walk, "thread state", "", 0);
