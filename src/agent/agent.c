@@ -124,6 +124,7 @@ static void restart_tables(void *unused) {
     timeline->gauges.count = timeline->forks.count = timeline->child_frees.count = 0;
     timeline_set_fact(timeline, FACT_SNAPSHOT_PROBLEM, "");
     timeline_set_fact(timeline, FACT_OUT_OF_MEMORY, "");
+    timeline_set_fact(timeline, FACT_FAILED_AMONG, "");
     agent.first_birth = agent_birth() + 1;
     agent.work = 0;
     identity_start(true);

@@ -5,7 +5,7 @@
 #include "agent/alarms.h"
 #include "agent/allocator.h"
 #include "agent/clocks.h"
-#include "agent/stacks.h"
+#include "agent/turns.h"
 #include "base/text.h"
 #include "record/facts.h"
 
@@ -54,10 +54,14 @@ void alarms_allocation_failed(size_t size) {
     unsigned earlier = __atomic_fetch_add(&failures, 1, __ATOMIC_RELAXED);
     if (earlier >= FAILURES_ALWAYS_TAKEN && now < RELAXED_GET(last_failure) + SECONDS_BETWEEN_FAILURES) return;
     RELAXED_SET(last_failure, now);
-    char bytes[24];
-    TEXT_SET(bytes, "%zu", size);
-    agent_set_fact(FACT_OUT_OF_MEMORY, bytes);
-    take(FOR_OUT_OF_MEMORY, (struct failed_allocation){size, stacks_current(SIZE_MAX)->site});
+    const struct stack *stack = stacks_current(SIZE_MAX);
+    char numbers[128];
+    TEXT_SET(numbers, "%zu", size);
+    agent_set_fact(FACT_OUT_OF_MEMORY, numbers);
+    TEXT_SET(numbers, "%lu ", RELAXED_GET(agent.work));
+    for (uint32_t i = 0; i < stack->loop_count; i++) TEXT_APPEND(numbers, "%u ", turns_clock(stack->loops[i].loop));
+    agent_set_fact(FACT_FAILED_AMONG, numbers);
+    take(FOR_OUT_OF_MEMORY, (struct failed_allocation){size, stack->site});
 }
 
 void alarms_restart(void) {

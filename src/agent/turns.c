@@ -50,6 +50,8 @@ struct loop *turns_loop(uint64_t identity, uint32_t location, struct loop *outer
     return &loops[loop_count - 1];
 }
 
+uint32_t turns_clock(const struct loop *loop) { return loop->clock; }
+
 void turns_expect_fewer_events(void) {
     for (size_t i = 0; i < RELAXED_GET(loop_count); i++) {
         if (loops[i].certain_natively) continue;

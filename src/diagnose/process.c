@@ -1,5 +1,8 @@
 #include "diagnose/process.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "diagnose/describe.h"
 #include "diagnose/fork_hazard.h"
 #include "diagnose/outside.h"
@@ -137,16 +140,30 @@ static void note_blind_spots(struct diagnosis *diagnosis, const struct timeline 
                            "the job uses %s, and Stanch counts only the host's memory", device);
 }
 
+/* A job that runs out of memory in its first step has only the loops that set it up, and those were meant to fill. */
+static bool ended_before_failure(const struct timeline *timeline, const struct stretch *stretch) {
+    const char *failure = timeline_fact(timeline, FACT_FAILED_AMONG);
+    char clock[16];
+    TEXT_SET(clock, " %u ", stretch->clock);
+    if (!failure[0] || stretch->clock < CLOCK_LOOP || strstr(failure, clock)) return false;
+    uint64_t last_work = 0;
+    vec_each(const struct tick, tick, &timeline->ticks)
+        last_work = tick->clock == stretch->clock ? tick->work : last_work;
+    return last_work <= strtoull(failure, NULL, 10);
+}
+
 void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeline, struct snapshots snapshots,
                       double min_rate, struct process *process) {
     struct stretches stretches;
     stretches_choose(timeline, STEPS_TO_JUDGE, &stretches);
-    process->judged = stretches.count > 0;
+    for (size_t i = 0; i < stretches.count; i++)
+        stretches.items[i].is_interlude = ended_before_failure(timeline, &stretches.items[i]);
+    process->judged = stretches.count > 0 && !stretches.items[0].is_interlude;
     process->step = step_of(diagnosis, timeline, process->judged ? &stretches.items[0] : &stretches.nearest);
     /* A job that was killed will not run longer. What its snapshot shows is worth having, though never a clean verdict.
      */
     bool killed = !timeline_fact(timeline, FACT_EXITED)[0] && !timeline_fact(timeline, FACT_FORKED)[0];
-    if (!process->judged && killed && snapshots.count) stretches_choose(timeline, STEPS_TO_SNAPSHOT, &stretches);
+    if (!stretches.count && killed && snapshots.count) stretches_choose(timeline, STEPS_TO_SNAPSHOT, &stretches);
 
     struct case_file file = {.diagnosis = diagnosis, .timeline = timeline, .min_rate = min_rate};
     for (file.stretch = stretches.items; file.stretch < stretches.items + stretches.count; file.stretch++) {

@@ -10,6 +10,7 @@
 #define FACT_ROLE "role"
 #define FACT_EXITED "exited"
 #define FACT_OUT_OF_MEMORY "out of memory"
+#define FACT_FAILED_AMONG "failed among"
 #define FACT_FORKED "forked"
 #define FACT_TORCH "torch"
 #define FACT_CALIBRATION "calibration"
