@@ -16,7 +16,7 @@ demo: $(VENV)/has-stanch $(VENV)/has-torch
 test: test-unit $(VENV)/has-stanch $(VENV)/has-test
 	$(PYTEST) -m 'not slow and not releases'
 
-test-slow: build/unit/build.ninja $(VENV)/has-stanch $(VENV)/has-test
+test-slow: test-unit $(VENV)/has-stanch $(VENV)/has-test
 	$(PYTEST) -m slow
 
 test-releases: test-unit $(VENV)/has-test

@@ -52,6 +52,10 @@ def path_of(finding):
     return " > ".join(f"{hop['object']} > {hop['via'] or ''}" for hop in finding["path"])
 
 
+def slow(value):
+    return pytest.param(value, marks=pytest.mark.slow)
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

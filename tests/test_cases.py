@@ -1,8 +1,10 @@
 import pytest
 
+from harness import slow
 from truths import CASES, check_healthy, check_leak
 
 LEAKS = [name for name, truth in CASES.items() if truth["kind"] != "none"]
+SLOW = ["healthy_compile", "healthy_ddp", "healthy_lightning_fit", "healthy_transformers_train"]
 
 ADVICE = {
     "autocast_cast_cache": "cache_enabled=False",
@@ -29,7 +31,7 @@ def test_leak_is_diagnosed(stanch, name):
         assert finding["cycle"]["closed_in"] == CLOSED_IN[name]
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name not in LEAKS])
+@pytest.mark.parametrize("name", [slow(name) if name in SLOW else name for name in CASES if name not in LEAKS])
 def test_look_alike_is_clean(stanch, name):
     check_healthy(stanch, name)
 

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import LEAK, PROGRAMS, path_of, wait_until
+from harness import LEAK, PROGRAMS, path_of, slow, wait_until
 
 MIB = 1 << 20
 SHARES = {"parameters": 32, "gradients": 32, "optimizer_state": 64, "saved_activations": 96}
@@ -30,7 +30,7 @@ def test_run_reports_after_a_crash(stanch, crash, number):
     assert "kept" in path_of(result.only("growth"))
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 50))])
+@pytest.mark.parametrize("seed", [0, 1, *map(slow, range(2, 50))])
 def test_kill_at_a_random_moment(stanch, seed):
     """The job is given more steps than are waited for, so the kill finds it at work."""
     rng = random.Random(seed)
@@ -66,7 +66,7 @@ def assert_shares(breakdown):
     assert "images" in dataset["path"]
 
 
-@pytest.mark.parametrize("ending", ["caught", "uncaught", "creep"])
+@pytest.mark.parametrize("ending", ["caught", slow("uncaught"), slow("creep")])
 def test_out_of_memory_shows_what_filled_it(stanch, ending):
     command = f"ulimit -v 2500000; exec '{stanch.python}' '{PROGRAMS}/fills_memory.py' {ending}"
     result = stanch.run_command("sh", "-c", command)
@@ -108,3 +108,22 @@ def test_snapshot_is_not_taken_without_room_under_a_cgroup_limit(stanch, room, v
     assert (result.status, result.verdict) == (0, verdict), result.err
     if verdict == "inconclusive":
         assert "too little memory is left" in result.notes["unexplained-growth"]
+
+
+def test_last_failure_stands_after_harmless_probes_and_among_small_blocks(stanch):
+    script = stanch.write(
+        "job.py",
+        """
+        import contextlib
+        for _ in range(5):
+            with contextlib.suppress(MemoryError):
+                bytearray(1 << 34)
+        pile = []
+        while True:
+            pile.append(bytearray(50000))
+    """,
+    )
+    result = stanch.run_command("sh", "-c", f"ulimit -v 700000; exec '{stanch.python}' '{script}'")
+    (breakdown,) = result.report["breakdowns"]
+    assert "pile" in breakdown["holders"][0]["path"]
+    assert breakdown["holders"][0]["bytes"] > 300 * MIB

@@ -81,3 +81,16 @@ def test_own_sitecustomize_still_runs(stanch):
     stanch.executable += "/_stanch"
     result = stanch.run_source(LEAK)
     assert (result.out, result.verdict) == ("mine\n", "leak")
+
+
+def test_snapshot_does_not_hold_the_jobs_file_locks(stanch):
+    result = stanch.run_source("""
+        import fcntl
+        kept = []
+        for _ in range(300):
+            with open("lock", "w") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                kept.append(bytearray(1 << 18))
+                len(kept)
+    """)
+    assert result.verdict == "leak"

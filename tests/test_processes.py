@@ -2,14 +2,14 @@
 
 import pytest
 
-from harness import HEALTHY, LEAK, TESTS, path_of
+from harness import HEALTHY, LEAK, TESTS, path_of, slow
 
 
 def roles_of(item):
     return [process["role"] for process in item["processes"]]
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("method", ["fork", slow("spawn"), slow("forkserver")])
 def test_leak_in_dataloader_workers(stanch, method):
     result = stanch.run_source(f"""
         import torch
@@ -190,3 +190,33 @@ def test_two_hundred_short_lived_workers(stanch, leaks):
         assert roles_of(result.only("growth")) == 200 * ["DataLoader worker"]
     else:
         assert result.verdict == "clean", result.err
+
+
+def test_workers_that_are_started_once_are_no_pile(stanch):
+    result = stanch.run_source("""
+        import multiprocessing, time
+        start, done = time.monotonic(), multiprocessing.Event()
+        crew = [multiprocessing.Process(target=done.wait) for _ in range(16)]
+        for worker in crew:
+            worker.start()
+        time.sleep(2 * (time.monotonic() - start))
+        done.set()
+    """)
+    assert not result.findings
+
+
+def test_worker_with_a_second_leak_gets_its_own_snapshot(stanch):
+    source = """
+        import multiprocessing
+        def work(number):
+            meant, forgotten = [], []
+            for _ in range(20):
+                meant.append(bytearray(1 << 20))
+                forgotten.append(bytearray((number == 9) << 18))
+        for number in range(10):
+            child = multiprocessing.get_context("fork").Process(target=work, args=[number])
+            child.start()
+            child.join()
+    """
+    result = stanch.run_source(source, options=["--suppressions", stanch.write("rules", "growth: meant")])
+    assert "forgotten" in path_of(result.only("growth"))

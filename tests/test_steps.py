@@ -47,12 +47,13 @@ def test_job_without_torch_is_checked_by_its_loop(stanch):
         "for step, _ in enumerate([0] * 300):\n kept.append(bytes(1 << 16))\n if step % 50 == 0: print(step)",
         "with open(__file__):\n for _ in (1,):\n  for _ in range(300): (lambda: kept.append(bytes(1 << 16)))()",
         "for step in range(300):\n if step % 2: kept.append(bytes(1 << 17))\n else: bytes(1 << 17)",
+        "while len(kept) < 250: kept.append(bytearray(1 << 16))",
     ],
-    ids=["one statement", "rare logging", "nested", "branches"],
+    ids=["one statement", "rare logging", "nested", "branches", "while"],
 )
 def test_turn_that_allocates_in_one_place_is_counted(stanch, loop):
     result = stanch.run_source("kept = []\n" + loop)
-    assert result.report["step"]["count"] == 300
+    assert result.report["step"]["count"] == (250 if "while" in loop else 300)
     assert result.only("growth")["bytes_per_step"] == pytest.approx(1 << 16, rel=0.05)
 
 

@@ -17,6 +17,7 @@ struct agent_thread {
     bool busy;    /* inside the agent or the real allocator, so that a nested call is passed straight on */
     bool primary; /* the process's first thread */
     bool in_optimizer;
+    bool resizing; /* the allocation in hand is a realloc */
     uint8_t events;
     /* The innermost frame at the latest allocation, and its stack. */
     int offset;

@@ -5,6 +5,7 @@
 #include "agent/alarms.h"
 #include "agent/allocator.h"
 #include "agent/clocks.h"
+#include "agent/ledger.h"
 #include "agent/turns.h"
 #include "base/text.h"
 #include "record/facts.h"
@@ -16,6 +17,7 @@ static bool listening;
 static bool request_waits;
 static unsigned failures;
 static time_t last_failure;
+static int64_t last_live;
 
 static void take_sample(void *unused) {
     (void)unused;
@@ -49,11 +51,18 @@ void alarms_listen(void) {
               NULL);
 }
 
-void alarms_allocation_failed(size_t size) {
+static bool is_news(void) {
     time_t now = time(NULL);
-    unsigned earlier = __atomic_fetch_add(&failures, 1, __ATOMIC_RELAXED);
-    if (earlier >= FAILURES_ALWAYS_TAKEN && now < RELAXED_GET(last_failure) + SECONDS_BETWEEN_FAILURES) return;
+    int64_t live = ledger_large_bytes();
+    bool first_few = __atomic_fetch_add(&failures, 1, __ATOMIC_RELAXED) < FAILURES_ALWAYS_TAKEN;
+    bool fuller = live > RELAXED_GET(last_live) + RELAXED_GET(last_live) / 8;
+    if (!first_few && !fuller && now < RELAXED_GET(last_failure) + SECONDS_BETWEEN_FAILURES) return false;
     RELAXED_SET(last_failure, now);
+    RELAXED_SET(last_live, live);
+    return true;
+}
+
+void alarms_allocation_failed(size_t size) {
     const struct stack *stack = stacks_current(SIZE_MAX);
     char numbers[128];
     TEXT_SET(numbers, "%zu", size);
@@ -61,7 +70,7 @@ void alarms_allocation_failed(size_t size) {
     TEXT_SET(numbers, "%lu ", RELAXED_GET(agent.work));
     for (uint32_t i = 0; i < stack->loop_count; i++) TEXT_APPEND(numbers, "%u ", turns_clock(stack->loops[i].loop));
     agent_set_fact(FACT_FAILED_AMONG, numbers);
-    take(FOR_OUT_OF_MEMORY, (struct failed_allocation){size, stack->site});
+    if (is_news()) take(FOR_OUT_OF_MEMORY, (struct failed_allocation){size, stack->site});
 }
 
 void alarms_restart(void) {

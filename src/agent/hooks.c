@@ -63,7 +63,10 @@ static void *hook_realloc(void *block, size_t size) {
     if (!moved && size && old.site) ledger_enter(block, old);
     if (moved && old.site && size > old.size && size <= LARGEST_ZEROED)
         memset((char *)moved + old.size, 0, size - old.size);
-    return leave(moved, size, false);
+    this_thread.resizing = true;
+    leave(moved, size, false);
+    this_thread.resizing = false;
+    return moved;
 }
 
 /* Tensor data comes from here, and is left as it is. */

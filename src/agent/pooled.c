@@ -81,7 +81,10 @@ static void *hook_realloc(void *context, void *block, size_t size) {
     if (!block) return hook_malloc(context, size);
     if (!tracking()) return next->realloc(next->ctx, block, size);
     untrack(block);
-    return track(next->realloc(next->ctx, block, padded(size)), size, size);
+    this_thread.resizing = true;
+    block = track(next->realloc(next->ctx, block, padded(size)), size, size);
+    this_thread.resizing = false;
+    return block;
 }
 
 static void hook_free(void *context, void *block) {

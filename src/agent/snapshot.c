@@ -1,6 +1,7 @@
 #include "agent/snapshot.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/param.h>
@@ -89,13 +90,19 @@ static void reap(struct slot *slot, int options) {
 }
 
 /* With no exit signal and no fork handlers, the job cannot tell that it has a child. */
-static long clone_self(const struct order *order) {
+static long clone_self(struct order *order) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) return -1;
+    order->all_clear = ends[1];
     sigset_t all;
     sigset_t usual;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &usual);
     long child = syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
     if (child == 0) snapshot_child_run(order);
+    file_close(ends[1]);
+    if (child > 0) syscall(SYS_ppoll, &(struct pollfd){.fd = ends[0]}, 1, &(struct timespec){.tv_sec = 2}, NULL, 0);
+    file_close(ends[0]);
     pthread_sigmask(SIG_SETMASK, &usual, NULL);
     return child;
 }

@@ -23,9 +23,13 @@
 #include "record/graph_file.h"
 
 enum { SECONDS_ALLOWED = 300, BACKGROUND_NICENESS = 10, CHECK_MICROSECONDS = 8000 };
-enum { SMALLEST_DROPPED = 256 * 1024, WORDS_TASTED = 64, DROPPED = 1 << 30 };
-
-static int count_descriptors(void) { return (int)file_number("/proc/self/status", "FDSize:", KIB); }
+enum {
+    MOST_OPEN_FILES = 16384,
+    SMALLEST_DROPPED = 16 * 1024,
+    MOST_DROPPED = 32768,
+    WORDS_TASTED = 64,
+    DROPPED = 1 << 30
+};
 
 static void give_up(void) { _exit(ENOMEM); }
 
@@ -40,7 +44,6 @@ static void check_headroom(int signal_number) {
 static void step_out_of_reach(void) {
     long grandchild = syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
     if (grandchild <= 0) return;
-    for (int descriptor = count_descriptors(); descriptor-- > 0;) file_close(descriptor);
     int status = 0;
     syscall(SYS_wait4, grandchild, &status, __WALL, NULL);
     _exit(WIFEXITED(status) ? WEXITSTATUS(status) : ECANCELED);
@@ -48,11 +51,9 @@ static void step_out_of_reach(void) {
 
 /* Afterwards a signal meant for the job does not end the child, and the child ends before memory does. */
 static void cut_loose(void) {
-    prctl(PR_SET_NAME, SNAPSHOT_PROCESS_NAME);
     hooks_bypass_allocator();
     agent.on = false;
     memory_on_exhaustion(give_up);
-    setpgid(0, 0);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     setpriority(PRIO_PROCESS, 0, BACKGROUND_NICENESS);
     file_append("/proc/self/oom_score_adj", "1000", 4);
@@ -90,9 +91,12 @@ static void drop_if_data(void *memory, uintptr_t address, struct live_block bloc
     size_t page = (size_t)getpagesize();
     uintptr_t start = roundup(address + 1, page);
     uintptr_t end = (address + block.size) / page * page;
-    if (block.size < SMALLEST_DROPPED || block.site < SITE_FIRST_STACK || holds_pointers(*(int *)memory, start, end))
+    /* Each hole is one more mapping, and the kernel limits their number. */
+    static size_t holes;
+    if (block.size < SMALLEST_DROPPED || block.site < SITE_FIRST_STACK || holes == MOST_DROPPED) return;
+    if (start >= end || holds_pointers(*(int *)memory, start, end) || syscall(SYS_munmap, start, end - start) != 0)
         return;
-    syscall(SYS_munmap, start, end - start);
+    holes++;
     block.born |= DROPPED;
     shadow_put(address, block, &(struct live_block){0});
 }
@@ -109,15 +113,22 @@ static void make_room(void) {
     file_close(memory);
 }
 
-/* Afterwards `kept` is descriptor 0, and the child holds none of the job's pipes and sockets open. */
-static void close_files(int kept, struct map *open_files) {
-    for (int descriptor = count_descriptors(); descriptor-- > 0;) {
+static uint64_t open_files[MOST_OPEN_FILES];
+static size_t open_file_count;
+
+/* The job waits for this, since a file that it unlocks or a socket that it closes would otherwise stay open here.
+ * Afterwards the graph's file is descriptor 0. */
+static void close_files(const struct order *order) {
+    for (int descriptor = (int)file_number("/proc/self/status", "FDSize:", KIB); descriptor-- > 0;) {
         struct stat status;
-        if (descriptor == kept || fstat(descriptor, &status) != 0) continue;
-        if (S_ISREG(status.st_mode)) ++*map_slot(open_files, mappings_file_id(status.st_dev, status.st_ino));
+        if (descriptor == order->descriptor || descriptor == order->all_clear || fstat(descriptor, &status) != 0)
+            continue;
+        if (S_ISREG(status.st_mode) && open_file_count < MOST_OPEN_FILES)
+            open_files[open_file_count++] = mappings_file_id(status.st_dev, status.st_ino);
         file_close(descriptor);
     }
-    if (kept > 0) syscall(SYS_dup3, kept, 0, 0);
+    file_close(order->all_clear);
+    if (order->descriptor > 0) syscall(SYS_dup3, order->descriptor, 0, 0);
 }
 
 /* A mapping that was partly unmapped has kept its old size, and may reach into the next block. */
@@ -141,9 +152,12 @@ static void finished_path(char *out, enum purpose purpose, unsigned number) {
 _Noreturn void snapshot_child_run(const struct order *order) {
     struct heap heap = {.torch = torch_watch_layout(), .stack_in_use = order->stack_in_use};
     struct graph graph = {.sample = agent.samples, .failed = order->failed};
+    prctl(PR_SET_NAME, SNAPSHOT_PROCESS_NAME);
+    setpgid(0, 0);
+    close_files(order);
     cut_loose();
     make_room();
-    close_files(order->descriptor, &heap.open_files);
+    for (size_t i = 0; i < open_file_count; i++) ++*map_slot(&heap.open_files, open_files[i]);
     shadow_each(add_block, &heap);
     if (!heap_read(&heap, &graph)) _exit(EIO);
     if (order->purpose == FOR_LEAK) native_stacks_add_to(&graph);

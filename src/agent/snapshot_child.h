@@ -19,6 +19,7 @@ struct order {
     uintptr_t stack_in_use;
     unsigned number; /* among the snapshots for leaks */
     int descriptor;
+    int all_clear; /* a pipe that the child closes once it has closed the job's files */
     char unfinished[PATH_MAX];
 };
 

@@ -30,6 +30,9 @@ struct loop {
     uint32_t clock;
     enum sign sign;
     uint32_t weak_signs;
+    uint64_t certain_turns;
+    const struct stack *turned_at; /* where the last sign showed, if nothing else has allocated since */
+    uint32_t doubts;
     size_t anchor;
     uint32_t since_anchor;
     uint64_t iterator; /* its state at the last spot, or 0 */
@@ -112,11 +115,25 @@ static void count_turn(struct loop *loop, enum sign sign) {
     if (sign < loop->sign) return;
     if (sign > loop->sign) forget_weak_signs(loop);
     loop->sign = sign;
+    loop->certain_turns += sign == SIGN_CERTAIN;
     if (sign == SIGN_CERTAIN || loop->weak_signs >= WEAK_SIGNS_TO_TRUST) {
         clocks_tick(loop->clock, 1);
     } else if (++loop->weak_signs == WEAK_SIGNS_TO_TRUST) {
         clocks_tick(loop->clock, WEAK_SIGNS_TO_TRUST);
     }
+}
+
+/* A first turn often has a place that later ones lack, and so gives one certain sign that never comes again. */
+static void doubt_first_turn(struct loop *loop, struct spot spot, size_t size) {
+    if (loop->sign != SIGN_CERTAIN || spot.stack->runs_backward || spot.stack != loop->turned_at) return;
+    if (size < SMALLEST_LOOSE_REPEAT || !repeats_largest(loop, size)) return;
+    if (++loop->doubts < WEAK_SIGNS_TO_TRUST) return;
+    loop->sign = SIGN_REPEAT;
+    loop->weak_signs = WEAK_SIGNS_TO_TRUST;
+    loop->certain_natively = false;
+    /* The caller counts this one. */
+    loop->anchor = size;
+    clocks_tick(loop->clock, WEAK_SIGNS_TO_TRUST - 1);
 }
 
 static void observe_natively(struct loop *loop, struct spot spot) {
@@ -142,6 +159,10 @@ static uint64_t iterator_of(const struct stack *stack) {
 
 /* Threads that run the same loop share its state without a lock. That can miscount turns, and do no other harm. */
 static void observe_loop(struct loop *loop, struct spot spot, uint64_t iterator, size_t size, bool pooled) {
+    /* A list is resized only now and then, and as the second place of a turn it would be the only sign of one. */
+    if (this_thread.resizing && !iterator && loop->last.stack && loop->last.stack != spot.stack) return;
+    if (!pooled && !iterator && loop->certain_turns == 1 && loop->last.stack == spot.stack)
+        doubt_first_turn(loop, spot, size);
     if (!pooled && !loop->certain_natively) observe_natively(loop, spot);
     struct spot before = loop->last;
     bool advanced = iterator && loop->iterator && iterator != loop->iterator;
@@ -155,11 +176,14 @@ static void observe_loop(struct loop *loop, struct spot spot, uint64_t iterator,
         return;
     enum sign sign = compare(before, spot);
     if (sign == SIGN_ASIDE && loop->sign != SIGN_REPEAT) return;
+    loop->turned_at = NULL;
     loop->last = spot;
     if (!before.stack) {
         clocks_tick(loop->clock, 1);
     } else if (sign > SIGN_REPEAT || (sign == SIGN_REPEAT && repeats_largest(loop, size))) {
         count_turn(loop, sign);
+        loop->turned_at = spot.stack;
+        if (sign == SIGN_CERTAIN) loop->anchor = size;
     } else if (before.stack != spot.stack &&
                (loop->sign == SIGN_REPEAT || (loop->sign == SIGN_INDIRECT && sign == SIGN_PROGRESS))) {
         forget_weak_signs(loop);

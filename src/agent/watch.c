@@ -24,7 +24,7 @@ enum {
     WINDOW_TOTAL = 16 << 20
 };
 
-enum { WORKERS_PER_SITE = 2, LONG_LIFE = 1000 };
+enum { WORKERS_PER_CLAIM = 8, NOTABLE_RATE = 16 * 1024, LONG_LIFE = 1000 };
 
 static struct {
     uint32_t clock; /* the one being followed */
@@ -78,11 +78,17 @@ static void steer_window(const struct suspects *suspects, uint64_t step) {
     watch.window_changed = step;
 }
 
-/* A job may start thousands of workers that all grow alike. The first few to claim a site take its snapshots. */
+/* A job may start thousands of workers that all grow alike. The first few to claim a set of sites look at it. */
 static bool has_turn(const struct suspects *suspects) {
     if (!identity_is(ROLE_LOADER) && !identity_is(ROLE_CHILD)) return true;
-    uint32_t key = timeline_site_key(&agent.timeline, suspects_largest(suspects)->site);
-    for (int place = 0; place < WORKERS_PER_SITE && watch.claimed != key; place++) {
+    double largest = suspects_largest(suspects)->rate;
+    bool matters = largest >= NOTABLE_RATE;
+    uint32_t key = 0;
+    vec_each(const struct suspect, suspect, &suspects->list) {
+        if (suspect->rate >= (matters ? NOTABLE_RATE : largest))
+            key += timeline_site_key(&agent.timeline, suspect->site);
+    }
+    for (int place = 0; place < (matters ? WORKERS_PER_CLAIM : 1) && watch.claimed != key; place++) {
         char path[PATH_MAX];
         TEXT_SET(path, "%s/%08x.%s.%d" CLAIM_SUFFIX, agent.folder, key,
                  text_after_last(timeline_fact(&agent.timeline, FACT_RANK), '/'), place);

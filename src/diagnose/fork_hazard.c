@@ -1,11 +1,10 @@
 #include "diagnose/fork_hazard.h"
 
 #include "base/hash.h"
-#include "diagnose/describe.h"
 #include "diagnose/positions.h"
 
-/* With no cycle to show for it, only large buffers in many children are more than the leftovers of start-up. */
-enum { SMALLEST_LONE_BUFFER = 64 * 1024 };
+/* Where no child was seen to free them, only large buffers are worth a finding. */
+enum { SMALLEST_UNSEEN_BUFFER = 64 * 1024 };
 
 static struct child_frees frees_of(const struct timeline *timeline, uint32_t site) {
     struct child_frees latest = {0};
@@ -46,31 +45,15 @@ static void add_hazard(struct diagnosis *diagnosis, struct finding finding, stru
     vec_push(&diagnosis->findings, finding);
 }
 
-static void add_lone_hazard(struct diagnosis *diagnosis, const struct timeline *timeline, struct step step) {
-    struct child_frees largest = {0};
-    vec_each(const struct child_frees, frees, &timeline->child_frees) {
-        bool recurs = frees->children >= STEPS_TO_RECUR && frees->blocks > frees->children &&
-                      frees->bytes / frees->blocks >= SMALLEST_LONE_BUFFER;
-        if (recurs && frees->bytes > largest.bytes) largest = *frees;
-    }
-    if (!largest.site) return;
-    struct finding finding = {.step = step};
-    describe_site(diagnosis, timeline, largest.site, &finding);
-    finding.fingerprint = finding.site_key;
-    add_hazard(diagnosis, finding, largest);
-}
-
 void fork_hazard_find(struct diagnosis *diagnosis, const struct timeline *timeline, const struct reading *reading,
                       struct step step) {
-    size_t before = diagnosis->findings.count;
     vec_each(const struct lead, lead, &reading->leads) {
         if (lead->finding.kind != KIND_COLLECTABLE_CYCLE || !lead->holds_buffers || lead->block_size < SMALLEST_BUFFER)
             continue;
         struct child_frees frees = frees_of(timeline, lead->site);
-        if (!frees.blocks && lead->block_size >= SMALLEST_LONE_BUFFER) frees = waiting_at_forks(timeline, lead);
+        if (!frees.blocks && lead->block_size >= SMALLEST_UNSEEN_BUFFER) frees = waiting_at_forks(timeline, lead);
         struct finding finding = lead->finding;
         finding.step = step;
         if (frees.blocks) add_hazard(diagnosis, finding, frees);
     }
-    if (diagnosis->findings.count == before) add_lone_hazard(diagnosis, timeline, step);
 }

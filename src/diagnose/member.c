@@ -61,7 +61,8 @@ static void diagnose(struct member *member, double min_rate, struct process *pro
     struct timeline *timeline = member->timeline;
     /* A job that ends first never learns what became of its last snapshots. */
     if ((member->has_unfinished || member->graphs.count) && !timeline_fact(timeline, FACT_SNAPSHOT_PROBLEM)[0]) {
-        timeline_set_fact(timeline, FACT_SNAPSHOT_PROBLEM, "its file is unfinished or damaged");
+        timeline_set_fact(timeline, FACT_SNAPSHOT_PROBLEM,
+                          "it was killed or ran out of memory, or its file is damaged");
     }
     process_diagnose(member->diagnosis, timeline, (struct snapshots){load_graph, member, member->graphs.count},
                      min_rate, process);

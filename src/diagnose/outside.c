@@ -89,9 +89,10 @@ void outside_note_look_alikes(struct diagnosis *diagnosis, const struct timeline
     if (copied.usual_rate * copied.steps >= NOTEWORTHY_GAIN) {
         struct note *note = diagnosis_add_note(
             diagnosis, NOTE_COPY_ON_WRITE, false,
-            "private pages grow by %s per step through copy-on-write, %s in %.0f steps. That is not a leak: reading a "
-            "Python object changes its count, and so copies the page that the fork had shared. It ends when all are "
-            "copied. Keep a large dataset in a tensor or an array, not in Python objects",
+            "private pages grow by %s per step through copy-on-write, %s in %.0f steps. That is not a leak, and it "
+            "ends when all that the fork shared is copied. A page is copied when the worker or its parent writes to "
+            "it, "
+            "and even reading a Python object writes its count, so keep a large dataset in a tensor or an array",
             text_size(copied.usual_rate).text, text_size(copied.usual_rate * copied.steps).text, copied.steps);
         note->subject = 0;
         note->weight = copied.usual_rate;
@@ -115,10 +116,23 @@ static struct lead *lead_for_processes(struct diagnosis *diagnosis, const struct
     return vec_last(&reading->leads);
 }
 
+/* A loop that starts a crew of workers is over long before the job is. A DataLoader starts its own crew in one step. */
+static bool only_sets_up(const struct timeline *timeline, const struct suspects *suspects) {
+    const struct sample *first = &timeline->samples.items[suspects->samples.items[0]];
+    const struct sample *last = &timeline->samples.items[*vec_last(&suspects->samples)];
+    vec_each(const struct suspect, suspect, &suspects->list) {
+        uint32_t innermost = timeline->frames.items[timeline->sites.items[suspect->site].frame].location;
+        if (text_ends_with(names_get(&timeline->names, timeline->locations.items[innermost].file), "/dataloader.py"))
+            return false;
+    }
+    return last->clock >= CLOCK_LOOP &&
+           vec_last(&timeline->samples)->milliseconds - last->milliseconds >= last->milliseconds - first->milliseconds;
+}
+
 void outside_count_processes(struct diagnosis *diagnosis, const struct timeline *timeline,
                              const struct suspects *suspects, struct reading *reading) {
     struct movement pile = movement_of(timeline, suspects, descendants_of);
-    if (!pile.keeps_rising || pile.gain < FEWEST_PILED_PROCESSES) return;
+    if (!pile.keeps_rising || pile.gain < FEWEST_PILED_PROCESSES || only_sets_up(timeline, suspects)) return;
     double size = 0;
     vec_each(const struct gauge, gauge, &timeline->gauges)
         size = gauge->descendant_size ? (double)gauge->descendant_size : size;

@@ -162,7 +162,7 @@ void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeli
     process->step = step_of(diagnosis, timeline, process->judged ? &stretches.items[0] : &stretches.nearest);
     /* A job that was killed will not run longer. What its snapshot shows is worth having, though never a clean verdict.
      */
-    bool killed = !timeline_fact(timeline, FACT_EXITED)[0] && !timeline_fact(timeline, FACT_FORKED)[0];
+    bool killed = !timeline_fact(timeline, FACT_EXITED)[0];
     if (!stretches.count && killed && snapshots.count) stretches_choose(timeline, STEPS_TO_SNAPSHOT, &stretches);
 
     struct case_file file = {.diagnosis = diagnosis, .timeline = timeline, .min_rate = min_rate};

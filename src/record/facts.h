@@ -35,7 +35,7 @@
 /* `stanch snapshot` makes the first. `stanch run` renames it to the second once it has passed it on. */
 #define REQUEST_FILE "snapshot.request"
 #define DELIVERED_FILE "snapshot.delivered"
-/* An empty file by which a worker takes one of the few turns at a snapshot for some site. */
+/* An empty file by which a worker takes one of the few turns at a snapshot for a set of sites. */
 #define CLAIM_SUFFIX ".claim"
 /* Holds the reason for which the agent turned itself off in a process. */
 #define STOPPED_SUFFIX ".stopped"
