@@ -4,7 +4,7 @@ from harness import slow
 from truths import CASES, check_healthy, check_leak
 
 LEAKS = [name for name, truth in CASES.items() if truth["kind"] != "none"]
-SLOW = ["healthy_compile", "healthy_ddp", "healthy_lightning_fit", "healthy_transformers_train"]
+QUICK = ["healthy_heap_fragmentation", "healthy_replay_buffer", "worker_batches_kept"]
 
 ADVICE = {
     "autocast_cast_cache": "cache_enabled=False",
@@ -23,7 +23,11 @@ ADVICE = {
 CLOSED_IN = {"future_never_completed": "user", "subclass_unwrap_cycle": "user", "warp_custom_op": "user"}
 
 
-@pytest.mark.parametrize("name", [name for name in LEAKS if CASES[name]["env"] == "current"])
+def by_cost(name):
+    return name if name in ADVICE or name in QUICK else slow(name)
+
+
+@pytest.mark.parametrize("name", [by_cost(name) for name in LEAKS if CASES[name]["env"] == "current"])
 def test_leak_is_diagnosed(stanch, name):
     finding = check_leak(stanch, name)
     assert ADVICE.get(name, " ") in finding["advice"]
@@ -31,7 +35,7 @@ def test_leak_is_diagnosed(stanch, name):
         assert finding["cycle"]["closed_in"] == CLOSED_IN[name]
 
 
-@pytest.mark.parametrize("name", [slow(name) if name in SLOW else name for name in CASES if name not in LEAKS])
+@pytest.mark.parametrize("name", [by_cost(name) for name in CASES if name not in LEAKS])
 def test_look_alike_is_clean(stanch, name):
     check_healthy(stanch, name)
 

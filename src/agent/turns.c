@@ -26,16 +26,16 @@ struct spot {
 struct loop {
     struct spot last;
     struct spot last_native;
-    bool certain_natively; /* it shows SIGN_CERTAIN even when small objects are not tracked */
+    const struct stack *turned_at; /* where the last sign showed, if nothing else has allocated since */
+    uint64_t iterator;             /* its state at the last spot, or 0 */
+    uint64_t certain_turns;
+    size_t anchor;
+    uint32_t since_anchor;
     uint32_t clock;
     enum sign sign;
     uint32_t weak_signs;
-    uint64_t certain_turns;
-    const struct stack *turned_at; /* where the last sign showed, if nothing else has allocated since */
     uint32_t doubts;
-    size_t anchor;
-    uint32_t since_anchor;
-    uint64_t iterator; /* its state at the last spot, or 0 */
+    bool certain_natively; /* it shows SIGN_CERTAIN even when small objects are not tracked */
 };
 
 static struct loop loops[MOST_LOOPS];

@@ -24,6 +24,7 @@ enum {
     WINDOW_TOTAL = 16 << 20
 };
 
+enum { FREE_LIST_RATE = 1024 };
 enum { WORKERS_PER_CLAIM = 8, NOTABLE_RATE = 16 * 1024, LONG_LIFE = 1000 };
 
 static struct {
@@ -47,7 +48,8 @@ static double visible_rate(const struct suspects *suspects) {
     vec_each(const struct suspect, suspect, &suspects->list) {
         if (suspect->gained >= STEPS_OF_EVIDENCE * suspect->rate) rate += suspect->rate;
     }
-    return rate;
+    /* Python's free lists fill by a few small objects a step. */
+    return suspects->pooled_rate < FREE_LIST_RATE ? rate - suspects->pooled_rate : rate;
 }
 
 /* A leak that strikes once an epoch needs a snapshot with several of its strikes in it. */

@@ -241,7 +241,11 @@ static void choose_examples(struct election *election) {
             }
             int off_middle = abs(2 * steps_oldest(election->born.items[id]) - steps_oldest(stake->steps) -
                                  steps_newest(stake->steps));
-            double score = (double)*weight * 1e4 + (64 - __builtin_clzll(node->size | 1)) * 2 * STEP_SLOTS - off_middle;
+            /* One early block that outweighs all the later ones is not typical of them. */
+            bool outlier = cause->recurs && (double)node->size * 2 > stake->bytes &&
+                           steps_oldest(election->born.items[id]) == steps_oldest(stake->steps);
+            int magnitude = outlier ? 1 : 64 - __builtin_clzll(node->size | 1);
+            double score = (double)*weight * 1e4 + magnitude * 2 * STEP_SLOTS - off_middle;
             if (score <= best.items[stake->candidate]) continue;
             best.items[stake->candidate] = score;
             cause->example = id;
