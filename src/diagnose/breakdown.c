@@ -115,11 +115,11 @@ static bool is_holder(const struct analysis *analysis, node_id id) {
     const struct edge *edge = paths_way_in(&analysis->paths, graph, id);
     if (edge && analysis_is_inner_part(graph, edge)) return false;
     node_id owner = edge ? edge->from : id;
-    for (const struct edge *way;
-         (way = paths_way_in(&analysis->paths, graph, owner)) && analysis_is_inner_part(graph, way);)
+    const struct edge *way = paths_way_in(&analysis->paths, graph, owner);
+    for (; way && analysis_is_inner_part(graph, way); way = paths_way_in(&analysis->paths, graph, owner))
         owner = way->from;
     const struct node *root = graph_node(graph, owner);
-    if (analysis->fates.of_node.items[id] != FATE_ALIVE || paths_way_in(&analysis->paths, graph, owner)) return false;
+    if (analysis->fates.of_node.items[id] != FATE_ALIVE || way) return false;
     bool has_names = root->role == ROLE_MODULE || text_equal(graph_name(graph, root->type), "frame");
     return has_names == (edge != NULL);
 }
