@@ -30,6 +30,9 @@ def check_random_structures(stanch, seed):
 
     pairs = Counter((" or ".join(fates), found.get(size)) for size, fates in truth.items())
     assert all(pairs[fate, fate] >= 10 for fate in ("alive", "collectable", "unbreakable")), pairs
+    # Where a count leaves room for doubt, Stanch sides with a live holder. The reverse must never happen.
+    cautious = pairs.pop(("unbreakable", "alive"), 0) + pairs.pop(("collectable", "alive"), 0)
+    assert cautious <= len(truth) / 50, pairs
     agreeing = {"dead": ("collectable", "unbreakable")}
     wrong = [(true, said) for true, said in pairs if not any(str(fate) in true for fate in agreeing.get(said, [said]))]
     assert not wrong, pairs

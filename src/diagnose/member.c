@@ -37,6 +37,7 @@ static bool read_graph(const struct member *member, const char *path, struct gra
     if (status == RECORD_OK) return true;
     diagnosis_add_note(member->diagnosis, NOTE_DAMAGED_RECORD, false, "%s %s", text_after_last(path, '/'),
                        record_status_text(status));
+    timeline_set_fact(member->timeline, FACT_SNAPSHOT_PROBLEM, "its file is damaged");
     graph_free(out);
     return false;
 }
@@ -60,9 +61,8 @@ static bool add_breakdown(const struct member *member) {
 static void diagnose(struct member *member, double min_rate, struct process *process) {
     struct timeline *timeline = member->timeline;
     /* A job that ends first never learns what became of its last snapshots. */
-    if ((member->has_unfinished || member->graphs.count) && !timeline_fact(timeline, FACT_SNAPSHOT_PROBLEM)[0]) {
-        timeline_set_fact(timeline, FACT_SNAPSHOT_PROBLEM,
-                          "it was killed or ran out of memory, or its file is damaged");
+    if (member->has_unfinished && !timeline_fact(timeline, FACT_SNAPSHOT_PROBLEM)[0]) {
+        timeline_set_fact(timeline, FACT_SNAPSHOT_PROBLEM, "it was killed, or ran out of memory");
     }
     process_diagnose(member->diagnosis, timeline, (struct snapshots){load_graph, member, member->graphs.count},
                      min_rate, process);

@@ -84,7 +84,7 @@ static void note_unexplained(const struct case_file *file) {
     }
     const char *problem = has_snapshot ? "" : timeline_fact(file->timeline, FACT_SNAPSHOT_PROBLEM);
     bool matters = (rate >= file->min_rate || gained >= LARGE_TOTAL) && rate * 4 >= reading->explained_rate;
-    if (rate < SMALLEST_RATE || !(matters || problem[0])) return;
+    if (rate < SMALLEST_RATE || !(matters || (problem[0] && rate >= NOTEWORTHY_RATE))) return;
     struct finding where = {0};
     describe_site(file->diagnosis, file->timeline, site, &where);
     name_id place = finding_place(file->diagnosis, &where);
