@@ -20,3 +20,13 @@ static_library(
   '../cases/ext_buildvalue_extra_ref.c', '../cases/ext_opaque_container_ctx.c', '../cases/ext_unowned_buffer.c',
   dependencies: python_headers, c_args: ['-DREVISION=2', '-w'], build_by_default: false,
 )
+
+# tests/cuda_double.py builds this, and it too is here for the linter. CUDA's own headers declare what it exports.
+cuda_double = []
+foreach name : [
+  'blas', 'calls', 'capture', 'copies', 'device', 'entry_points', 'errors', 'events', 'graphs', 'kernels', 'memory',
+  'pools', 'regions', 'streams', 'virtual_memory',
+]
+  cuda_double += files('../cuda/double' / name + '.c')
+endforeach
+static_library('cuda_double', cuda_double, c_args: '-Wno-missing-prototypes', build_by_default: false)
