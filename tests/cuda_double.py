@@ -5,13 +5,20 @@ from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parent / "cuda" / "double"
 LANGUAGE = ["-std=c11", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wextra", "-Wshadow", "-Wstrict-prototypes", "-Werror"]
-# PyTorch opens the driver by this name, and must get the library that is already preloaded.
-LIBRARY = ["-shared", "-fPIC", "-fvisibility=hidden", "-pthread", "-Wl,-soname,libcuda.so.1"]
+COMPILE = ["cc", *LANGUAGE, "-shared", "-fPIC", "-fvisibility=hidden", "-pthread"]
 
 
 def build(folder: Path) -> Path:
-    """Compiles the double into the folder, and returns the library to name in LD_PRELOAD."""
+    """Compiles the double into the folder, and returns the library to name in LD_PRELOAD.
+
+    PyTorch opens the driver and NVML by their SONAMEs, and so gets the libraries that are already loaded.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     library = folder.resolve() / "libcuda_double.so"
-    subprocess.run(["cc", *LANGUAGE, *LIBRARY, *sorted(SOURCES.glob("*.c")), "-o", library, "-ldl"], check=True)
+    management, management_source = library.with_name("libnvidia-ml.so.1"), SOURCES / "management.c"
+    subprocess.run([*COMPILE, f"-Wl,-soname,{management.name}", management_source, "-o", management], check=True)
+
+    sources = sorted(set(SOURCES.glob("*.c")) - {management_source})
+    links = ["-ldl", "-Wl,-rpath,$ORIGIN", "-Wl,--no-as-needed", management]
+    subprocess.run([*COMPILE, "-Wl,-soname,libcuda.so.1", *sources, "-o", library, *links], check=True)
     return library

@@ -24,8 +24,8 @@ static_library(
 # tests/cuda_double.py builds this, and it too is here for the linter. CUDA's own headers declare what it exports.
 cuda_double = []
 foreach name : [
-  'blas', 'calls', 'capture', 'copies', 'device', 'entry_points', 'errors', 'events', 'graphs', 'kernels', 'memory',
-  'pools', 'regions', 'streams', 'virtual_memory',
+  'blas', 'calls', 'capture', 'copies', 'device', 'entry_points', 'errors', 'events', 'graphs', 'kernels',
+  'management', 'memory', 'pools', 'regions', 'streams', 'virtual_memory',
 ]
   cuda_double += files('../cuda/double' / name + '.c')
 endforeach

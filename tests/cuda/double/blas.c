@@ -21,7 +21,10 @@ static BlasStatus translate(Status status) {
     return status ? BLAS_EXECUTION_FAILED : BLAS_SUCCESS;
 }
 
-static Status create(Handle **handle) { return (*handle = calloc(1, sizeof **handle)) ? SUCCESS : OUT_OF_MEMORY; }
+static Status create(Handle **handle) {
+    *handle = calloc(1, sizeof **handle);
+    return *handle ? SUCCESS : OUT_OF_MEMORY;
+}
 
 static Status destroy(Handle *handle) {
     free(handle);

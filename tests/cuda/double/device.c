@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEFAULT_MIB = 8192, DRIVER_VERSION = 13000 };
+enum { DEFAULT_MIB = 8192 };
 enum { CUDA_12, CUDA_13 };
 
 /* A number known both as a cudaDeviceAttr and as a field of cudaDeviceProp, whose layout changed in CUDA 13.

@@ -52,7 +52,7 @@ void call_count(void);
 /* Needs no lock. */
 Status error_remember(Status status);
 
-enum { DEVICE_COUNT = 2 };
+enum { DEVICE_COUNT = 2, DRIVER_VERSION = 13000 };
 
 bool device_exists(int device);
 int device_current(void);

@@ -17,7 +17,10 @@ typedef struct {
 static atomic_bool stalled;
 static _Atomic uint64_t drains[DEVICE_COUNT];
 
-static Status create(Event **event) { return (*event = calloc(1, sizeof **event)) ? SUCCESS : OUT_OF_MEMORY; }
+static Status create(Event **event) {
+    *event = calloc(1, sizeof **event);
+    return *event ? SUCCESS : OUT_OF_MEMORY;
+}
 
 static Status destroy(Event *event) {
     if (!event) return INVALID_HANDLE;
