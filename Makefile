@@ -4,23 +4,29 @@ VENV := .venv
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --dist loadgroup
-SOURCES := $(shell find src python -type f -not -name '*.pyc') meson.build meson.options pyproject.toml
-C_FILES := $(shell find src tests -name '*.[ch]')
+SOURCES := $(shell find include src python -type f -not -name '*.pyc') meson.build meson.options pyproject.toml
+C_FILES := $(shell find examples include src tests -name '*.[ch]' -o -name '*.cpp')
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test test-unit test-sanitized test-slow test-releases lint format bench clean
+.PHONY: demo test test-unit test-sanitized test-slow test-releases test-cuda test-gpu lint format bench clean
 
 demo: $(VENV)/has-stanch $(VENV)/has-torch
 	$(BIN)/stanch run -o build/demo -- $(BIN)/python examples/leaky_training.py
 
 test: test-unit $(VENV)/has-stanch $(VENV)/has-test
-	$(PYTEST) -m 'not slow and not releases'
+	$(PYTEST) -m 'not slow and not releases and not cuda'
 
 test-slow: test-unit $(VENV)/has-stanch $(VENV)/has-test
 	$(PYTEST) -m slow
 
 test-releases: test-unit $(VENV)/has-test
 	$(PYTEST) -m releases
+
+test-cuda: $(VENV)/has-test
+	$(PYTEST) -m cuda
+
+test-gpu: $(VENV)/has-test
+	$(PYTEST) -m cuda --gpu -rs
 
 test-unit: build/unit/build.ninja
 	$(BIN)/meson test -C build/unit --print-errorlogs
@@ -32,7 +38,7 @@ lint: build/unit/build.ninja $(VENV)/has-lint $(VENV)/has-torch
 	$(BIN)/meson compile -C build/unit
 	@echo clang-format, clang-tidy
 	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
-	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -n 8 $(BIN)/clang-tidy --quiet -p build/unit
+	@printf '%s\n' $(filter %.c %.cpp,$(C_FILES)) | xargs -P "$$(nproc)" -n 8 $(BIN)/clang-tidy --quiet -p build/unit
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -1,6 +1,6 @@
 project(
   'stanch', 'c',
-  version: '0.1.0',
+  version: '0.2.0',
   meson_version: '>=1.1',
   default_options: ['c_std=c11', 'warning_level=2', 'optimization=2'],
 )
@@ -24,11 +24,12 @@ add_project_arguments(
   '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
   language: 'c',
 )
-source = include_directories('src')
+source = include_directories('src', 'include')
 loader = meson.get_compiler('c').find_library('dl', required: false)
 
 base = files(
-  'src/base/file.c', 'src/base/map.c', 'src/base/memory.c', 'src/base/names.c', 'src/base/text.c', 'src/base/vec.c',
+  'src/base/elf.c', 'src/base/file.c', 'src/base/map.c', 'src/base/memory.c', 'src/base/names.c', 'src/base/symbols.c',
+  'src/base/text.c', 'src/base/vec.c',
 )
 graph = files(
   'src/graph/components.c', 'src/graph/counts.c', 'src/graph/fates.c', 'src/graph/graph.c', 'src/graph/paths.c',
@@ -41,26 +42,36 @@ record = files(
   'src/record/entries.c', 'src/record/folder.c', 'src/record/graph_file.c', 'src/record/tables.c',
   'src/record/timeline_file.c',
 )
-heap = files(
-  'src/heap/arrays.c', 'src/heap/blocks.c', 'src/heap/calibrate.c', 'src/heap/containers.c', 'src/heap/cpython.c',
-  'src/heap/cpython_loops.c', 'src/heap/guard.c', 'src/heap/heap.c', 'src/heap/mappings.c', 'src/heap/natives.c',
-  'src/heap/objects.c', 'src/heap/references.c', 'src/heap/roots.c', 'src/heap/rtti.c', 'src/heap/statics.c',
-  'src/heap/symbols.c', 'src/heap/torch_edges.c', 'src/heap/torch_layout.c', 'src/heap/user_code.c',
+in_every_job = files(
+  'src/agent/agent.c', 'src/agent/alarms.c', 'src/agent/clocks.c', 'src/agent/exceptions.c', 'src/agent/forks.c',
+  'src/agent/gauges.c', 'src/agent/headroom.c', 'src/agent/hooks.c', 'src/agent/identity.c', 'src/agent/imports.c',
+  'src/agent/ledger.c', 'src/agent/marks.c', 'src/agent/native_stacks.c', 'src/agent/own_blocks.c',
+  'src/agent/reserves.c', 'src/agent/scopes.c', 'src/agent/shadow.c', 'src/agent/sites.c', 'src/agent/snapshot.c',
+  'src/agent/snapshot_child.c', 'src/agent/watch.c', 'src/heap/blocks.c', 'src/heap/bookkeeping.c',
+  'src/heap/containers.c', 'src/heap/guard.c', 'src/heap/heap.c', 'src/heap/mappings.c', 'src/heap/natives.c',
+  'src/heap/rtti.c', 'src/heap/statics.c', 'src/heap/torch_edges.c', 'src/heap/torch_layout.c',
 )
-agent = files(
-  'src/agent/agent.c', 'src/agent/alarms.c', 'src/agent/clocks.c', 'src/agent/forks.c', 'src/agent/gauges.c',
-  'src/agent/headroom.c', 'src/agent/hooks.c', 'src/agent/identity.c', 'src/agent/ledger.c',
-  'src/agent/native_stacks.c', 'src/agent/optimizers.c', 'src/agent/pooled.c', 'src/agent/safe_point.c',
-  'src/agent/shadow.c', 'src/agent/snapshot.c', 'src/agent/snapshot_child.c', 'src/agent/stack_builder.c',
-  'src/agent/stacks.c', 'src/agent/torch_watch.c', 'src/agent/turns.c', 'src/agent/watch.c',
+with_python = files(
+  'src/agent/gpu/cuda_memory.c', 'src/agent/gpu/cuda_pools.c', 'src/agent/gpu/cuda_slots.c',
+  'src/agent/gpu/cuda_stubs.S', 'src/agent/gpu/devices.c', 'src/agent/gpu/warp.c', 'src/agent/python/backward.c',
+  'src/agent/python/language.c', 'src/agent/python/optimizers.c', 'src/agent/python/pooled.c',
+  'src/agent/python/safe_point.c', 'src/agent/python/stack_builder.c', 'src/agent/python/stacks.c',
+  'src/agent/python/torch_watch.c', 'src/agent/python/turns.c', 'src/heap/arrays.c', 'src/heap/calibrate.c',
+  'src/heap/cpython.c', 'src/heap/cpython_loops.c', 'src/heap/objects.c', 'src/heap/references.c', 'src/heap/roots.c',
+  'src/heap/user_code.c',
+)
+without_python = files(
+  'src/agent/bare/language.c', 'src/agent/bare/safe_point.c', 'src/agent/bare/stacks.c', 'src/agent/bare/turns.c',
+  'src/heap/no_python.c',
 )
 diagnose = files(
   'src/diagnose/advice.c', 'src/diagnose/advice_rules.c', 'src/diagnose/analysis.c', 'src/diagnose/breakdown.c',
   'src/diagnose/causes.c', 'src/diagnose/coverage.c', 'src/diagnose/cpp_names.c', 'src/diagnose/describe.c',
   'src/diagnose/evidence.c', 'src/diagnose/finding.c', 'src/diagnose/fork_hazard.c', 'src/diagnose/job.c',
-  'src/diagnose/known_leaks.c', 'src/diagnose/member.c', 'src/diagnose/merge.c', 'src/diagnose/outside.c',
-  'src/diagnose/positions.c', 'src/diagnose/process.c', 'src/diagnose/reading.c', 'src/diagnose/route.c',
-  'src/diagnose/stored.c', 'src/diagnose/suppressions.c',
+  'src/diagnose/known_leaks.c', 'src/diagnose/member.c', 'src/diagnose/merge.c', 'src/diagnose/native_lines.c',
+  'src/diagnose/open_scopes.c', 'src/diagnose/outside.c', 'src/diagnose/positions.c', 'src/diagnose/process.c',
+  'src/diagnose/reading.c', 'src/diagnose/reserved.c', 'src/diagnose/route.c', 'src/diagnose/stored.c',
+  'src/diagnose/suppressions.c',
 )
 report = files(
   'src/report/json.c', 'src/report/page.c', 'src/report/prometheus.c', 'src/report/shares.c', 'src/report/terminal.c',
@@ -78,23 +89,26 @@ analysis = static_library('analysis', diagnose, report, include_directories: sou
 executable('_stanch', cli, include_directories: source, link_with: analysis, install: true, install_dir: package)
 
 shared_library(
-  'stanch_preload', 'src/preload/preload.c',
-  include_directories: source, dependencies: loader, install: true, install_dir: package,
+  'stanch_preload', 'src/preload/choice.c', 'src/preload/preload.c',
+  include_directories: source, link_with: core, dependencies: loader, install: true, install_dir: package,
 )
 
 # The hooks run on every allocation and span several files, so they are optimised as one. The unwinder is a private
 # copy, which shares no lock with the job's own exceptions.
-shared_module(
-  'stanch_agent', agent, heap,
-  include_directories: source,
-  link_with: core,
-  dependencies: [python_headers, loader, dependency('threads')],
-  c_args: ['-fno-plt'],
-  link_args: ['-static-libgcc', '-Wl,-z,now'],
-  override_options: ['b_lto=true'],
-  install: true, install_dir: package,
-)
+foreach name, own : {'stanch_agent': with_python, 'stanch_agent_bare': without_python}
+  shared_module(
+    name, in_every_job, own,
+    include_directories: source,
+    link_with: core,
+    dependencies: [python_headers, loader, dependency('threads')],
+    c_args: ['-fno-plt'],
+    link_args: ['-static-libgcc', '-Wl,-z,now'],
+    override_options: ['b_lto=true'],
+    install: true, install_dir: package,
+  )
+endforeach
 
+install_data('include/stanch.h', install_dir: package / 'include')
 python.install_sources(
   'python/stanch/__init__.py', 'python/stanch/__main__.py', 'python/stanch/_probe.py', 'python/stanch/_selfcheck.py',
   'python/stanch/py.typed',

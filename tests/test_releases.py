@@ -1,25 +1,14 @@
-"""One source tree against old and new releases. Each environment is made once, from conda-forge, under build/."""
-
-import shutil
-import subprocess
-from functools import cache
+"""One source tree against old and new releases."""
 
 import pytest
 
-from harness import LEAK, PROJECT, Stanch
+from environments import RELEASES, create, install, on, python_with
+from harness import LEAK, Stanch
 from structures import check_each_kind, check_random_structures
 from truths import CASES, check_healthy, check_leak
 
 pytestmark = pytest.mark.releases
 
-RELEASES = {
-    "1.7.1": ["python=3.9", "pytorch=1.7.1=cpu*", "numpy"],
-    "2.1.2": ["python=3.10", "pytorch=2.1.2=cpu_generic*", "numpy"],
-    "2.4.1": ["python=3.11", "pytorch=2.4.1=cpu_generic*", "numpy"],
-    "2.8.0": ["python=3.12", "pytorch=2.8.0=cpu_generic*", "numpy"],
-    "2.14.1": ["python=3.13", "pytorch=2.14.1", "numpy"],
-    "2.10.0": ["python=3.14", "pytorch=2.10.0=cpu_generic*", "numpy"],
-}
 # For each case in the table of known leaks, the release that the report says is free of it.
 FREE_RELEASES = {
     "anomaly_mode_parent": "2.1.2",
@@ -28,35 +17,6 @@ FREE_RELEASES = {
     "inplace_function_on_view": "2.13.0",
     "save_keeps_storages": "2.13.0",
 }
-
-
-def create(name, packages):
-    prefix = PROJECT / "build" / "releases" / name
-    if not (prefix / "complete").exists():
-        assert shutil.which("micromamba"), "these tests need micromamba"
-        shutil.rmtree(prefix, ignore_errors=True)
-        command = ["micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", "pip", *packages]
-        subprocess.run(command, check=True)
-        (prefix / "complete").touch()
-    return prefix / "bin" / "python"
-
-
-def install(python):
-    command = [python, "-m", "pip", "install", "--force-reinstall", "-Csetup-args=-Dwerror=true", PROJECT]
-    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-
-
-@cache
-def python_with(release):
-    python = create(release, RELEASES[release])
-    installation = install(python)
-    assert installation.returncode == 0, installation.stdout
-    return python
-
-
-def on(release, *values):
-    """The tests of one release go to one worker, which makes its environment."""
-    return pytest.param(release, *values, marks=pytest.mark.xdist_group(release))
 
 
 def old_cases(field):

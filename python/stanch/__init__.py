@@ -1,8 +1,9 @@
 """Stanch finds who holds the memory that a PyTorch job leaks. Start a job with `stanch run -- python train.py`."""
 
+import os
 import sys
 
-__all__ = ["step"]
+__all__ = ["get_include", "step"]
 
 
 def step() -> None:
@@ -14,3 +15,8 @@ def step() -> None:
     mark = getattr(sys, "_stanch_step", None)
     if mark is not None:
         mark()
+
+
+def get_include() -> str:
+    """The folder that has stanch.h, for a compiler's -I."""
+    return os.path.join(os.path.dirname(os.path.abspath(__file__)), "include")

@@ -11,7 +11,10 @@
 #include "agent/hooks.h"
 #include "agent/identity.h"
 #include "agent/ledger.h"
-#include "agent/pooled.h"
+#include "agent/language.h"
+#include "agent/marks.h"
+#include "agent/reserves.h"
+#include "agent/scopes.h"
 #include "agent/safe_point.h"
 #include "agent/snapshot.h"
 #include "agent/stacks.h"
@@ -122,9 +125,10 @@ static void restart_tables(void *unused) {
     writer = (struct timeline_writer){.buffer = writer.buffer};
     timeline->samples.count = timeline->changes.count = timeline->ticks.count = 0;
     timeline->gauges.count = timeline->forks.count = timeline->child_frees.count = 0;
-    timeline_set_fact(timeline, FACT_SNAPSHOT_PROBLEM, "");
-    timeline_set_fact(timeline, FACT_OUT_OF_MEMORY, "");
-    timeline_set_fact(timeline, FACT_FAILED_AMONG, "");
+    timeline->reserves.count = timeline->open_scopes.count = 0;
+    static const char *const parents_own[] = {FACT_SNAPSHOT_PROBLEM, FACT_OUT_OF_MEMORY, FACT_FAILED_AMONG,
+                                              FACT_CHILD_ERROR, FACT_UNSEEN_CAPTURE};
+    for (size_t i = 0; i < COUNT_OF(parents_own); i++) timeline_set_fact(timeline, parents_own[i], "");
     agent.first_birth = agent_birth() + 1;
     agent.work = 0;
     identity_start(true);
@@ -133,6 +137,8 @@ static void restart_tables(void *unused) {
     clocks_restart();
     watch_restart();
     gauges_restart();
+    reserves_restart();
+    scopes_restart();
     alarms_restart();
     snapshot_restart();
     safe_point_restart();
@@ -146,26 +152,30 @@ static void after_fork_in_child(void) {
     }
     after_fork();
     this_thread.primary = true;
+    agent.first_thread = pthread_self();
     agent_locked(restart_tables, NULL);
 }
 
-void stanch_agent_start(struct allocator *table) {
+void stanch_agent_start(struct agent_contract *contract) {
     const char *folder = getenv(RECORD_VARIABLE);
     const char *library = getenv(AGENT_VARIABLE);
     if (!folder || !library || !TEXT_SET(agent.folder, "%s", folder)) return;
     TEXT_SET(agent.package, "%.*s", (int)(text_after_last(library, '/') - library), library);
     agent.on = true;
+    agent.first_thread = pthread_self();
     this_thread.primary = true;
     memory_on_exhaustion(leave_exhausted);
     if (!agent_locked(start_tables, NULL)) return;
     pthread_atfork(before_fork, after_fork, after_fork_in_child);
-    hooks_install(table);
-    pooled_watch_arenas();
+    language_start(contract);
+    hooks_install(&contract->allocator);
+    contract->event = marks_receive;
 }
 
 static void write_last_sample(void *unused) {
     (void)unused;
     timeline_set_fact(&agent.timeline, FACT_EXITED, "yes");
+    scopes_see_exit();
     clocks_take_sample(0);
 }
 

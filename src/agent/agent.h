@@ -17,7 +17,9 @@ struct agent_thread {
     bool busy;    /* inside the agent or the real allocator, so that a nested call is passed straight on */
     bool primary; /* the process's first thread */
     bool in_optimizer;
-    bool resizing; /* the allocation in hand is a realloc */
+    bool resizing;        /* the allocation in hand is a realloc */
+    bool awaits_backward; /* see backward.h */
+    bool serves_backward;
     uint8_t events;
     /* The innermost frame at the latest allocation, and its stack. */
     int offset;
@@ -31,9 +33,10 @@ extern _Thread_local struct agent_thread this_thread __attribute__((tls_model("i
 
 struct agent {
     bool on;
-    uint64_t work;            /* see struct sample */
-    uint32_t samples;         /* how many the timeline has */
-    uint32_t first_birth;     /* blocks that were born before this are inherited from the parent of a fork */
+    uint64_t work;        /* see struct sample */
+    uint32_t samples;     /* how many the timeline has */
+    uint32_t first_birth; /* blocks that were born before this are inherited from the parent of a fork */
+    pthread_t first_thread;
     struct timeline timeline; /* needs the lock */
     char folder[PATH_MAX];
     char package[PATH_MAX]; /* where Stanch is installed */
@@ -43,6 +46,16 @@ struct agent {
 extern struct agent agent;
 
 static inline uint32_t agent_birth(void) { return agent.first_birth + RELAXED_GET(agent.samples); }
+
+/* Allocators call one another, and themselves, and only the outermost call is the job's. Returns whether this is that
+ * one, and if so agent_leave must follow. */
+static inline bool agent_enter(void) {
+    if (this_thread.busy) return false;
+    this_thread.busy = true;
+    return true;
+}
+
+static inline void agent_leave(void) { this_thread.busy = false; }
 
 /* Runs `work` under the lock. It must not call malloc, Python or the loader. Returns false if the agent is off. */
 bool agent_locked(void (*work)(void *argument), void *argument);

@@ -5,7 +5,9 @@
 #include "agent/alarms.h"
 #include "agent/allocator.h"
 #include "agent/clocks.h"
+#include "agent/language.h"
 #include "agent/ledger.h"
+#include "agent/sites.h"
 #include "agent/turns.h"
 #include "base/text.h"
 #include "record/facts.h"
@@ -25,7 +27,7 @@ static void take_sample(void *unused) {
 }
 
 static void take(enum purpose purpose, struct failed_allocation failed) {
-    if (listening && Py_IsInitialized() && agent_locked(take_sample, NULL)) snapshot_take(purpose, failed);
+    if (listening && language_is_running() && agent_locked(take_sample, NULL)) snapshot_take(purpose, failed);
 }
 
 static void on_signal(int number, siginfo_t *information, void *context) {
@@ -62,15 +64,19 @@ static bool is_news(void) {
     return true;
 }
 
-void alarms_allocation_failed(size_t size) {
-    const struct stack *stack = stacks_current(SIZE_MAX);
+void alarms_allocation_failed(size_t size, uint8_t space) {
+    if (!is_news()) return;
+    struct stack *stack = stacks_current(SIZE_MAX);
+    uint32_t site = sites_in_space(stack, space);
     char numbers[128];
+    TEXT_SET(numbers, "%u", site);
+    agent_set_fact(FACT_FAILED_SITE, numbers);
     TEXT_SET(numbers, "%zu", size);
     agent_set_fact(FACT_OUT_OF_MEMORY, numbers);
     TEXT_SET(numbers, "%lu ", RELAXED_GET(agent.work));
     for (uint32_t i = 0; i < stack->loop_count; i++) TEXT_APPEND(numbers, "%u ", turns_clock(stack->loops[i].loop));
     agent_set_fact(FACT_FAILED_AMONG, numbers);
-    if (is_news()) take(FOR_OUT_OF_MEMORY, (struct failed_allocation){size, stack->site});
+    take(FOR_OUT_OF_MEMORY, (struct failed_allocation){size, site});
 }
 
 void alarms_restart(void) {

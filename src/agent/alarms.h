@@ -3,11 +3,12 @@
 #define STANCH_AGENT_ALARMS_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 /* Call it once Python has started, so that Python's own table of handlers stays as it would have been. */
 void alarms_listen(void);
 /* Call it from the hook, before the caller learns of the failure and its frames let go of their memory. */
-void alarms_allocation_failed(size_t size);
+void alarms_allocation_failed(size_t size, uint8_t space);
 /* Serves a request that found its thread inside the agent. */
 void alarms_catch_up(void);
 void alarms_restart(void);

@@ -2,6 +2,7 @@
 #ifndef STANCH_AGENT_ALLOCATOR_H
 #define STANCH_AGENT_ALLOCATOR_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -26,7 +27,16 @@ struct allocator {
     void *(*mremap)(void *address, size_t old_size, size_t new_size, int flags, ...);
 };
 
-/* The agent's one exported function. `table` holds the next allocator in line; the agent puts its hooks there. */
-__attribute__((visibility("default"))) void stanch_agent_start(struct allocator *table);
+/* The agent for a program with no Python lies beside the other. */
+#define AGENT_LIBRARY "libstanch_agent.so"
+#define BARE_AGENT_LIBRARY "libstanch_agent_bare.so"
+
+struct agent_contract {
+    struct allocator allocator; /* the next in line; the agent puts its hooks there */
+    void (*event)(int event, const char *name, const void *address, size_t size, int device); /* of stanch.h */
+    bool marked; /* a program with no Python uses stanch.h */
+};
+
+__attribute__((visibility("default"))) void stanch_agent_start(struct agent_contract *contract);
 
 #endif

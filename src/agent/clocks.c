@@ -5,6 +5,9 @@
 #include "agent/alarms.h"
 #include "agent/forks.h"
 #include "agent/ledger.h"
+#include "agent/reserves.h"
+#include "agent/safe_point.h"
+#include "agent/scopes.h"
 #include "agent/watch.h"
 
 /* The gap between samples is this share of the ticks so far, so a run that doubles in length adds about a dozen. */
@@ -66,6 +69,8 @@ void clocks_take_sample(uint32_t sampled) {
     timeline_add_sample(&agent.timeline, sampled, milliseconds(), RELAXED_GET(agent.work));
     RELAXED_SET(agent.samples, (uint32_t)agent.timeline.samples.count);
     forks_add_frees();
+    if (reserves_add_rows() && sampled) safe_point_request(WANT_RESERVES);
+    scopes_add_rows();
     agent_flush();
     if (live > live_when_dense + MAX(live_when_dense / 2, (int64_t)SHARP_GROWTH)) {
         live_when_dense = live;
@@ -122,3 +127,5 @@ void clocks_count_seconds(void) {
     uint64_t seconds = milliseconds() / 1000;
     if (seconds > RELAXED_GET(counters[CLOCK_SECONDS].count)) advance(CLOCK_SECONDS, seconds);
 }
+
+bool clocks_are_explicit(void) { return RELAXED_GET(counters[CLOCK_EXPLICIT].count) > 0; }

@@ -17,4 +17,7 @@ void clocks_look_closer(void);
 void clocks_tick(uint32_t clock, uint32_t ticks);
 void clocks_count_seconds(void);
 
+/* Whether the job marks its own steps. */
+bool clocks_are_explicit(void);
+
 #endif

@@ -4,38 +4,35 @@
 #include <sys/syscall.h>
 
 #include "agent/clocks.h"
+#include "agent/language.h"
 #include "base/text.h"
+#include "record/facts.h"
 
 enum { TALLIES = 1024, EVERY_FORK_UNTIL = 64 };
 
 /* A child may be killed at any moment, so it counts straight into memory that it shares with its parent. The two have
  * the same numbers for the sites from before the fork. */
-static struct child_frees *of_children;
-static struct child_frees *of_parent;
+struct tallies {
+    struct child_frees frees[TALLIES];
+    enum { NO_ERROR, ERROR_BEGUN, ERROR_WRITTEN } error_state;
+    char error[LONGEST_EXCEPTION];
+};
+
+static struct tallies *of_children;
+static struct tallies *of_parent;
 static uint64_t written[TALLIES];
 static bool counted_self[TALLIES];
 static uint32_t fork_count;
 
-/* The subprocess module's child runs no Python before it calls exec. */
-static bool child_will_run_python(void) {
-    const PyThreadState *thread = cpython_this_thread();
-    const python_frame *frame = thread ? cpython_top_frame(thread) : NULL;
-    const PyCodeObject *code = frame ? cpython_frame_code(frame) : NULL;
-    char function[32] = "";
-    if (code) cpython_text(code->co_name, function, sizeof(function));
-    return code && PyGILState_Check() && !text_equal(function, "_execute_child") &&
-           !text_equal(function, "spawnv_passfds");
-}
-
 void forks_prepare(void) {
-    if (!child_will_run_python()) return;
+    if (!language_child_will_run()) return;
     if (!of_children) {
-        long pages = syscall(SYS_mmap, NULL, TALLIES * sizeof(*of_children), PROT_READ | PROT_WRITE,
-                             MAP_SHARED | MAP_ANONYMOUS, -1L, 0L);
-        of_children = pages == -1 ? NULL : (struct child_frees *)pages;
+        long pages =
+            syscall(SYS_mmap, NULL, sizeof(*of_children), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1L, 0L);
+        of_children = pages == -1 ? NULL : (struct tallies *)pages;
     }
     fork_count++;
-    if ((fork_count > EVERY_FORK_UNTIL && fork_count % EVERY_FORK_UNTIL) || !cpython_collector_is_armed()) return;
+    if ((fork_count > EVERY_FORK_UNTIL && fork_count % EVERY_FORK_UNTIL) || !language_collector_is_armed()) return;
     vec_push(&agent.timeline.forks, (struct fork_event){(uint32_t)agent.timeline.samples.count});
     clocks_take_sample(0);
 }
@@ -48,9 +45,20 @@ void forks_become_child(void) {
     memset(counted_self, 0, sizeof(counted_self));
 }
 
+void forks_see_error(const char *error) {
+    unsigned none = NO_ERROR;
+    if (!of_parent || !__atomic_compare_exchange_n(&of_parent->error_state, &none, ERROR_BEGUN, false, __ATOMIC_RELAXED,
+                                                   __ATOMIC_RELAXED))
+        return;
+    TEXT_SET(of_parent->error, "%s", error);
+    __atomic_store_n(&of_parent->error_state, ERROR_WRITTEN, __ATOMIC_RELEASE);
+}
+
 void forks_add_frees(void) {
+    if (of_children && __atomic_load_n(&of_children->error_state, __ATOMIC_ACQUIRE) == ERROR_WRITTEN)
+        timeline_set_fact(&agent.timeline, FACT_CHILD_ERROR, of_children->error);
     for (size_t i = 0; of_children && i < TALLIES; i++) {
-        const struct child_frees *tally = &of_children[i];
+        const struct child_frees *tally = &of_children->frees[i];
         uint64_t blocks = __atomic_load_n(&tally->blocks, __ATOMIC_ACQUIRE);
         if (blocks == written[i]) continue;
         written[i] = blocks;
@@ -65,7 +73,7 @@ void forks_see_collected(struct live_block block) {
         return;
     for (size_t probe = 0; probe < TALLIES; probe++) {
         size_t index = (block.site + probe) % TALLIES;
-        struct child_frees *tally = &of_parent[index];
+        struct child_frees *tally = &of_parent->frees[index];
         uint32_t site = 0;
         __atomic_compare_exchange_n(&tally->site, &site, block.site, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
         if (site && site != block.site) continue;

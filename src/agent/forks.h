@@ -13,5 +13,7 @@ void forks_add_frees(void);
 
 /* Called for each block that is freed inside a collection. */
 void forks_see_collected(struct live_block block);
+/* Called for each CUDA error that is met inside one. The parent learns of the first. */
+void forks_see_error(const char *error);
 
 #endif

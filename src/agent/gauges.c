@@ -89,12 +89,12 @@ void gauges_read(void) {
     if (spent > FREE_SECONDS + SHARE_OF_TIME * (now - first_read)) return;
     spent -= seconds(CLOCK_THREAD_CPUTIME_ID);
     int saved_errno = errno;
-    this_thread.busy = true;
+    bool entered = agent_enter();
     struct gauge gauge = {.resident = file_number("/proc/self/status", "RssAnon:", 0) * KIB};
     gauge.malloc_free = malloc_free_bytes();
     if (forked) gauge.shared = file_number("/proc/self/smaps_rollup", "Shared_Dirty:", 0) * KIB;
     count_descendants(&gauge);
-    this_thread.busy = false;
+    if (entered) agent_leave();
     errno = saved_errno;
     agent_locked(add_gauge, &gauge);
     spent += seconds(CLOCK_THREAD_CPUTIME_ID);

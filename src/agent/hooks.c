@@ -14,18 +14,11 @@ static struct allocator next;
 
 static inline size_t padded(size_t size) { return MAX(size, (size_t)SHADOW_SMALLEST_BLOCK); }
 
-/* Allocators call one another, and themselves. Only the outermost call is the job's. */
-static inline bool enter(void) {
-    if (this_thread.busy) return false;
-    this_thread.busy = true;
-    return true;
-}
-
 static __attribute__((noinline, cold)) void *fail(size_t size) {
     int error = errno;
-    if (size && error == ENOMEM) alarms_allocation_failed(size);
+    if (size && error == ENOMEM) alarms_allocation_failed(size, SPACE_HOST);
     errno = error;
-    this_thread.busy = false;
+    agent_leave();
     return NULL;
 }
 
@@ -33,32 +26,32 @@ static inline void *leave(void *block, size_t size, bool zero) {
     if (!block) return fail(size);
     if (zero && size <= LARGEST_ZEROED) memset(block, 0, size);
     ledger_allocated(block, size, false);
-    this_thread.busy = false;
+    agent_leave();
     return block;
 }
 
 static void *hook_malloc(size_t size) {
-    return enter() ? leave(next.malloc(padded(size)), size, true) : next.malloc(size);
+    return agent_enter() ? leave(next.malloc(padded(size)), size, true) : next.malloc(size);
 }
 
 static void *hook_calloc(size_t count, size_t size) {
     size_t bytes = 0;
-    if (__builtin_mul_overflow(count, size, &bytes) || !enter()) return next.calloc(count, size);
+    if (__builtin_mul_overflow(count, size, &bytes) || !agent_enter()) return next.calloc(count, size);
     return leave(next.calloc(1, padded(bytes)), bytes, false);
 }
 
 static void hook_free(void *block) {
     if (!block) return;
     ledger_freed(block);
-    bool entered = enter();
+    bool entered = agent_enter();
     next.free(block);
-    if (entered) this_thread.busy = false;
+    if (entered) agent_leave();
 }
 
 static void *hook_realloc(void *block, size_t size) {
     if (!block) return hook_malloc(size);
     struct live_block old = ledger_freed(block);
-    if (!enter()) return next.realloc(block, size);
+    if (!agent_enter()) return next.realloc(block, size);
     void *moved = next.realloc(block, size ? padded(size) : 0);
     if (!moved && size && old.site) ledger_enter(block, old);
     if (moved && old.site && size > old.size && size <= LARGEST_ZEROED)
@@ -71,7 +64,7 @@ static void *hook_realloc(void *block, size_t size) {
 
 /* Tensor data comes from here, and is left as it is. */
 static int hook_posix_memalign(void **out, size_t alignment, size_t size) {
-    if (!enter()) return next.posix_memalign(out, alignment, size);
+    if (!agent_enter()) return next.posix_memalign(out, alignment, size);
     int error = next.posix_memalign(out, alignment, padded(size));
     if (error) errno = error;
     leave(error ? NULL : *out, size, false);
@@ -80,17 +73,18 @@ static int hook_posix_memalign(void **out, size_t alignment, size_t size) {
 
 static void *hook_aligned_alloc(size_t alignment, size_t size) {
     size_t enough = size < SHADOW_SMALLEST_BLOCK ? MAX(alignment, (size_t)32) : size;
-    return enter() ? leave(next.aligned_alloc(alignment, enough), size, true) : next.aligned_alloc(alignment, size);
+    return agent_enter() ? leave(next.aligned_alloc(alignment, enough), size, true)
+                         : next.aligned_alloc(alignment, size);
 }
 
 static void *hook_memalign(size_t alignment, size_t size) {
-    return enter() ? leave(next.memalign(alignment, padded(size)), size, true) : next.memalign(alignment, size);
+    return agent_enter() ? leave(next.memalign(alignment, padded(size)), size, true) : next.memalign(alignment, size);
 }
 
 /* Address space that is only reserved is not the job's memory. */
 static void *hook_mmap(void *address, size_t size, int protection, int flags, int descriptor, off_t offset) {
     bool counts = protection & (flags & MAP_ANONYMOUS ? PROT_WRITE : PROT_READ | PROT_WRITE);
-    if (!counts || !enter()) return next.mmap(address, size, protection, flags, descriptor, offset);
+    if (!counts || !agent_enter()) return next.mmap(address, size, protection, flags, descriptor, offset);
     void *pages = next.mmap(address, size, protection, flags, descriptor, offset);
     leave(pages == MAP_FAILED ? NULL : pages, size, false);
     return pages;
@@ -107,7 +101,7 @@ static void *hook_mremap(void *address, size_t old_size, size_t new_size, int fl
     va_start(rest, flags);
     void *wanted = va_arg(rest, void *);
     va_end(rest);
-    if (!enter()) return next.mremap(address, old_size, new_size, flags, wanted);
+    if (!agent_enter()) return next.mremap(address, old_size, new_size, flags, wanted);
     struct live_block old = ledger_freed(address);
     void *pages = next.mremap(address, old_size, new_size, flags, wanted);
     if (pages == MAP_FAILED && old.site) ledger_enter(address, old);

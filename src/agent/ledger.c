@@ -5,7 +5,7 @@
 #include "agent/alarms.h"
 #include "agent/forks.h"
 #include "agent/native_stacks.h"
-#include "agent/stacks.h"
+#include "agent/sites.h"
 #include "agent/turns.h"
 
 _Static_assert(MOST_SITES <= 1 << SHADOW_SITE_BITS, "a site must fit in its cell");
@@ -89,7 +89,7 @@ int64_t ledger_large_bytes(void) { return RELAXED_GET(large_bytes); }
 void ledger_enter(const void *block, struct live_block entry) {
     struct live_block replaced;
     if (!shadow_put((uintptr_t)block, entry, &replaced)) {
-        alarms_allocation_failed(entry.size);
+        alarms_allocation_failed(entry.size, SPACE_HOST);
         agent_stop("it has no memory left for Stanch's map of live blocks");
         return;
     }
@@ -97,25 +97,41 @@ void ledger_enter(const void *block, struct live_block entry) {
     ledger_adjust(entry.site, (int64_t)entry.size);
 }
 
-bool ledger_allocated(const void *block, size_t size, bool pooled) {
-    struct stack *stack = stacks_current(size);
-    uint32_t site = pooled ? stack->pooled_site : stack->site;
+static inline void observe(const struct stack *stack, const void *block, size_t size, uint32_t site, bool pooled) {
     if (stack->tokens) {
         RELAXED_SET(agent.work, RELAXED_GET(agent.work) + MIN(size, (size_t)MOST_WORK_PER_BLOCK) + WORK_PER_BLOCK);
         turns_observe(stack, size, pooled);
-        if (RELAXED_GET(native_stacks_wanted[site])) native_stacks_capture(block, site, size);
     }
+    if (RELAXED_GET(native_stacks_wanted[site])) native_stacks_capture(block, site, size);
+}
+
+bool ledger_allocated(const void *block, size_t size, bool pooled) {
+    struct stack *stack = stacks_current(size);
+    uint32_t site = pooled ? stack->pooled_site : stack->site;
+    observe(stack, block, size, site, pooled);
     if (site) ledger_enter(block, (struct live_block){size, site, agent_birth()});
     return site != 0;
 }
 
-struct live_block ledger_freed(const void *block) {
-    struct live_block entry = shadow_take((uintptr_t)block);
-    if (!entry.site) return entry;
-    if (RELAXED_GET(*collector_flag)) {
+struct live_block ledger_observe(const void *block, size_t size, uint8_t space) {
+    struct stack *stack = stacks_current(SIZE_MAX);
+    uint32_t site = sites_in_space(stack, space);
+    observe(stack, block, size, site, false);
+    return (struct live_block){size, site, agent_birth()};
+}
+
+bool ledger_is_collecting(void) { return RELAXED_GET(*collector_flag); }
+
+void ledger_count_free(struct live_block entry) {
+    if (ledger_is_collecting()) {
         __atomic_fetch_add(&accounts[entry.site].collected, (int64_t)entry.size, __ATOMIC_RELAXED);
         forks_see_collected(entry);
     }
     ledger_adjust(entry.site, -(int64_t)entry.size);
+}
+
+struct live_block ledger_freed(const void *block) {
+    struct live_block entry = shadow_take((uintptr_t)block);
+    if (entry.site) ledger_count_free(entry);
     return entry;
 }

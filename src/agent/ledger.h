@@ -19,10 +19,15 @@ void ledger_watch_collector(const int *collecting);
 /* Finds the calling thread's site, counts any step that has begun, and enters the block. Returns false for a
  * small object that is not tracked after all, as in an import. */
 bool ledger_allocated(const void *block, size_t size, bool pooled);
+/* The same for a block that malloc's hooks do not see, which is not entered yet. Returns its entry. */
+struct live_block ledger_observe(const void *block, size_t size, uint8_t space);
 /* Call it before the real free, or another thread may be given the address first. */
 struct live_block ledger_freed(const void *block);
 /* Enters a block under a site that is already known. */
 void ledger_enter(const void *block, struct live_block entry);
+/* Counts the free of a block that is not in the map of live blocks. */
+void ledger_count_free(struct live_block entry);
+bool ledger_is_collecting(void);
 void ledger_adjust(uint32_t site, int64_t bytes);
 /* The live bytes of all blocks of a page or more, at this very moment. */
 int64_t ledger_large_bytes(void);

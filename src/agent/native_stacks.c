@@ -1,11 +1,11 @@
 #include "agent/native_stacks.h"
 
-#include <link.h>
 #include <unwind.h>
 
+#include "base/elf.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "heap/symbols.h"
+#include "base/symbols.h"
 
 enum { ALLOCATIONS_PER_SITE = 128, MOST_ALLOCATIONS = 32768, DEEPEST = 16 };
 
@@ -82,15 +82,6 @@ void native_stacks_capture(const void *block, uint32_t site, size_t size) {
     agent_locked(keep, &capture);
 }
 
-static bool holds_code_at(const struct dl_phdr_info *library, uintptr_t address) {
-    for (const ElfW(Phdr) *segment = library->dlpi_phdr; segment < library->dlpi_phdr + library->dlpi_phnum;
-         segment++) {
-        if (segment->p_type == PT_LOAD && address - library->dlpi_addr - segment->p_vaddr < segment->p_memsz)
-            return true;
-    }
-    return false;
-}
-
 /* Until its library is found, a frame's offset is its address. */
 static int name_frames(struct dl_phdr_info *library, size_t size, void *argument) {
     (void)size;
@@ -99,10 +90,11 @@ static int name_frames(struct dl_phdr_info *library, size_t size, void *argument
     struct symbols symbols = {0};
     name_id name = 0;
     vec_each(struct native_frame, frame, &graph->native_frames) {
-        if (frame->library || !holds_code_at(library, frame->offset)) continue;
+        if (frame->library || !elf_segment_at(library, PT_LOAD, frame->offset)) continue;
         if (!name) {
             symbols_load(path, STT_FUNC, &symbols);
-            name = names_add(&graph->names, library->dlpi_name[0] ? text_after_last(path, '/') : "python");
+            name = names_add(&graph->names,
+                             library->dlpi_name[0] ? text_after_last(path, '/') : program_invocation_short_name);
         }
         frame->library = name;
         frame->offset -= library->dlpi_addr;

@@ -1,5 +1,5 @@
 /* Work that needs the GIL and a consistent heap. Hooks ask for it, and a thread of the job does it between two
- * bytecodes. */
+ * bytecodes. In a program with no Python, it is done at the next allocation. */
 #ifndef STANCH_AGENT_SAFE_POINT_H
 #define STANCH_AGENT_SAFE_POINT_H
 
@@ -9,6 +9,7 @@ enum want {
     WANT_WINDOW_CLOSED = 1 << 2,
     WANT_SNAPSHOT = 1 << 3,
     WANT_GAUGES = 1 << 4,
+    WANT_RESERVES = 1 << 5, /* what waits on a stream */
 };
 
 /* Safe inside an allocator, and under the lock. */

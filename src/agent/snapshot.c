@@ -135,7 +135,6 @@ static void take(void *argument) {
         &slots[order->purpose == FOR_LEAK ? taken_for_leaks % GRAPHS_KEPT : GRAPHS_KEPT + order->purpose - 1];
     reap(slot, WNOHANG);
     if (slot->child) cancel(slot);
-    agent_flush();
 
     uint64_t room = headroom_measure("");
     uint64_t resident = file_number("/proc/self/status", "RssAnon:", 0) * KIB;

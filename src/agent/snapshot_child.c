@@ -15,7 +15,8 @@
 #include "agent/hooks.h"
 #include "agent/identity.h"
 #include "agent/native_stacks.h"
-#include "agent/torch_watch.h"
+#include "agent/language.h"
+#include "agent/own_blocks.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "heap/heap.h"
@@ -94,6 +95,7 @@ static void drop_if_data(void *memory, uintptr_t address, struct live_block bloc
     /* Each hole is one more mapping, and the kernel limits their number. */
     static size_t holes;
     if (block.size < SMALLEST_DROPPED || block.site < SITE_FIRST_STACK || holes == MOST_DROPPED) return;
+    if (timeline_space(&agent.timeline, block.site) != SPACE_HOST) return;
     if (start >= end || holds_pointers(*(int *)memory, start, end) || syscall(SYS_munmap, start, end - start) != 0)
         return;
     holes++;
@@ -138,8 +140,10 @@ static void add_block(void *context, uintptr_t address, struct live_block block)
     if (list->count) vec_last(list)->size = MIN(vec_last(list)->size, address - vec_last(list)->address);
     uint32_t born = block.born % DROPPED;
     born -= MIN(born, agent.first_birth);
-    vec_push(list, (struct heap_block){address, block.size, block.site, born, block.born >= DROPPED,
-                                       agent.timeline.sites.items[block.site].pooled});
+    const struct site *site = &agent.timeline.sites.items[block.site];
+    vec_push(list, (struct heap_block){address, block.size, block.site, born,
+                                       block.born >= DROPPED || site->space != SPACE_HOST, site->pooled,
+                                       site->space == SPACE_PINNED, site->space >= SPACE_CUDA});
 }
 
 static void finished_path(char *out, enum purpose purpose, unsigned number) {
@@ -150,7 +154,8 @@ static void finished_path(char *out, enum purpose purpose, unsigned number) {
 }
 
 _Noreturn void snapshot_child_run(const struct order *order) {
-    struct heap heap = {.torch = torch_watch_layout(), .stack_in_use = order->stack_in_use};
+    struct heap heap = {
+        .torch = language_torch_layout(), .stack_in_use = order->stack_in_use, .first_thread = agent.first_thread};
     struct graph graph = {.sample = agent.samples, .failed = order->failed};
     prctl(PR_SET_NAME, SNAPSHOT_PROCESS_NAME);
     setpgid(0, 0);
@@ -158,7 +163,7 @@ _Noreturn void snapshot_child_run(const struct order *order) {
     cut_loose();
     make_room();
     for (size_t i = 0; i < open_file_count; i++) ++*map_slot(&heap.open_files, open_files[i]);
-    shadow_each(add_block, &heap);
+    own_blocks_each_with_others(add_block, &heap);
     if (!heap_read(&heap, &graph)) _exit(EIO);
     if (order->purpose == FOR_LEAK) native_stacks_add_to(&graph);
     char path[PATH_MAX];

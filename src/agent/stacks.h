@@ -1,5 +1,5 @@
-/* The calling thread's Python stack, taken without the GIL. Each distinct stack is described once and lives for good.
- */
+/* The calling thread's stack: Python's, taken without the GIL, or in a program with no Python the native one. Each
+ * distinct stack is described once and lives for good. */
 #ifndef STANCH_AGENT_STACKS_H
 #define STANCH_AGENT_STACKS_H
 
@@ -18,12 +18,15 @@ struct token {
 struct stack {
     uint32_t site;
     uint32_t pooled_site;       /* the one after `site`; 0 where small objects are not tracked */
+    uint32_t elsewhere;         /* the latest answer of sites_in_space, and its space */
     const struct token *tokens; /* NULL in a library's import, or with no Python frame */
     uint32_t token_count;
     const void *optimizer_step; /* the code of the outermost frame that is an optimizer's step */
     uint64_t optimizer_caller;  /* tells apart the places that call it */
     bool makes_optimizer;
     bool runs_backward; /* which allocates layer after layer under this one stack */
+    bool calls_engine;  /* its innermost frame waits for autograd's engine */
+    bool under_engine;  /* or an outer one does */
     struct {
         struct loop *loop;
         uint32_t token;

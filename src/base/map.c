@@ -3,9 +3,11 @@
 #include "base/hash.h"
 #include "base/memory.h"
 
+static size_t home_of(const struct map *map, uint64_t key) { return (hash_mix(0, key) >> 7) & (map->capacity - 1); }
+
 static struct map_entry *probe(const struct map *map, uint64_t key) {
     size_t mask = map->capacity - 1;
-    size_t index = (hash_mix(0, key) >> 7) & mask;
+    size_t index = home_of(map, key);
     while (map->entries[index].used && map->entries[index].key != key) index = (index + 1) & mask;
     return &map->entries[index];
 }
@@ -30,6 +32,20 @@ uint32_t *map_slot(struct map *map, uint64_t key) {
         map->count++;
     }
     return &entry->value;
+}
+
+/* Each later entry of the run moves into the hole if its probe would pass there. */
+void map_remove(struct map *map, uint64_t key) {
+    if (!map->capacity || !probe(map, key)->used) return;
+    size_t mask = map->capacity - 1;
+    size_t hole = (size_t)(probe(map, key) - map->entries);
+    for (size_t next = (hole + 1) & mask; map->entries[next].used; next = (next + 1) & mask) {
+        if (((next - home_of(map, map->entries[next].key)) & mask) < ((next - hole) & mask)) continue;
+        map->entries[hole] = map->entries[next];
+        hole = next;
+    }
+    map->entries[hole] = (struct map_entry){0};
+    map->count--;
 }
 
 void map_free(struct map *map) {

@@ -20,6 +20,7 @@ struct map {
 uint32_t map_get(const struct map *map, uint64_t key);
 /* The key's value, added as zero if it was missing. The pointer holds until the next call of this function. */
 uint32_t *map_slot(struct map *map, uint64_t key);
+void map_remove(struct map *map, uint64_t key);
 void map_free(struct map *map);
 
 #endif

@@ -41,17 +41,9 @@ static bool is_watched(const struct process *process) {
     byte_vec mappings = {0};
     TEXT_SET(path, "/proc/%ld/maps", process->pid);
     bool watched =
-        !process->exited && file_read(path, 256 * MIB, &mappings) && strstr((char *)mappings.items, AGENT_LIBRARY);
+        !process->exited && file_read(path, 256 * MIB, &mappings) && strstr((char *)mappings.items, "/libstanch_agent");
     vec_free(&mappings);
     return watched;
-}
-
-static void keep_running_processes(struct diagnosis *diagnosis) {
-    size_t kept = 0;
-    vec_each(const struct process, process, &diagnosis->processes) {
-        if (is_watched(process)) diagnosis->processes.items[kept++] = *process;
-    }
-    diagnosis->processes.count = kept;
 }
 
 /* The request's new name tells `stanch snapshot` how many answers to wait for. */
@@ -61,7 +53,7 @@ static void deliver(const char *request, const struct launch *launch, const stru
     vec_each(const struct process, process, &diagnosis->processes) {
         bool worth_asking = !process->forked || process->gain >= SMALLEST_OWN_GAIN ||
                             text_equal(diagnosis_text(diagnosis, process->role), ROLE_MAIN);
-        if (!worth_asking || (*map_slot(&asked, (uint64_t)process->pid))++) continue;
+        if (process->left_out || !worth_asking || (*map_slot(&asked, (uint64_t)process->pid))++) continue;
         count += sigqueue((pid_t)process->pid, REQUEST_SIGNAL, (union sigval){.sival_int = REQUEST_VALUE}) == 0;
     }
     char digits[24];
@@ -88,7 +80,7 @@ void chores_poll(struct chores *chores, const struct launch *launch) {
     if (!judging_diagnose(&(struct judging){0}, (struct job_options){.depth = JOB_TRENDS, .one_host = true}, &runs,
                           &diagnosis))
         _exit(1);
-    keep_running_processes(&diagnosis);
+    vec_each(struct process, process, &diagnosis.processes) process->left_out = !is_watched(process);
     if (requested) deliver(request, launch, &diagnosis);
     if (metrics_due) chores_write_metrics(chores->metrics, &diagnosis);
     _exit(0);

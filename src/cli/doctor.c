@@ -74,8 +74,9 @@ static void examine(struct examination *examination, const char *python) {
     bool demangles = text_equal(words, "c10::TensorImpl");
     add_result(examination, demangles ? WORKS : LIMITED, "C++ names",
                demangles ? "are demangled by libstdc++" : "stay mangled, since libstdc++.so.6 is missing");
-    add_result(examination, LIMITED, "GPU memory",
-               "is not counted; a job that starts CUDA or XPU is never called clean");
+    add_result(examination, LIMITED, "other devices",
+               "only CUDA memory is counted, and this check does not start CUDA; a job that uses ROCm, XPU or CuPy is "
+               "never called clean");
     vec_each(const struct note, note, &examination->diagnosis.notes) {
         if (note->inconclusive)
             add_result(examination, BROKEN, "note", diagnosis_text(&examination->diagnosis, note->message));

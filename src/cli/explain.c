@@ -77,6 +77,20 @@ static const struct explanation {
         "finding is never marked as proved: a pointer that is stored in a disguised form would be missed.",
         "Free the block in the code that the native stack shows, or hand it to an owner that will.",
     },
+    [KIND_OPEN_SCOPE] = {
+        "something was begun, and its end was skipped",
+        "try:\n"
+        "    with torch.cuda.graph(graph):\n"
+        "        model(batch).sum().item()\n"
+        "except RuntimeError:\n"
+        "    graph = None",
+        "When a CUDA graph capture fails, some releases of PyTorch throw before they tell the allocator that it is "
+        "over. Reserved memory then grows while allocated memory stays flat, and the process may abort much later. "
+        "Stanch reports a capture that was still open when the run ended, and never one that was ended late. Native "
+        "code can have its own begins and ends checked in the same way, with stanch.h.",
+        "Remove the cause of the first exception, or use a release of PyTorch that ends a failed capture. In your own "
+        "code, end the scope on every path.",
+    },
     [KIND_FORK_HAZARD] = {
         "a forked child frees, or can free, its parent's dead buffers",
         "for epoch in range(epochs):\n"

@@ -8,8 +8,6 @@
 #include "cli/judging.h"
 #include "record/timeline_file.h"
 
-#define AGENT_LIBRARY "libstanch_agent.so"
-
 struct launch {
     char folder[PATH_MAX]; /* as the user would type it */
     char absolute[PATH_MAX];

@@ -97,7 +97,7 @@ int snapshot_command(int argc, char **argv) {
                           &runs, &diagnosis))
         return STATUS_FAILED;
     if (!diagnosis.breakdowns.count)
-        return complained ? STATUS_FAILED : CLI_FAIL("the job has no running Python process that is watched");
+        return complained ? STATUS_FAILED : CLI_FAIL("the job has no running process that is watched");
     struct page page = {.colour = page_wants_colour(STDOUT_FILENO)};
     text answer = {0};
     shares_print(&diagnosis, SIZE_MAX, &page);

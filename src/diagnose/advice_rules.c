@@ -144,6 +144,9 @@ const struct advice_rule advice_rules[] = {
      "{via} leads back to its own {object}. Make one link of the cycle a weakref, or clear {via} when you are done"},
     {CYCLE, {.traits = VIA_CELL}, {0},
      "{object} captures {via}, which leads back to it. Capture a weakref, or pass it as an argument"},
+    {UNBREAKABLE, {.traits = IS_NATIVE, .next_traits = IS_NATIVE}, {0},
+     "{object} and {next} keep one another alive. Make one link a weak pointer, such as std::weak_ptr, or reset it "
+     "when you are done"},
     {CYCLE, {0}, {0},
      "these objects keep one another alive. Make one link a weak reference, or clear it when you are done"},
 

@@ -10,6 +10,13 @@ struct census {
     id_vec stack;
 };
 
+static double size_here(const struct census *census, node_id id) {
+    const struct node *node = graph_node(census->analysis.graph, id);
+    return space_device(timeline_space(census->analysis.timeline, node->site)) == census->out->space
+               ? (double)node->size
+               : 0;
+}
+
 static bool is_labelled(const struct graph *graph, const struct edge *edge, const char *label) {
     return edge->label && text_equal(graph_name(graph, edge->label), label);
 }
@@ -39,8 +46,7 @@ static void claim(struct census *census, node_id start, enum share share) {
     vec_push(&census->stack, start);
     while (census->stack.count) {
         node_id id = vec_pop(&census->stack);
-        if (graph_node(graph, id)->role == ROLE_BUFFER)
-            census->out->shares[share] += (double)graph_node(graph, id)->size;
+        if (graph_node(graph, id)->role == ROLE_BUFFER) census->out->shares[share] += size_here(census, id);
         graph_each_edge(edge, graph, id) {
             if (census->claimed.items[edge->to] || !leads_to_data(census, edge, share)) continue;
             census->claimed.items[edge->to] = 1;
@@ -96,7 +102,7 @@ static void weigh(const struct census *census, holders *tree) {
     for (node_id id = 1; id < tree->count; id++) {
         const struct node *node = graph_node(analysis->graph, id);
         tree->items[id].node = id;
-        tree->items[id].bytes = node->role == ROLE_BUFFER && census->claimed.items[id] ? 0 : (double)node->size;
+        tree->items[id].bytes = node->role == ROLE_BUFFER && census->claimed.items[id] ? 0 : size_here(census, id);
         census->out->shares[SHARE_OTHER] += tree->items[id].bytes;
     }
     for (size_t i = analysis->paths.order.count; i-- > 0;) {
@@ -182,14 +188,25 @@ static void list_holders(struct diagnosis *diagnosis, struct census *census) {
 void breakdown_add(struct diagnosis *diagnosis, const struct timeline *timeline, const struct graph *graph) {
     struct finding failure = {0};
     describe_site(diagnosis, timeline, graph->failed.site, &failure);
-    struct breakdown breakdown = {.failed_bytes = (double)graph->failed.size, .failed_at = finding_user_line(&failure)};
-    struct census census = {.out = &breakdown};
+    bool wanted[SPACE_COUNT] = {0};
+    wanted[space_device(failure.space)] = true;
+    vec_each(const struct node, node, &graph->nodes)
+        wanted[space_device(timeline_space(timeline, node->site))] |= !graph->failed.size;
+    struct census census = {0};
     analysis_run(graph, timeline, &census.analysis);
-    vec_resize(&census.claimed, graph->nodes.count);
-    claim_shares(&census);
-    list_holders(diagnosis, &census);
-    vec_push(&diagnosis->breakdowns, breakdown);
-    vec_free(&census.claimed);
+    for (uint8_t space = 0; space < SPACE_COUNT; space++) {
+        if (!wanted[space]) continue;
+        struct breakdown breakdown = {.space = space,
+                                      .idle = idle_in(timeline, graph->sample, space),
+                                      .failed_bytes = (double)graph->failed.size,
+                                      .failed_at = finding_user_line(&failure)};
+        census.out = &breakdown;
+        vec_resize(&census.claimed, graph->nodes.count);
+        claim_shares(&census);
+        list_holders(diagnosis, &census);
+        vec_push(&diagnosis->breakdowns, breakdown);
+        vec_free(&census.claimed);
+    }
     vec_free(&census.stack);
     analysis_free(&census.analysis);
 }

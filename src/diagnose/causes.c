@@ -19,7 +19,10 @@ struct stake {
 struct candidate {
     struct cause cause;
     step_set steps;
-    double largest_rate;
+    struct part {
+        double rate;
+        uint32_t suspect;
+    } largest[2]; /* on the host, and on a device */
 };
 
 struct site_total {
@@ -214,10 +217,13 @@ static void share_rates(struct election *election) {
         if (describe_starts_process(election->analysis->timeline, suspect->site))
             candidate->cause.spawning_rate += rate;
         if (election->analysis->timeline->sites.items[suspect->site].pooled) candidate->cause.pooled_rate += rate;
-        if (rate <= candidate->largest_rate) continue;
-        candidate->largest_rate = rate;
-        candidate->cause.suspect = stake->suspect;
+        bool on_device = timeline_space(election->analysis->timeline, suspect->site) >= SPACE_CUDA;
+        if (on_device) candidate->cause.device_rate += rate;
+        if (rate > candidate->largest[on_device].rate)
+            candidate->largest[on_device] = (struct part){rate, stake->suspect};
     }
+    vec_each(struct candidate, candidate, &election->candidates)
+        candidate->cause.suspect = candidate->largest[candidate->cause.device_rate * 2 > candidate->cause.rate].suspect;
 }
 
 /* The position with most of the site's bytes, and there the largest block, and then the one of middle age. */

@@ -14,6 +14,7 @@ struct cause {
     double rate;
     double bytes;
     double pooled_rate;
+    double device_rate;
     double descriptor_rate;
     double spawning_rate; /* the part of its rate that is allocated while a process is started */
     uint32_t suspect;     /* the one that adds most */

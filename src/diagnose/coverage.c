@@ -131,15 +131,18 @@ void coverage_judge(struct diagnosis *diagnosis, bool one_host) {
     vec_each(const struct process, process, &diagnosis->processes)
         lead = !lead || outranks(process, lead) ? process : lead;
     if (!lead) {
-        diagnosis_add_note(diagnosis, NOTE_NO_PYTHON, true, "no Python process was watched");
+        diagnosis_add_note(diagnosis, NOTE_NO_PYTHON, true,
+                           "no process was watched: the command started no Python, and no program that uses stanch.h "
+                           "or lies outside the system's folders");
         return;
     }
     diagnosis->step = lead->step;
     if (!lead->judged) {
         diagnosis_add_note(diagnosis, NOTE_TOO_FEW_STEPS, true,
                            "the job ran %lu step%s, and it takes %d to judge; run it for longer, or mark its steps "
-                           "with stanch.step()",
-                           lead->step.count, lead->step.count == 1 ? "" : "s", STEPS_TO_JUDGE);
+                           "with %s",
+                           lead->step.count, lead->step.count == 1 ? "" : "s", STEPS_TO_JUDGE,
+                           lead->step.native ? "stanch_step()" : "stanch.step()");
     } else if (has_note(diagnosis, NOTE_OTHER_PYTHON) && importance_of(lead) < RUNS_USER_LOOP) {
         diagnosis_add_note(diagnosis, NOTE_TOO_FEW_STEPS, true,
                            "the processes that were watched only waited for one that was not");

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "diagnose/cpp_names.h"
+#include "record/facts.h"
 
 enum { LONGEST_NAME = 200, SMALL_VIEW_SHARE = 2 };
 
@@ -20,12 +21,19 @@ static uint32_t frame_of_site(const struct timeline *timeline, uint32_t site) {
 }
 
 void describe_site(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t site, struct finding *out) {
+    out->space = timeline_space(timeline, site);
     if (site < timeline->sites.count) out->site_key = timeline_site_key(timeline, site);
     for (uint32_t frame = frame_of_site(timeline, site); frame && out->line_count < MOST_LINES;
          frame = timeline->frames.items[frame].caller) {
         out->allocated_at[out->line_count++] =
             describe_location(diagnosis, timeline, timeline->frames.items[frame].location);
     }
+}
+
+struct step describe_step(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *stretch) {
+    const struct clock *clock = &timeline->clocks.items[stretch->clock];
+    return (struct step){clock->kind, stretch->steps, describe_location(diagnosis, timeline, clock->location),
+                         timeline_fact(timeline, FACT_NO_PYTHON)[0] != '\0'};
 }
 
 bool describe_starts_process(const struct timeline *timeline, uint32_t site) {
@@ -55,7 +63,8 @@ static bool is_doorway(const char *file) {
 static struct source_line maker_of(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t site) {
     for (uint32_t frame = frame_of_site(timeline, site); frame; frame = timeline->frames.items[frame].caller) {
         uint32_t location = timeline->frames.items[frame].location;
-        if (!is_doorway(names_get(&timeline->names, timeline->locations.items[location].file)))
+        const struct location *place = &timeline->locations.items[location];
+        if (place->offset ? place->user : !is_doorway(names_get(&timeline->names, place->file)))
             return describe_location(diagnosis, timeline, location);
     }
     return (struct source_line){0};

@@ -88,6 +88,8 @@ static void explain_cycle(struct diagnosis *diagnosis, const struct analysis *an
                          "objects and not bytes";
     if (out->kind == KIND_UNBREAKABLE_CYCLE)
         remark = "every reference to these objects comes from inside the cycle, and gc.collect() cannot free it";
+    if (timeline_fact(analysis->timeline, FACT_NO_PYTHON)[0])
+        remark = "every reference to these objects comes from inside the cycle, so their counts never reach zero";
     finding_add_remark(out, names_add(&diagnosis->names, remark));
     if (out->kind == KIND_UNBREAKABLE_CYCLE && analysis->fates.shadowed.items[origin]) {
         out->proved = false;
@@ -139,6 +141,10 @@ void evidence_present(struct diagnosis *diagnosis, const struct analysis *analys
             out,
             diagnosis_format(diagnosis, "a link of this path is a scanned pointer that no reference count confirms"));
     explain_kind(diagnosis, analysis, cause, origin, out);
+    double elsewhere = out->space >= SPACE_CUDA ? cause->rate - cause->device_rate : cause->device_rate;
+    if (elsewhere * 10 >= cause->rate)
+        finding_add_remark(out, diagnosis_format(diagnosis, "%s per step of it is on %s", text_size(elsewhere).text,
+                                                 out->space >= SPACE_CUDA ? "cpu" : "cuda"));
     out->descriptor_rate = cause->descriptor_rate;
     if (out->descriptor_rate > 0) {
         finding_add_remark(out, diagnosis_format(diagnosis,

@@ -9,7 +9,7 @@
 const char *kind_name(enum kind kind) {
     static const char *const names[KIND_COUNT] = {
         "growth",         "graph-chain", "unbreakable-cycle", "collectable-cycle",
-        "lost-reference", "native-leak", "fork-hazard"};
+        "lost-reference", "native-leak", "open-scope",        "fork-hazard"};
     return names[kind];
 }
 
@@ -26,9 +26,10 @@ const char *verdict_name(enum verdict verdict) {
 
 const char *note_code_name(enum note_code code) {
     static const char *const names[NOTE_COUNT] = {
-        "small-growth",   "small-cycle",   "unexplained-growth", "calibration-failed", "unseen-device",
-        "damaged-record", "agent-stopped", "other-python",       "no-python",          "too-few-steps",
-        "missing-ranks",  "fragmentation", "copy-on-write",      "out-of-memory",
+        "small-growth",      "small-cycle",    "unexplained-growth", "calibration-failed", "unseen-device",
+        "damaged-record",    "agent-stopped",  "other-python",       "no-python",          "too-few-steps",
+        "missing-ranks",     "fragmentation",  "copy-on-write",      "out-of-memory",      "reserved-growth",
+        "pool-not-released", "unseen-capture",
     };
     return names[code];
 }
@@ -36,6 +37,27 @@ const char *note_code_name(enum note_code code) {
 const char *step_source_name(uint8_t source) {
     static const char *const names[] = {"none", "explicit", "optimizer", "seconds", "loop"};
     return names[source < COUNT_OF(names) ? source : 0];
+}
+
+const char *space_type_name(uint8_t space) { return space >= SPACE_CUDA ? "cuda" : "cpu"; }
+
+struct size_text space_name(uint8_t space) {
+    struct size_text name;
+    TEXT_SET(name.text, "%s%s", space_type_name(space), space == SPACE_PINNED ? " (pinned)" : "");
+    if (space >= SPACE_FIRST_CUDA) TEXT_APPEND(name.text, ":%d", space - SPACE_FIRST_CUDA);
+    return name;
+}
+
+struct idle idle_in(const struct timeline *timeline, size_t samples, uint8_t space) {
+    struct reserve reserve = timeline_reserve(timeline, samples, space);
+    struct idle idle = {reserve.space == space && reserve.samples, 0, (double)reserve.waiting,
+                        (double)reserve.in_pools};
+    idle.cached = (double)reserve.reserved - (double)reserve.allocated - idle.waiting - idle.in_pools;
+    return idle;
+}
+
+bool finding_has_rate(const struct finding *finding) {
+    return finding->kind != KIND_FORK_HAZARD && (finding->kind != KIND_OPEN_SCOPE || finding->rate > 0);
 }
 
 name_id diagnosis_format(struct diagnosis *diagnosis, const char *format, ...) {
@@ -67,6 +89,7 @@ void diagnosis_free(struct diagnosis *diagnosis) {
     vec_free(&diagnosis->findings);
     vec_free(&diagnosis->notes);
     vec_free(&diagnosis->breakdowns);
+    vec_free(&diagnosis->usages);
     names_free(&diagnosis->names);
 }
 
@@ -90,6 +113,7 @@ struct source_line finding_user_line(const struct finding *finding) {
 name_id finding_place(struct diagnosis *diagnosis, const struct finding *finding) {
     struct source_line line = finding_user_line(finding);
     if (!line.file) return diagnosis_format(diagnosis, "outside Python code");
+    if (!line.line) return diagnosis_format(diagnosis, "in %s", diagnosis_text(diagnosis, line.function));
     return diagnosis_format(diagnosis, "at %s:%u", text_after_last(diagnosis_text(diagnosis, line.file), '/'),
                             line.line);
 }

@@ -2,8 +2,8 @@
 #ifndef STANCH_DIAGNOSE_FINDING_H
 #define STANCH_DIAGNOSE_FINDING_H
 
-#include "base/names.h"
 #include "base/text.h"
+#include "trend/timeline.h"
 
 enum kind {
     KIND_GROWTH,
@@ -12,6 +12,7 @@ enum kind {
     KIND_COLLECTABLE_CYCLE,
     KIND_LOST_REFERENCE,
     KIND_NATIVE_LEAK,
+    KIND_OPEN_SCOPE,
     KIND_FORK_HAZARD,
     KIND_COUNT
 };
@@ -68,6 +69,39 @@ struct step {
     uint8_t source; /* an enum clock_kind, or 0 for none */
     uint64_t count;
     struct source_line loop;
+    bool native; /* of a program with no Python */
+};
+
+/* What an allocator has reserved beyond the live bytes. */
+struct idle {
+    bool known;
+    double cached;
+    double waiting; /* on a stream */
+    double in_pools;
+};
+
+static inline double idle_total(struct idle idle) { return idle.cached + idle.waiting + idle.in_pools; }
+
+/* One process's memory on one device. */
+struct usage {
+    uint32_t process;
+    uint8_t space;
+    double live;
+    struct idle idle;
+};
+
+struct exception {
+    name_id type; /* 0 for none */
+    name_id message;
+    struct source_line thrown_at;
+};
+
+struct open_scope {
+    name_id name;
+    name_id label;
+    uint64_t count;
+    struct exception first;
+    struct exception skipping;
 };
 
 struct process {
@@ -84,15 +118,18 @@ struct process {
     bool judged;
     bool forked;
     bool exited;
-    double live; /* bytes, at its last sample */
-    double gain; /* since its first */
-    double rate; /* of all that keeps rising in it, finding or not */
+    bool left_out; /* of metrics and requests, as it is no longer running */
+    double live;   /* bytes on the host, at its last sample */
+    double pinned; /* the part of those that is pinned */
+    double gain;   /* since its first */
+    double rate;   /* of all that keeps rising in it, finding or not */
 };
 
 struct finding {
     enum kind kind;
     bool proved;
     uint32_t fingerprint;
+    uint8_t space; /* where most of it is */
     double rate;
     double bytes; /* for a collectable cycle, the most that waited at once */
     struct step step;
@@ -102,6 +139,8 @@ struct finding {
     double process_rate;    /* likewise, child processes */
     uint64_t buffers;       /* of a fork hazard: how many were freed in children, or could have been, */
     uint32_t children;      /* and by how many children */
+    name_id child_error;
+    struct open_scope scope;
     struct source_line allocated_at[MOST_LINES];
     size_t line_count;
     struct hop path[MOST_HOPS];
@@ -133,6 +172,9 @@ enum note_code {
     NOTE_FRAGMENTATION,
     NOTE_COPY_ON_WRITE,
     NOTE_OUT_OF_MEMORY,
+    NOTE_RESERVED_GROWTH,
+    NOTE_POOL_NOT_RELEASED,
+    NOTE_UNSEEN_CAPTURE,
     NOTE_COUNT
 };
 
@@ -152,6 +194,8 @@ enum share { SHARE_PARAMETERS, SHARE_GRADIENTS, SHARE_OPTIMIZER, SHARE_ACTIVATIO
 /* What filled a process's memory at one moment. */
 struct breakdown {
     uint32_t process;
+    uint8_t space;
+    struct idle idle;
     double failed_bytes; /* the allocation that failed; 0 if it was taken on request */
     struct source_line failed_at;
     double shares[SHARE_COUNT];
@@ -170,6 +214,7 @@ struct diagnosis {
     VEC(struct finding) findings;
     VEC(struct note) notes;
     VEC(struct breakdown) breakdowns;
+    VEC(struct usage) usages;
     size_t suppressed;
     size_t ranks; /* how many have a record */
 };
@@ -180,6 +225,13 @@ enum kind kind_named(const char *name);
 const char *verdict_name(enum verdict verdict);
 const char *note_code_name(enum note_code code);
 const char *step_source_name(uint8_t source);
+/* "cpu" or "cuda"; and for people, "cuda:1" or "cpu (pinned)". */
+const char *space_type_name(uint8_t space);
+struct size_text space_name(uint8_t space);
+/* The split of the space's reserve as of the first `samples`. */
+struct idle idle_in(const struct timeline *timeline, size_t samples, uint8_t space);
+/* Whether it has a rate at all. */
+bool finding_has_rate(const struct finding *finding);
 
 static inline const char *diagnosis_text(const struct diagnosis *diagnosis, name_id id) {
     return names_get(&diagnosis->names, id);

@@ -2,9 +2,7 @@
 
 #include "base/hash.h"
 #include "diagnose/positions.h"
-
-/* Where no child was seen to free them, only large buffers are worth a finding. */
-enum { SMALLEST_UNSEEN_BUFFER = 64 * 1024 };
+#include "record/facts.h"
 
 static struct child_frees frees_of(const struct timeline *timeline, uint32_t site) {
     struct child_frees latest = {0};
@@ -16,7 +14,7 @@ static struct child_frees frees_of(const struct timeline *timeline, uint32_t sit
 static struct child_frees waiting_at_forks(const struct timeline *timeline, const struct lead *lead) {
     struct child_frees most = {0};
     vec_each(const struct fork_event, fork, &timeline->forks) {
-        double bytes = (double)timeline_live(timeline, (size_t)fork->sample + 1, lead->site);
+        double bytes = (double)timeline_site_live(timeline, (size_t)fork->sample + 1, lead->site);
         if (bytes < STEPS_TO_RECUR * lead->finding.rate || bytes <= (double)most.bytes) continue;
         most.bytes = (uint64_t)bytes;
         most.blocks = (uint64_t)(bytes / lead->block_size);
@@ -24,10 +22,12 @@ static struct child_frees waiting_at_forks(const struct timeline *timeline, cons
     return most;
 }
 
-static void add_hazard(struct diagnosis *diagnosis, struct finding finding, struct child_frees frees) {
+static void add_hazard(struct diagnosis *diagnosis, struct finding finding, struct child_frees frees,
+                       const char *error) {
     finding.kind = KIND_FORK_HAZARD;
     finding.fingerprint = (uint32_t)hash_pair(finding.fingerprint, KIND_FORK_HAZARD);
-    finding.proved = frees.children > 0;
+    finding.proved = frees.children > 0 || error[0];
+    finding.child_error = names_add(&diagnosis->names, error);
     finding.rate = finding.descriptor_rate = finding.process_rate = 0;
     finding.bytes = (double)frees.bytes;
     finding.buffers = frees.blocks;
@@ -38,7 +38,10 @@ static void add_hazard(struct diagnosis *diagnosis, struct finding finding, stru
         finding.proved ? "they were dead at a fork, and the child's collector ran their deleters in a process that "
                          "does not own them"
                        : "they were dead at a fork, so the child's collector can run their deleters; none was seen to";
-    finding_add_remark(&finding, diagnosis_format(diagnosis, "%s. For a buffer on a GPU that is a CUDA error", remark));
+    const char *harm = finding.space == SPACE_HOST ? ". For a buffer on a GPU that is a CUDA error"
+                       : error[0]                  ? ". The child met this: "
+                                                   : ". Any CUDA call that a deleter makes there fails";
+    finding_add_remark(&finding, diagnosis_format(diagnosis, "%s%s%s", remark, harm, error));
     finding.advice = diagnosis_format(
         diagnosis, "remove the cycle that keeps these buffers. Until then, call gc.collect() before each fork, or "
                    "start workers with spawn or forkserver, or once with persistent_workers=True");
@@ -51,9 +54,12 @@ void fork_hazard_find(struct diagnosis *diagnosis, const struct timeline *timeli
         if (lead->finding.kind != KIND_COLLECTABLE_CYCLE || !lead->holds_buffers || lead->block_size < SMALLEST_BUFFER)
             continue;
         struct child_frees frees = frees_of(timeline, lead->site);
-        if (!frees.blocks && lead->block_size >= SMALLEST_UNSEEN_BUFFER) frees = waiting_at_forks(timeline, lead);
+        bool is_cudas = lead->finding.space != SPACE_HOST;
+        /* Where no child was seen to free them, only large buffers and CUDA's are worth a finding. */
+        if (!frees.blocks && (is_cudas || lead->block_size >= LARGE_BUFFER)) frees = waiting_at_forks(timeline, lead);
         struct finding finding = lead->finding;
         finding.step = step;
-        if (frees.blocks) add_hazard(diagnosis, finding, frees);
+        if (frees.blocks)
+            add_hazard(diagnosis, finding, frees, is_cudas ? timeline_fact(timeline, FACT_CHILD_ERROR) : "");
     }
 }

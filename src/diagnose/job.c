@@ -15,7 +15,14 @@ struct job {
     text *problem;
     size_t timelines_done;
     size_t timelines;
+    bool has_python; /* the run in hand */
 };
+
+/* A program that began before the job's first Python, such as a launcher, is known to be one only afterwards. */
+static bool is_helper(const struct job *job, const struct timeline *timeline) {
+    return text_equal(timeline_fact(timeline, FACT_ROLE), ROLE_HELPER) ||
+           (job->has_python && text_equal(timeline_fact(timeline, FACT_NO_PYTHON), UNMARKED));
+}
 
 /* An empty timeline is a process that was killed as it began. */
 static void add_timeline(struct job *job, const struct listing *files, const char *path) {
@@ -24,13 +31,12 @@ static void add_timeline(struct job *job, const struct listing *files, const cha
     enum record_status status = timeline_file_read(path, RECORD_TIMELINE, &timeline);
     if (status == RECORD_NEWER) text_add(job->problem, "%s %s", path, record_status_text(status));
     struct note *damage = NULL;
-    if (status != RECORD_OK && status != RECORD_EMPTY &&
-        !text_equal(timeline_fact(&timeline, FACT_ROLE), ROLE_HELPER)) {
+    if (status != RECORD_OK && status != RECORD_EMPTY && !is_helper(job, &timeline)) {
         damage = diagnosis_add_note(job->diagnosis, NOTE_DAMAGED_RECORD, true, "%s %s", text_after_last(path, '/'),
                                     record_status_text(status));
     }
     if (damage && status == RECORD_CUT_SHORT) vec_push(&damage->processes, (uint32_t)job->diagnosis->processes.count);
-    if (status == RECORD_OK || status == RECORD_CUT_SHORT)
+    if ((status == RECORD_OK || status == RECORD_CUT_SHORT) && !is_helper(job, &timeline))
         member_add(job->diagnosis, job->options, files, path, &timeline);
     timeline_free(&timeline);
 }
@@ -52,6 +58,8 @@ static void add_marker(struct diagnosis *diagnosis, const char *path, const char
 
 static void add_run(struct job *job, const char *run) {
     struct listing files = {0};
+    folder_list(run, PYTHON_FILE, "", &files);
+    job->has_python = listing_count(&files) > 0;
     folder_list(run, "", "", &files);
     for (size_t i = 0; i < listing_count(&files) && !job->problem->count; i++) {
         const char *path = listing_path(&files, i);
@@ -67,7 +75,7 @@ bool job_diagnose(const struct listing *runs, const struct job_options *options,
     struct listing timelines = {0};
     for (size_t i = 0; options->progress && i < listing_count(runs); i++)
         folder_list(listing_path(runs, i), "", TIMELINE_SUFFIX, &timelines);
-    struct job job = {out, options, problem, 0, listing_count(&timelines)};
+    struct job job = {out, options, problem, 0, listing_count(&timelines), false};
     listing_free(&timelines);
     for (size_t i = 0; i < listing_count(runs); i++) add_run(&job, listing_path(runs, i));
     if (options->progress) options->progress(job.timelines, job.timelines);

@@ -29,6 +29,11 @@ static const struct known_leak known_leaks[] = {
      "torch.save defines a class on each call that captures the saved storages",
      "https://github.com/pytorch/pytorch/pull/165204",
      "2.13.0"},
+    {KIND_OPEN_SCOPE,
+     {"", ""},
+     "CUDAGraph::capture_end throws before it tells the allocator",
+     "https://github.com/pytorch/pytorch/issues/180395",
+     "2.14.1"},
 };
 
 static bool shows(const text *evidence, const char *choices) {

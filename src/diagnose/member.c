@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "diagnose/breakdown.h"
+#include "diagnose/native_lines.h"
 #include "diagnose/process.h"
 #include "diagnose/stored.h"
 #include "record/facts.h"
@@ -69,9 +70,10 @@ static void diagnose(struct member *member, double min_rate, struct process *pro
     bool shown = add_breakdown(member);
     double failed = strtod(timeline_fact(timeline, FACT_OUT_OF_MEMORY), NULL);
     if (failed <= 0) return;
+    uint8_t space = timeline_space(timeline, (uint32_t)strtoul(timeline_fact(timeline, FACT_FAILED_SITE), NULL, 10));
     const char *problem = timeline_fact(timeline, FACT_SNAPSHOT_PROBLEM);
-    diagnosis_add_note(member->diagnosis, NOTE_OUT_OF_MEMORY, false, "an allocation of %s failed%s%s",
-                       text_size(failed).text,
+    diagnosis_add_note(member->diagnosis, NOTE_OUT_OF_MEMORY, false, "an allocation of %s%s%s failed%s%s",
+                       text_size(failed).text, space ? " on " : "", space ? space_name(space).text : "",
                        shown || !problem[0] ? "" : ", and so did its snapshot: ", shown ? "" : problem)
         ->subject = shown;
 }
@@ -99,6 +101,24 @@ static long number_of(const struct timeline *timeline, const char *key) {
     return end == digits || *end ? -1 : number;
 }
 
+/* The process is about to be added, so its usages get the next index. */
+static void measure(struct diagnosis *diagnosis, const struct timeline *timeline, struct process *process) {
+    double first[SPACE_COUNT];
+    double live[SPACE_COUNT];
+    timeline_live(timeline, timeline->samples.count > 0, first);
+    timeline_live(timeline, timeline->samples.count, live);
+    process->pinned = live[SPACE_PINNED];
+    process->live = live[SPACE_HOST] + live[SPACE_PINNED];
+    bool used[SPACE_COUNT] = {0};
+    vec_each(const struct site, site, &timeline->sites) used[site->space] = true;
+    for (uint8_t space = 0; space < SPACE_COUNT; space++) {
+        process->gain += live[space] - first[space];
+        if (space >= SPACE_CUDA && used[space])
+            vec_push(&diagnosis->usages, (struct usage){(uint32_t)diagnosis->processes.count, space, live[space],
+                                                        idle_in(timeline, timeline->samples.count, space)});
+    }
+}
+
 static struct process identify(struct diagnosis *diagnosis, const struct timeline *timeline) {
     const char *role = timeline_fact(timeline, FACT_ROLE);
     struct process process = {
@@ -110,9 +130,8 @@ static struct process identify(struct diagnosis *diagnosis, const struct timelin
         .exited = timeline_fact(timeline, FACT_EXITED)[0] != '\0',
         .uses_torch = timeline_fact(timeline, FACT_TORCH)[0] != '\0',
         .work = timeline->samples.count ? vec_last(&timeline->samples)->work : 0,
-        .live = (double)timeline_live(timeline, timeline->samples.count, 0),
     };
-    process.gain = process.live - (double)timeline_live(timeline, timeline->samples.count > 0, 0);
+    measure(diagnosis, timeline, &process);
     process.host = names_add(&diagnosis->names, timeline_fact(timeline, FACT_HOST));
     process.role = names_add(&diagnosis->names, role[0] ? role : ROLE_MAIN);
     return process;
@@ -120,7 +139,7 @@ static struct process identify(struct diagnosis *diagnosis, const struct timelin
 
 void member_add(struct diagnosis *diagnosis, const struct job_options *options, const struct listing *files,
                 const char *path, struct timeline *timeline) {
-    if (text_equal(timeline_fact(timeline, FACT_ROLE), ROLE_HELPER)) return;
+    native_lines_resolve(timeline);
     struct member member = {.diagnosis = diagnosis, .timeline = timeline};
     TEXT_SET(member.stem, "%.*s", (int)(strlen(path) - strlen(TIMELINE_SUFFIX)), path);
     if (options->depth != JOB_TRENDS)

@@ -5,8 +5,10 @@
 
 #include "diagnose/describe.h"
 #include "diagnose/fork_hazard.h"
+#include "diagnose/open_scopes.h"
 #include "diagnose/outside.h"
 #include "diagnose/positions.h"
+#include "diagnose/reserved.h"
 #include "record/facts.h"
 #include "trend/interludes.h"
 
@@ -23,12 +25,6 @@ struct case_file {
     struct suspects suspects;
     struct reading reading;
 };
-
-static struct step step_of(struct diagnosis *diagnosis, const struct timeline *timeline,
-                           const struct stretch *stretch) {
-    const struct clock *clock = &timeline->clocks.items[stretch->clock];
-    return (struct step){clock->kind, stretch->steps, describe_location(diagnosis, timeline, clock->location)};
-}
 
 static void note_small(struct diagnosis *diagnosis, const struct finding *finding) {
     const struct hop *holder = finding_holder(finding);
@@ -109,7 +105,7 @@ static void note_untracked_objects(const struct case_file *file) {
 
 /* Returns the rate of all its suspects. */
 static double diagnose_stretch(struct case_file file, struct snapshots snapshots) {
-    file.step = step_of(file.diagnosis, file.timeline, file.stretch);
+    file.step = describe_step(file.diagnosis, file.timeline, file.stretch);
     suspects_find(file.timeline, file.stretch, &file.suspects);
     double rate = file.suspects.rate;
     if (rate >= SMALLEST_RATE) reading_take(file.diagnosis, file.timeline, &file.suspects, snapshots, &file.reading);
@@ -118,6 +114,7 @@ static double diagnose_stretch(struct case_file file, struct snapshots snapshots
         note_untracked_objects(&file);
         outside_note_look_alikes(file.diagnosis, file.timeline, &file.suspects);
         outside_count_processes(file.diagnosis, file.timeline, &file.suspects, &file.reading);
+        reserved_explain(file.diagnosis, file.timeline, &file.suspects, file.min_rate, &file.reading);
         fork_hazard_find(file.diagnosis, file.timeline, &file.reading, file.step);
     }
     vec_each(const struct lead, lead, &file.reading.leads) file_finding(&file, lead->finding);
@@ -137,7 +134,11 @@ static void note_blind_spots(struct diagnosis *diagnosis, const struct timeline 
     const char *device = timeline_fact(timeline, FACT_UNSEEN_DEVICE);
     if (device[0])
         diagnosis_add_note(diagnosis, NOTE_UNSEEN_DEVICE, true,
-                           "the job uses %s, and Stanch counts only the host's memory", device);
+                           "the job uses %s, whose device memory Stanch cannot count", device);
+    if (timeline_fact(timeline, FACT_UNSEEN_CAPTURE)[0])
+        diagnosis_add_note(diagnosis, NOTE_UNSEEN_CAPTURE, true,
+                           "a CUDA graph capture failed, and in this build of PyTorch Stanch cannot see whether the "
+                           "allocator was told; if it was not, freed memory may never be used again");
 }
 
 /* A job that runs out of memory in its first step has only the loops that set it up, and those were meant to fill. */
@@ -159,7 +160,7 @@ void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeli
     for (size_t i = 0; i < stretches.count; i++)
         stretches.items[i].is_interlude = ended_before_failure(timeline, &stretches.items[i]);
     process->judged = stretches.count > 0 && !stretches.items[0].is_interlude;
-    process->step = step_of(diagnosis, timeline, process->judged ? &stretches.items[0] : &stretches.nearest);
+    process->step = describe_step(diagnosis, timeline, process->judged ? &stretches.items[0] : &stretches.nearest);
     /* A job that was killed will not run longer. What its snapshot shows is worth having, though never a clean verdict.
      */
     bool killed = !timeline_fact(timeline, FACT_EXITED)[0];
@@ -173,5 +174,6 @@ void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeli
     file.stretch = &interlude;
     if (stretches.count && snapshots.count && interludes_find(timeline, &stretches.items[0], &interlude))
         diagnose_stretch(file, snapshots);
+    open_scopes_find(diagnosis, timeline, stretches.count ? &stretches.items[0] : &stretches.nearest);
     note_blind_spots(diagnosis, timeline);
 }

@@ -53,7 +53,8 @@ static void read_snapshot(const struct reader *reader, const struct graph *graph
             const struct node *example = graph_node(graph, cause->example);
             struct lead lead = {
                 .site = example->site, .block_size = (double)example->size, .spawning_rate = cause->spawning_rate};
-            lead.holds_buffers = example->role == ROLE_BUFFER || example->size >= 64 * KIB;
+            lead.holds_buffers = example->role == ROLE_BUFFER || example->size >= LARGE_BUFFER ||
+                                 timeline_space(reader->timeline, example->site) != SPACE_HOST;
             reconcile(&reader->suspects->list.items[cause->suspect], cause);
             evidence_present(reader->diagnosis, &analysis, &causes, cause, &lead.finding);
             lead.finding.proved &= !reading_lacks_calibration(reader->timeline);

@@ -14,11 +14,13 @@ struct snapshots {
     size_t count;
 };
 
+enum { LARGE_BUFFER = 64 * 1024 };
+
 struct lead {
     struct finding finding;
     uint32_t site;        /* the one that adds most */
     double block_size;    /* of a typical block of that site */
-    bool holds_buffers;   /* that block is a tensor's or an array's data, or large */
+    bool holds_buffers;   /* that block is a tensor's or an array's data, or large, or on a device */
     double spawning_rate; /* the part of its rate that is allocated while a process is started */
 };
 

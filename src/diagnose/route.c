@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "diagnose/describe.h"
+#include "record/facts.h"
 
 /* A longer run of autograd nodes keeps this many at each end. */
 enum { HISTORY_ENDS = 2, LONGEST_ROUND = 18 };
@@ -124,6 +125,7 @@ static struct via describe_via(const struct route *route, const struct stop *sto
         if (!(edge->flags & EDGE_COLLECTOR) && !((edge->flags & EDGE_WRAPPER) && i == stop->first_edge)) native = true;
     }
     if (native && route->cause->kind == KIND_UNBREAKABLE_CYCLE &&
+        !timeline_fact(route->analysis->timeline, FACT_NO_PYTHON)[0] &&
         !is_reported_by_wrapper(route, edge_at(route, stop->first_edge + stop->edge_count - 1)->to))
         via.traits |= VIA_UNSEEN;
     if (!via.text[0] && analysis_is_temporary(graph, edge_at(route, stop->first_edge)))

@@ -9,7 +9,7 @@
 #include "record/entries.h"
 
 /* Raise it with any change to the fields below. */
-enum { LAYOUT = 1 };
+enum { LAYOUT = 2 };
 
 /* The same functions write and read, so the two cannot drift apart. */
 struct stream {
@@ -72,6 +72,21 @@ static void pass_step(struct stream *stream, struct step *step) {
     PASS(stream, step->source);
     PASS(stream, step->count);
     pass_line(stream, &step->loop);
+    pass_flag(stream, &step->native);
+}
+
+static void pass_exception(struct stream *stream, struct exception *exception) {
+    pass_name(stream, &exception->type);
+    pass_name(stream, &exception->message);
+    pass_line(stream, &exception->thrown_at);
+}
+
+static void pass_scope(struct stream *stream, struct open_scope *scope) {
+    pass_name(stream, &scope->name);
+    pass_name(stream, &scope->label);
+    PASS(stream, scope->count);
+    pass_exception(stream, &scope->first);
+    pass_exception(stream, &scope->skipping);
 }
 
 static void pass_path(struct stream *stream, struct finding *finding) {
@@ -95,6 +110,9 @@ static void pass_finding(struct stream *stream, struct finding *finding) {
     PASS(stream, finding->descriptor_rate), PASS(stream, finding->process_rate);
     PASS(stream, finding->buffers), PASS(stream, finding->children);
     PASS(stream, finding->references), PASS(stream, finding->references_found);
+    finding->space = (uint8_t)pass_count(stream, finding->space, SPACE_COUNT - 1);
+    pass_name(stream, &finding->child_error);
+    pass_scope(stream, &finding->scope);
     pass_step(stream, &finding->step);
     finding->line_count = pass_count(stream, finding->line_count, MOST_LINES);
     for (size_t i = 0; i < finding->line_count; i++) pass_line(stream, &finding->allocated_at[i]);
@@ -114,6 +132,9 @@ static void pass_note(struct stream *stream, struct note *note) {
 
 static void pass_breakdown(struct stream *stream, struct breakdown *breakdown) {
     PASS(stream, breakdown->failed_bytes), PASS(stream, breakdown->shares);
+    breakdown->space = (uint8_t)pass_count(stream, breakdown->space, SPACE_COUNT - 1);
+    pass_flag(stream, &breakdown->idle.known);
+    PASS(stream, breakdown->idle.cached), PASS(stream, breakdown->idle.waiting), PASS(stream, breakdown->idle.in_pools);
     pass_line(stream, &breakdown->failed_at);
     breakdown->holder_count = pass_count(stream, breakdown->holder_count, MOST_HOLDERS);
     for (size_t i = 0; i < breakdown->holder_count; i++) {

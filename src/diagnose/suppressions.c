@@ -62,6 +62,7 @@ bool suppressions_cover(const struct suppressions *suppressions, const struct di
                         const struct finding *finding) {
     text path = {0};
     finding_spell_path(diagnosis, finding, &path);
+    text_add(&path, "%s", diagnosis_text(diagnosis, finding->scope.name));
     /* A native leak's path names nothing, so its stack stands in. */
     for (size_t i = 0; i < finding->native_line_count; i++)
         text_add(&path, " < %s", diagnosis_text(diagnosis, finding->native_stack[i]));

@@ -74,6 +74,12 @@ static struct _gc_runtime_state *collector(void) { return &PyInterpreterState_Ma
 
 const int *cpython_collecting_flag(void) { return &collector()->collecting; }
 
+bool cpython_allow_collections(bool allowed) {
+    bool before = collector()->enabled;
+    collector()->enabled = allowed;
+    return before;
+}
+
 enum { FROZEN_BY_THE_JOB = 4096 };
 
 static PyGC_Head *next_link(const PyGC_Head *link) { return (PyGC_Head *)(link->_gc_next & ~(uintptr_t)3); }

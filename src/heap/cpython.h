@@ -119,6 +119,8 @@ bool cpython_layout_matches(void);
 PyObject *cpython_modules(void);
 /* Whether the collector runs by itself, and no object is frozen out of its reach. */
 bool cpython_collector_is_armed(void);
+/* Says whether the collector may run by itself from now on, and returns whether it could. */
+bool cpython_allow_collections(bool allowed);
 /* Non-zero while the collector runs. */
 const int *cpython_collecting_flag(void);
 /* Hides the calling thread from debuggers, profilers and coverage tools, or shows it again. */

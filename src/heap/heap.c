@@ -1,20 +1,9 @@
 #include "heap/walk.h"
 
-static void add_tracked(void *context, PyObject *object, bool frozen) {
-    struct walk *walk = context;
-    node_id node = objects_node(walk, object);
-    if (node) walk_node(walk, node)->flags |= frozen ? NODE_TRACKED | NODE_FROZEN : NODE_TRACKED;
-}
-
 static void mark_user_names(struct walk *walk) {
     vec_each(struct edge, edge, &walk->graph->edges) {
         if (edge->label && map_get(&walk->user_names, edge->label)) edge->flags |= EDGE_USER_NAME;
     }
-}
-
-static void add_all_tracked(struct walk *walk, const void *unused) {
-    (void)unused;
-    cpython_each_tracked(add_tracked, walk);
 }
 
 /* Python objects go before the scan of native blocks, because they say which blocks are their own storage. */
@@ -25,12 +14,12 @@ bool heap_read(const struct heap *heap, struct graph *out) {
     blocks_index(&walk);
     objects_find_in_blocks(&walk);
     natives_identify(&walk);
-    guard_call(&walk, add_all_tracked, NULL);
     roots_add_python(&walk);
     references_read_all(&walk);
     statics_add_roots(&walk);
     references_read_all(&walk);
     natives_scan_all(&walk);
     mark_user_names(&walk);
+    bookkeeping_disown(&walk);
     return true;
 }

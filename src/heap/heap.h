@@ -14,8 +14,10 @@ struct heap_block {
     uint64_t size;
     uint32_t site;
     uint32_t born;
-    bool dropped; /* it held only data, and has been unmapped to make room */
+    bool dropped; /* it must not be read: it is CUDA's, or held only data and has been unmapped to make room */
     bool pooled;  /* from Python's small-object allocator */
+    bool pinned;
+    bool on_device;
 };
 
 typedef VEC(struct heap_block) heap_blocks;
@@ -26,6 +28,7 @@ struct heap {
     struct map open_files; /* from mappings_file_id to how many descriptors the job has for it */
     const struct torch_layout *torch;
     uintptr_t stack_in_use; /* the calling thread's stack belongs to the job from here up */
+    pthread_t first_thread;
 };
 
 bool heap_read(const struct heap *heap, struct graph *out);

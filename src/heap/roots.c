@@ -10,12 +10,6 @@ struct root {
     uint8_t edge_flags;
 };
 
-node_id roots_add(struct walk *walk, const char *kind, const char *name, uint16_t flags) {
-    struct node root = {.role = ROLE_ROOT, .flags = NODE_ROOT | flags, .type = walk_name(walk, kind)};
-    root.detail = walk_name(walk, name);
-    return graph_add_node(walk->graph, root);
-}
-
 static void add_reference(void *context, PyObject *name, PyObject *value, bool owned) {
     struct root *root = context;
     node_id target = owned ? objects_node(root->walk, value) : objects_guess(root->walk, (uintptr_t)value);
@@ -69,11 +63,24 @@ static void add_thread(struct walk *walk, const void *argument) {
     natives_scan_range(walk, state, (uintptr_t)thread, (uintptr_t)(thread + 1));
 }
 
+static void add_tracked(void *context, PyObject *object, bool frozen) {
+    struct walk *walk = context;
+    node_id node = objects_node(walk, object);
+    if (node) walk_node(walk, node)->flags |= frozen ? NODE_TRACKED | NODE_FROZEN : NODE_TRACKED;
+}
+
+static void add_all_tracked(struct walk *walk, const void *unused) {
+    (void)unused;
+    cpython_each_tracked(add_tracked, walk);
+}
+
 void roots_add_python(struct walk *walk) {
+    guard_call(walk, add_all_tracked, NULL);
     guard_call(walk, add_modules, cpython_modules());
     PyInterpreterState *interpreter = PyInterpreterState_Main();
     for (PyThreadState *thread = PyInterpreterState_ThreadHead(interpreter); thread;
          thread = PyThreadState_Next(thread)) {
+        vec_push(&walk->threads, thread->thread_id);
         guard_call(walk, add_thread, thread);
     }
     struct root handlers = {walk, roots_add(walk, "atexit handlers", "", 0), EDGE_ITEM};
@@ -81,5 +88,7 @@ void roots_add_python(struct walk *walk) {
 
     /* Its caches and free lists borrow, but what they point to has its count explained elsewhere. */
     node_id state = roots_add(walk, "interpreter state", "", NODE_DOUBTFUL);
-    natives_scan_range(walk, state, (uintptr_t)interpreter, (uintptr_t)interpreter + cpython_interpreter_size());
+    walk->interpreter = (uintptr_t)interpreter;
+    walk->interpreter_size = cpython_interpreter_size();
+    natives_scan_range(walk, state, walk->interpreter, walk->interpreter + walk->interpreter_size);
 }

@@ -9,6 +9,7 @@
 enum { MOST_CLASSES = 64 };
 
 static bool in_library(const mappings *memory, uintptr_t address, size_t length) {
+    if (!memory) return true;
     const struct mapping *mapping = mappings_find(memory, address);
     return mapping && mapping->from_file && mappings_cover(memory, address, length);
 }
@@ -21,32 +22,36 @@ static uintptr_t type_info_of(const mappings *memory, uintptr_t object) {
     return info % WORD == 0 && in_library(memory, info, 2 * WORD) ? info : 0;
 }
 
-static const char *name_in(const mappings *memory, uintptr_t info) {
-    const struct mapping *mapping = info ? mappings_find(memory, word_at(info + WORD)) : NULL;
-    if (!mapping || !mapping->from_file) return "";
+const char *rtti_type_name(const mappings *memory, uintptr_t info) {
+    if (!info) return "";
     const char *name = (const char *)word_at(info + WORD);
-    if (!memchr(name, '\0', mapping->end - (uintptr_t)name)) return "";
+    const struct mapping *mapping = memory ? mappings_find(memory, (uintptr_t)name) : NULL;
+    if (memory && (!mapping || !mapping->from_file || !memchr(name, '\0', mapping->end - (uintptr_t)name))) return "";
     return name + (name[0] == '*'); /* marks a type that is local to its file */
 }
 
 /* A type_info is itself a polymorphic object, and its own class says how it lists its bases. */
 static const char *form_of(const mappings *memory, uintptr_t info) {
-    return name_in(memory, type_info_of(memory, info));
+    return rtti_type_name(memory, type_info_of(memory, info));
 }
 
 const char *rtti_name(const mappings *memory, uintptr_t address) {
     uintptr_t info = type_info_of(memory, address);
     const char *form = info ? form_of(memory, info) : "";
     bool is_class = text_equal(form, PLAIN_CLASS) || text_equal(form, ONE_BASE) || text_equal(form, MANY_BASES);
-    return is_class ? name_in(memory, info) : NULL;
+    return is_class ? rtti_type_name(memory, info) : NULL;
 }
 
 bool rtti_is_a(const mappings *memory, uintptr_t address, const char *mangled_class) {
-    uintptr_t classes[MOST_CLASSES] = {type_info_of(memory, address)};
+    return rtti_type_is_a(memory, type_info_of(memory, address), mangled_class);
+}
+
+bool rtti_type_is_a(const mappings *memory, uintptr_t info, const char *mangled_class) {
+    uintptr_t classes[MOST_CLASSES] = {info};
     size_t count = 1;
     for (size_t next = 0; next < count; next++) {
-        uintptr_t info = classes[next];
-        if (text_equal(name_in(memory, info), mangled_class)) return true;
+        info = classes[next];
+        if (text_equal(rtti_type_name(memory, info), mangled_class)) return true;
         const char *form = form_of(memory, info);
         if (text_equal(form, ONE_BASE) && count < MOST_CLASSES) classes[count++] = word_at(info + 2 * WORD);
         uint32_t bases = text_equal(form, MANY_BASES) ? half_word_at(info + 2 * WORD + 4) : 0;

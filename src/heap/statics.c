@@ -5,10 +5,12 @@
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "heap/symbols.h"
+#include "base/symbols.h"
 
 /* glibc's descriptor of a thread, with its pthread_getspecific values, is smaller than this. */
 enum { THREAD_DESCRIPTOR_SIZE = 2304 };
+
+#define PROGRAM "/proc/self/exe"
 
 struct region {
     const char *library;
@@ -18,6 +20,12 @@ struct region {
     uintptr_t start;
     uintptr_t end;
 };
+
+node_id roots_add(struct walk *walk, const char *kind, const char *name, uint16_t flags) {
+    struct node root = {.role = ROLE_ROOT, .flags = NODE_ROOT | flags, .type = walk_name(walk, kind)};
+    root.detail = walk_name(walk, name);
+    return graph_add_node(walk->graph, root);
+}
 
 /* One root for each symbol that points to anything, and one for the rest of the region. */
 static void scan_region(struct walk *walk, const void *argument) {
@@ -34,7 +42,9 @@ static void scan_region(struct walk *walk, const void *argument) {
         if (!unnamed) {
             symbols_load(region->library, region->symbol_type, &symbols);
             unnamed = roots_add(walk, region->symbol_type == STT_TLS ? "thread-local data of" : "static data of",
-                                text_after_last(region->library, '/'), 0);
+                                text_equal(region->library, PROGRAM) ? program_invocation_short_name
+                                                                     : text_after_last(region->library, '/'),
+                                0);
         }
         const struct symbol *symbol = symbols_find(&symbols, at - region->base);
         if (symbol && symbol != current) {
@@ -43,8 +53,9 @@ static void scan_region(struct walk *walk, const void *argument) {
             current = symbol;
         }
         edge.from = symbol ? named : unnamed;
+        bookkeeping_see_root(walk, edge.from, region->library);
         /* The interpreter's states are roots of their own, wherever they lie. */
-        if (at - (uintptr_t)PyInterpreterState_Main() >= cpython_interpreter_size()) graph_add_edge(walk->graph, edge);
+        if (at - walk->interpreter >= walk->interpreter_size) graph_add_edge(walk->graph, edge);
     }
     symbols_free(&symbols);
 }
@@ -64,9 +75,8 @@ static uintptr_t thread_local_block(const struct walk *walk, uintptr_t thread, s
 }
 
 static void scan_thread_locals(struct walk *walk, const char *library, size_t module, size_t size) {
-    for (PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Main()); thread;
-         thread = PyThreadState_Next(thread)) {
-        uintptr_t start = thread_local_block(walk, thread->thread_id, module);
+    vec_each(const uintptr_t, thread, &walk->threads) {
+        uintptr_t start = thread_local_block(walk, *thread, module);
         if (!start || start == UINTPTR_MAX) continue;
         node_id block = blocks_find(walk, start);
         if (block) walk_state(walk, block)->scan_size = 0;
@@ -76,7 +86,8 @@ static void scan_thread_locals(struct walk *walk, const char *library, size_t mo
 
 static int scan_library(struct dl_phdr_info *info, size_t size, void *context) {
     (void)size;
-    const char *library = info->dlpi_name[0] ? info->dlpi_name : "/proc/self/exe";
+    const char *library = info->dlpi_name[0] ? info->dlpi_name : PROGRAM;
+    if (strstr(library, "/libstanch_")) return 0;
     const ElfW(Phdr) *end = info->dlpi_phdr + info->dlpi_phnum;
     uintptr_t constants_end = 0;
     for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < end; segment++) {
@@ -105,12 +116,10 @@ void statics_add_roots(struct walk *walk) {
         if (mapping->stack) guard_call(walk, scan_stack, mapping);
     }
     /* The first thread's descriptor, unlike the others', is not on its stack. */
-    for (PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Main()); thread;
-         thread = PyThreadState_Next(thread)) {
-        const struct mapping *home = mappings_find(&walk->memory, thread->thread_id);
+    vec_each(const uintptr_t, thread, &walk->threads) {
+        const struct mapping *home = mappings_find(&walk->memory, *thread);
         if (!home || home->stack) continue;
         guard_call(walk, scan_stack,
-                   &(struct mapping){.start = thread->thread_id,
-                                     .end = MIN(thread->thread_id + THREAD_DESCRIPTOR_SIZE, home->end)});
+                   &(struct mapping){.start = *thread, .end = MIN(*thread + THREAD_DESCRIPTOR_SIZE, home->end)});
     }
 }

@@ -30,7 +30,8 @@ static void describe_storage(struct walk *walk, node_id block) {
     walk_node(walk, block)->role = ROLE_STORAGE;
     node_id buffer = blocks_find(walk, data);
     if (!buffer || walk_state(walk, buffer)->hosts_python) return;
-    if (data == word_at(storage + torch->storage.owned_data)) {
+    /* Pinned memory is owned through its allocator's own record of it. */
+    if (data == word_at(storage + torch->storage.owned_data) || walk_block(walk, buffer)->pinned) {
         natives_claim(walk, block, buffer, ROLE_BUFFER);
     } else {
         walk_node(walk, buffer)->role = ROLE_BUFFER;

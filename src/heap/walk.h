@@ -1,4 +1,5 @@
-/* The state that the parts of heap_read share. Private to this folder. */
+/* The state that the parts of heap_read share. Private to this folder. For a program with no Python,
+ * no_python.c stands in for objects.c, references.c and roots.c. */
 #ifndef STANCH_HEAP_WALK_H
 #define STANCH_HEAP_WALK_H
 
@@ -56,6 +57,10 @@ struct walk {
     VEC(struct mark) marks;
     struct map user_names;
     struct map descriptors_taken; /* like the heap's open_files */
+    VEC(uintptr_t) threads;       /* those whose thread-locals are read by name */
+    uintptr_t interpreter;        /* its state, which is a root of its own */
+    size_t interpreter_size;
+    id_vec bookkeepers;
 };
 
 static inline struct node *walk_node(const struct walk *walk, node_id id) { return graph_node(walk->graph, id); }
@@ -116,6 +121,10 @@ void torch_edges_from_wrapper(struct walk *walk, struct found_object wrapper, co
 /* Improves a guess, found at this offset of a PyTorch object, with what calibration knows. */
 void torch_edges_refine(struct walk *walk, size_t offset, struct edge *edge);
 void torch_edges_to_wrapper(struct walk *walk, node_id native, uintptr_t *wrapper_out);
+
+/* bookkeeping.c: an allocator's own tables point to every block that it has handed out, and hold none. */
+void bookkeeping_see_root(struct walk *walk, node_id root, const char *library);
+void bookkeeping_disown(struct walk *walk);
 
 /* roots.c and statics.c */
 void roots_add_python(struct walk *walk);

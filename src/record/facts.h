@@ -11,6 +11,10 @@
 #define FACT_EXITED "exited"
 #define FACT_OUT_OF_MEMORY "out of memory"
 #define FACT_FAILED_AMONG "failed among"
+#define FACT_FAILED_SITE "failed site"
+#define FACT_CHILD_ERROR "child error"
+#define FACT_UNSEEN_CAPTURE "unseen capture"
+#define FACT_NO_PYTHON "no python"
 #define FACT_FORKED "forked"
 #define FACT_TORCH "torch"
 #define FACT_CALIBRATION "calibration"
@@ -18,6 +22,8 @@
 #define FACT_SNAPSHOT_PROBLEM "snapshot problem"
 #define FACT_SMALL_OBJECTS "small objects"
 #define CALIBRATED "ok"
+#define MARKED "marked"
+#define UNMARKED "unmarked"
 
 #define ROLE_MAIN "main"
 #define ROLE_CHILD "child"
@@ -39,6 +45,8 @@
 #define CLAIM_SUFFIX ".claim"
 /* Holds the reason for which the agent turned itself off in a process. */
 #define STOPPED_SUFFIX ".stopped"
+/* An empty file, made by the first process that runs Python. Other programs are from then on its helpers. */
+#define PYTHON_FILE "python.seen"
 /* Named after a version of Python that was not watched. It is empty unless such a process used PyTorch. */
 #define UNWATCHED_SUFFIX ".unwatched"
 

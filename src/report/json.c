@@ -44,20 +44,44 @@ static void add_step(const struct diagnosis *diagnosis, struct step step, text *
     text_add(out, "}");
 }
 
+static void add_index(uint8_t space, text *out) {
+    text_add(out, space >= SPACE_FIRST_CUDA ? ", \"device_index\": %d" : ", \"device_index\": null",
+             space - SPACE_FIRST_CUDA);
+}
+
+/* Ranks share a finding, each on a device of its own: the finding's, or else the one on which it has most. */
+static uint8_t space_in(const struct diagnosis *diagnosis, const struct process *process, uint8_t space) {
+    const struct usage *most = NULL;
+    vec_each(const struct usage, usage, &diagnosis->usages) {
+        if (space < SPACE_CUDA || &diagnosis->processes.items[usage->process] != process) continue;
+        if (usage->space == space) return space;
+        if (!most || usage->live > most->live) most = usage;
+    }
+    return most ? most->space : space;
+}
+
+static void add_idle(double live, struct idle idle, text *out) {
+    if (!idle.known) return;
+    text_add(
+        out,
+        ", \"reserved_bytes\": %.0f, \"cached_bytes\": %.0f, \"waiting_bytes\": %.0f, \"private_pool_bytes\": %.0f",
+        live + idle_total(idle), idle.cached, idle.waiting, idle.in_pools);
+}
+
 /* Leaves the object open. */
-static void begin_process(const struct diagnosis *diagnosis, const struct process *process, text *out) {
+static void begin_process(const struct diagnosis *diagnosis, const struct process *process, uint8_t space, text *out) {
     add_text(out, "{\"host\": ", diagnosis_text(diagnosis, process->host));
     text_add(out, ", \"pid\": %ld", process->pid);
     text_add(out, process->rank >= 0 ? ", \"rank\": %ld" : ", \"rank\": null", process->rank);
     add_text(out, ", \"role\": ", diagnosis_text(diagnosis, process->role));
-    text_add(out, ", \"device_index\": null");
+    add_index(space_in(diagnosis, process, space), out);
 }
 
-static void add_processes(const struct diagnosis *diagnosis, const id_vec *processes, text *out) {
+static void add_processes(const struct diagnosis *diagnosis, const id_vec *processes, uint8_t space, text *out) {
     text_add(out, "\"processes\": [");
     for (size_t i = 0; i < processes->count; i++) {
         text_add(out, "%s", i ? ",\n     " : "");
-        begin_process(diagnosis, &diagnosis->processes.items[processes->items[i]], out);
+        begin_process(diagnosis, &diagnosis->processes.items[processes->items[i]], space, out);
         text_add(out, "}");
     }
     text_add(out, "]");
@@ -84,6 +108,25 @@ static void add_names(const struct diagnosis *diagnosis, const char *key, const 
     text_add(out, "],\n");
 }
 
+static void add_exception(const struct diagnosis *diagnosis, const char *key, struct exception exception, text *out) {
+    text_add(out, ",\n     \"%s\": %s", key, exception.type ? "" : "null");
+    if (!exception.type) return;
+    add_text(out, "{\"type\": ", diagnosis_text(diagnosis, exception.type));
+    add_text(out, ", \"message\": ", diagnosis_text(diagnosis, exception.message));
+    text_add(out, ", \"thrown_at\": ");
+    add_line(diagnosis, exception.thrown_at, out);
+    text_add(out, "}");
+}
+
+static void add_scope(const struct diagnosis *diagnosis, const struct open_scope *scope, text *out) {
+    add_text(out, "   \"scope\": {\"name\": ", diagnosis_text(diagnosis, scope->name));
+    add_text(out, ", \"label\": ", diagnosis_text(diagnosis, scope->label));
+    text_add(out, ", \"count\": %lu", scope->count);
+    add_exception(diagnosis, "first_exception", scope->first, out);
+    add_exception(diagnosis, "skipping_exception", scope->skipping, out);
+    text_add(out, "},\n");
+}
+
 static void add_particulars(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
     if (finding->round_length) {
         text_add(out, "   \"cycle\": {\"hops\": %zu, \"closed_in\": \"%s\"},\n", finding->round_length,
@@ -95,8 +138,12 @@ static void add_particulars(const struct diagnosis *diagnosis, const struct find
     }
     if (finding->native_line_count)
         add_names(diagnosis, "native_stack", finding->native_stack, finding->native_line_count, out);
-    if (finding->kind == KIND_FORK_HAZARD)
-        text_add(out, "   \"fork\": {\"buffers\": %lu, \"children\": %u},\n", finding->buffers, finding->children);
+    if (finding->kind == KIND_FORK_HAZARD) {
+        text_add(out, "   \"fork\": {\"buffers\": %lu, \"children\": %u", finding->buffers, finding->children);
+        add_text(out, ", \"error\": ", diagnosis_text(diagnosis, finding->child_error));
+        text_add(out, "},\n");
+    }
+    if (finding->kind == KIND_OPEN_SCOPE) add_scope(diagnosis, &finding->scope, out);
     if (finding->descriptor_rate > 0) text_add(out, "   \"descriptors_per_step\": %.3g,\n", finding->descriptor_rate);
     if (finding->process_rate > 0) text_add(out, "   \"processes_per_step\": %.3g,\n", finding->process_rate);
     if (finding->known) {
@@ -108,15 +155,16 @@ static void add_particulars(const struct diagnosis *diagnosis, const struct find
 }
 
 static void add_finding(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
-    text_add(out, "  {\"kind\": \"%s\",\n   \"proved\": %s,\n   \"fingerprint\": \"%08x\",\n   \"device\": \"cpu\",\n",
-             kind_name(finding->kind), boolean(finding->proved), finding->fingerprint);
-    text_add(out, finding->kind == KIND_FORK_HAZARD ? "   \"bytes_per_step\": null" : "   \"bytes_per_step\": %.0f",
+    text_add(out, "  {\"kind\": \"%s\",\n   \"proved\": %s,\n   \"fingerprint\": \"%08x\",\n   \"device\": \"%s\",\n",
+             kind_name(finding->kind), boolean(finding->proved), finding->fingerprint, space_type_name(finding->space));
+    if (finding->space == SPACE_PINNED) text_add(out, "   \"pinned\": true,\n");
+    text_add(out, !finding_has_rate(finding) ? "   \"bytes_per_step\": null" : "   \"bytes_per_step\": %.0f",
              finding->rate);
     text_add(out, ",\n   \"bytes\": %.0f,\n   ", finding->bytes);
     add_step(diagnosis, finding->step, out);
     text_add(out, ",\n");
     text_add(out, "   ");
-    add_processes(diagnosis, &finding->processes, out);
+    add_processes(diagnosis, &finding->processes, finding->space, out);
     text_add(out, ",\n");
     text_add(out, "   \"allocated_at\": [");
     for (size_t i = 0; i < finding->line_count; i++) {
@@ -134,12 +182,29 @@ static void add_finding(const struct diagnosis *diagnosis, const struct finding 
     text_add(out, "}");
 }
 
+static void add_usages(const struct diagnosis *diagnosis, const struct process *process, text *out) {
+    const char *separator = "";
+    text_add(out, "\"devices\": [");
+    vec_each(const struct usage, usage, &diagnosis->usages) {
+        if (&diagnosis->processes.items[usage->process] != process) continue;
+        text_add(out, "%s\n    {\"device\": \"%s\"", separator, space_type_name(usage->space));
+        add_index(usage->space, out);
+        text_add(out, ", \"live_bytes\": %.0f", usage->live);
+        add_idle(usage->live, usage->idle, out);
+        text_add(out, "}");
+        separator = ",";
+    }
+    text_add(out, "], ");
+}
+
 static void add_job(const struct diagnosis *diagnosis, text *out) {
     text_add(out, " \"ranks\": %zu,\n \"processes\": [", diagnosis->ranks);
     vec_each(const struct process, process, &diagnosis->processes) {
         text_add(out, "%s\n  ", process == diagnosis->processes.items ? "" : ",");
-        begin_process(diagnosis, process, out);
-        text_add(out, ", \"live_bytes\": %.0f, \"judged\": %s, ", process->live, boolean(process->judged));
+        begin_process(diagnosis, process, SPACE_HOST, out);
+        text_add(out, ", \"live_bytes\": %.0f, \"pinned_bytes\": %.0f, \"judged\": %s, ", process->live,
+                 process->pinned, boolean(process->judged));
+        add_usages(diagnosis, process, out);
         add_step(diagnosis, process->step, out);
         text_add(out, "}");
     }
@@ -150,8 +215,10 @@ static void add_breakdown(const struct diagnosis *diagnosis, const struct breakd
     static const char *const keys[SHARE_COUNT] = {"parameters", "gradients", "optimizer_state", "saved_activations",
                                                   "other"};
     text_add(out, "{\"process\": ");
-    begin_process(diagnosis, &diagnosis->processes.items[breakdown->process], out);
-    text_add(out, "},\n   \"device\": \"cpu\", \"live_bytes\": %.0f", breakdown_total(breakdown));
+    begin_process(diagnosis, &diagnosis->processes.items[breakdown->process], breakdown->space, out);
+    text_add(out, "},\n   \"device\": \"%s\", \"live_bytes\": %.0f", space_type_name(breakdown->space),
+             breakdown_total(breakdown));
+    add_idle(breakdown_total(breakdown), breakdown->idle, out);
     for (size_t share = 0; share < SHARE_COUNT; share++)
         text_add(out, ", \"%s\": %.0f", keys[share], breakdown->shares[share]);
     if (breakdown->failed_bytes > 0) {
@@ -195,7 +262,7 @@ void json_report(const struct diagnosis *diagnosis, text *out) {
         text_add(out, "%s\n  {\"code\": \"%s\"", note == diagnosis->notes.items ? "" : ",", note_code_name(note->code));
         add_text(out, ", \"message\": ", diagnosis_text(diagnosis, note->message));
         text_add(out, ", ");
-        add_processes(diagnosis, &note->processes, out);
+        add_processes(diagnosis, &note->processes, SPACE_HOST, out);
         text_add(out, "}");
     }
     text_add(out, "],\n");

@@ -19,6 +19,9 @@ static void add_heading(const struct diagnosis *diagnosis, const struct breakdow
         page_end_line(page);
     }
     page_add(page, BOLD, "%s live", text_size(all).text);
+    if (breakdown->idle.known)
+        page_add(page, BOLD, " of %s reserved", text_size(all + idle_total(breakdown->idle)).text);
+    if (breakdown->space) page_add(page, BOLD, " on %s", space_name(breakdown->space).text);
     page_add(page, PLAIN, " in process %ld (%s", process->pid, diagnosis_text(diagnosis, process->role));
     if (process->rank >= 0) page_add(page, PLAIN, ", rank %ld", process->rank);
     page_add(page, PLAIN, ", on %s)", diagnosis_text(diagnosis, process->host));
@@ -30,14 +33,19 @@ void shares_print(const struct diagnosis *diagnosis, size_t most, struct page *p
                                                     "everything else"};
     for (size_t i = 0; i < diagnosis->breakdowns.count && i < most; i++) {
         const struct breakdown *breakdown = &diagnosis->breakdowns.items[i];
-        double all = breakdown_total(breakdown);
-        add_heading(diagnosis, breakdown, all, page);
+        double all = breakdown_total(breakdown) + idle_total(breakdown->idle);
+        add_heading(diagnosis, breakdown, breakdown_total(breakdown), page);
         page_end_line(page);
         for (size_t share = 0; share < SHARE_COUNT; share++)
             add_row(page, PLAIN, breakdown->shares[share], all, "", labels[share]);
         for (size_t holder = 0; holder < breakdown->holder_count; holder++) {
             add_row(page, DIM, breakdown->holders[holder].bytes, all, "  ",
                     diagnosis_text(diagnosis, breakdown->holders[holder].path));
+        }
+        if (breakdown->idle.known) {
+            add_row(page, PLAIN, breakdown->idle.cached, all, "", "not live: cached");
+            add_row(page, PLAIN, breakdown->idle.waiting, all, "", "not live: waiting on a stream");
+            add_row(page, PLAIN, breakdown->idle.in_pools, all, "", "not live: held by private pools");
         }
         page_end_line(page);
     }

@@ -23,7 +23,7 @@ static const char *short_path(const char *path) {
 }
 
 static void add_place(const struct diagnosis *diagnosis, struct source_line line, enum style style, struct page *page) {
-    page_add(page, style, "%s:%u", short_path(diagnosis_text(diagnosis, line.file)), line.line);
+    page_add(page, style, line.line ? "%s:%u" : "%s", short_path(diagnosis_text(diagnosis, line.file)), line.line);
 }
 
 static void add_source(const char *path, uint32_t number, struct page *page) {
@@ -54,15 +54,16 @@ static void add_frame(const struct diagnosis *diagnosis, const char *lead, struc
 
 /* The user's own line comes first, then where it led in a library, then a few of the user's callers. */
 static void add_allocation(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
+    bool scope = finding->kind == KIND_OPEN_SCOPE;
     if (!finding->line_count) {
-        page_add(page, PLAIN, "  allocated by a thread that runs no Python code");
+        page_add(page, PLAIN, "  %s by a thread that runs no Python code", scope ? "begun" : "allocated");
         page_end_line(page);
         return;
     }
     struct source_line own = finding_user_line(finding);
-    add_frame(diagnosis, "  allocated at", own, CYAN, page);
+    add_frame(diagnosis, scope ? "  begun at" : "  allocated at", own, CYAN, page);
     add_source(diagnosis_text(diagnosis, own.file), own.line, page);
-    if (own.user && !finding->allocated_at[0].user)
+    if (own.user && !finding->allocated_at[0].user && !finding->step.native)
         add_frame(diagnosis, "    inside", finding->allocated_at[0], DIM, page);
     size_t users = 0;
     for (const struct source_line *line = finding->allocated_at; line < finding->allocated_at + finding->line_count;
@@ -77,27 +78,35 @@ static void add_steps(const struct diagnosis *diagnosis, struct step step, struc
     const char *plural = step.count == 1 ? "" : "s";
     if (step.source == CLOCK_LOOP) {
         const char *file = text_after_last(diagnosis_text(diagnosis, step.loop.file), '/');
-        page_add(page, PLAIN, "%lu turn%s of the loop at %s:%u", step.count, plural, file, step.loop.line);
+        page_add(page, PLAIN, step.native ? "%lu allocation%s under %s" : "%lu turn%s of the loop at %s", step.count,
+                 plural, file);
+        if (step.loop.line) page_add(page, PLAIN, ":%u", step.loop.line);
     } else if (step.source == CLOCK_SECONDS) {
         page_add(page, PLAIN, "%lu second%s", step.count, plural);
+    } else if (step.source == CLOCK_EXPLICIT) {
+        page_add(page, PLAIN, "%lu call%s of %s", step.count, plural, step.native ? "stanch_step()" : "stanch.step()");
     } else {
-        page_add(page, PLAIN, step.source == CLOCK_EXPLICIT ? "%lu call%s of stanch.step()" : "%lu optimizer step%s",
-                 step.count, plural);
+        page_add(page, PLAIN, "%lu optimizer step%s", step.count, plural);
     }
 }
 
 static void add_amount(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
     if (finding->kind == KIND_FORK_HAZARD) {
-        page_add(page, BOLD, ": %lu dead buffer%s on cpu, %s,", finding->buffers, finding->buffers == 1 ? "" : "s",
-                 text_size(finding->bytes).text);
+        page_add(page, BOLD, ": %lu dead buffer%s on %s, %s,", finding->buffers, finding->buffers == 1 ? "" : "s",
+                 space_name(finding->space).text, text_size(finding->bytes).text);
         if (finding->children)
             page_add(page, PLAIN, " freed in %u forked child%s", finding->children,
                      finding->children == 1 ? "" : "ren");
         if (!finding->children) page_add(page, PLAIN, " inherited by a forked child");
         return;
     }
-    page_add(page, BOLD, ": %s per %s on cpu", text_size(finding->rate).text,
-             finding->step.source == CLOCK_SECONDS ? "second" : "step");
+    if (finding->kind == KIND_OPEN_SCOPE) {
+        page_add(page, BOLD, ": %s never ended", diagnosis_text(diagnosis, finding->scope.name));
+        if (finding->scope.count > 1) page_add(page, PLAIN, ", %lu times", finding->scope.count);
+        if (!finding_has_rate(finding)) return;
+    }
+    page_add(page, BOLD, ": %s per %s on %s", text_size(finding->rate).text,
+             finding->step.source == CLOCK_SECONDS ? "second" : "step", space_name(finding->space).text);
     page_add(page, PLAIN, finding->kind == KIND_COLLECTABLE_CYCLE ? ", up to %s waiting at once in " : ", %s over ",
              text_size(finding->bytes).text);
     add_steps(diagnosis, finding->step, page);
@@ -185,6 +194,35 @@ static void add_labelled(struct page *page, const char *indent, enum style style
     page_add_paragraph(page, words);
 }
 
+static void add_exception(const struct diagnosis *diagnosis, const char *lead, struct exception exception,
+                          struct page *page) {
+    if (!exception.type) return;
+    if (exception.thrown_at.file) {
+        page_add(page, PLAIN, "  %s, ", lead);
+        add_frame(diagnosis, "at", exception.thrown_at, CYAN, page);
+        add_source(diagnosis_text(diagnosis, exception.thrown_at.file), exception.thrown_at.line, page);
+    } else {
+        page_add(page, PLAIN, "  %s", lead);
+        page_end_line(page);
+    }
+    add_labelled(page, "    ", YELLOW, diagnosis_text(diagnosis, exception.type),
+                 diagnosis_text(diagnosis, exception.message));
+    page_end_line(page);
+}
+
+static void add_scope(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
+    const struct open_scope *scope = &finding->scope;
+    if (scope->label) {
+        page_add(page, PLAIN, "  its %s on %s is still open", diagnosis_text(diagnosis, scope->label),
+                 space_name(finding->space).text);
+        if (scope->count > 1) page_add(page, PLAIN, ", as are %lu more", scope->count - 1);
+        page_end_line(page);
+        page_end_line(page);
+    }
+    add_exception(diagnosis, "first exception inside it", scope->first, page);
+    add_exception(diagnosis, "exception that skipped its end", scope->skipping, page);
+}
+
 static bool repeats_a_path(const struct diagnosis *diagnosis, const struct finding *finding) {
     vec_each(const struct finding, other, &diagnosis->findings) {
         if (finding->kind == KIND_FORK_HAZARD && other->kind == KIND_COLLECTABLE_CYCLE &&
@@ -204,8 +242,9 @@ void terminal_finding(const struct diagnosis *diagnosis, const struct finding *f
         add_path(diagnosis, finding, page);
         page_end_line(page);
     }
-    if (finding->native_line_count) add_line(page, "  made by this native stack");
-    for (size_t i = 0; i < finding->native_line_count; i++) {
+    add_scope(diagnosis, finding, page);
+    if (finding->native_line_count && !finding->step.native) add_line(page, "  made by this native stack");
+    for (size_t i = 0; i < finding->native_line_count && !finding->step.native; i++) {
         page_add(page, PLAIN, "    %s", diagnosis_text(diagnosis, finding->native_stack[i]));
         page_end_line(page);
         if (i + 1 == finding->native_line_count) page_end_line(page);

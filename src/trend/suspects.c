@@ -7,7 +7,7 @@
 
 enum { FEWEST_NEW_BLOCKS = 4, FEWEST_IN_A_FAMILY = 4 };
 
-static void select_samples(const struct timeline *timeline, const struct stretch *stretch, struct suspects *out) {
+void suspects_select_samples(const struct timeline *timeline, const struct stretch *stretch, struct suspects *out) {
     uint64_t count = 0;
     uint32_t tick = 0;
     for (uint32_t index = 0; index < timeline->samples.count; index++) {
@@ -97,7 +97,8 @@ static uint64_t family_of(const struct timeline *timeline, uint32_t site) {
     uint32_t innermost = timeline->sites.items[site].frame;
     uint32_t own = innermost;
     while (own && !timeline->locations.items[frames[own].location].user) own = frames[own].caller;
-    return hash_mix(hash_pair(frames[innermost].location, frames[own].location), timeline->sites.items[site].pooled);
+    uint64_t sort = hash_pair(timeline->sites.items[site].pooled, timeline->sites.items[site].space);
+    return hash_mix(hash_pair(frames[innermost].location, frames[own].location), sort);
 }
 
 static bool by_family(const void *left, const void *right) {
@@ -177,7 +178,7 @@ static void add_up(const struct timeline *timeline, double pooled_share, struct 
 
 void suspects_find(const struct timeline *timeline, const struct stretch *stretch, struct suspects *out) {
     *out = (struct suspects){0};
-    select_samples(timeline, stretch, out);
+    suspects_select_samples(timeline, stretch, out);
     if (out->samples.count < RISE_FEWEST_POINTS) return;
     struct histories histories;
     histories_open(timeline, stretch, &out->samples, out->steps.items, &histories);

@@ -40,6 +40,8 @@ struct suspects {
 };
 
 void suspects_find(const struct timeline *timeline, const struct stretch *stretch, struct suspects *out);
+/* Fills in only `samples` and `steps`. */
+void suspects_select_samples(const struct timeline *timeline, const struct stretch *stretch, struct suspects *out);
 /* There must be one. */
 const struct suspect *suspects_largest(const struct suspects *suspects);
 void suspects_free(struct suspects *suspects);

@@ -35,19 +35,37 @@ const char *timeline_fact(const struct timeline *timeline, const char *key) {
     return "";
 }
 
+static size_t changes_until(const struct timeline *timeline, size_t samples) {
+    return samples ? timeline->samples.items[samples - 1].changes_end : 0;
+}
+
 /* The arenas stand for Python's small objects, which are tracked only part of the time. */
-int64_t timeline_live(const struct timeline *timeline, size_t samples, uint32_t site) {
+void timeline_live(const struct timeline *timeline, size_t samples, double of_space[SPACE_COUNT]) {
     byte_vec seen = {0};
     vec_resize(&seen, timeline->sites.count);
-    uint64_t live = 0;
-    for (size_t i = samples ? timeline->samples.items[samples - 1].changes_end : 0; i-- > 0;) {
+    memset(of_space, 0, SPACE_COUNT * sizeof(*of_space));
+    for (size_t i = changes_until(timeline, samples); i-- > 0;) {
         const struct change *change = &timeline->changes.items[i];
-        bool counts = site ? change->site == site : !timeline->sites.items[change->site].pooled;
-        if (counts && !seen.items[change->site]) live += (uint64_t)change->live;
+        const struct site *site = &timeline->sites.items[change->site];
+        if (!site->pooled && !seen.items[change->site]) of_space[site->space] += (double)change->live;
         seen.items[change->site] = 1;
     }
     vec_free(&seen);
-    return (int64_t)live;
+}
+
+int64_t timeline_site_live(const struct timeline *timeline, size_t samples, uint32_t site) {
+    for (size_t i = changes_until(timeline, samples); i-- > 0;) {
+        if (timeline->changes.items[i].site == site) return timeline->changes.items[i].live;
+    }
+    return 0;
+}
+
+struct reserve timeline_reserve(const struct timeline *timeline, size_t samples, uint8_t space) {
+    struct reserve latest = {0};
+    vec_each(const struct reserve, reserve, &timeline->reserves) {
+        if (reserve->space == space && reserve->samples <= samples) latest = *reserve;
+    }
+    return latest;
 }
 
 /* Workers are started from many places, so only the innermost frames count. */
@@ -73,13 +91,23 @@ static bool forks_are_valid(const struct timeline *timeline) {
     return true;
 }
 
+static bool reserves_are_valid(const struct timeline *timeline) {
+    vec_each(const struct reserve, reserve, &timeline->reserves) {
+        if (reserve->space >= SPACE_COUNT) return false;
+    }
+    vec_each(const struct open_scopes, scopes, &timeline->open_scopes) {
+        if (scopes->space >= SPACE_COUNT || scopes->sort >= SCOPE_SORTS) return false;
+    }
+    return true;
+}
+
 static bool stacks_are_valid(const struct timeline *timeline) {
     for (size_t i = 0; i < timeline->frames.count; i++) {
         const struct frame *frame = &timeline->frames.items[i];
         if ((frame->caller && frame->caller >= i) || frame->location >= timeline->locations.count) return false;
     }
     vec_each(const struct site, site, &timeline->sites) {
-        if (site->frame >= timeline->frames.count) return false;
+        if (site->frame >= timeline->frames.count || site->space >= SPACE_COUNT) return false;
     }
     return timeline->sites.count >= SITE_FIRST_STACK;
 }
@@ -116,7 +144,7 @@ static bool samples_are_valid(const struct timeline *timeline) {
 
 bool timeline_is_valid(const struct timeline *timeline) {
     return stacks_are_valid(timeline) && clocks_are_valid(timeline) && samples_are_valid(timeline) &&
-           forks_are_valid(timeline);
+           forks_are_valid(timeline) && reserves_are_valid(timeline);
 }
 
 void timeline_free(struct timeline *timeline) {
@@ -132,4 +160,6 @@ void timeline_free(struct timeline *timeline) {
     vec_free(&timeline->gauges);
     vec_free(&timeline->forks);
     vec_free(&timeline->child_frees);
+    vec_free(&timeline->reserves);
+    vec_free(&timeline->open_scopes);
 }

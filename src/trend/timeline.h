@@ -11,7 +11,8 @@ struct location {
     name_id file;
     name_id function;
     uint32_t line;
-    uint8_t user; /* in the user's own code, not in a library */
+    uint8_t user;    /* in the user's own code, not in a library */
+    uint64_t offset; /* in a program with no Python, `file` is a library, and this the place of a call in it */
 };
 
 /* Stacks form a tree, so that they share their outer frames. */
@@ -30,9 +31,26 @@ enum fixed_site {
     SITE_FIRST_STACK = 6,
 };
 
+/* Where a block lies. The CUDA device with index i is SPACE_FIRST_CUDA + i. */
+enum space {
+    SPACE_HOST = 0,
+    SPACE_PINNED = 1, /* on the host, from CUDA */
+    SPACE_CUDA = 2,   /* on a device whose index is not known */
+    SPACE_FIRST_CUDA = 3,
+    SPACE_COUNT = SPACE_FIRST_CUDA + 64,
+};
+
+static inline uint8_t space_of_cuda(int index) {
+    return index >= 0 && index < SPACE_COUNT - SPACE_FIRST_CUDA ? (uint8_t)(SPACE_FIRST_CUDA + index) : SPACE_CUDA;
+}
+
+/* Whose memory it takes up. */
+static inline uint8_t space_device(uint8_t space) { return space == SPACE_PINNED ? SPACE_HOST : space; }
+
 struct site {
     uint32_t frame;
     uint8_t pooled; /* counts Python's small objects, which are tracked only part of the time */
+    uint8_t space;
 };
 
 enum clock_kind {
@@ -85,7 +103,8 @@ struct fork_event {
     uint32_t sample;
 };
 
-enum { SMALLEST_BUFFER = 1024 };
+/* The smallest block of PyTorch's CUDA allocator. */
+enum { SMALLEST_BUFFER = 512 };
 
 /* The site's buffers that the collectors of forked children have freed so far. A later row replaces an earlier one. */
 struct child_frees {
@@ -93,6 +112,47 @@ struct child_frees {
     uint32_t children;
     uint64_t blocks;
     uint64_t bytes;
+};
+
+/* The memory of an allocator that keeps what is freed: PyTorch's on a device, or those of stanch.h. Of what it has
+ * reserved and not allocated, what is neither waiting nor in pools is cached. */
+struct reserve {
+    uint32_t samples; /* how many the timeline had by then */
+    uint8_t space;
+    uint64_t reserved;
+    uint64_t allocated;
+    uint64_t waiting;   /* freed, and not to be used again until some stream gets past it */
+    uint64_t in_pools;  /* free in private pools that are still in use */
+    uint32_t pool_site; /* that began the latest pool to have grown */
+};
+
+enum scope_sort {
+    SCOPE_OWN = 0,     /* from stanch.h */
+    SCOPE_CAPTURE = 1, /* a CUDA graph capture, as PyTorch's allocator knows of it */
+    SCOPE_POOL = 2,    /* the pool of a failed capture, from its end until its release */
+    SCOPE_SORTS
+};
+
+enum { LONGEST_EXCEPTION = 256 };
+
+/* Its text is a mangled type, a space, and the first line of its message. */
+struct thrown {
+    name_id text;
+    uint32_t site;
+};
+
+/* The scopes of one name and site whose end is overdue. A later row replaces an earlier one. */
+struct open_scopes {
+    name_id name;
+    uint32_t site;
+    uint8_t sort;
+    uint8_t space;
+    uint64_t count;
+    /* These are of the first of them. */
+    uint32_t samples; /* how many the timeline had when it began */
+    name_id label;
+    struct thrown first;    /* inside it */
+    struct thrown skipping; /* the first once its end was due */
 };
 
 /* A later fact replaces an earlier one with the same key. docs/record.md lists the keys. */
@@ -114,6 +174,8 @@ struct timeline {
     VEC(struct gauge) gauges;
     VEC(struct fork_event) forks;
     VEC(struct child_frees) child_frees;
+    VEC(struct reserve) reserves;
+    VEC(struct open_scopes) open_scopes;
 };
 
 /* Adds the fixed rows to an all-zero timeline. */
@@ -123,8 +185,16 @@ void timeline_add_sample(struct timeline *timeline, uint32_t clock, uint64_t mil
 void timeline_set_fact(struct timeline *timeline, const char *key, const char *value);
 /* The empty string for a fact that was never set. */
 const char *timeline_fact(const struct timeline *timeline, const char *key);
-/* The live bytes of all sites at the last of the first `samples`, or of one site if that is not 0. */
-int64_t timeline_live(const struct timeline *timeline, size_t samples, uint32_t site);
+/* These are as of the last of the first `samples`. */
+void timeline_live(const struct timeline *timeline, size_t samples, double of_space[SPACE_COUNT]);
+int64_t timeline_site_live(const struct timeline *timeline, size_t samples, uint32_t site);
+/* All zeroes if there is none. */
+struct reserve timeline_reserve(const struct timeline *timeline, size_t samples, uint8_t space);
+
+static inline uint8_t timeline_space(const struct timeline *timeline, uint32_t site) {
+    return site < timeline->sites.count ? timeline->sites.items[site].space : SPACE_HOST;
+}
+
 /* The same in every process for sites with the same lines. */
 uint32_t timeline_site_key(const struct timeline *timeline, uint32_t site);
 /* Whether every id is in range and refers backwards. Call it on a timeline from outside. */

@@ -1,7 +1,7 @@
 cmocka = meson.get_compiler('c').find_library('cmocka')
 builder = static_library('builder', 'builder.c', include_directories: source)
 
-foreach name : ['diagnosis', 'fates', 'headroom', 'record', 'rise', 'shadow', 'suppressions', 'text']
+foreach name : ['diagnosis', 'fates', 'headroom', 'map', 'record', 'rise', 'shadow', 'suppressions', 'text']
   extra = name in ['headroom', 'shadow'] ? files('../../src/agent' / name + '.c') : []
   program = executable(
     'test_' + name, 'test_' + name + '.c', extra,
@@ -30,3 +30,9 @@ foreach name : [
   cuda_double += files('../cuda/double' / name + '.c')
 endforeach
 static_library('cuda_double', cuda_double, c_args: '-Wno-missing-prototypes', build_by_default: false)
+
+add_languages('cpp', native: false)
+static_library(
+  'examples', '../../examples/pool_server.c', '../../examples/shared_cycle.cpp',
+  include_directories: source, build_by_default: false,
+)

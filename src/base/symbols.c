@@ -1,4 +1,4 @@
-#include "heap/symbols.h"
+#include "base/symbols.h"
 
 #include <elf.h>
 #include <fcntl.h>

@@ -1,6 +1,7 @@
 #include "agent/ledger.h"
 
-#include "agent/torch_watch.h"
+#include "agent/python/modules.h"
+#include "agent/python/torch_watch.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "heap/calibrate.h"
@@ -11,15 +12,9 @@ static bool tried;
 
 const struct torch_layout *torch_watch_layout(void) { return &layout; }
 
-/* Straight from the module's dictionary, since a lazy module imports things when an attribute is read. */
-static PyObject *global_of(const char *module_name, const char *name) {
-    PyObject *module = PyDict_GetItemString(PyImport_GetModuleDict(), module_name);
-    return module && PyModule_Check(module) ? PyDict_GetItemString(PyModule_GetDict(module), name) : NULL;
-}
-
 static bool torch_is_imported(void) {
-    PyObject *spec = global_of("torch", "__spec__");
-    if (!spec || !global_of("torch", "_C")) return false;
+    PyObject *spec = modules_global("torch", "__spec__");
+    if (!spec || !modules_global("torch", "_C")) return false;
     PyObject *initializing = PyObject_GetAttrString(spec, "_initializing");
     PyErr_Clear();
     Py_XDECREF(initializing);
@@ -28,7 +23,7 @@ static bool torch_is_imported(void) {
 
 static void note_version(void) {
     char version[64] = "unknown";
-    PyObject *string = global_of("torch.version", "__version__");
+    PyObject *string = modules_global("torch.version", "__version__");
     if (string) cpython_text(string, version, sizeof(version));
     agent_set_fact(FACT_TORCH, version);
 }
@@ -87,8 +82,8 @@ static void note_rank(void) {
     static bool noted;
     if (noted) return;
     const char *module = "torch.distributed.distributed_c10d";
-    PyObject *world = global_of(module, "_world");
-    PyObject *group = global_of(module, "_default_pg");
+    PyObject *world = modules_global(module, "_world");
+    PyObject *group = modules_global(module, "_default_pg");
     group = world ? PyObject_GetAttrString(world, "_default_pg") : (Py_XINCREF(group), group);
     PyErr_Clear();
     if (group && group != Py_None && note_from_group(group, "rank", FACT_RANK) &&
@@ -99,8 +94,6 @@ static void note_rank(void) {
 
 bool torch_watch_look(void) {
     note_rank();
-    if (global_of("torch.cuda", "_initialized") == Py_True) agent_set_fact(FACT_UNSEEN_DEVICE, "cuda");
-    if (global_of("torch.xpu", "_initialized") == Py_True) agent_set_fact(FACT_UNSEEN_DEVICE, "xpu");
     if (tried || !torch_is_imported()) return true;
     tried = true;
     note_version();

@@ -2,8 +2,9 @@
 #include "agent/stacks.h"
 
 #include "agent/ledger.h"
+#include "agent/python/backward.h"
 #include "agent/safe_point.h"
-#include "agent/stack_builder.h"
+#include "agent/python/stack_builder.h"
 #include "base/hash.h"
 #include "heap/user_code.h"
 
@@ -40,6 +41,7 @@ static struct stack *find(uint64_t hash, uint64_t **free_slot) {
 struct request {
     uint64_t hash;
     python_frame *top;
+    uint32_t under;
     struct stack *stack;
 };
 
@@ -50,7 +52,7 @@ static void add(void *argument) {
     if (!stack && stack_count < MOST_STACKS) {
         stacks[stack_count].hash = request->hash;
         stack = &stacks[stack_count].stack;
-        stack_builder_describe(request->top, stack);
+        stack_builder_describe(request->top, request->under, stack);
         __atomic_store_n(slot, request->hash >> 32 << 32 | ++stack_count, __ATOMIC_RELEASE);
     }
     if (stack) request->stack = stack;
@@ -68,8 +70,8 @@ static bool is_user_module(const PyCodeObject *code) {
 }
 
 /* What a library allocates while it is imported is all one site: it happens once, under a great many stacks. */
-static struct stack *look_up(python_frame *top) {
-    uint64_t hash = 0;
+static struct stack *look_up(python_frame *top, uint32_t under) {
+    uint64_t hash = under;
     const PyCodeObject *inner = NULL;
     bool in_user_module = false;
     for (python_frame *frame = top; frame; frame = cpython_caller(frame)) {
@@ -86,7 +88,7 @@ static struct stack *look_up(python_frame *top) {
         inner = code;
     }
     uint64_t *slot = NULL;
-    struct request request = {hash_mix(hash, 0), top, &overflow};
+    struct request request = {hash_mix(hash, 0), top, under, &overflow};
     struct stack *stack = find(request.hash, &slot);
     if (!stack && RELAXED_GET(stack_count) < MOST_STACKS) agent_locked(add, &request);
     return stack ? stack : request.stack;
@@ -96,13 +98,15 @@ struct stack *stacks_current(size_t size) {
     PyThreadState *thread = cpython_this_thread();
     python_frame *top = thread ? cpython_top_frame(thread) : NULL;
     while (top && !cpython_frame_code(top)) top = cpython_caller(top);
-    if (!top) return &no_frame;
+    struct stack *caller = this_thread.serves_backward ? RELAXED_GET(backward_caller) : NULL;
+    if (!top) return caller ? caller : &no_frame;
     const PyCodeObject *code = cpython_frame_code(top);
     int offset = cpython_frame_offset(top, code);
     if (size < SMALL_BLOCK && top == this_thread.frame && code == this_thread.code && offset == this_thread.offset)
         return this_thread.stack;
 
-    struct stack *stack = look_up(top);
+    struct stack *stack = look_up(top, caller ? caller->site : 0);
+    backward_see_stack(stack);
     this_thread.frame = top;
     this_thread.code = code;
     this_thread.offset = offset;

@@ -1,6 +1,6 @@
-/* Notices that the job has imported PyTorch, calibrates against it, and notes the devices that it starts. */
-#ifndef STANCH_AGENT_TORCH_WATCH_H
-#define STANCH_AGENT_TORCH_WATCH_H
+/* Notices that the job has imported PyTorch, and calibrates against it. */
+#ifndef STANCH_AGENT_PYTHON_TORCH_WATCH_H
+#define STANCH_AGENT_PYTHON_TORCH_WATCH_H
 
 #include "heap/torch_layout.h"
 

@@ -1,6 +1,6 @@
 /* Counts optimizer steps from the stacks of the job's allocations. Several optimizers in one turn count once. */
-#ifndef STANCH_AGENT_OPTIMIZERS_H
-#define STANCH_AGENT_OPTIMIZERS_H
+#ifndef STANCH_AGENT_PYTHON_OPTIMIZERS_H
+#define STANCH_AGENT_PYTHON_OPTIMIZERS_H
 
 #include "agent/stacks.h"
 

@@ -1,9 +1,11 @@
-#include "agent/stack_builder.h"
+#include "agent/python/stack_builder.h"
 
 #include <sys/param.h>
 
 #include "agent/identity.h"
-#include "agent/optimizers.h"
+#include "agent/python/optimizers.h"
+#include "agent/safe_point.h"
+#include "agent/sites.h"
 #include "agent/turns.h"
 #include "base/hash.h"
 #include "base/text.h"
@@ -25,15 +27,13 @@ struct place {
     enum optimizer_part optimizer_part;
     bool is_importer;
     bool in_autograd;
+    bool calls_engine;
     bool begins_child;
     bool calls_module;
 };
 
 static struct map places_by_hash;
 static VEC(struct place) places;
-static struct map locations_by_hash;
-static struct map frames_by_hash;
-static struct map sites_by_hash;
 static VEC(python_frame *) frames;
 
 static name_id name_of(PyObject *string) {
@@ -48,12 +48,7 @@ static uint32_t location_of(PyCodeObject *code, int offset) {
                                 .line = (uint32_t)MAX(line, 0),
                                 .user = user_code_is_file(code->co_filename)};
     location.function = name_of(code->co_name);
-    uint32_t *id = map_slot(&locations_by_hash, hash_pair(hash_pair(location.file, location.function), location.line));
-    if (!*id) {
-        *id = (uint32_t)agent.timeline.locations.count;
-        vec_push(&agent.timeline.locations, location);
-    }
-    return *id;
+    return sites_add_location(location);
 }
 
 static uint64_t identity_of(const PyCodeObject *code) {
@@ -74,6 +69,11 @@ static struct place place_of(PyCodeObject *code, int offset) {
     cpython_text(code->co_filename, file, sizeof(file));
     cpython_text(code->co_name, function, sizeof(function));
     place.in_autograd = strstr(file, "/torch/autograd/") != NULL;
+    place.calls_engine = place.in_autograd && (text_ends_with(function, "backward") || text_equal(function, "grad")) &&
+                         (text_ends_with(file, "/graph.py") || text_ends_with(file, "/__init__.py"));
+    /* These start a device, with no import to end. */
+    if (strstr(file, "/torch/cuda/") || strstr(file, "/torch/xpu/") || strstr(file, "/warp/"))
+        safe_point_request(WANT_LOOK_AROUND);
     place.optimizer_part = optimizers_part_of(file, function);
     place.begins_child = text_equal(function, "_bootstrap") && text_ends_with(file, "/process.py");
     place.calls_module = text_ends_with(file, "/torch/nn/modules/module.py");
@@ -85,26 +85,6 @@ static struct place place_of(PyCodeObject *code, int offset) {
     vec_push(&places, place);
     *map_slot(&places_by_hash, hash) = (uint32_t)places.count;
     return place;
-}
-
-static uint32_t frame_of(uint32_t caller, uint32_t location) {
-    uint32_t *id = map_slot(&frames_by_hash, (uint64_t)caller << 32 | location);
-    if (!*id) {
-        *id = (uint32_t)agent.timeline.frames.count;
-        vec_push(&agent.timeline.frames, (struct frame){caller, location});
-    }
-    return *id;
-}
-
-/* Stacks that differ only in how far the interpreter has specialised them share their sites. */
-static uint32_t site_of(uint64_t expressions, uint32_t frame) {
-    uint32_t *site = map_slot(&sites_by_hash, expressions);
-    if (!*site) {
-        *site = (uint32_t)agent.timeline.sites.count;
-        vec_push(&agent.timeline.sites, (struct site){frame, false});
-        vec_push(&agent.timeline.sites, (struct site){frame, true});
-    }
-    return *site;
 }
 
 /* Other threads read tokens without the lock, so they never move. */
@@ -159,14 +139,14 @@ static void add_served_call(struct builder *builder, PyCodeObject *code) {
     builder->stack->served_call = turns_loop(hash_mix(0, location), location, NULL);
 }
 
-void stack_builder_describe(python_frame *top, struct stack *out) {
+void stack_builder_describe(python_frame *top, uint32_t under, struct stack *out) {
     frames.count = 0;
     for (python_frame *frame = top; frame; frame = cpython_caller(frame)) {
         if (cpython_frame_code(frame)) vec_push(&frames, frame);
     }
     struct builder builder = {.stack = out};
-    uint32_t innermost = 0;
-    uint64_t expressions = 0;
+    uint32_t innermost = agent.timeline.sites.items[under].frame;
+    uint64_t expressions = under;
     while (frames.count) {
         python_frame *frame = vec_pop(&frames);
         PyCodeObject *code = cpython_frame_code(frame);
@@ -178,7 +158,7 @@ void stack_builder_describe(python_frame *top, struct stack *out) {
             *out = (struct stack){0};
             builder = (struct builder){.stack = out};
         }
-        innermost = frame_of(innermost, place.location);
+        innermost = sites_add_frame(innermost, place.location);
         expressions = hash_mix(expressions, place.expression);
         if (place.optimizer_part == OPTIMIZER_STEP && !out->optimizer_step) {
             out->optimizer_step = code;
@@ -186,6 +166,8 @@ void stack_builder_describe(python_frame *top, struct stack *out) {
         }
         builder.in_module |= place.calls_module;
         out->runs_backward = place.in_autograd;
+        out->under_engine |= out->calls_engine;
+        out->calls_engine = place.calls_engine;
         out->makes_optimizer |= place.optimizer_part == OPTIMIZER_MAKING;
         if (place.user && !builder.seen_user_code) add_served_call(&builder, code);
         bool called_once = place.user && cpython_may_be_called_directly(frame);
@@ -203,6 +185,7 @@ void stack_builder_describe(python_frame *top, struct stack *out) {
         builder.context = hash_mix(builder.context, place.location);
     }
     out->tokens = keep_tokens(builder.tokens, out->token_count);
-    out->site = site_of(expressions, innermost);
+    /* Stacks that differ only in how far the interpreter has specialised them share their sites. */
+    out->site = sites_add(expressions, innermost, SPACE_HOST);
     out->pooled_site = out->site + 1;
 }

@@ -2,11 +2,12 @@
 
 #include "agent/alarms.h"
 #include "agent/gauges.h"
+#include "agent/gpu/devices.h"
 #include "agent/ledger.h"
 #include "agent/pooled.h"
 #include "agent/safe_point.h"
 #include "agent/snapshot.h"
-#include "agent/torch_watch.h"
+#include "agent/python/torch_watch.h"
 
 static unsigned wanted;
 static bool running;
@@ -49,6 +50,8 @@ static int serve(void *unused) {
     if (*cpython_collecting_flag()) return 0;
     running = true;
     unsigned wants = __atomic_exchange_n(&wanted, 0, __ATOMIC_SEQ_CST);
+    devices_look();
+    if (wants & WANT_RESERVES) devices_read_reserves();
     bool undisturbed = torch_watch_look();
     if (wants & (WANT_WINDOW_OPEN | WANT_WINDOW_CLOSED)) pooled_set_window(wants & WANT_WINDOW_OPEN);
     snapshot_reap();

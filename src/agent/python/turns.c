@@ -3,7 +3,7 @@
 #include "agent/turns.h"
 
 #include "agent/clocks.h"
-#include "agent/optimizers.h"
+#include "agent/python/optimizers.h"
 
 enum { MOST_LOOPS = 2048, ANCHOR_PATIENCE = 32, SMALLEST_LOOSE_REPEAT = 16384, WEAK_SIGNS_TO_TRUST = 3 };
 

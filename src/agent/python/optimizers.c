@@ -1,4 +1,4 @@
-#include "agent/optimizers.h"
+#include "agent/python/optimizers.h"
 
 #include "agent/clocks.h"
 #include "base/text.h"

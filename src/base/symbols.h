@@ -1,6 +1,6 @@
 /* The symbol table of one library, read from its file: statics are named only in .symtab, which is never loaded. */
-#ifndef STANCH_HEAP_SYMBOLS_H
-#define STANCH_HEAP_SYMBOLS_H
+#ifndef STANCH_BASE_SYMBOLS_H
+#define STANCH_BASE_SYMBOLS_H
 
 #include "base/vec.h"
 

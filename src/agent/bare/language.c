@@ -1,0 +1,27 @@
+/* A program with no Python has no collector, no pools of small objects, and no PyTorch that could be calibrated. */
+#include "agent/language.h"
+
+#include "agent/agent.h"
+#include "agent/alarms.h"
+#include "agent/pooled.h"
+#include "record/facts.h"
+
+void language_start(const struct agent_contract *contract) {
+    agent_set_fact(FACT_NO_PYTHON, contract->marked ? MARKED : UNMARKED);
+    alarms_listen();
+}
+
+bool language_is_running(void) { return true; }
+
+bool language_child_will_run(void) { return false; }
+
+bool language_collector_is_armed(void) { return false; }
+
+const struct torch_layout *language_torch_layout(void) {
+    static const struct torch_layout none;
+    return &none;
+}
+
+bool pooled_window_is_open(void) { return false; }
+
+uint64_t pooled_events(void) { return 0; }

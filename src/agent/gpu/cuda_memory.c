@@ -1,0 +1,240 @@
+#include "agent/ledger.h"
+
+#include <sys/param.h>
+
+#include "agent/alarms.h"
+#include "agent/forks.h"
+#include "agent/gpu/cuda_memory.h"
+#include "agent/gpu/cuda_pools.h"
+#include "agent/imports.h"
+#include "agent/native_stacks.h"
+#include "agent/python/backward.h"
+#include "agent/reserves.h"
+#include "agent/sites.h"
+#include "base/text.h"
+
+enum { CUDA_SUCCESS = 0, CUDA_OUT_OF_MEMORY = 2, CUDA_NOT_INITIALIZED = 3, TORCH_DEVICE_CUDA = 1 };
+
+/* As c10::Device is passed. */
+struct torch_device {
+    int8_t type;
+    int8_t index;
+};
+
+static struct {
+    void (*report_block)(void *, int64_t, size_t, size_t, struct torch_device);
+    void (*report_failure)(int64_t, size_t, size_t, struct torch_device);
+    int (*set_device)(int);
+    int (*malloc)(void **, size_t);
+    int (*malloc_managed)(void **, size_t, unsigned);
+    int (*malloc_async)(void **, size_t, void *);
+    int (*malloc_host)(void **, size_t);
+    int (*host_alloc)(void **, size_t, unsigned);
+    int (*free)(void *);
+    int (*free_async)(void *, void *);
+    int (*free_host)(void *);
+    int (*entry_point)(const char *, void **, unsigned long long, void *);
+    int (*entry_point_by_version)(const char *, void **, unsigned, unsigned long long, void *);
+    int (*map)(uintptr_t, size_t, size_t, unsigned long long, unsigned long long);
+} next;
+
+static _Thread_local struct {
+    int device;
+    char *segment; /* the latest from cudaMalloc */
+    size_t segment_size;
+    size_t mapped; /* into expandable segments since the last block */
+} this_cuda_thread __attribute__((tls_model("initial-exec")));
+
+static bool caching;
+
+static bool enter(void) { return RELAXED_GET(agent.on) && agent_enter(); }
+
+/* What cudaMalloc returns is a block, until the caching allocator hands out a part of it. Returns how much was reserved
+ * for that part. */
+static size_t take_back_segment(const char *block) {
+    size_t reserved = this_cuda_thread.mapped;
+    if ((size_t)(block - this_cuda_thread.segment) < this_cuda_thread.segment_size) {
+        ledger_freed(this_cuda_thread.segment);
+        reserved += this_cuda_thread.segment_size;
+    }
+    this_cuda_thread.segment_size = this_cuda_thread.mapped = 0;
+    return reserved;
+}
+
+static void see_totals(uint8_t space, size_t allocated, size_t reserved) {
+    RELAXED_SET(reserves_of_torch[space].allocated, (int64_t)allocated);
+    RELAXED_SET(reserves_of_torch[space].reserved, (int64_t)reserved);
+    RELAXED_SET(caching, true);
+}
+
+/* This runs under the allocator's mutex. A new block comes after the sample that it may cause, as on the host. */
+static void hook_report_block(void *block, int64_t size, size_t allocated, size_t reserved,
+                              struct torch_device device) {
+    if (device.type == TORCH_DEVICE_CUDA && enter()) {
+        uint8_t space = space_of_cuda(device.index);
+        if (size > 0) {
+            int64_t added = (int64_t)take_back_segment(block);
+            backward_see_device();
+            ledger_enter(block, ledger_observe(block, (size_t)size, space));
+            cuda_pools_see_block(block, size,
+                                 added ? added : MAX((int64_t)reserved - reserves_of_torch[space].reserved, 0), space);
+        } else {
+            ledger_freed(block);
+            cuda_pools_see_free(block, -size);
+        }
+        see_totals(space, allocated, reserved);
+        agent_leave();
+    }
+    next.report_block(block, size, allocated, reserved, device);
+}
+
+/* Before it gives up, the allocator waits for every stream, unless it believes that a capture is under way. */
+static void hook_report_failure(int64_t size, size_t allocated, size_t reserved, struct torch_device device) {
+    if (device.type == TORCH_DEVICE_CUDA && enter()) {
+        uint8_t space = space_of_cuda(device.index);
+        see_totals(space, allocated, reserved);
+        if (!cuda_pools_are_open()) RELAXED_SET(reserves_of_torch[space].waiting, 0);
+        backward_see_device();
+        alarms_allocation_failed((size_t)size, space);
+        agent_leave();
+    }
+    next.report_failure(size, allocated, reserved, device);
+}
+
+static int hook_set_device(int device) {
+    int result = next.set_device(device);
+    if (result == CUDA_SUCCESS) this_cuda_thread.device = device;
+    return result;
+}
+
+static uint8_t current_space(void) { return space_of_cuda(this_cuda_thread.device); }
+
+static int leave(int result, void *const *block, size_t size, uint8_t space) {
+    if (result == CUDA_OUT_OF_MEMORY) alarms_allocation_failed(size, space);
+    if (result == CUDA_SUCCESS && size) ledger_enter(*block, ledger_observe(*block, size, space));
+    agent_leave();
+    return result;
+}
+
+/* It may be only a segment, so it counts no step. The caching allocator tries again after a failure. */
+static int hook_malloc(void **block, size_t size) {
+    if (!enter()) return next.malloc(block, size);
+    backward_see_device();
+    int result = next.malloc(block, size);
+    if (result == CUDA_OUT_OF_MEMORY && !RELAXED_GET(caching)) alarms_allocation_failed(size, current_space());
+    if (result == CUDA_SUCCESS && size) {
+        uint32_t site = sites_in_space(stacks_current(SIZE_MAX), current_space());
+        if (RELAXED_GET(native_stacks_wanted[site])) native_stacks_capture(*block, site, size);
+        ledger_enter(*block, (struct live_block){size, site, agent_birth()});
+        this_cuda_thread.segment = *block;
+        this_cuda_thread.segment_size = size;
+    }
+    agent_leave();
+    return result;
+}
+
+static int hook_malloc_managed(void **block, size_t size, unsigned flags) {
+    return enter() ? leave(next.malloc_managed(block, size, flags), block, size, current_space())
+                   : next.malloc_managed(block, size, flags);
+}
+
+static int hook_malloc_async(void **block, size_t size, void *stream) {
+    if (!enter()) return next.malloc_async(block, size, stream);
+    backward_see_device();
+    return leave(next.malloc_async(block, size, stream), block, size, current_space());
+}
+
+static int hook_malloc_host(void **block, size_t size) {
+    return enter() ? leave(next.malloc_host(block, size), block, size, SPACE_PINNED) : next.malloc_host(block, size);
+}
+
+static int hook_host_alloc(void **block, size_t size, unsigned flags) {
+    return enter() ? leave(next.host_alloc(block, size, flags), block, size, SPACE_PINNED)
+                   : next.host_alloc(block, size, flags);
+}
+
+static struct live_block before_free(void *block) {
+    if (block == this_cuda_thread.segment) this_cuda_thread.segment_size = 0;
+    return RELAXED_GET(agent.on) ? ledger_freed(block) : (struct live_block){0};
+}
+
+/* A free that fails leaves its block where it was. */
+static int after_free(int result, const void *block, struct live_block entry) {
+    if (result == CUDA_SUCCESS) return result;
+    if (entry.site) ledger_enter(block, entry);
+    char error[64];
+    TEXT_SET(error, "CUDA error %d%s, from a free", result,
+             result == CUDA_NOT_INITIALIZED ? " (initialization error)" : "");
+    if (ledger_is_collecting()) forks_see_error(error);
+    return result;
+}
+
+static int hook_free(void *block) {
+    struct live_block entry = before_free(block);
+    return after_free(next.free(block), block, entry);
+}
+
+static int hook_free_async(void *block, void *stream) {
+    struct live_block entry = before_free(block);
+    return after_free(next.free_async(block, stream), block, entry);
+}
+
+static int hook_free_host(void *block) {
+    struct live_block entry = before_free(block);
+    return after_free(next.free_host(block), block, entry);
+}
+
+static int hook_map(uintptr_t address, size_t size, size_t offset, unsigned long long handle,
+                    unsigned long long flags) {
+    int result = next.map(address, size, offset, handle, flags);
+    if (result == CUDA_SUCCESS) this_cuda_thread.mapped += size;
+    return result;
+}
+
+/* The driver's functions are not imported, but asked for by name. */
+static int swap_entry_point(int result, const char *name, void **function) {
+    if (result != CUDA_SUCCESS || !*function || !text_equal(name, "cuMemMap")) return result;
+    if (!next.map) *(void **)&next.map = *function;
+    if (*function == (void *)next.map) *function = (void *)hook_map;
+    return result;
+}
+
+static int hook_entry_point(const char *name, void **function, unsigned long long flags, void *status) {
+    return swap_entry_point(next.entry_point(name, function, flags, status), name, function);
+}
+
+static int hook_entry_point_by_version(const char *name, void **function, unsigned version, unsigned long long flags,
+                                       void *status) {
+    return swap_entry_point(next.entry_point_by_version(name, function, version, flags, status), name, function);
+}
+
+#define ALLOCATOR "/libc10_cuda"
+
+void cuda_memory_watch(void) {
+    static const struct import_hook hooks[] = {
+        IMPORT_HOOK("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", hook_report_block, next.report_block,
+                    ALLOCATOR),
+        IMPORT_HOOK("_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE", hook_report_block, next.report_block,
+                    ALLOCATOR),
+        IMPORT_HOOK("_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", hook_report_failure, next.report_failure,
+                    ALLOCATOR),
+        IMPORT_HOOK("_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE", hook_report_failure, next.report_failure,
+                    ALLOCATOR),
+        IMPORT_HOOK("cudaGetDriverEntryPoint", hook_entry_point, next.entry_point, ALLOCATOR),
+        IMPORT_HOOK("cudaGetDriverEntryPointByVersion", hook_entry_point_by_version, next.entry_point_by_version,
+                    ALLOCATOR),
+        IMPORT_HOOK("cudaSetDevice", hook_set_device, next.set_device, NULL),
+        IMPORT_HOOK("cudaMalloc", hook_malloc, next.malloc, NULL),
+        IMPORT_HOOK("cudaMallocManaged", hook_malloc_managed, next.malloc_managed, NULL),
+        IMPORT_HOOK("cudaMallocAsync", hook_malloc_async, next.malloc_async, NULL),
+        IMPORT_HOOK("cudaMallocHost", hook_malloc_host, next.malloc_host, NULL),
+        IMPORT_HOOK("cudaHostAlloc", hook_host_alloc, next.host_alloc, NULL),
+        IMPORT_HOOK("cudaFree", hook_free, next.free, NULL),
+        IMPORT_HOOK("cudaFreeAsync", hook_free_async, next.free_async, NULL),
+        IMPORT_HOOK("cudaFreeHost", hook_free_host, next.free_host, NULL),
+    };
+    static struct import_set set = {.hooks = hooks, .count = COUNT_OF(hooks)};
+    imports_patch(&set);
+}
+
+bool cuda_memory_sees_blocks(void) { return next.report_block != NULL; }

@@ -1,0 +1,241 @@
+#include "agent/gpu/cuda_pools.h"
+
+#include "agent/imports.h"
+#include "agent/reserves.h"
+#include "agent/scopes.h"
+#include "agent/stacks.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "record/facts.h"
+
+/* After these two, the stream's capture goes on. */
+enum { CUDA_CAPTURE_UNMATCHED = 903, CUDA_CAPTURE_WRONG_THREAD = 908 };
+
+/* As c10's MempoolId_t is passed. */
+struct pool_id {
+    uint64_t of_graph;
+    uint64_t of_user;
+};
+
+struct pool {
+    uint32_t key;
+    uint32_t outer; /* the key of the pool that its thread was filling before */
+    uint32_t site;
+    struct pool_id id;
+    const void *stream; /* while that captures */
+    int64_t unused;     /* what it has reserved and not allocated */
+    int users;
+    uint8_t space;
+    bool open;
+    bool captured; /* since its latest begin */
+    bool failed;
+    bool has_owner;
+};
+
+static struct {
+    void (*begin)(void *, int8_t, struct pool_id, void *);
+    void (*end)(void *, int8_t, struct pool_id);
+    void (*release)(void *, int8_t, struct pool_id);
+    int (*begin_capture)(void *, int);
+    int (*end_capture)(void *, void *);
+} next;
+
+static VEC(struct pool) pools;
+static struct map pool_of_key; /* gives an index plus one */
+static struct map key_of_block;
+static uint32_t capturing; /* the key of the latest capture, which autograd's threads fill too */
+static unsigned open_count;
+static _Thread_local uint32_t filling __attribute__((tls_model("initial-exec")));
+
+/* What a hook tells the code under the lock, and the pool as that leaves it. */
+struct event {
+    struct pool pool;
+    const void *address;
+    int64_t unused;
+};
+
+static struct pool *find(uint32_t key) {
+    uint32_t index = map_get(&pool_of_key, key);
+    return index ? &pools.items[index - 1] : NULL;
+}
+
+static struct event event_for(int8_t device, struct pool_id id) {
+    uint32_t key = (uint32_t)hash_mix(hash_pair(id.of_graph, id.of_user), (uint64_t)device) | 1;
+    return (struct event){.pool = {.key = key, .id = id, .space = space_of_cuda(device)}};
+}
+
+static void add_unused(struct pool *pool, int64_t bytes) {
+    pool->unused += bytes;
+    reserves_of_torch[pool->space].in_pools += bytes;
+}
+
+static struct scope scope_of(const struct pool *pool, enum scope_sort sort) {
+    return (struct scope){
+        .sort = sort, .name = "CUDA graph capture", .key = pool->key, .space = pool->space, .site = pool->site};
+}
+
+static void begin_scope(const struct pool *pool, enum scope_sort sort, bool overdue) {
+    char label[64];
+    TEXT_SET(label, "pool (%lu, %lu)", pool->id.of_graph, pool->id.of_user);
+    struct scope scope = scope_of(pool, sort);
+    scope.label = label;
+    scopes_begin(scope);
+    if (overdue) scopes_expect_end(scope);
+}
+
+static void open_pool(void *argument) {
+    const struct event *event = argument;
+    if (!find(event->pool.key)) {
+        vec_push(&pools, event->pool);
+        *map_slot(&pool_of_key, event->pool.key) = (uint32_t)pools.count;
+    }
+    struct pool *pool = find(event->pool.key);
+    pool->site = event->pool.site;
+    pool->users++;
+    pool->open = true;
+    pool->captured = pool->failed = false;
+    pool->outer = filling;
+    filling = pool->key;
+    open_count++;
+}
+
+static void stop_filling(struct pool *pool) {
+    if (filling == pool->key) filling = pool->outer;
+    if (capturing == pool->key) capturing = 0;
+    pool->stream = NULL;
+}
+
+/* A pool that is filled with no capture is a MemPool's, which takes a use of its own by a call that is not hooked. */
+static void close_pool(void *argument) {
+    struct event *event = argument;
+    struct pool *pool = find(event->pool.key);
+    if (!pool || !pool->open) return;
+    stop_filling(pool);
+    pool->open = false;
+    open_count--;
+    if (!pool->captured && !pool->has_owner) pool->users++;
+    pool->has_owner |= !pool->captured;
+    event->pool = *pool;
+}
+
+static void release_pool(void *argument) {
+    struct pool *pool = find(((struct event *)argument)->pool.key);
+    if (!pool || --pool->users > 0 || pool->open) return;
+    add_unused(pool, -pool->unused);
+    map_remove(&pool_of_key, pool->key);
+    *pool = vec_pop(&pools);
+    if (pool < pools.items + pools.count) *map_slot(&pool_of_key, pool->key) = (uint32_t)(pool - pools.items) + 1;
+}
+
+/* These three may throw, and then nothing has changed. */
+static void hook_begin(void *allocator, int8_t device, struct pool_id id, void *filter) {
+    next.begin(allocator, device, id, filter);
+    if (!RELAXED_GET(agent.on) || !agent_enter()) return;
+    struct event event = event_for(device, id);
+    event.pool.site = stacks_current(SIZE_MAX)->site;
+    agent_locked(open_pool, &event);
+    agent_leave();
+}
+
+static void hook_end(void *allocator, int8_t device, struct pool_id id) {
+    next.end(allocator, device, id);
+    struct event event = event_for(device, id);
+    agent_locked(close_pool, &event);
+    scopes_end(scope_of(&event.pool, SCOPE_CAPTURE));
+    if (event.pool.failed) begin_scope(&event.pool, SCOPE_POOL, true);
+}
+
+static void hook_release(void *allocator, int8_t device, struct pool_id id) {
+    next.release(allocator, device, id);
+    struct event event = event_for(device, id);
+    agent_locked(release_pool, &event);
+    scopes_end(scope_of(&event.pool, SCOPE_POOL));
+}
+
+static void start_capture(void *argument) {
+    struct event *event = argument;
+    struct pool *pool = find(filling);
+    if (!pool || pool->captured) return;
+    pool->captured = true;
+    pool->stream = event->address;
+    capturing = pool->key;
+    event->pool = *pool;
+}
+
+static void finish_capture(void *argument) {
+    struct event *event = argument;
+    vec_each(struct pool, pool, &pools) {
+        if (!pool->open || !pool->captured || pool->stream != event->address || pool->failed) continue;
+        pool->failed = event->pool.failed;
+        stop_filling(pool);
+        event->pool = *pool;
+    }
+}
+
+static void see_capture_over(const void *stream, int result) {
+    struct event event = {.address = stream, .pool.failed = result != 0};
+    agent_locked(finish_capture, &event);
+    if (event.pool.key) scopes_expect_end(scope_of(&event.pool, SCOPE_CAPTURE));
+    if (result && !next.end) agent_set_fact(FACT_UNSEEN_CAPTURE, "failed");
+}
+
+static int hook_begin_capture(void *stream, int mode) {
+    int result = next.begin_capture(stream, mode);
+    struct event event = {.address = stream};
+    agent_locked(start_capture, &event);
+    if (event.pool.key) begin_scope(&event.pool, SCOPE_CAPTURE, false);
+    if (result && event.pool.key) see_capture_over(stream, result);
+    return result;
+}
+
+static int hook_end_capture(void *stream, void *graph) {
+    int result = next.end_capture(stream, graph);
+    if (result != CUDA_CAPTURE_UNMATCHED && result != CUDA_CAPTURE_WRONG_THREAD) see_capture_over(stream, result);
+    return result;
+}
+
+void cuda_pools_watch_streams(void) {
+    static const struct import_hook hooks[] = {
+        IMPORT_HOOK("cudaStreamBeginCapture", hook_begin_capture, next.begin_capture, "/libtorch_cuda"),
+        IMPORT_HOOK("cudaStreamEndCapture", hook_end_capture, next.end_capture, "/libtorch_cuda"),
+    };
+    static struct import_set set = {.hooks = hooks, .count = COUNT_OF(hooks)};
+    imports_patch(&set);
+}
+
+/* An end that is seen with no begin does nothing, so the begin goes in last. */
+bool cuda_pools_watch_allocator(void **vtable, struct pool_slots slots) {
+    *(void **)&next.begin = vtable[slots.begin];
+    *(void **)&next.end = vtable[slots.end];
+    *(void **)&next.release = vtable[slots.release];
+    return imports_write(&vtable[slots.release], (void *)hook_release) &&
+           imports_write(&vtable[slots.end], (void *)hook_end) &&
+           imports_write(&vtable[slots.begin], (void *)hook_begin);
+}
+
+bool cuda_pools_are_open(void) { return RELAXED_GET(open_count) > 0; }
+
+static void add_block(void *argument) {
+    const struct event *event = argument;
+    struct pool *pool = find(event->pool.key);
+    if (!pool || !pool->open || pool->space != event->pool.space) return;
+    *map_slot(&key_of_block, (uintptr_t)event->address) = pool->key;
+    add_unused(pool, event->unused);
+    if (event->unused > 0) reserves_of_torch[pool->space].pool_site = pool->site;
+}
+
+void cuda_pools_see_block(const void *block, int64_t size, int64_t reserved, uint8_t space) {
+    uint32_t key = this_thread.serves_backward ? RELAXED_GET(capturing) : filling;
+    if (key) agent_locked(add_block, &(struct event){{.key = key, .space = space}, block, reserved - size});
+}
+
+static void remove_block(void *argument) {
+    const struct event *event = argument;
+    struct pool *pool = find(map_get(&key_of_block, (uintptr_t)event->address));
+    map_remove(&key_of_block, (uintptr_t)event->address);
+    if (pool) add_unused(pool, event->unused);
+}
+
+void cuda_pools_see_free(const void *block, int64_t size) {
+    if (RELAXED_GET(key_of_block.count)) agent_locked(remove_block, &(struct event){.address = block, .unused = size});
+}

@@ -1,0 +1,30 @@
+/* Puts hooks into the import tables of loaded libraries. This calls the loader, so never use it under the lock. */
+#ifndef STANCH_AGENT_IMPORTS_H
+#define STANCH_AGENT_IMPORTS_H
+
+#include "base/vec.h"
+
+struct import_hook {
+    const char *name;
+    void (*hook)(void);
+    /* Where the real function goes, as the first library to import it has it. One that has another is left alone. */
+    void *next;
+    const char *only_in; /* a part of a library's path, or NULL for all */
+};
+
+#define IMPORT_HOOK(name, hook, next, only_in) {name, (void (*)(void))(hook), (void *)&(next), only_in}
+
+struct import_set {
+    const struct import_hook *hooks;
+    size_t count;
+    size_t libraries_done;
+    unsigned long long unloads; /* how many the loader had counted by then */
+    bool at_work;
+};
+
+/* Patches the libraries that have been loaded since the last call. */
+void imports_patch(struct import_set *set);
+/* Changes a pointer that the loader may have made read-only, as it does import tables and vtables. */
+bool imports_write(void **slot, void *value);
+
+#endif

@@ -1,0 +1,35 @@
+#include "agent/clocks.h"
+
+#include "agent/exceptions.h"
+#include "agent/marks.h"
+#include "agent/own_blocks.h"
+#include "agent/scopes.h"
+#include "stanch.h"
+
+/* Libraries come and go, so the first scope of each sample looks for new ones. */
+static void begin_scope(struct scope scope) {
+    static uint32_t looked_at = UINT32_MAX;
+    if (__atomic_exchange_n(&looked_at, agent_birth(), __ATOMIC_RELAXED) != agent_birth()) exceptions_watch();
+    scopes_begin(scope);
+}
+
+/* An event from a later stanch.h is ignored. */
+void marks_receive(int event, const char *name, const void *address, size_t size, int device) {
+    if (!RELAXED_GET(agent.on) || !agent_enter()) return;
+    int saved_errno = errno;
+    struct scope scope = {.sort = SCOPE_OWN, .name = name ? name : "", .key = (uintptr_t)address};
+    uint8_t space = device < 0 ? SPACE_HOST : space_of_cuda(device);
+    switch (event) {
+    case STANCH_STEP: clocks_tick(CLOCK_EXPLICIT, 1); break;
+    case STANCH_SCOPE_BEGIN: begin_scope(scope); break;
+    case STANCH_SCOPE_END: scopes_end(scope); break;
+    case STANCH_SCOPE_OVERDUE: scopes_expect_end(scope); break;
+    case STANCH_REGION_ADDED: own_blocks_add_region(address, size, space); break;
+    case STANCH_REGION_REMOVED: own_blocks_remove_region(address, size, space); break;
+    case STANCH_BLOCK_ALLOCATED: own_blocks_allocated(address, size, space); break;
+    case STANCH_BLOCK_FREED: own_blocks_freed(address); break;
+    default: break;
+    }
+    errno = saved_errno;
+    agent_leave();
+}

@@ -1,0 +1,147 @@
+#include "diagnose/open_scopes.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/hash.h"
+#include "diagnose/cpp_names.h"
+#include "diagnose/describe.h"
+#include "diagnose/known_leaks.h"
+#include "diagnose/reserved.h"
+#include "record/facts.h"
+
+static bool stands(const struct timeline *timeline, const struct open_scopes *row) {
+    for (const struct open_scopes *later = row + 1; later <= vec_last(&timeline->open_scopes); later++) {
+        if (later->name == row->name && later->site == row->site && later->sort == row->sort) return false;
+    }
+    return row->count > 0;
+}
+
+bool open_scopes_have_capture(const struct timeline *timeline, uint8_t space) {
+    vec_each(const struct open_scopes, row, &timeline->open_scopes) {
+        if (row->sort == SCOPE_CAPTURE && row->space == space && stands(timeline, row)) return true;
+    }
+    return false;
+}
+
+static struct exception describe_exception(struct diagnosis *diagnosis, const struct timeline *timeline,
+                                           struct thrown thrown) {
+    if (!thrown.text) return (struct exception){0};
+    const char *words = names_get(&timeline->names, thrown.text);
+    size_t length = strcspn(words, " ");
+    char mangled[LONGEST_EXCEPTION];
+    char type[LONGEST_EXCEPTION];
+    TEXT_SET(mangled, "%.*s", (int)length, words);
+    cpp_name(mangled, type, sizeof(type));
+    struct finding where = {0};
+    describe_site(diagnosis, timeline, thrown.site, &where);
+    struct exception exception = {.type = names_add(&diagnosis->names, type), .thrown_at = finding_user_line(&where)};
+    exception.message = names_add(&diagnosis->names, words + length + (words[length] == ' '));
+    return exception;
+}
+
+static uint64_t ticks_of(const struct timeline *timeline, uint32_t clock) {
+    uint64_t count = 0;
+    vec_each(const struct tick, tick, &timeline->ticks) count = tick->clock == clock ? tick->count : count;
+    return count;
+}
+
+/* The loop around the main one is the user's idea of a step, and was passed over only for being too short to judge. */
+static struct stretch outermost_of(const struct timeline *timeline, struct stretch stretch) {
+    for (uint32_t outer;
+         (outer = timeline->clocks.items[stretch.clock].outer) && ticks_of(timeline, outer) >= RISE_FEWEST_POINTS;)
+        stretch = (struct stretch){.clock = outer, .steps = ticks_of(timeline, outer)};
+    stretch.until_work = UINT64_MAX;
+    return stretch;
+}
+
+static double outside_pools(struct idle idle) { return idle.cached + idle.waiting; }
+
+static void measure_growth(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *stretch,
+                           const struct open_scopes *row, struct finding *out) {
+    struct suspects steps = {0};
+    idle_series points = {0};
+    suspects_select_samples(timeline, stretch, &steps);
+    reserved_read(timeline, &steps, row->space, row->samples, outside_pools, &points);
+    struct idle idle = idle_in(timeline, timeline->samples.count, row->space);
+    /* The first step after it has its own warm-up. */
+    if (points.count > 2) out->rate = MAX(rise_slope(points.items + 1, points.count - 1), 0);
+    out->bytes = MAX(idle.waiting, out->rate > 0 ? vec_last(&points)->bytes - points.items[0].bytes : 0);
+    if (out->bytes > 0)
+        finding_add_remark(out,
+                           diagnosis_format(diagnosis,
+                                            "reserved memory grows and torch.cuda.memory_allocated() does not: by the "
+                                            "end, %s has been freed and waits on a stream",
+                                            text_size(idle.waiting).text));
+    vec_free(&points);
+    suspects_free(&steps);
+}
+
+static void explain_capture(struct diagnosis *diagnosis, const struct timeline *timeline, struct finding *out) {
+    finding_add_remark(
+        out, diagnosis_format(diagnosis, "PyTorch's allocator still believes that the capture is under way. It never "
+                                         "again uses a block that was given to record_stream(), empty_cache() frees "
+                                         "nothing, and deleting a MemPool aborts the process"));
+    out->advice = diagnosis_format(
+        diagnosis,
+        out->scope.skipping.type
+            ? "keep whatever made the capture fail out of it, such as .item() or another wait for the device. To "
+              "catch the error is not enough"
+            : "end every capture that is begun, on error paths too, as `with torch.cuda.graph(...)` does");
+    if (out->scope.skipping.type) out->known = known_leaks_find(diagnosis, out, timeline_fact(timeline, FACT_TORCH));
+}
+
+static void add_finding(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *main,
+                        const struct open_scopes *row, size_t first_finding) {
+    struct finding finding = {.kind = KIND_OPEN_SCOPE, .proved = true, .scope.count = row->count};
+    struct stretch stretch = outermost_of(timeline, *main);
+    finding.step = describe_step(diagnosis, timeline, &stretch);
+    describe_site(diagnosis, timeline, row->site, &finding);
+    finding.space = row->space;
+    const char *name = names_get(&timeline->names, row->name);
+    finding.scope.name = names_add(&diagnosis->names, name);
+    finding.scope.label = names_add(&diagnosis->names, names_get(&timeline->names, row->label));
+    finding.scope.first = describe_exception(diagnosis, timeline, row->first);
+    finding.scope.skipping = describe_exception(diagnosis, timeline, row->skipping);
+    const char *function = diagnosis_text(diagnosis, finding_user_line(&finding).function);
+    finding.fingerprint =
+        (uint32_t)hash_bytes(hash_bytes(KIND_OPEN_SCOPE, name, strlen(name)), function, strlen(function));
+    for (size_t i = first_finding; i < diagnosis->findings.count; i++) {
+        if (diagnosis->findings.items[i].fingerprint != finding.fingerprint) continue;
+        diagnosis->findings.items[i].scope.count += row->count;
+        return;
+    }
+    if (row->sort == SCOPE_CAPTURE) {
+        measure_growth(diagnosis, timeline, &stretch, row, &finding);
+        explain_capture(diagnosis, timeline, &finding);
+    } else {
+        finding.advice =
+            diagnosis_format(diagnosis, "some path from this begin skips its end. Look at each early return, goto "
+                                        "and exception after it, or end the scope in a destructor");
+    }
+    vec_push(&diagnosis->findings, finding);
+}
+
+static void note_pool(struct diagnosis *diagnosis, const struct timeline *timeline, const struct open_scopes *row) {
+    struct finding where = {0};
+    describe_site(diagnosis, timeline, row->site, &where);
+    name_id place = finding_place(diagnosis, &where);
+    name_id others = row->count > 1 ? diagnosis_format(diagnosis, "; so were %lu more", row->count - 1) : 0;
+    diagnosis_add_note(diagnosis, NOTE_POOL_NOT_RELEASED, false,
+                       "the CUDA graph capture %s failed, and its %s on %s was ended but never released%s",
+                       diagnosis_text(diagnosis, place), names_get(&timeline->names, row->label),
+                       space_name(row->space).text, diagnosis_text(diagnosis, others))
+        ->subject = where.site_key;
+}
+
+void open_scopes_find(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *main) {
+    size_t first_finding = diagnosis->findings.count;
+    vec_each(const struct open_scopes, row, &timeline->open_scopes) {
+        if (!stands(timeline, row)) continue;
+        if (row->sort == SCOPE_POOL) {
+            note_pool(diagnosis, timeline, row);
+        } else {
+            add_finding(diagnosis, timeline, main, row, first_finding);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+#include "preload/choice.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/elf.h"
+#include "record/facts.h"
+
+static char marker[PATH_MAX];
+
+static bool create(const char *path) {
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (descriptor >= 0) close(descriptor);
+    return descriptor >= 0;
+}
+
+/* The marker tells the report, and keeps a thousand such children from each saying the same. */
+static void stay_off(const char *folder, const char *python, const char *reason) {
+    snprintf(marker, sizeof(marker), "%s/%s" UNWATCHED_SUFFIX, folder, python);
+    if (create(marker))
+        dprintf(STDERR_FILENO, "stanch: not watching process %d, which runs %s: %s\n", getpid(), python, reason);
+}
+
+static bool start_agent(const char *library, struct agent_contract *contract) {
+    /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): whoever set it also set LD_PRELOAD */
+    void *agent = dlopen(library, RTLD_NOW | RTLD_LOCAL);
+    void (*start)(struct agent_contract *) = NULL;
+    if (agent) *(void **)&start = dlsym(agent, "stanch_agent_start");
+    if (start) start(contract);
+    return start != NULL;
+}
+
+static void watch_python(const char *version, const char *library, const char *folder,
+                         struct agent_contract *contract) {
+    bool free_threaded = strstr(version, "free-threading") != NULL;
+    char python[64];
+    snprintf(python, sizeof(python), "%sPython %.*s", free_threaded ? "free-threaded " : "",
+             (int)strspn(version, "0123456789."), version);
+    if (free_threaded) {
+        stay_off(folder, python, "Stanch does not support free-threaded Python");
+    } else if (strncmp(version, PYTHON_VERSION ".", strlen(PYTHON_VERSION ".")) != 0) {
+        stay_off(folder, python, "this Stanch was installed for Python " PYTHON_VERSION);
+    } else if (!start_agent(library, contract)) {
+        stay_off(folder, python, dlerror());
+    }
+}
+
+static int uses_header(struct dl_phdr_info *library, size_t size, void *unused) {
+    (void)size, (void)unused;
+    static const char name[] = "stanch_event_v1";
+    const void *names = elf_table(library, DT_STRTAB);
+    return names && !strstr(library->dlpi_name, "libstanch_preload") &&
+           memmem(names, elf_entry(library, DT_STRSZ), name, sizeof(name));
+}
+
+static bool is_users_program(void) {
+    char path[PATH_MAX] = "";
+    return readlink("/proc/self/exe", path, sizeof(path) - 1) > 0 && !elf_is_systems(path);
+}
+
+/* A shell, a compiler or whatever a Python job starts is a helper, and grows by design, unless it uses stanch.h. */
+void choice_load_agent(struct agent_contract *contract) {
+    const char *library = getenv(AGENT_VARIABLE);
+    const char *folder = getenv(RECORD_VARIABLE);
+    const char *(*get_version)(void) = NULL;
+    *(void **)&get_version = dlsym(RTLD_DEFAULT, "Py_GetVersion");
+    dlerror();
+    if (!library || !folder || !strrchr(library, '/')) return;
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), "%s/" PYTHON_FILE, folder);
+    if (get_version) {
+        create(path);
+        watch_python(get_version(), library, folder, contract);
+        return;
+    }
+    contract->marked = dl_iterate_phdr(uses_header, NULL);
+    if (!contract->marked && (access(path, F_OK) == 0 || !is_users_program())) return;
+    snprintf(path, sizeof(path), "%.*s/" BARE_AGENT_LIBRARY, (int)(strrchr(library, '/') - library), library);
+    if (!start_agent(path, contract))
+        dprintf(STDERR_FILENO, "stanch: not watching process %d: %s\n", getpid(), dlerror());
+}
+
+/* An unwatched process that used PyTorch was more than a helper. */
+__attribute__((destructor)) static void confess_torch(void) {
+    int descriptor =
+        marker[0] && dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD) ? open(marker, O_WRONLY | O_CLOEXEC) : -1;
+    if (descriptor < 0) return;
+    dprintf(descriptor, "torch\n");
+    close(descriptor);
+}

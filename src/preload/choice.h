@@ -1,0 +1,9 @@
+/* Decides whether this process is watched, and by which agent. */
+#ifndef STANCH_PRELOAD_CHOICE_H
+#define STANCH_PRELOAD_CHOICE_H
+
+#include "agent/allocator.h"
+
+void choice_load_agent(struct agent_contract *contract);
+
+#endif

@@ -1,0 +1,62 @@
+"""Other releases of PyTorch and Python, each made once under build/, with this tree installed."""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import cache
+
+import pytest
+
+from harness import PROJECT
+
+RELEASES = {
+    "1.7.1": ["python=3.9", "pytorch=1.7.1=cpu*", "numpy"],
+    "2.1.2": ["python=3.10", "pytorch=2.1.2=cpu_generic*", "numpy"],
+    "2.4.1": ["python=3.11", "pytorch=2.4.1=cpu_generic*", "numpy"],
+    "2.8.0": ["python=3.12", "pytorch=2.8.0=cpu_generic*", "numpy"],
+    "2.14.1": ["python=3.13", "pytorch=2.14.1", "numpy"],
+    "2.10.0": ["python=3.14", "pytorch=2.10.0=cpu_generic*", "numpy"],
+}
+CONDA_CUDA = "2.10.0-cuda"
+PYPI_CUDA = "2.14.1-pypi"
+CUDA_BUILDS = {
+    CONDA_CUDA: ["python=3.13", "pytorch=2.10.0=cuda129*", "numpy", "pytest"],
+    PYPI_CUDA: ["torch==2.14.1", "numpy", "pytest"],
+}
+
+
+def create(name, packages):
+    prefix = PROJECT / "build" / "releases" / name
+    if not (prefix / "complete").exists():
+        shutil.rmtree(prefix, ignore_errors=True)
+        if name == PYPI_CUDA:
+            subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
+            subprocess.run([prefix / "bin" / "python", "-m", "pip", "install", "-q", *packages], check=True)
+        else:
+            assert shutil.which("micromamba"), "these tests need micromamba"
+            command = ["micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", "pip", *packages]
+            subprocess.run(command, check=True, env={**os.environ, "CONDA_OVERRIDE_CUDA": "12.9"})
+        (prefix / "complete").touch()
+    return prefix / "bin" / "python"
+
+
+def install(python):
+    command = [python, "-m", "pip", "install", "--force-reinstall", "-Csetup-args=-Dwerror=true", PROJECT]
+    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+@cache
+def python_with(release):
+    python = create(release, {**RELEASES, **CUDA_BUILDS}[release])
+    installation = install(python)
+    assert installation.returncode == 0, installation.stdout
+    return python
+
+
+def on(release, *values):
+    """The tests of one release go to one worker, which makes its environment."""
+    return pytest.param(release, *values, marks=pytest.mark.xdist_group(release))
+
+
+on_cuda_builds = pytest.mark.parametrize("build", [on(build) for build in CUDA_BUILDS])

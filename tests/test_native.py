@@ -1,0 +1,170 @@
+"""stanch.h, and programs with no Python in them."""
+
+import ctypes.util
+import sys
+
+import pytest
+
+from harness import HEALTHY, PROJECT, path_of
+
+KIB = 1024
+EXAMPLES = PROJECT / "examples"
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+HEADERS = "#include <signal.h>\n#include <stdlib.h>\n#include <stanch.h>\n"
+
+
+def build(stanch, source, *flags, output="program"):
+    """With the header that the package ships."""
+    include = stanch.execute(sys.executable, "-c", "import stanch; print(stanch.get_include())").out.strip()
+    compiler = "c++" if source.suffix == ".cpp" else "cc"
+    result = stanch.execute(compiler, "-g", f"-I{include}", *STRICT, *flags, source, "-o", output, "-pthread")
+    assert result.status == 0, result.err
+    return stanch.folder / output
+
+
+def run_c(stanch, body, before=""):
+    return stanch.run_command(build(stanch, stanch.write("a.c", f"{HEADERS}{before}\nint main(void) {{{body}}}\n")))
+
+
+def functions_of(finding):
+    return [place["function"] for place in finding["allocated_at"]]
+
+
+@pytest.mark.parametrize("flags", [["-O0"], ["-O2", "-fno-pie", "-no-pie"]])
+def test_pool_example(stanch, flags):
+    program = build(stanch, EXAMPLES / "pool_server.c", *flags)
+    assert stanch.execute(program).out == "served 30 of 60\n"
+    result = stanch.run_command(program)
+    leak, scope = result.findings
+    assert (leak["kind"], leak["bytes_per_step"]) == ("native-leak", pytest.approx(32 * KIB, rel=0.05))
+    assert (scope["kind"], scope["scope"]["name"], scope["scope"]["count"]) == ("open-scope", "transaction", 30)
+    assert "main" in functions_of(scope) or "transaction_begin" in functions_of(scope)
+    assert result.report["step"] == {"source": "explicit", "count": 60}
+    if ctypes.util.find_library("dw"):
+        assert 'stanch_scope_begin("transaction", buffer);' in result.err
+    assert stanch.run_command(program, "--fixed").verdict == "clean"
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_shared_ptr_example(stanch, level):
+    program = build(stanch, EXAMPLES / "shared_cycle.cpp", level)
+    finding = stanch.run_command("sh", "-c", f"{program}; true").only("unbreakable-cycle")
+    assert {"Session", "Connection"} <= {hop["object"] for hop in finding["path"]}
+    assert finding["bytes_per_step"] == pytest.approx(256 * KIB, rel=0.01)
+    assert "std::weak_ptr" in finding["advice"]
+    assert stanch.run_command(program, "--fixed").verdict == "clean"
+
+
+def test_header_adds_no_dependency_and_works_when_linked_statically(stanch):
+    assert stanch.execute(build(stanch, EXAMPLES / "pool_server.c", "-std=c99", "-static")).status == 0
+    assert "stanch" not in stanch.execute("ldd", build(stanch, EXAMPLES / "pool_server.c")).out
+
+
+def test_static_holder_is_named(stanch):
+    body = "for (int i = 0; i < 30; i++) { rows[i] = malloc(1 << 20); stanch_step(); }"
+    assert "static rows" in path_of(run_c(stanch, body, "void *rows[30];").only("growth"))
+
+
+def test_callers_of_one_wrapper_are_told_apart(stanch):
+    before = """
+        void *rows[30];
+        static void *take(void) { return malloc(1 << 20); }
+        static void leaky(int i) { rows[i] = take(); }
+        static void tidy(int i) { rows[i] = take(); free(rows[i]); }
+    """
+    finding = run_c(stanch, "for (int i = 0; i < 30; i++) { tidy(i); leaky(i); stanch_step(); }", before).only("growth")
+    assert functions_of(finding)[:3] == ["take", "leaky", "main"]
+
+
+def test_tiny_blocks_of_a_pool_hold_what_they_point_to(stanch):
+    before = "struct node { struct node *next; void *data; } *head;"
+    body = """
+        struct node *slab = malloc(30 * sizeof(*slab));
+        for (int i = 0; i < 30; i++) {
+            stanch_block_allocated(&slab[i], sizeof(*slab), STANCH_HOST);
+            slab[i] = (struct node){head, malloc(1 << 20)};
+            head = &slab[i];
+            stanch_step();
+        }
+    """
+    assert "static head" in path_of(run_c(stanch, body, before).only("growth"))
+
+
+def test_region_that_is_removed_frees_its_blocks(stanch):
+    body = """
+        for (int i = 0; i < 30; i++) {
+            char *arena = malloc(1 << 20), *volatile next = malloc((1 << 20) + i);
+            stanch_region_added(arena, 1 << 20, STANCH_HOST);
+            stanch_block_allocated(arena + 16 * i, 1 << 19, STANCH_HOST);
+            stanch_region_removed(arena, 1 << 20, STANCH_HOST);
+            free(arena), free(next);
+            stanch_step();
+        }
+    """
+    assert run_c(stanch, body).verdict == "clean"
+
+
+def test_block_on_a_device_is_never_read(stanch):
+    body = """
+        for (size_t i = 0; i < 30; i++) {
+            stanch_block_allocated(rows[i] = (void *)((i + 1024) << 32), 1 << 20, 1);
+            stanch_step();
+        }
+    """
+    finding = run_c(stanch, body, "void *rows[30];").only("growth")
+    assert (finding["device"], finding["processes"][0]["device_index"]) == ("cuda", 1)
+
+
+@pytest.mark.parametrize(
+    ("ending", "count"),
+    [
+        ("stanch_scope_end(name, 0);", 0),
+        ("stanch_scope_end(name, 0); stanch_scope_end(name, 0);", 0),
+        ("stanch_scope_overdue(name, 0); stanch_step(); stanch_scope_end(name, 0); raise(SIGKILL);", 0),
+        ("stanch_step(); raise(SIGKILL);", 0),
+        ("stanch_scope_overdue(name, 0); stanch_step(); raise(SIGKILL);", 1),
+        ("stanch_scope_begin(name, 0); stanch_scope_end(name, 0);", 1),
+        ("stanch_scope_begin(name, name);", 2),
+    ],
+)
+def test_scope_is_judged_by_how_the_run_was_left(stanch, ending, count):
+    result = run_c(stanch, f'const char *name = "lock"; stanch_scope_begin(name, 0); {ending}')
+    assert sum(finding["scope"]["count"] for finding in result.findings) == count
+
+
+def test_bad_arguments_do_no_harm(stanch):
+    body = """
+        stanch_scope_end(NULL, NULL), stanch_block_freed(NULL), stanch_block_freed("x");
+        stanch_block_allocated(NULL, 5, 0), stanch_block_allocated("x", (size_t)-1, 1000);
+        stanch_region_removed("x", 9, STANCH_HOST), stanch_send(99, NULL, NULL, 0, 0);
+        for (int i = 0; i < 12; i++) stanch_step();
+    """
+    result = run_c(stanch, body)
+    assert (result.status, result.verdict) == (0, "clean")
+
+
+def test_extension_in_a_python_job_has_its_exception_named(stanch):
+    source = """
+        #include <stdexcept>
+        #include <stanch.h>
+        extern "C" void query(int fails) try {
+            stanch_scope_begin("query", nullptr);
+            if (fails) throw std::out_of_range("no such row");
+            stanch_scope_end("query", nullptr);
+        } catch (const std::exception &) {}
+    """
+    build(stanch, stanch.write("a.cpp", source), "-shared", "-fPIC", output="a.so")
+    job = "import ctypes\nquery = ctypes.CDLL('./a.so').query\nfor step in range(12):\n    query(step == 5)\n"
+    finding = stanch.run_source(job).only("open-scope")
+    assert finding["allocated_at"][0]["line"] == 4
+    first = finding["scope"]["first_exception"]
+    assert (first["type"], first["message"]) == ("std::out_of_range", "no such row")
+    suppressions = stanch.write("known", "open-scope: query")
+    assert not stanch.report("--suppressions", suppressions, "stanch-out").findings
+
+
+def test_programs_around_a_python_job_are_its_helpers(stanch):
+    program = build(stanch, EXAMPLES / "shared_cycle.cpp")
+    job = stanch.write("job.py", f"import os\nos.system('{program}')\n" + HEALTHY)
+    result = stanch.run_command("sh", "-c", f"{program}; {sys.executable} {job}")
+    assert (result.verdict, len(result.report["processes"])) == ("clean", 1)
