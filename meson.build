@@ -28,11 +28,12 @@ source = include_directories('src', 'include')
 loader = meson.get_compiler('c').find_library('dl', required: false)
 
 base = files(
-  'src/base/elf.c', 'src/base/file.c', 'src/base/map.c', 'src/base/memory.c', 'src/base/names.c', 'src/base/symbols.c',
-  'src/base/text.c', 'src/base/vec.c',
+  'src/base/elf.c', 'src/base/file.c', 'src/base/map.c', 'src/base/memory.c', 'src/base/names.c',
+  'src/base/symbols.c', 'src/base/text.c', 'src/base/vec.c',
 )
 graph = files(
-  'src/graph/components.c', 'src/graph/counts.c', 'src/graph/fates.c', 'src/graph/graph.c', 'src/graph/paths.c',
+  'src/graph/components.c', 'src/graph/counts.c', 'src/graph/dominators.c', 'src/graph/fates.c', 'src/graph/graph.c',
+  'src/graph/paths.c',
 )
 trend = files(
   'src/trend/histories.c', 'src/trend/interludes.c', 'src/trend/rise.c', 'src/trend/stretches.c',
@@ -48,17 +49,19 @@ in_every_job = files(
   'src/agent/ledger.c', 'src/agent/marks.c', 'src/agent/native_stacks.c', 'src/agent/own_blocks.c',
   'src/agent/reserves.c', 'src/agent/scopes.c', 'src/agent/shadow.c', 'src/agent/sites.c', 'src/agent/snapshot.c',
   'src/agent/snapshot_child.c', 'src/agent/watch.c', 'src/heap/blocks.c', 'src/heap/bookkeeping.c',
-  'src/heap/containers.c', 'src/heap/guard.c', 'src/heap/heap.c', 'src/heap/mappings.c', 'src/heap/natives.c',
-  'src/heap/rtti.c', 'src/heap/statics.c', 'src/heap/torch_edges.c', 'src/heap/torch_layout.c',
+  'src/heap/containers.c', 'src/heap/glibc.c', 'src/heap/guard.c', 'src/heap/heap.c', 'src/heap/mappings.c',
+  'src/heap/natives.c', 'src/heap/older.c', 'src/heap/rtti.c', 'src/heap/statics.c', 'src/heap/torch_edges.c',
+  'src/heap/torch_layout.c',
 )
 with_python = files(
   'src/agent/gpu/cuda_memory.c', 'src/agent/gpu/cuda_pools.c', 'src/agent/gpu/cuda_slots.c',
   'src/agent/gpu/cuda_stubs.S', 'src/agent/gpu/devices.c', 'src/agent/gpu/warp.c', 'src/agent/python/backward.c',
-  'src/agent/python/language.c', 'src/agent/python/optimizers.c', 'src/agent/python/pooled.c',
-  'src/agent/python/safe_point.c', 'src/agent/python/stack_builder.c', 'src/agent/python/stacks.c',
-  'src/agent/python/torch_watch.c', 'src/agent/python/turns.c', 'src/heap/arrays.c', 'src/heap/calibrate.c',
-  'src/heap/cpython.c', 'src/heap/cpython_loops.c', 'src/heap/objects.c', 'src/heap/references.c', 'src/heap/roots.c',
-  'src/heap/user_code.c',
+  'src/agent/python/language.c', 'src/agent/python/late.c', 'src/agent/python/optimizers.c',
+  'src/agent/python/pooled.c', 'src/agent/python/safe_point.c', 'src/agent/python/session.c',
+  'src/agent/python/stack_builder.c', 'src/agent/python/stacks.c', 'src/agent/python/torch_watch.c',
+  'src/agent/python/turns.c', 'src/heap/arrays.c', 'src/heap/calibrate.c', 'src/heap/cpython.c',
+  'src/heap/cpython_loops.c', 'src/heap/objects.c', 'src/heap/references.c', 'src/heap/roots.c',
+  'src/heap/user_code.c', 'src/python/module.c',
 )
 without_python = files(
   'src/agent/bare/language.c', 'src/agent/bare/safe_point.c', 'src/agent/bare/stacks.c', 'src/agent/bare/turns.c',
@@ -70,17 +73,18 @@ diagnose = files(
   'src/diagnose/evidence.c', 'src/diagnose/finding.c', 'src/diagnose/fork_hazard.c', 'src/diagnose/job.c',
   'src/diagnose/known_leaks.c', 'src/diagnose/member.c', 'src/diagnose/merge.c', 'src/diagnose/native_lines.c',
   'src/diagnose/open_scopes.c', 'src/diagnose/outside.c', 'src/diagnose/positions.c', 'src/diagnose/process.c',
-  'src/diagnose/reading.c', 'src/diagnose/reserved.c', 'src/diagnose/route.c', 'src/diagnose/stored.c',
-  'src/diagnose/suppressions.c',
+  'src/diagnose/questions.c', 'src/diagnose/reading.c', 'src/diagnose/reserved.c', 'src/diagnose/route.c',
+  'src/diagnose/stored.c', 'src/diagnose/suppressions.c',
 )
 report = files(
   'src/report/json.c', 'src/report/page.c', 'src/report/prometheus.c', 'src/report/shares.c', 'src/report/terminal.c',
   'src/report/whereabouts.c',
 )
 cli = files(
-  'src/cli/chores.c', 'src/cli/cli.c', 'src/cli/doctor.c', 'src/cli/early.c', 'src/cli/explain.c',
-  'src/cli/judging.c', 'src/cli/launch.c', 'src/cli/main.c', 'src/cli/progress.c', 'src/cli/report.c',
-  'src/cli/run.c', 'src/cli/signals.c', 'src/cli/snapshot.c',
+  'src/cli/answer.c', 'src/cli/attach.c', 'src/cli/chores.c', 'src/cli/cli.c', 'src/cli/doctor.c', 'src/cli/early.c',
+  'src/cli/explain.c', 'src/cli/judging.c', 'src/cli/launch.c', 'src/cli/main.c', 'src/cli/outputs.c',
+  'src/cli/progress.c', 'src/cli/reach.c', 'src/cli/report.c', 'src/cli/run.c', 'src/cli/signals.c',
+  'src/cli/snapshot.c',
 )
 
 core = static_library('core', base, graph, trend, record, include_directories: source, pic: true)
@@ -110,8 +114,10 @@ endforeach
 
 install_data('include/stanch.h', install_dir: package / 'include')
 python.install_sources(
-  'python/stanch/__init__.py', 'python/stanch/__main__.py', 'python/stanch/_probe.py', 'python/stanch/_selfcheck.py',
-  'python/stanch/py.typed',
+  'python/stanch/__init__.py', 'python/stanch/__main__.py', 'python/stanch/_agent.pyi', 'python/stanch/_api.py',
+  'python/stanch/_attach.py', 'python/stanch/_knock.py', 'python/stanch/_probe.py', 'python/stanch/_pytest_checks.py',
+  'python/stanch/_pytest_plugin.py', 'python/stanch/_results.py', 'python/stanch/_selfcheck.py',
+  'python/stanch/_session.py', 'python/stanch/_vetting.py', 'python/stanch/py.typed',
   subdir: 'stanch',
 )
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "truths", "structures")
+pytest.register_assert_rewrite("attaching", "harness", "truths", "structures")
 
 import cuda_double  # noqa: E402
 from environments import python_with  # noqa: E402

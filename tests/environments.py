@@ -13,7 +13,7 @@ from harness import PROJECT
 RELEASES = {
     "1.7.1": ["python=3.9", "pytorch=1.7.1=cpu*", "numpy"],
     "2.1.2": ["python=3.10", "pytorch=2.1.2=cpu_generic*", "numpy"],
-    "2.4.1": ["python=3.11", "pytorch=2.4.1=cpu_generic*", "numpy"],
+    "2.4.1": ["python=3.11", "pytorch=2.4.1=cpu_generic*", "numpy", "pytest"],
     "2.8.0": ["python=3.12", "pytorch=2.8.0=cpu_generic*", "numpy"],
     "2.14.1": ["python=3.13", "pytorch=2.14.1", "numpy"],
     "2.10.0": ["python=3.14", "pytorch=2.10.0=cpu_generic*", "numpy"],
@@ -28,7 +28,8 @@ CUDA_BUILDS = {
 
 def create(name, packages):
     prefix = PROJECT / "build" / "releases" / name
-    if not (prefix / "complete").exists():
+    stamp = prefix / "complete"
+    if not stamp.exists() or stamp.read_text().split() != packages:
         shutil.rmtree(prefix, ignore_errors=True)
         if name == PYPI_CUDA:
             subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
@@ -37,7 +38,7 @@ def create(name, packages):
             assert shutil.which("micromamba"), "these tests need micromamba"
             command = ["micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", "pip", *packages]
             subprocess.run(command, check=True, env={**os.environ, "CONDA_OVERRIDE_CUDA": "12.9"})
-        (prefix / "complete").touch()
+        stamp.write_text(" ".join(packages))
     return prefix / "bin" / "python"
 
 

@@ -141,6 +141,24 @@ class Stanch:
     def run_source(self, source, *arguments, options=()):
         return self.run(self.write("job.py", source), *arguments, options=options)
 
+    def watch(self, *arguments):
+        """Runs a script with a late start."""
+        result = self.execute(self.python, PROGRAMS / "watched.py", "report.json", *arguments)
+        assert result.status == 0, result.err
+        result.report = json.loads((self.folder / "report.json").read_text())
+        return result
+
+    def python_source(self, source):
+        """Runs Python with no `stanch run`, and returns what it printed."""
+        result = self.execute(self.python, self.write("job.py", source))
+        assert result.status == 0, result.err
+        return result.out
+
+    def pytest(self, source, *arguments):
+        self.write("test_it.py", source)
+        self.write("pytest.ini", "[pytest]")
+        return self.execute(self.python, "-m", "pytest", "-rA", "-p", "no:cacheprovider", *arguments)
+
     def report(self, *arguments):
         result = self("report", "--format", "json", *(arguments or ["stanch-out"]))
         assert result.status == 0, result.err

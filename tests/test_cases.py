@@ -44,3 +44,9 @@ def test_look_alike_is_clean(stanch, name):
 @pytest.mark.parametrize("name", [name for name in LEAKS if CASES[name]["fixed_env"] == "current"])
 def test_fixed_program_is_clean(stanch, name):
     check_healthy(stanch, name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name, truth in CASES.items() if (truth["env"], truth["ranks"]) == ("current", 1)])
+def test_late_start_gives_the_same(stanch, name):
+    (check_leak if name in LEAKS else check_healthy)(stanch, name, late=True)

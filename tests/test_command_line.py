@@ -126,7 +126,7 @@ def test_doctor_says_what_it_can_and_cannot_see(stanch):
     result = stanch("doctor")
     assert result.status == 0, result.out
     assert re.search(r"ok +C\+\+ cycles", result.out)
-    assert re.search(r"no +GPU memory", result.out)
+    assert re.search(r"no +other devices", result.out)
 
 
 def test_doctor_fails_where_calibration_does(stanch):

@@ -207,3 +207,28 @@ def test_fork_hazard_names_device_buffers_and_the_childs_error(cuda, on_two_stre
     assert hazard["fork"]["buffers"] >= 19
     assert ("initialization error" in (hazard["fork"]["error"] or "")) == on_two_streams
     assert "dead buffers on cuda:0" in result.err
+
+
+def test_output_that_outlives_its_graph_holds_the_pool(cuda):
+    source = """
+        import torch
+        outputs = []
+        for step in range(20):
+            with torch.cuda.graph(torch.cuda.CUDAGraph()):
+                outputs.append(torch.ones(1, device="cuda"))
+    """
+    finding = cuda.run_source(source).findings[0]
+    assert (finding["device"], finding["bytes_per_step"]) == ("cuda", pytest.approx(2 * MIB, rel=0.15))
+    assert "private pools" in " ".join(finding["evidence"])
+
+
+def test_late_start_sees_the_device(cuda):
+    source = """
+        import stanch, torch
+        older = torch.zeros(64 << 20, device="cuda")
+        kept = []
+        (finding,) = stanch.check(lambda: kept.append(torch.zeros(1 << 18, device="cuda"))).findings
+        largest = stanch.top(1).holders[0]
+        print(finding.kind, finding.device, largest.device, largest.bytes >> 20, largest.path[0].via)
+    """
+    assert cuda.python_source(source) == "growth cuda cuda 256 older\n"

@@ -105,3 +105,32 @@ def test_capture_whose_end_is_never_called(cuda):
     finding = cuda.run_command(cuda.python, cuda.write("job.py", source)).only("open-scope")
     assert finding["scope"]["skipping_exception"] is None
     assert finding["bytes_per_step"] is None
+
+
+@pytest.mark.parametrize("build", [on(CONDA_CUDA)])
+def test_captures_that_fail_again_and_again_are_one_finding(cuda):
+    again = "for step in range(20):\n    capture(lambda: torch.ones(5 << 20, device='cuda').sum().item())\n"
+    finding = cuda.run_source(START + again).only("open-scope")
+    assert finding["scope"]["count"] == 20
+    assert finding["bytes_per_step"] >= 20 * MIB
+
+
+@pytest.mark.parametrize("build", [on(CONDA_CUDA)])
+def test_pytest_blames_the_capture_and_not_the_test_that_it_would_crash(cuda):
+    tests = """
+def test_fallback():
+    print("ran the fallback")
+    capture(x.sum().item)
+
+def test_later():
+    pool = torch.cuda.MemPool()
+    with torch.cuda.use_mem_pool(pool):
+        torch.randn(1 << 20, device="cuda")
+    del pool
+"""
+    assert cuda.pytest(START + tests).status == -6
+    result = cuda.pytest(START + tests, "--stanch", "-s")
+    assert "FAILED test_it.py::test_fallback" in result.out
+    assert "PASSED test_it.py::test_later" in result.out
+    assert "leak[open-scope]" in result.out
+    assert result.out.count("ran the fallback\n") == 1

@@ -17,7 +17,7 @@ def build(stanch, source, *flags, output="program"):
     """With the header that the package ships."""
     include = stanch.execute(sys.executable, "-c", "import stanch; print(stanch.get_include())").out.strip()
     compiler = "c++" if source.suffix == ".cpp" else "cc"
-    result = stanch.execute(compiler, "-g", f"-I{include}", *STRICT, *flags, source, "-o", output, "-pthread")
+    result = stanch.execute(compiler, "-g", f"-I{include}", *STRICT, *flags, source, "-o", output, "-pthread", "-ldl")
     assert result.status == 0, result.err
     return stanch.folder / output
 
@@ -168,3 +168,89 @@ def test_programs_around_a_python_job_are_its_helpers(stanch):
     job = stanch.write("job.py", f"import os\nos.system('{program}')\n" + HEALTHY)
     result = stanch.run_command("sh", "-c", f"{program}; {sys.executable} {job}")
     assert (result.verdict, len(result.report["processes"])) == ("clean", 1)
+
+
+def test_program_beside_python_is_named(stanch):
+    program = build(stanch, EXAMPLES / "shared_cycle.cpp", output="server")
+    result = stanch.run_command("sh", "-c", f"{sys.executable} {stanch.write('job.py', HEALTHY)}; {program}")
+    assert "server ran beside Python" in result.notes["other-program"]
+
+
+def test_regions_that_pile_up_are_never_clean(stanch):
+    body = "for (int i = 0; i < 40; i++) { stanch_region_added(malloc(1 << 20), 1 << 20, STANCH_HOST); stanch_step(); }"
+    result = run_c(stanch, body)
+    assert result.verdict == "inconclusive"
+    assert "regions" in result.notes["reserved-growth"]
+
+
+def test_header_before_a_region_keeps_its_pointers(stanch):
+    before = "struct chunk { struct chunk *next; char *index; char data[1 << 16]; } *chunks;"
+    body = """
+        for (int i = 0; i < 30; i++) {
+            struct chunk *chunk = malloc(sizeof(*chunk));
+            chunk->next = chunks, chunk->index = malloc(1 << 20), chunks = chunk;
+            stanch_region_added(chunk->data, sizeof(chunk->data), STANCH_HOST);
+            stanch_step();
+        }
+    """
+    assert "static chunks" in path_of(run_c(stanch, body, before).only("growth"))
+
+
+def test_scopes_that_pile_up_until_a_signal_are_never_clean(stanch):
+    body = 'for (size_t i = 0; i < 40; i++) { stanch_scope_begin("query", (void *)i); stanch_step(); } raise(SIGTERM);'
+    result = run_c(stanch, body)
+    assert result.verdict == "inconclusive"
+    assert "query" in result.notes["piling-scopes"]
+
+
+def test_thread_that_ends_inside_a_scope(stanch):
+    before = '#include <pthread.h>\nstatic void *work(void *key) { stanch_scope_begin("query", key); return key; }'
+    body = """
+        for (size_t i = 0; i < 20; i++) {
+            pthread_t thread;
+            pthread_create(&thread, NULL, work, (void *)i), pthread_join(thread, NULL);
+            stanch_step();
+        }
+        raise(SIGTERM);
+    """
+    assert run_c(stanch, body, before).only("open-scope")["scope"]["count"] >= 10
+
+
+def test_thread_with_the_smallest_stack_survives(stanch):
+    before = """
+        #include <limits.h>
+        #include <pthread.h>
+        void *rows[40];
+        static void *work(void *unused) { for (int i = 0; i < 40; i++) rows[i] = malloc(1 << 20); return unused; }
+    """
+    body = """
+        pthread_t thread;
+        pthread_attr_t attributes;
+        pthread_attr_init(&attributes), pthread_attr_setstacksize(&attributes, PTHREAD_STACK_MIN);
+        pthread_create(&thread, &attributes, work, NULL), pthread_join(thread, NULL);
+    """
+    result = run_c(stanch, body, before)
+    assert (result.status, result.verdict) == (0, "leak")
+
+
+def test_program_with_address_sanitizer_still_runs(stanch):
+    stanch.environment["ASAN_OPTIONS"] = "detect_leaks=0"
+    result = stanch.run_command(build(stanch, EXAMPLES / "pool_server.c", "-fsanitize=address"))
+    assert (result.status, result.verdict) == (0, "inconclusive")
+    assert "uses AddressSanitizer" in result.err
+
+
+def test_program_that_loads_the_cuda_driver_is_never_clean(stanch):
+    build(stanch, stanch.write("driver.c", "int driver;\n"), "-shared", output="libcuda.so.1")
+    body = 'dlopen("./libcuda.so.1", RTLD_NOW); for (int i = 0; i < 20; i++) stanch_step();'
+    assert "CUDA" in run_c(stanch, body, "#include <dlfcn.h>").notes["unseen-device"]
+
+
+def test_extension_with_a_second_cuda_runtime_is_never_clean(stanch):
+    runtime = stanch.write("runtime.c", "int cudaMalloc(void) { return 1; }\n")
+    user = stanch.write("user.c", "int cudaMalloc(void);\nint work(void) { return cudaMalloc(); }\n")
+    for version in (12, 13):
+        library = build(stanch, runtime, "-shared", "-fPIC", output=f"libcudart.so.{version}")
+        build(stanch, user, "-shared", "-fPIC", "-Wl,--no-as-needed", library, output=f"user{version}.so")
+    result = stanch.run_source("import ctypes\nctypes.CDLL('./user12.so'), ctypes.CDLL('./user13.so')\n" + HEALTHY)
+    assert "second CUDA runtime" in result.notes["unseen-device"]

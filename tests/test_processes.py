@@ -127,7 +127,7 @@ def test_fork_hazard(stanch, before, child, hazard):
     kinds = [finding["kind"] for finding in result.findings]
     assert kinds == ["collectable-cycle", "fork-hazard"][: 2 if hazard else 1]
     if hazard:
-        assert result.findings[1]["fork"] == {"buffers": 20, "children": int(hazard == "freed")}
+        assert result.findings[1]["fork"] == {"buffers": 20, "children": int(hazard == "freed"), "error": None}
         assert result.findings[1]["proved"] == (hazard == "freed")
 
 

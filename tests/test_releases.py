@@ -2,8 +2,9 @@
 
 import pytest
 
+from attaching import attach, running_job
 from environments import RELEASES, create, install, on, python_with
-from harness import LEAK, Stanch
+from harness import LEAK, Stanch, path_of
 from structures import check_each_kind, check_random_structures
 from truths import CASES, check_healthy, check_leak
 
@@ -53,6 +54,43 @@ def test_leak_in_an_old_release(stanch, release, name):
     if name == "masked_tensor_backward":
         assert finding["cycle"]["closed_in"] == "library"
         assert "Return an alias" in finding["advice"]
+
+
+@pytest.mark.parametrize(("release", "name"), old_cases("env"))
+def test_leak_in_an_old_release_after_a_late_start(stanch, release, name):
+    check_leak(stanch, name, late=True)
+
+
+@pytest.mark.parametrize("release", [on(release) for release in RELEASES])
+def test_why_leaves_out_its_argument(stanch, release):
+    source = """
+        import stanch, torch
+        rows = [torch.ones(999, requires_grad=True)]
+        loss = rows[0].sum()
+        print([[hop.via for hop in holder.path[:-1]] for holder in stanch.why(rows.pop()).holders])
+    """
+    assert stanch.python_source(source) == "[['loss', 'grad_fn', 'next_functions', 'variable']]\n"
+
+
+@pytest.mark.parametrize("release", [on("2.4.1")])
+def test_masked_tensor_backward_fails_an_ordinary_test(stanch, release):
+    source = """
+        import torch
+        def test_backward():
+            values = torch.masked.masked_tensor(torch.ones(2, 3), torch.ones(2, 3, dtype=torch.bool), requires_grad=True)
+            values.sum().backward()
+    """
+    assert stanch.pytest(source).status == 0
+    result = stanch.pytest(source, "--stanch")
+    assert result.status == 1
+    assert all(words in result.out for words in ("leak[unbreakable-cycle]", "┌─▶", "_masked_data", "GetDataBackward"))
+
+
+@pytest.mark.parametrize("release", [on("2.10.0")])
+def test_attach_by_remote_exec_needs_no_gdb(stanch, release):
+    with running_job(stanch, leaks=True) as job:
+        stanch.environment["PATH"] = "/nonexistent"
+        assert "kept" in path_of(attach(stanch, job).only("growth"))
 
 
 @pytest.mark.parametrize(

@@ -10,14 +10,16 @@ from harness import TESTS, path_of, torchrun
 CASES = {path.stem: json.loads(path.read_text()) for path in sorted((TESTS / "cases").glob("*.json"))}
 
 
-def run_case(stanch, name, *arguments):
+def run_case(stanch, name, *arguments, late=False):
+    if late:
+        return stanch.watch(TESTS / "cases" / f"{name}.py", *arguments)
     launcher = torchrun(CASES[name]["ranks"]) if CASES[name]["ranks"] > 1 else []
     return stanch.run(*launcher, TESTS / "cases" / f"{name}.py", *arguments)
 
 
-def check_leak(stanch, name):
+def check_leak(stanch, name, late=False):
     truth = CASES[name]
-    result = run_case(stanch, name)
+    result = run_case(stanch, name, late=late)
     assert result.verdict == "leak", result.err
     assert len(result.findings) <= 3, result.err
     finding = result.findings[0]
@@ -36,8 +38,8 @@ def check_leak(stanch, name):
     return finding
 
 
-def check_healthy(stanch, name):
+def check_healthy(stanch, name, late=False):
     truth = CASES[name]
-    result = run_case(stanch, name, *([] if truth["kind"] == "none" else ["--fixed"]))
+    result = run_case(stanch, name, *([] if truth["kind"] == "none" else ["--fixed"]), late=late)
     assert {finding["kind"] for finding in result.findings} <= {truth.get("fixed_allows")}, result.err
     assert result.verdict != "inconclusive", result.err

@@ -3,7 +3,33 @@
 import os
 import sys
 
-__all__ = ["get_include", "step"]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._api import Watch, assert_no_leak, check, top, watch, why
+    from ._attach import listen
+    from ._results import Answer, Finding, Holder, Inconclusive, LeakError, Report
+    from ._vetting import LeakCheckMixin
+
+# These are imported on first use, so that a job that only marks its steps imports nothing more.
+_HOMES = {
+    "_api": ["Watch", "assert_no_leak", "check", "top", "watch", "why"],
+    "_attach": ["listen"],
+    "_results": ["Answer", "Finding", "Holder", "Inconclusive", "LeakError", "Report"],
+    "_vetting": ["LeakCheckMixin"],
+}
+
+__all__ = ["Answer", "Finding", "Holder", "Inconclusive", "LeakCheckMixin", "LeakError", "Report", "Watch", "assert_no_leak", "check", "get_include", "listen", "step", "top", "watch", "why"]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(__import__(f"{__name__}.{home}", fromlist=[name]), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> "list[str]":
+        return __all__
 
 
 def step() -> None:

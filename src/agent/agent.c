@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <setjmp.h>
+#include <ucontext.h>
 
 #include "agent/alarms.h"
 #include "agent/clocks.h"
@@ -30,6 +31,8 @@ _Thread_local struct agent_thread this_thread;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local jmp_buf *way_out __attribute__((tls_model("initial-exec")));
 static struct timeline_writer writer;
+static bool exhausted;        /* so that its tables may be half-written */
+static bool outlives_session; /* it was forked during a late start, which only its parent can end */
 
 static void file_path(char *out, size_t size, const char *suffix) {
     text_format(out, size, "%s/%s%s", agent.folder, agent.name, suffix);
@@ -48,32 +51,71 @@ void agent_stop(const char *reason) {
     errno = saved_errno;
 }
 
+void agent_pause(void) {
+    RELAXED_SET(agent.on, false);
+    hooks_remove();
+}
+
 static void leave_exhausted(void) {
+    exhausted = true;
     if (way_out) longjmp(*way_out, 1);
 }
 
-bool agent_locked(void (*work)(void *argument), void *argument) {
-    if (!RELAXED_GET(agent.on)) return false;
-    int saved_errno = errno;
-    bool was_busy = this_thread.busy;
-    this_thread.busy = true;
-    pthread_mutex_lock(&lock);
+struct task {
+    void (*work)(void *argument);
+    void *argument;
+};
+
+static void attempt(struct task task) {
     jmp_buf here;
     way_out = &here;
     if (setjmp(here) != 0) {
         agent_stop("it has no memory left for Stanch's tables");
     } else if (agent.on) {
-        work(argument);
+        task.work(task.argument);
     }
     way_out = NULL;
+}
+
+static struct task deep_task;
+
+static void attempt_deep_task(void) { attempt(deep_task); }
+
+/* A thread or a coroutine may have only a few KiB of stack left when it calls malloc. */
+static void attempt_on_own_stack(struct task task) {
+    static _Alignas(16) char stack[512 * KIB];
+    static ucontext_t caller;
+    static ucontext_t own;
+    deep_task = task;
+    getcontext(&own);
+    own.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof(stack)};
+    own.uc_link = &caller;
+    makecontext(&own, attempt_deep_task, 0);
+    swapcontext(&caller, &own);
+}
+
+static bool run_locked(void (*run)(struct task), struct task task) {
+    if (!RELAXED_GET(agent.on)) return false;
+    int saved_errno = errno;
+    bool was_busy = this_thread.busy;
+    this_thread.busy = true;
+    pthread_mutex_lock(&lock);
+    run(task);
     pthread_mutex_unlock(&lock);
     this_thread.busy = was_busy;
     errno = saved_errno;
     return RELAXED_GET(agent.on);
 }
 
+bool agent_locked(void (*work)(void *argument), void *argument) { return run_locked(attempt_on_own_stack, (struct task){work, argument}); }
+
+bool agent_locked_briefly(void (*work)(void *argument), void *argument) { return run_locked(attempt, (struct task){work, argument}); }
+
 void agent_flush(void) {
     char path[PATH_MAX];
+    TEXT_SET(path, "%s/" OPEN_FILE, agent.folder);
+    if (outlives_session && access(path, F_OK) != 0) agent_pause();
+    if (!agent.on || !agent.folder[0]) return;
     file_path(path, sizeof(path), TIMELINE_SUFFIX);
     if (timeline_file_append(&writer, &agent.timeline, RECORD_TIMELINE, path)) return;
     TEXT_SET(path, "its record cannot be written (%s)", strerror(errno));
@@ -91,6 +133,7 @@ static void start_tables(void *unused) {
     (void)unused;
     timeline_start(&agent.timeline);
     identity_start(false);
+    identity_name_record();
     ledger_start();
     stacks_start();
     clocks_restart();
@@ -118,21 +161,18 @@ static void after_fork(void) {
     this_thread.busy = false;
 }
 
-/* A child keeps its parent's stacks and live blocks, and counts its own steps in a record of its own. */
-static void restart_tables(void *unused) {
-    (void)unused;
+void agent_begin_record(void) {
+    static const char *const of_one_record[] = {FACT_SNAPSHOT_PROBLEM, FACT_OUT_OF_MEMORY, FACT_FAILED_AMONG, FACT_CHILD_ERROR, FACT_UNSEEN_CAPTURE, FACT_PILING_SCOPES, FACT_EXITED};
     struct timeline *timeline = &agent.timeline;
     writer = (struct timeline_writer){.buffer = writer.buffer};
     timeline->samples.count = timeline->changes.count = timeline->ticks.count = 0;
     timeline->gauges.count = timeline->forks.count = timeline->child_frees.count = 0;
     timeline->reserves.count = timeline->open_scopes.count = 0;
-    static const char *const parents_own[] = {FACT_SNAPSHOT_PROBLEM, FACT_OUT_OF_MEMORY, FACT_FAILED_AMONG,
-                                              FACT_CHILD_ERROR, FACT_UNSEEN_CAPTURE};
-    for (size_t i = 0; i < COUNT_OF(parents_own); i++) timeline_set_fact(timeline, parents_own[i], "");
+    for (size_t i = 0; i < COUNT_OF(of_one_record); i++) timeline_set_fact(timeline, of_one_record[i], "");
     agent.first_birth = agent_birth() + 1;
     agent.work = 0;
-    identity_start(true);
-    forks_become_child();
+    identity_name_record();
+    forks_restart();
     ledger_restart();
     clocks_restart();
     watch_restart();
@@ -141,42 +181,63 @@ static void restart_tables(void *unused) {
     scopes_restart();
     alarms_restart();
     snapshot_restart();
+}
+
+/* A child keeps its parent's stacks and live blocks, and counts its own steps in a record of its own. It cannot use its
+ * parent's devices. */
+static void become_child(void *unused) {
+    (void)unused;
+    identity_start(true);
+    forks_become_child();
+    memset(reserves_of_torch, 0, sizeof(reserves_of_torch));
+    agent_begin_record();
     safe_point_restart();
 }
 
 static void after_fork_in_child(void) {
-    if (busy_before_fork) {
-        agent.on = false;
-        hooks_remove();
+    after_fork();
+    if (busy_before_fork || (agent.late && agent.mode != MODE_JOB)) {
+        agent_pause();
         return;
     }
-    after_fork();
     this_thread.primary = true;
     agent.first_thread = pthread_self();
-    agent_locked(restart_tables, NULL);
+    outlives_session = agent.late;
+    agent_locked(become_child, NULL);
+}
+
+bool agent_start(const char *folder, const char *library) {
+    static bool started;
+    if (exhausted || !TEXT_SET(agent.folder, "%s", folder)) return false;
+    agent.on = true;
+    outlives_session = false;
+    if (started) return true;
+    started = true;
+    TEXT_SET(agent.package, "%.*s", (int)(text_after_last(library, '/') - library), library);
+    agent.first_thread = pthread_self();
+    memory_on_exhaustion(leave_exhausted);
+    return agent_locked(start_tables, NULL) && pthread_atfork(before_fork, after_fork, after_fork_in_child) == 0;
 }
 
 void stanch_agent_start(struct agent_contract *contract) {
     const char *folder = getenv(RECORD_VARIABLE);
     const char *library = getenv(AGENT_VARIABLE);
-    if (!folder || !library || !TEXT_SET(agent.folder, "%s", folder)) return;
-    TEXT_SET(agent.package, "%.*s", (int)(text_after_last(library, '/') - library), library);
-    agent.on = true;
-    agent.first_thread = pthread_self();
     this_thread.primary = true;
-    memory_on_exhaustion(leave_exhausted);
-    if (!agent_locked(start_tables, NULL)) return;
-    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+    if (!folder || !library || !agent_start(folder, library)) return;
     language_start(contract);
     hooks_install(&contract->allocator);
     contract->event = marks_receive;
 }
 
+void agent_end_record(void) {
+    timeline_set_fact(&agent.timeline, FACT_EXITED, "yes");
+    clocks_take_sample(0);
+}
+
 static void write_last_sample(void *unused) {
     (void)unused;
-    timeline_set_fact(&agent.timeline, FACT_EXITED, "yes");
     scopes_see_exit();
-    clocks_take_sample(0);
+    if (agent.mode != MODE_COUNT) agent_end_record();
 }
 
 __attribute__((destructor)) static void finish(void) { agent_locked(write_last_sample, NULL); }

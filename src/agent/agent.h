@@ -18,6 +18,8 @@ struct agent_thread {
     bool primary; /* the process's first thread */
     bool in_optimizer;
     bool resizing;        /* the allocation in hand is a realloc */
+    bool aligning;        /* or a posix_memalign, as for a tensor */
+    uint8_t frees;        /* counts those that were passed on to malloc or to an arena */
     bool awaits_backward; /* see backward.h */
     bool serves_backward;
     uint8_t events;
@@ -31,8 +33,17 @@ struct agent_thread {
 
 extern _Thread_local struct agent_thread this_thread __attribute__((tls_model("initial-exec")));
 
+/* python/stanch/_session.py has these numbers too. */
+enum agent_mode {
+    MODE_JOB = 0,
+    MODE_CHECK = 1, /* the only steps are the calls of one function */
+    MODE_COUNT = 2, /* only totals are kept, with no stacks and no steps */
+};
+
 struct agent {
     bool on;
+    bool late; /* it was not preloaded, so there are older blocks than it knows of */
+    enum agent_mode mode;
     uint64_t work;        /* see struct sample */
     uint32_t samples;     /* how many the timeline has */
     uint32_t first_birth; /* blocks that were born before this are inherited from the parent of a fork */
@@ -59,10 +70,20 @@ static inline void agent_leave(void) { this_thread.busy = false; }
 
 /* Runs `work` under the lock. It must not call malloc, Python or the loader. Returns false if the agent is off. */
 bool agent_locked(void (*work)(void *argument), void *argument);
+/* The same on the caller's own stack, which saves a microsecond, for work that needs little of it. */
+bool agent_locked_briefly(void (*work)(void *argument), void *argument);
 void agent_set_fact(const char *key, const char *value);
 /* Needs the lock. Appends what is new in the timeline to its file. */
 void agent_flush(void);
-/* Turns the agent off for good and says why, once. */
+/* Turns the agent off and says why, once. */
 void agent_stop(const char *reason);
+
+/* Turns the agent on, with its tables made if this is the first time. `library` is its own path. */
+bool agent_start(const char *folder, const char *library);
+/* Turns it off until the next start. */
+void agent_pause(void);
+/* These need the lock. The first ends the record, and the second begins another, with the same stacks and blocks. */
+void agent_end_record(void);
+void agent_begin_record(void);
 
 #endif

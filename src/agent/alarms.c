@@ -21,13 +21,8 @@ static unsigned failures;
 static time_t last_failure;
 static int64_t last_live;
 
-static void take_sample(void *unused) {
-    (void)unused;
-    clocks_take_sample(0);
-}
-
 static void take(enum purpose purpose, struct failed_allocation failed) {
-    if (listening && language_is_running() && agent_locked(take_sample, NULL)) snapshot_take(purpose, failed);
+    if (listening && language_is_running() && clocks_sample_now()) snapshot_take(purpose, failed);
 }
 
 static void on_signal(int number, siginfo_t *information, void *context) {
@@ -48,7 +43,7 @@ void alarms_catch_up(void) {
 void alarms_listen(void) {
     listening = true;
     struct sigaction present;
-    if (sigaction(REQUEST_SIGNAL, NULL, &present) != 0 || present.sa_handler != SIG_DFL) return;
+    if (agent.late || sigaction(REQUEST_SIGNAL, NULL, &present) != 0 || present.sa_handler != SIG_DFL) return;
     sigaction(REQUEST_SIGNAL, &(struct sigaction){.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART},
               NULL);
 }
@@ -65,7 +60,7 @@ static bool is_news(void) {
 }
 
 void alarms_allocation_failed(size_t size, uint8_t space) {
-    if (!is_news()) return;
+    if (agent.mode == MODE_COUNT || !is_news()) return;
     struct stack *stack = stacks_current(SIZE_MAX);
     uint32_t site = sites_in_space(stack, space);
     char numbers[128];

@@ -39,6 +39,7 @@ void clocks_restart(void) {
     memset(counters, 0, agent.timeline.clocks.count * sizeof(*counters));
     started += milliseconds();
     agent.samples = 0;
+    live_when_dense = 0;
 }
 
 uint32_t clocks_add(struct clock clock) {
@@ -121,6 +122,17 @@ static void advance(uint32_t clock, uint64_t count) {
 }
 
 void clocks_tick(uint32_t clock, uint32_t ticks) { advance(clock, RELAXED_GET(counters[clock].count) + ticks); }
+
+static void take_sample(void *unused) {
+    (void)unused;
+    clocks_take_sample(0);
+}
+
+bool clocks_sample_now(void) { return agent_locked(take_sample, NULL); }
+
+void clocks_mark_step(void) {
+    if (agent.mode == MODE_JOB) clocks_tick(CLOCK_EXPLICIT, 1);
+}
 
 void clocks_count_seconds(void) {
     alarms_catch_up();

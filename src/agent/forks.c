@@ -40,9 +40,14 @@ void forks_prepare(void) {
 void forks_become_child(void) {
     of_parent = of_children;
     of_children = NULL;
+    memset(counted_self, 0, sizeof(counted_self));
+}
+
+void forks_restart(void) {
+    memory_unmap(of_children, sizeof(*of_children));
+    of_children = NULL;
     fork_count = 0;
     memset(written, 0, sizeof(written));
-    memset(counted_self, 0, sizeof(counted_self));
 }
 
 void forks_see_error(const char *error) {

@@ -5,9 +5,10 @@
 #include "agent/agent.h"
 #include "agent/shadow.h"
 
-/* These three need the lock. */
+/* These four need the lock. */
 void forks_prepare(void);
 void forks_become_child(void);
+void forks_restart(void);
 /* Appends to the timeline what the children have freed since the last call. */
 void forks_add_frees(void);
 

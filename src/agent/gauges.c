@@ -1,13 +1,14 @@
 #include "agent/agent.h"
 
 #include <dirent.h>
-#include <dlfcn.h>
 #include <sys/wait.h>
 
 #include "agent/gauges.h"
 #include "agent/snapshot_child.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "heap/glibc.h"
+#include "record/facts.h"
 
 /* Their cost grows with the heap and the machine, so after a first allowance they get a small share of the time. */
 #define FREE_SECONDS 0.25
@@ -17,29 +18,18 @@ enum { MOST_DESCENDANTS = 4096 };
 
 static double first_read;
 static double spent;
+
 static bool forked;
 
 void gauges_restart(void) {
     first_read = spent = 0;
-    forked = true;
+    forked = timeline_fact(&agent.timeline, FACT_FORKED)[0];
 }
 
 static double seconds(clockid_t clock) {
     struct timespec now;
     clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
-/* glibc has mallinfo2 from 2.33. */
-static uint64_t malloc_free_bytes(void) {
-    struct malloc_summary {
-        size_t arena, free_chunks, fast_chunks, mappings, mapped, unused, fast_bytes, used, free_bytes, top;
-    };
-    static struct malloc_summary (*summarise)(void);
-    static bool looked;
-    if (!looked) *(void **)&summarise = dlsym(RTLD_DEFAULT, "mallinfo2");
-    looked = true;
-    return summarise ? summarise().free_bytes : 0;
 }
 
 /* 0 for a process that has ended, and for a snapshot's child. */
@@ -91,7 +81,7 @@ void gauges_read(void) {
     int saved_errno = errno;
     bool entered = agent_enter();
     struct gauge gauge = {.resident = file_number("/proc/self/status", "RssAnon:", 0) * KIB};
-    gauge.malloc_free = malloc_free_bytes();
+    gauge.malloc_free = glibc_totals().free;
     if (forked) gauge.shared = file_number("/proc/self/smaps_rollup", "Shared_Dirty:", 0) * KIB;
     count_descendants(&gauge);
     if (entered) agent_leave();

@@ -7,10 +7,12 @@
 #include "agent/hooks.h"
 
 /* New blocks up to this size are zeroed, since a pointer left by their last user would look like a holder. */
-enum { LARGEST_ZEROED = 4096 };
+enum { LARGEST_ZEROED = 4096, LARGEST_FAST_CHUNK = 128 };
 
 static struct allocator *installed;
 static struct allocator next;
+static uint32_t older_site;
+static size_t (*size_of_older)(void *);
 
 static inline size_t padded(size_t size) { return MAX(size, (size_t)SHADOW_SMALLEST_BLOCK); }
 
@@ -40,10 +42,20 @@ static void *hook_calloc(size_t count, size_t size) {
     return leave(next.calloc(1, padded(bytes)), bytes, false);
 }
 
+static void count_older(void *block) { ledger_adjust(older_site, -(int64_t)size_of_older(block)); }
+
+/* glibc's smallest free chunks cannot be told from live ones, so they must not keep their pointers. */
+static __attribute__((noinline)) void see_free_after_late_start(void *block, struct live_block entry) {
+    this_thread.frees++;
+    if (!entry.site) count_older(block);
+    if (entry.size <= LARGEST_FAST_CHUNK) explicit_bzero(block, entry.size);
+}
+
 static void hook_free(void *block) {
     if (!block) return;
-    ledger_freed(block);
+    struct live_block entry = ledger_freed(block);
     bool entered = agent_enter();
+    if (size_of_older && entered) see_free_after_late_start(block, entry);
     next.free(block);
     if (entered) agent_leave();
 }
@@ -52,6 +64,7 @@ static void *hook_realloc(void *block, size_t size) {
     if (!block) return hook_malloc(size);
     struct live_block old = ledger_freed(block);
     if (!agent_enter()) return next.realloc(block, size);
+    if (size_of_older && !old.site) count_older(block);
     void *moved = next.realloc(block, size ? padded(size) : 0);
     if (!moved && size && old.site) ledger_enter(block, old);
     if (moved && old.site && size > old.size && size <= LARGEST_ZEROED)
@@ -67,7 +80,9 @@ static int hook_posix_memalign(void **out, size_t alignment, size_t size) {
     if (!agent_enter()) return next.posix_memalign(out, alignment, size);
     int error = next.posix_memalign(out, alignment, padded(size));
     if (error) errno = error;
+    this_thread.aligning = true;
     leave(error ? NULL : *out, size, false);
+    this_thread.aligning = false;
     return error;
 }
 
@@ -114,6 +129,11 @@ void hooks_install(struct allocator *table) {
     next = *table;
     *table = (struct allocator){hook_malloc,        hook_calloc,   hook_realloc, hook_free,   hook_posix_memalign,
                                 hook_aligned_alloc, hook_memalign, hook_mmap,    hook_munmap, hook_mremap};
+}
+
+void hooks_count_older(uint32_t site, size_t (*size_of)(void *)) {
+    older_site = site;
+    size_of_older = size_of;
 }
 
 void hooks_remove(void) {

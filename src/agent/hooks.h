@@ -6,6 +6,8 @@
 
 void hooks_install(struct allocator *table);
 void hooks_remove(void);
+/* After a late start: counts the free of each block that the ledger does not know, under this site. */
+void hooks_count_older(uint32_t site, size_t (*size_of)(void *));
 /* For a snapshot's child, in which another thread may have left the real allocator locked: from now on blocks come
  * straight from the kernel and are never freed. */
 void hooks_bypass_allocator(void);

@@ -42,14 +42,21 @@ static void take_from_environment(const char *key, const char *variable) {
 }
 
 /* The time is part of the name because a process keeps its id across an exec, and ids come round again. */
-void identity_start(bool forked) {
+void identity_name_record(void) {
+    static pid_t named;
+    static unsigned records;
     struct utsname host;
     struct timespec now;
     uname(&host);
     clock_gettime(CLOCK_REALTIME, &now);
     TEXT_SET(agent.name, "%s-%d-%lx", text_after_last(host.nodename, '/'), getpid(),
              now.tv_sec % 100000 * 1000 + now.tv_nsec / 1000000);
+    if (named == getpid()) TEXT_APPEND(agent.name, "-%u", ++records);
+    named = getpid();
     timeline_set_fact(&agent.timeline, FACT_HOST, host.nodename);
+}
+
+void identity_start(bool forked) {
     set_number(FACT_PID, getpid());
     set_number(FACT_PARENT, getppid());
     take_from_environment(FACT_RANK, "RANK");

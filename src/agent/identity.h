@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 void identity_start(bool forked);
+void identity_name_record(void);
 /* Called for each new line that allocates. Some functions say what the process is for. */
 void identity_see_function(const char *file, const char *function);
 bool identity_is(const char *role);

@@ -42,22 +42,57 @@ bool imports_write(void **slot, void *value) {
     return elf_library_at((uintptr_t)slot, &library) && write_slot(&library, slot, value);
 }
 
+static int take_next(struct dl_phdr_info *info, size_t size, void *argument) {
+    (void)size;
+    struct library *library = argument;
+    library->info = *info;
+    if (library->to_skip-- > 0) return 0;
+    TEXT_SET(library->path, "%s", info->dlpi_name);
+    return 1;
+}
+
+static void *defined_in(const struct library *library, const char *name) {
+    void *handle = dlopen(library->path, RTLD_LAZY | RTLD_NOLOAD);
+    void *function = handle ? dlsym(handle, name) : NULL;
+    if (handle) dlclose(handle);
+    return elf_segment_at(&library->info, PT_LOAD, (uintptr_t)function) ? function : NULL;
+}
+
+/* A program that is not position-independent gives its own stub as a function's address, and that goes through a slot
+ * which may have our hook in it. */
+void *imports_resolve(const char *name) {
+    void *function = dlsym(RTLD_DEFAULT, name);
+    const ElfW(Sym) *symbol = NULL;
+    if (!function || !dladdr1(function, &(Dl_info){0}, (void **)&symbol, RTLD_DL_SYMENT) || (symbol && symbol->st_shndx != SHN_UNDEF))
+        return function;
+    struct library library = {.to_skip = 0};
+    if (!dl_iterate_phdr(take_next, &library) || !elf_segment_at(&library.info, PT_LOAD, (uintptr_t)function)) return function;
+    function = NULL;
+    for (size_t index = 1; !function && (library.to_skip = index, dl_iterate_phdr(take_next, &library)); index++)
+        function = defined_in(&library, name);
+    return function;
+}
+
 /* A slot that has not been called through yet leads to the library's own stub, which would bind it over our hook. */
 static void *target_of(const struct library *library, void *value, const char *name) {
     if (!elf_segment_at(&library->info, PT_LOAD, (uintptr_t)value)) return value;
-    void *global = dlsym(RTLD_DEFAULT, name);
+    Dl_info place;
+    if (dladdr(value, &place) && place.dli_saddr == value && library->path[0]) return value;
+    void *global = imports_resolve(name);
     return global ? global : dlsym(library->handle, name);
 }
 
-static void patch_slot(const struct library *library, const struct import_hook *hook, void **slot) {
-    if (*slot == (void *)hook->hook || (hook->only_in && !strstr(library->path, hook->only_in))) return;
+static void patch_slot(const struct library *library, struct import_set *set, const struct import_hook *hook, void **slot) {
     void **next = hook->next;
+    if (set->restoring && next && *slot == (void *)hook->hook) write_slot(&library->info, slot, *next);
+    if (set->restoring || *slot == (void *)hook->hook || (hook->only_in && !strstr(library->path, hook->only_in))) return;
     void *target = target_of(library, *slot, hook->name);
-    if (!*next) *next = target;
-    if (target && target == *next) write_slot(&library->info, slot, (void *)hook->hook);
+    if (next && !*next) *next = target;
+    set->met_rival |= next && target && target != *next;
+    if (next ? target && target == *next : !target) write_slot(&library->info, slot, (void *)hook->hook);
 }
 
-static void patch_table(const struct library *library, const struct import_set *set, long table, long size) {
+static void patch_table(const struct library *library, struct import_set *set, long table, long size) {
     const ElfW(Rela) *entries = elf_table(&library->info, table);
     const ElfW(Sym) *symbols = elf_table(&library->info, DT_SYMTAB);
     const char *names = elf_table(&library->info, DT_STRTAB);
@@ -69,29 +104,21 @@ static void patch_table(const struct library *library, const struct import_set *
         const char *name = names + symbols[ELF64_R_SYM(entries[i].r_info)].st_name;
         for (const struct import_hook *hook = set->hooks; hook < set->hooks + set->count; hook++) {
             if (name[0] == hook->name[0] && text_equal(name, hook->name))
-                patch_slot(library, hook, (void **)(library->info.dlpi_addr + entries[i].r_offset));
+                patch_slot(library, set, hook, (void **)(library->info.dlpi_addr + entries[i].r_offset));
         }
     }
 }
 
-static int take_next(struct dl_phdr_info *info, size_t size, void *argument) {
-    (void)size;
-    struct library *library = argument;
-    library->info = *info;
-    if (library->to_skip-- > 0) return 0;
-    TEXT_SET(library->path, "%s", info->dlpi_name);
-    return 1;
-}
-
 /* Opening the library waits for another thread that is loading it, and keeps one from unloading it. */
-static void patch_library(struct library *library, const struct import_set *set) {
+static void patch_library(struct library *library, struct import_set *set) {
     if (text_starts_with(text_after_last(library->path, '/'), "libstanch_")) return;
     library->handle = dlopen(library->path[0] ? library->path : NULL, RTLD_LAZY | RTLD_NOLOAD);
     const struct link_map *opened = NULL;
     if (library->handle && dlinfo(library->handle, RTLD_DI_LINKMAP, (void *)&opened) == 0 &&
         opened->l_addr == library->info.dlpi_addr) {
-        patch_table(library, set, DT_RELA, DT_RELASZ);
+        /* A weak function is tested through the second, and then called through the first. */
         patch_table(library, set, DT_JMPREL, DT_PLTRELSZ);
+        patch_table(library, set, DT_RELA, DT_RELASZ);
     }
     if (library->handle) dlclose(library->handle);
     dlerror();
@@ -115,4 +142,12 @@ void imports_patch(struct import_set *set) {
     }
     errno = saved_errno;
     __atomic_store_n(&set->at_work, false, __ATOMIC_RELEASE);
+}
+
+void imports_restore(struct import_set *set) {
+    set->libraries_done = 0;
+    set->restoring = true;
+    imports_patch(set);
+    set->libraries_done = 0;
+    set->restoring = false;
 }

@@ -7,7 +7,8 @@
 struct import_hook {
     const char *name;
     void (*hook)(void);
-    /* Where the real function goes, as the first library to import it has it. One that has another is left alone. */
+    /* Where the real function goes, as the first library to import it has it. One that has another is left alone.
+     * NULL for a weak symbol that nothing defines. */
     void *next;
     const char *only_in; /* a part of a library's path, or NULL for all */
 };
@@ -20,10 +21,16 @@ struct import_set {
     size_t libraries_done;
     unsigned long long unloads; /* how many the loader had counted by then */
     bool at_work;
+    bool restoring;
+    bool met_rival; /* a library was left alone, since it has another function of the same name */
 };
 
 /* Patches the libraries that have been loaded since the last call. */
 void imports_patch(struct import_set *set);
+/* Takes the hooks out again. One that is being called, or whose address the job has kept, must go on working. */
+void imports_restore(struct import_set *set);
+/* The function that a call of this name reaches. */
+void *imports_resolve(const char *name);
 /* Changes a pointer that the loader may have made read-only, as it does import tables and vtables. */
 bool imports_write(void **slot, void *value);
 

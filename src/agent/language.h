@@ -9,12 +9,16 @@
 
 /* Called once, when the agent's tables are ready and before its hooks are in. */
 void language_start(const struct agent_contract *contract);
+/* Called after stanch_step(), outside the lock. */
+void language_after_step(void);
 /* Whether its heap can be read at all. */
 bool language_is_running(void);
 /* Whether the child of a fork that this thread is about to make will go on in the interpreter. */
 bool language_child_will_run(void);
 /* Whether the collector runs by itself, and no object is frozen out of its reach. */
 bool language_collector_is_armed(void);
+/* The size of the pool of small objects that starts at this readable page, or 0. */
+size_t language_pool_at(uintptr_t page);
 /* Not complete until calibration has succeeded. */
 const struct torch_layout *language_torch_layout(void);
 

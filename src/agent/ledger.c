@@ -31,6 +31,10 @@ struct account {
     } written;
 };
 
+/* What stands for every stack in MODE_COUNT. */
+static struct stack unaligned = {.site = SITE_NO_FRAME};
+static struct stack aligned = {.site = SITE_NO_FRAME};
+
 static struct account *accounts;
 static uint8_t *moved; /* a byte for each site */
 static int64_t total;
@@ -44,11 +48,31 @@ void ledger_start(void) {
 }
 
 void ledger_restart(void) {
+    if (agent.mode == MODE_COUNT) aligned.site = sites_add(SITES_OF_ALIGNED, 0, SPACE_HOST);
     for (size_t site = 0; site < agent.timeline.sites.count; site++) {
         accounts[site].written.live = accounts[site].written.collected = 0;
         moved[site] = 1;
     }
     total = 0;
+}
+
+void ledger_clear(void) {
+    shadow_clear();
+    memset(accounts, 0, agent.timeline.sites.count * sizeof(*accounts));
+    large_bytes = 0;
+}
+
+static int64_t live_bytes(const struct account *account) { return RELAXED_GET(account->primary.bytes) + RELAXED_GET(account->shared.bytes); }
+
+struct ledger_totals ledger_totals(void) {
+    struct ledger_totals totals = {0};
+    for (uint32_t id = SITE_IMPORT; id < agent.timeline.sites.count; id++) {
+        const struct site *site = &agent.timeline.sites.items[id];
+        if (site->older || site->pooled || id == SITE_ARENAS) continue;
+        totals.all += live_bytes(&accounts[id]);
+        if (id == aligned.site || site->space != SPACE_HOST) totals.tensors += live_bytes(&accounts[id]);
+    }
+    return totals;
 }
 
 void ledger_watch_collector(const int *collecting) { collector_flag = collecting; }
@@ -59,7 +83,7 @@ int64_t ledger_add_changes(void) {
         *flag = 0;
         struct account *account = &accounts[flag - moved];
         struct change now = {.site = (uint32_t)(flag - moved), .collected = RELAXED_GET(account->collected)};
-        now.live = RELAXED_GET(account->primary.bytes) + RELAXED_GET(account->shared.bytes);
+        now.live = live_bytes(account);
         now.blocks = RELAXED_GET(account->primary.blocks) + RELAXED_GET(account->shared.blocks);
         if (now.live == account->written.live && now.collected == account->written.collected) continue;
         total += now.site == SITE_OLDER_OBJECTS ? 0 : now.live - account->written.live;
@@ -97,16 +121,21 @@ void ledger_enter(const void *block, struct live_block entry) {
     ledger_adjust(entry.site, (int64_t)entry.size);
 }
 
+static inline struct stack *stack_for(size_t size) {
+    if (agent.mode == MODE_COUNT) return this_thread.aligning ? &aligned : &unaligned;
+    return stacks_current(size);
+}
+
 static inline void observe(const struct stack *stack, const void *block, size_t size, uint32_t site, bool pooled) {
     if (stack->tokens) {
         RELAXED_SET(agent.work, RELAXED_GET(agent.work) + MIN(size, (size_t)MOST_WORK_PER_BLOCK) + WORK_PER_BLOCK);
-        turns_observe(stack, size, pooled);
+        if (agent.mode == MODE_JOB) turns_observe(stack, size, pooled);
     }
     if (RELAXED_GET(native_stacks_wanted[site])) native_stacks_capture(block, site, size);
 }
 
 bool ledger_allocated(const void *block, size_t size, bool pooled) {
-    struct stack *stack = stacks_current(size);
+    struct stack *stack = stack_for(size);
     uint32_t site = pooled ? stack->pooled_site : stack->site;
     observe(stack, block, size, site, pooled);
     if (site) ledger_enter(block, (struct live_block){size, site, agent_birth()});
@@ -114,7 +143,7 @@ bool ledger_allocated(const void *block, size_t size, bool pooled) {
 }
 
 struct live_block ledger_observe(const void *block, size_t size, uint8_t space) {
-    struct stack *stack = stacks_current(SIZE_MAX);
+    struct stack *stack = stack_for(SIZE_MAX);
     uint32_t site = sites_in_space(stack, space);
     observe(stack, block, size, site, false);
     return (struct live_block){size, site, agent_birth()};

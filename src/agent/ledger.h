@@ -7,9 +7,11 @@
 
 enum { MOST_SITES = 1 << 19 };
 
-/* These three need the lock. */
+/* These four need the lock. */
 void ledger_start(void);
 void ledger_restart(void);
+/* Forgets every block. */
+void ledger_clear(void);
 /* Appends a change to the timeline for each site whose totals moved. Returns the live bytes of all sites. */
 int64_t ledger_add_changes(void);
 
@@ -29,6 +31,13 @@ void ledger_enter(const void *block, struct live_block entry);
 void ledger_count_free(struct live_block entry);
 bool ledger_is_collecting(void);
 void ledger_adjust(uint32_t site, int64_t bytes);
+/* Needs the lock. The live bytes of the blocks that were seen to be allocated: all of them, and those that
+ * MODE_COUNT takes for a tensor's. */
+struct ledger_totals {
+    int64_t all;
+    int64_t tensors;
+};
+struct ledger_totals ledger_totals(void);
 /* The live bytes of all blocks of a page or more, at this very moment. */
 int64_t ledger_large_bytes(void);
 

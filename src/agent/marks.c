@@ -1,6 +1,7 @@
 #include "agent/clocks.h"
 
 #include "agent/exceptions.h"
+#include "agent/language.h"
 #include "agent/marks.h"
 #include "agent/own_blocks.h"
 #include "agent/scopes.h"
@@ -20,7 +21,10 @@ void marks_receive(int event, const char *name, const void *address, size_t size
     struct scope scope = {.sort = SCOPE_OWN, .name = name ? name : "", .key = (uintptr_t)address};
     uint8_t space = device < 0 ? SPACE_HOST : space_of_cuda(device);
     switch (event) {
-    case STANCH_STEP: clocks_tick(CLOCK_EXPLICIT, 1); break;
+    case STANCH_STEP:
+ clocks_mark_step();
+ language_after_step();
+ break;
     case STANCH_SCOPE_BEGIN: begin_scope(scope); break;
     case STANCH_SCOPE_END: scopes_end(scope); break;
     case STANCH_SCOPE_OVERDUE: scopes_expect_end(scope); break;

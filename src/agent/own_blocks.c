@@ -1,6 +1,11 @@
 #include "agent/own_blocks.h"
 
+#include <sys/param.h>
+
 #include "agent/reserves.h"
+#include "heap/mappings.h"
+
+enum { LARGEST_HEADER = 4096 };
 
 struct own_block {
     uintptr_t address;
@@ -36,19 +41,32 @@ static bool is_plausible(const void *start, size_t size) { return start && size 
 
 void own_blocks_allocated(const void *block, size_t size, uint8_t space) {
     if (is_plausible(block, size))
-        agent_locked(add_block, &(struct own_block){(uintptr_t)block, ledger_observe(block, size, space), space});
+        agent_locked_briefly(add_block, &(struct own_block){(uintptr_t)block, ledger_observe(block, size, space), space});
 }
 
-void own_blocks_freed(const void *block) { agent_locked(remove_block, (void *)block); }
+void own_blocks_freed(const void *block) { agent_locked_briefly(remove_block, (void *)block); }
 
 static void add_region(void *argument) {
     const struct own_block *region = argument;
     reserves_of_others[region->space].reserved += (int64_t)region->entry.size;
 }
 
+/* The block that a region lies in keeps only what comes before it, such as a link to the next. */
+static void trim_enclosing(const char *region) {
+    for (const char *start = region - (uintptr_t)region % WORD; region - start <= LARGEST_HEADER; start -= WORD) {
+        struct live_block entry = shadow_get((uintptr_t)start);
+        if (!entry.site) continue;
+        if (entry.size <= (size_t)(region - start)) return;
+        ledger_freed(start);
+        entry.size = (size_t)(region - start);
+        if (entry.size) ledger_enter(start, entry);
+        return;
+    }
+}
+
 void own_blocks_add_region(const void *start, size_t size, uint8_t space) {
     if (!is_plausible(start, size)) return;
-    ledger_freed(start);
+    trim_enclosing(start);
     agent_locked(add_region, &(struct own_block){(uintptr_t)start, {.size = size}, space});
 }
 
@@ -65,6 +83,14 @@ void own_blocks_remove_region(const void *start, size_t size, uint8_t space) {
     if (is_plausible(start, size))
         agent_locked(remove_region, &(struct own_block){(uintptr_t)start, {.size = size}, space});
 }
+
+void own_blocks_clear(void) {
+    blocks.count = 0;
+    map_free(&block_at);
+    memset(reserves_of_others, 0, sizeof(reserves_of_others));
+}
+
+bool own_blocks_have(uintptr_t address) { return map_get(&block_at, address); }
 
 struct merge {
     void (*visit)(void *, uintptr_t, struct live_block);
@@ -84,8 +110,8 @@ static void visit_until(struct merge *merge, uintptr_t address) {
 static void visit_other(void *argument, uintptr_t address, struct live_block block) {
     struct merge *merge = argument;
     visit_until(merge, address);
-    if (merge->next == blocks.count || blocks.items[merge->next].address >= address + block.size)
-        merge->visit(merge->context, address, block);
+    if (merge->next < blocks.count) block.size = MIN(block.size, blocks.items[merge->next].address - address);
+    if (block.size || merge->next == blocks.count || blocks.items[merge->next].address != address) merge->visit(merge->context, address, block);
 }
 
 void own_blocks_each_with_others(void (*visit)(void *context, uintptr_t address, struct live_block block),

@@ -11,8 +11,11 @@ void own_blocks_remove_region(const void *start, size_t size, uint8_t space);
 void own_blocks_allocated(const void *block, size_t size, uint8_t space);
 void own_blocks_freed(const void *block);
 
-/* For a snapshot's child. Visits these and the map's blocks in order of address, without a block that has one of these
- * inside it. */
+/* These need it. */
+void own_blocks_clear(void);
+bool own_blocks_have(uintptr_t address);
+
+/* For a snapshot's child. Visits these and the map's blocks in order of address, and cuts short a block that has one of these inside it. */
 void own_blocks_each_with_others(void (*visit)(void *context, uintptr_t address, struct live_block block),
                                  void *context);
 

@@ -6,7 +6,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Call it before Python starts. */
 void pooled_watch_arenas(void);
 /* Opens or closes the window. Needs the GIL. Closing it forgets the objects that it saw. */
 void pooled_set_window(bool open);

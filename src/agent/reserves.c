@@ -22,8 +22,8 @@ static struct reserve read_counts(uint8_t space) {
 
 bool reserves_add_rows(void) {
     bool stirred = false;
-    for (uint8_t space = 0; space < SPACE_COUNT; space++) {
-        struct reserve now = read_counts(space);
+    for (int space = 0; space < SPACE_COUNT; space++) {
+        struct reserve now = read_counts((uint8_t)space);
         const struct reserve *before = &written[space];
         if (now.reserved == before->reserved && now.allocated == before->allocated && now.waiting == before->waiting &&
             now.in_pools == before->in_pools)
@@ -36,8 +36,4 @@ bool reserves_add_rows(void) {
     return stirred;
 }
 
-/* A child cannot use its parent's devices. */
-void reserves_restart(void) {
-    memset(written, 0, sizeof(written));
-    memset(reserves_of_torch, 0, sizeof(reserves_of_torch));
-}
+void reserves_restart(void) { memset(written, 0, sizeof(written)); }

@@ -14,6 +14,8 @@ enum want {
 
 /* Safe inside an allocator, and under the lock. */
 void safe_point_request(enum want want);
+/* Does what was asked for at once. Call it only where that is safe. Returns -1 with an exception of the job's set. */
+int safe_point_serve(void);
 void safe_point_restart(void);
 
 #endif

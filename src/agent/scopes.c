@@ -6,7 +6,9 @@
 #include "agent/stacks.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "record/facts.h"
 
+enum { RISES_OF_A_PILE = 8 };
 /* An exception is offered only to the latest scopes, and only so many scopes keep one at a time. */
 enum { MOST_OPEN = 1 << 16, MOST_GROUPS = 256, NEAREST_SCOPES = 16, MOST_EXCEPTIONS = 64, LONGEST_NAME = 64 };
 
@@ -29,6 +31,7 @@ struct instance {
     uint8_t sort;
     uint8_t space;
     uint8_t exception;
+    bool end_is_due;
 };
 
 struct group {
@@ -43,6 +46,12 @@ static struct map instance_of_identity; /* these two give an index plus one */
 static struct map group_of_place;
 static VEC(struct group) groups;
 static uint64_t serials;
+static struct {
+    size_t highest; /* of the open scopes at any sample */
+    uint32_t risen_at;
+    uint32_t rises;
+    size_t next_checked;
+} pile;
 
 static pid_t this_thread_id(void) { return (pid_t)syscall(SYS_gettid); }
 
@@ -115,10 +124,10 @@ static void begin(void *argument) {
 
 void scopes_begin(struct scope scope) {
     if (!scope.site) scope.site = stacks_current(SIZE_MAX)->site;
-    agent_locked(begin, &scope);
+    agent_locked_briefly(begin, &scope);
 }
 
-void scopes_add_rows(void) {
+static void add_rows(void) {
     vec_each(struct group, group, &groups) {
         if (group->changed && (group->row.count || group->written)) vec_push(&agent.timeline.open_scopes, group->row);
         group->written = group->row.count;
@@ -126,9 +135,27 @@ void scopes_add_rows(void) {
     }
 }
 
+static bool is_running(pid_t thread) { return syscall(SYS_tgkill, getpid(), thread, 0) == 0; }
+
+/* A server is mostly ended by a signal, so its scopes cannot wait for its exit to be judged. */
+void scopes_add_rows(void) {
+    for (size_t i = 0; i < MIN(instances.count, (size_t)NEAREST_SCOPES); i++) {
+        struct instance *instance = &instances.items[pile.next_checked++ % instances.count];
+        if (!instance->group && !is_running(instance->thread)) mark_overdue(instance);
+    }
+    if (instances.count > pile.highest) {
+        pile.highest = instances.count;
+        pile.risen_at = agent.samples;
+        pile.rises++;
+    }
+    bool piles_up = pile.rises >= RISES_OF_A_PILE && instances.count * 2 > pile.highest && (agent.samples - pile.risen_at) * 4 < agent.samples;
+    if (pile.rises) timeline_set_fact(&agent.timeline, FACT_PILING_SCOPES, piles_up ? instances.items[instances.count / 2].name : "");
+    add_rows();
+}
+
 /* The job may abort before its next sample. */
 static void write_now(void) {
-    scopes_add_rows();
+    add_rows();
     agent_flush();
 }
 
@@ -143,11 +170,13 @@ static void end(void *scope) {
     if (group->written > group->row.count) write_now();
 }
 
-void scopes_end(struct scope scope) { agent_locked(end, &scope); }
+void scopes_end(struct scope scope) { agent_locked_briefly(end, &scope); }
 
 static void expect_end(void *scope) {
     struct instance *instance = find(scope);
-    if (instance) mark_overdue(instance);
+    if (!instance) return;
+    instance->end_is_due = true;
+    mark_overdue(instance);
 }
 
 void scopes_expect_end(struct scope scope) { agent_locked(expect_end, &scope); }
@@ -163,6 +192,10 @@ static void offer_first(struct instance *instance, const struct exception *excep
         if (!exceptions[slot].text[0]) instance->exception = slot;
     }
     if (instance->exception) exceptions[instance->exception] = *exception;
+    /* It can only fail now, and the job may abort before it tries to end it. */
+    if (instance->sort != SCOPE_CAPTURE || !exception->spoils_captures) return;
+    mark_overdue(instance);
+    write_now();
 }
 
 static void offer_skipping(const struct instance *instance, const struct exception *exception) {
@@ -178,7 +211,7 @@ static void see_exception(void *argument) {
     pid_t thread = this_thread_id();
     for (size_t i = instances.count - MIN(instances.count, (size_t)NEAREST_SCOPES); i < instances.count; i++) {
         struct instance *instance = &instances.items[i];
-        if (instance->group && instance->thread == thread) offer_skipping(instance, exception);
+        if (instance->end_is_due && instance->thread == thread) offer_skipping(instance, exception);
         if (!instance->group &&
             (instance->thread == thread || (instance->sort == SCOPE_CAPTURE && exception->spoils_captures)))
             offer_first(instance, exception);
@@ -199,7 +232,7 @@ void scopes_see_exit(void) {
         *serial = MAX(*serial, (uint32_t)instance->serial);
     }
     vec_each(struct instance, instance, &instances) {
-        bool at_work = instance->thread != this_thread_id() && syscall(SYS_tgkill, getpid(), instance->thread, 0) == 0;
+        bool at_work = instance->thread != this_thread_id() && is_running(instance->thread);
         if (!at_work ||
             map_get(&latest, hash_pair((uint64_t)instance->thread, instance->site)) != (uint32_t)instance->serial)
             mark_overdue(instance);
@@ -207,8 +240,22 @@ void scopes_see_exit(void) {
     map_free(&latest);
 }
 
+void scopes_excuse(void) {
+    for (size_t i = instances.count; i-- > 0;) {
+        if (!instances.items[i].group) forget(&instances.items[i]);
+    }
+}
+
+bool scopes_are_overdue(void) {
+    vec_each(const struct group, group, &groups) {
+        if (group->row.count && group->row.sort != SCOPE_POOL) return true;
+    }
+    return false;
+}
+
 void scopes_restart(void) {
     while (instances.count) forget(vec_last(&instances));
     groups.count = 0;
+    memset(&pile, 0, sizeof(pile));
     map_free(&group_of_place);
 }

@@ -25,6 +25,10 @@ void scopes_see_exception(const char *thrown, bool spoils_captures);
 /* These need it. */
 void scopes_add_rows(void);
 void scopes_see_exit(void);
+/* Forgets those that are not overdue. */
+void scopes_excuse(void);
+/* Whether any but a pool's is overdue. */
+bool scopes_are_overdue(void);
 void scopes_restart(void);
 
 #endif

@@ -1,5 +1,7 @@
 #include "agent/shadow.h"
 
+#include <sys/mman.h>
+
 enum { ADDRESS_BITS = 48, BRANCH_BITS = 32, LEAF_BITS = 22, LARGE_BITS = 10, SMALL_BITS = 5, BORN_BITS = 32 };
 
 #define LEAF_SPAN ((uintptr_t)1 << LEAF_BITS)
@@ -107,27 +109,44 @@ struct live_block shadow_get(uintptr_t address) { return look_up(address, false)
 
 struct live_block shadow_take(uintptr_t address) { return look_up(address, true); }
 
+struct visitor {
+    void (*visit)(void *, uintptr_t, struct live_block);
+    void *context;
+};
+
 /* A large block runs past the end of its own KiB, so the small blocks that start there all come before it. */
-static void visit_leaves(struct leaves *leaves, uintptr_t base, void (*visit)(void *, uintptr_t, struct live_block),
-                         void *context) {
+static void visit_leaves(struct leaves *leaves, uintptr_t base, void *argument) {
+    const struct visitor *visitor = argument;
     for (uintptr_t start = base; start < base + LEAF_SPAN; start += LARGE_SPAN) {
         const struct small_cell *small = small_cell(leaves, start, false);
         for (uintptr_t i = 0; small && i < LARGE_SPAN >> SMALL_BITS; i++) {
             if (small[i].site)
-                visit(context, start + (i << SMALL_BITS) + (uintptr_t)small[i].word * 8, from_small(small[i]));
+                visitor->visit(visitor->context, start + (i << SMALL_BITS) + (uintptr_t)small[i].word * 8, from_small(small[i]));
         }
         const struct large_cell *large = large_cell(leaves, start, false);
-        if (large && large->site) visit(context, start + large->offset, from_large(*large));
+        if (large && large->site) visitor->visit(visitor->context, start + large->offset, from_large(*large));
     }
 }
 
-void shadow_each(void (*visit)(void *context, uintptr_t address, struct live_block block), void *context) {
+static void each_leaves(void (*visit)(struct leaves *, uintptr_t, void *), void *context) {
     for (uintptr_t high = 0; high < COUNT_OF(branches); high++) {
         struct branch *branch = child_at(&branches[high], 0, false);
         for (uintptr_t low = 0; branch && low < COUNT_OF(branch->leaves); low++) {
             struct leaves *leaves = &branch->leaves[low];
             if (child_at(&leaves->small, 0, false) || child_at(&leaves->large, 0, false))
-                visit_leaves(leaves, high << BRANCH_BITS | low << LEAF_BITS, visit, context);
+                visit(leaves, high << BRANCH_BITS | low << LEAF_BITS, context);
         }
     }
 }
+
+void shadow_each(void (*visit)(void *context, uintptr_t address, struct live_block block), void *context) {
+    each_leaves(visit_leaves, &(struct visitor){visit, context});
+}
+
+static void clear_leaves(struct leaves *leaves, uintptr_t base, void *unused) {
+    (void)base, (void)unused;
+    if (leaves->small) madvise(leaves->small, (LEAF_SPAN >> SMALL_BITS) * sizeof(struct small_cell), MADV_DONTNEED);
+    if (leaves->large) madvise(leaves->large, (LEAF_SPAN >> LARGE_BITS) * sizeof(struct large_cell), MADV_DONTNEED);
+}
+
+void shadow_clear(void) { each_leaves(clear_leaves, NULL); }

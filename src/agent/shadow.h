@@ -20,5 +20,7 @@ struct live_block shadow_get(uintptr_t address);
 struct live_block shadow_take(uintptr_t address);
 /* Visits the blocks in order of address. */
 void shadow_each(void (*visit)(void *context, uintptr_t address, struct live_block block), void *context);
+/* Forgets them all, and gives back the memory. A thread that is still at work in the map comes to no harm. */
+void shadow_clear(void);
 
 #endif

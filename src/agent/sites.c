@@ -38,10 +38,16 @@ uint32_t sites_add(uint64_t identity, uint32_t frame, uint8_t space) {
     uint32_t *site = map_slot(&sites_by_hash, hash);
     if (!*site) {
         *site = (uint32_t)agent.timeline.sites.count;
-        vec_push(&agent.timeline.sites, (struct site){frame, false, space});
-        vec_push(&agent.timeline.sites, (struct site){frame, true, space});
+        vec_push(&agent.timeline.sites, (struct site){.frame = frame, .space = space});
+        vec_push(&agent.timeline.sites, (struct site){.frame = frame, .pooled = true, .space = space});
     }
     return *site;
+}
+
+uint32_t sites_add_older(uint8_t space) {
+    uint32_t site = sites_add(SITES_OF_OLDER, 0, space);
+    agent.timeline.sites.items[site].older = true;
+    return site;
 }
 
 struct request {

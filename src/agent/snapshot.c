@@ -109,7 +109,9 @@ static long clone_self(struct order *order) {
 
 static void start_child(struct order *order, struct slot *slot) {
     slot->number = taken++;
-    unfinished_path(order->unfinished, slot->number);
+    char unfinished[PATH_MAX];
+    unfinished_path(unfinished, slot->number);
+    order->unfinished = unfinished;
     order->descriptor = file_open(order->unfinished, O_WRONLY | O_CREAT | O_TRUNC);
     if (order->descriptor < 0) {
         note_problem("its file could not be made", strerror(errno));
@@ -125,6 +127,7 @@ static void start_child(struct order *order, struct slot *slot) {
         note_problem("the process could not be cloned", strerror(errno));
         unlink(order->unfinished);
     }
+    order->unfinished = NULL;
 }
 
 /* Under the lock, so that the child finds the agent's tables whole. While the child lives, each page that the job
@@ -153,13 +156,22 @@ void snapshot_take(enum purpose purpose, struct failed_allocation failed) {
     agent_locked(take, &order);
 }
 
-static void reap_all(void *unused) {
-    (void)unused;
-    for (struct slot *slot = slots; slot < slots + COUNT_OF(slots); slot++) reap(slot, WNOHANG);
-    int ignored = 0;
-    for (size_t i = 0; i < COUNT_OF(cancelled); i++) {
-        if (cancelled[i]) collect(&cancelled[i], WNOHANG, &ignored);
-    }
+void snapshot_ask(PyObject **target) {
+    struct order order = {.purpose = FOR_QUESTION, .target = target, .stack_in_use = (uintptr_t)__builtin_frame_address(0)};
+    agent_locked(take, &order);
 }
 
-void snapshot_reap(void) { agent_locked(reap_all, NULL); }
+static void reap_all(void *argument) {
+    bool *at_work = argument;
+    for (struct slot *slot = slots; slot < slots + COUNT_OF(slots); slot++) {
+        reap(slot, WNOHANG);
+        *at_work |= slot->child != 0;
+    }
+    int ignored = 0;
+    for (size_t i = 0; i < COUNT_OF(cancelled); i++) *at_work |= cancelled[i] && !collect(&cancelled[i], WNOHANG, &ignored);
+}
+
+bool snapshot_reap(void) {
+    bool at_work = false;
+    return agent_locked(reap_all, &at_work) && at_work;
+}

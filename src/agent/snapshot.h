@@ -7,8 +7,11 @@
 /* A snapshot for a leak must be taken between two bytecodes, with the GIL. The others may be taken anywhere outside
  * the agent's lock, even in a signal handler. */
 void snapshot_take(enum purpose purpose, struct failed_allocation failed);
-/* Collects the children that have ended, and notes in the record why any of them failed. */
-void snapshot_reap(void);
+/* For stanch.why() and stanch.top(), with the GIL. */
+void snapshot_ask(PyObject **target);
+/* Collects the children that have ended, and notes in the record why any of them failed. Returns whether any is
+ * still at work. */
+bool snapshot_reap(void);
 void snapshot_restart(void);
 
 #endif

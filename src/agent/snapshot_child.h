@@ -5,7 +5,7 @@
 #include "agent/agent.h"
 #include "graph/graph.h"
 
-enum purpose { FOR_LEAK, FOR_OUT_OF_MEMORY, FOR_REQUEST, PURPOSE_COUNT };
+enum purpose { FOR_LEAK, FOR_OUT_OF_MEMORY, FOR_REQUEST, FOR_QUESTION, PURPOSE_COUNT };
 
 enum { GRAPHS_KEPT = 2 };
 
@@ -16,11 +16,12 @@ enum { GRAPHS_KEPT = 2 };
 struct order {
     enum purpose purpose;
     struct failed_allocation failed;
+    PyObject **target; /* see struct heap */
     uintptr_t stack_in_use;
     unsigned number; /* among the snapshots for leaks */
     int descriptor;
     int all_clear; /* a pipe that the child closes once it has closed the job's files */
-    char unfinished[PATH_MAX];
+    const char *unfinished;
 };
 
 /* Exits with 0, or with an errno. */

@@ -11,5 +11,7 @@ uint32_t turns_clock(const struct loop *loop);
 void turns_observe(const struct stack *stack, size_t size, bool pooled);
 /* Small objects are no longer tracked, so a loop may need a weaker sign of its turns from now on. */
 void turns_expect_fewer_events(void);
+/* Forgets where each loop was, for a new record. */
+void turns_restart(void);
 
 #endif

@@ -20,6 +20,8 @@ enum status {
 int run_command(int argc, char **argv);
 int report_command(int argc, char **argv);
 int snapshot_command(int argc, char **argv);
+int attach_command(int argc, char **argv);
+int answer_command(int argc, char **argv);
 int explain_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);
 

@@ -71,7 +71,8 @@ bool judging_diagnose(const struct judging *judging, struct job_options options,
     const char *rules =
         judging->suppressions.count ? text_get(&judging->suppressions) : timeline_fact(&run, FACT_SUPPRESSIONS);
 
-    options.min_rate = min_rate[0] ? strtod(min_rate, NULL) : DEFAULT_MIN_RATE;
+    double rate = min_rate[0] ? strtod(min_rate, NULL) : DEFAULT_MIN_RATE;
+    if (options.least.growth == 0) options.least = (struct thresholds){.growth = rate, .collectable = rate};
     char wrong_rule[256];
     text problem = {0};
     if (!suppressions_parse(rules, strlen(rules), &options.suppressions, wrong_rule, sizeof(wrong_rule))) {

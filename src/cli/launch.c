@@ -80,23 +80,32 @@ static bool set_environment(struct launch *launch) {
     text preload = {0};
     text_add(&preload, "%s%s%s", path, others && others[0] ? ":" : "", others ? others : "");
     setenv("LD_PRELOAD", text_get(&preload), 1);
+    /* AddressSanitizer would refuse to start behind another preloaded library. */
+    const char *options = getenv("ASAN_OPTIONS");
+    preload.count = 0;
+    text_add(&preload, "verify_asan_link_order=0%s%s", options ? ":" : "", options ? options : "");
+    setenv("ASAN_OPTIONS", text_get(&preload), 1);
     vec_free(&preload);
     return true;
 }
 
-bool launch_prepare(struct launch *launch, const char *parent, const struct judging *judging) {
+bool launch_make_record(struct launch *launch, const char *parent, const struct judging *judging) {
     timeline_start(&launch->facts);
     judging_store(judging, &launch->facts);
     if (!find_package(launch)) {
         cli_say("cannot find " PRELOAD_LIBRARY " beside this program: %s; reinstall Stanch", strerror(errno));
     } else if (!make_folder(launch, parent) || !store_time(launch, FACT_STARTED)) {
         cli_say("cannot write to the output folder %s: %s", parent, strerror(errno));
-    } else if (!set_environment(launch)) {
-        cli_say("cannot make a link in /tmp, which is needed because %s has a space in it: %s", launch->package,
-                strerror(errno));
     } else {
         return true;
     }
+    return false;
+}
+
+bool launch_prepare(struct launch *launch, const char *parent, const struct judging *judging) {
+    if (!launch_make_record(launch, parent, judging)) return false;
+    if (set_environment(launch)) return true;
+    cli_say("cannot make a link in /tmp, which is needed because %s has a space in it: %s", launch->package, strerror(errno));
     return false;
 }
 

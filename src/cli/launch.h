@@ -17,7 +17,8 @@ struct launch {
     struct timeline_writer writer;
 };
 
-/* Makes the run's folder under `parent`, and sets the environment for the job. Says why if it fails. */
+/* Makes the run's folder under `parent`. The second also sets the environment for a job. They say why if they fail. */
+bool launch_make_record(struct launch *launch, const char *parent, const struct judging *judging);
 bool launch_prepare(struct launch *launch, const char *parent, const struct judging *judging);
 /* 0 if the command can be run, else the status of a shell that tried, after saying why. */
 int launch_check_command(const char *command);

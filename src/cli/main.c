@@ -6,6 +6,7 @@
 static const char usage[] = "Stanch finds who holds the memory that a PyTorch job leaks.\n"
                             "\n"
                             "  stanch run [OPTIONS] [--] COMMAND...   run a job and report its leaks\n"
+                            "  stanch attach [OPTIONS] PID            watch a running job for a time\n"
                             "  stanch report [OPTIONS] DIR...         report again from a run's record\n"
                             "  stanch snapshot DIR                    ask a running job what fills its memory\n"
                             "  stanch explain [KIND]                  describe a kind of finding\n"
@@ -21,7 +22,9 @@ int main(int argc, char **argv) {
         int (*run)(int argc, char **argv);
     } commands[] = {{"run", run_command},
                     {"report", report_command},
-                    {"snapshot", snapshot_command},
+                    {"attach", attach_command},
+{"snapshot", snapshot_command},
+{"_answer", answer_command},
                     {"explain", explain_command},
                     {"doctor", doctor_command}};
 
@@ -36,5 +39,5 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (text_equal(argv[1], commands[i].name)) return commands[i].run(argc - 1, argv + 1);
     }
-    return CLI_FAIL("%s is not a command; the commands are run, report, snapshot, explain and doctor", argv[1]);
+    return CLI_FAIL("%s is not a command; the commands are run, attach, report, snapshot, explain and doctor", argv[1]);
 }

@@ -1,17 +1,12 @@
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "cli/chores.h"
 #include "cli/early.h"
-#include "cli/progress.h"
+#include "cli/outputs.h"
 #include "cli/signals.h"
-#include "report/json.h"
-#include "report/terminal.h"
 
 static const char usage[] =
     "usage: stanch run [OPTIONS] [--] COMMAND...\n"
@@ -27,7 +22,7 @@ enum { OPTION_JSON = FIRST_OWN_OPTION, OPTION_PROMETHEUS, OPTION_FAIL_ON_LEAK };
 
 struct run {
     const char *parent;
-    const char *json;
+    struct outputs outputs;
     struct chores chores;
     bool fail_on_leak;
     struct judging judging;
@@ -45,8 +40,8 @@ static bool parse(int argc, char **argv, struct run *run) {
     for (int option; (option = cli_next_option(argc, argv, "+:ho:", options, usage)) != -1;) {
         switch (option) {
         case 'o': run->parent = optarg; break;
-        case OPTION_JSON: run->json = optarg; break;
-        case OPTION_PROMETHEUS: run->chores.metrics = optarg; break;
+        case OPTION_JSON: run->outputs.json = optarg; break;
+        case OPTION_PROMETHEUS: run->outputs.metrics = run->chores.metrics = optarg; break;
         case OPTION_FAIL_ON_LEAK: run->fail_on_leak = true; break;
         default:
             if (!judging_take(&run->judging, option, optarg)) return false;
@@ -56,59 +51,10 @@ static bool parse(int argc, char **argv, struct run *run) {
     return optind < argc;
 }
 
-/* Finds out now, and not hours later, whether the report can be written. It leaves the file as it was. */
-static bool can_write(const char *path) {
-    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (descriptor >= 0) unlink(path);
-    if (descriptor < 0 && errno == EEXIST) descriptor = open(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0666);
-    /* A pipe may not have its reader yet. */
-    bool writable = descriptor >= 0 || errno == ENXIO;
-    if (!writable) cli_say("cannot write %s: %s", path, strerror(errno));
-    if (descriptor >= 0) close(descriptor);
-    return writable;
-}
-
-static bool can_replace(const char *path) {
-    struct stat status;
-    if (lstat(path, &status) != 0 || S_ISREG(status.st_mode)) return can_write(path);
-    cli_say("cannot write %s: --prometheus needs a plain file, which it replaces", path);
-    return false;
-}
-
-static void store_beside_record(const struct launch *launch, const char *name, const text *content) {
-    char path[PATH_MAX];
-    TEXT_SET(path, "%s/%s", launch->absolute, name);
-    if (!file_append(path, content->items, content->count)) cli_say("cannot write %s: %s", path, strerror(errno));
-}
-
-static _Noreturn void report(struct run *run) {
-    launch_finish(&run->launch);
-    struct listing runs = {0};
-    listing_add(&runs, run->launch.absolute);
-    struct diagnosis diagnosis;
-    struct job_options options = {.stores = true, .one_host = true, .progress = progress_show};
-    if (!judging_diagnose(&run->judging, options, &runs, &diagnosis)) _exit(STATUS_INCONCLUSIVE);
-    struct page shown = {.colour = page_wants_colour(STDERR_FILENO)};
-    struct page plain = {0};
-    text json = {0};
-    if (diagnosis.findings.count || diagnosis.breakdowns.count) page_end_line(&shown);
-    terminal_report(&diagnosis, &shown);
-    terminal_report(&diagnosis, &plain);
-    json_report(&diagnosis, &json);
-    store_beside_record(&run->launch, "report.txt", &plain.text);
-    store_beside_record(&run->launch, "report.json", &json);
-    if (run->json) cli_write(run->json, &json);
-    if (run->chores.metrics) chores_write_metrics(run->chores.metrics, &diagnosis);
-    file_write(STDERR_FILENO, shown.text.items, shown.text.count);
-    _exit(diagnosis.verdict == VERDICT_CLEAN  ? 0
-          : diagnosis.verdict == VERDICT_LEAK ? STATUS_LEAK
-                                              : STATUS_INCONCLUSIVE);
-}
-
 /* In a child, so that nothing that goes wrong in it can replace the job's status. One more Ctrl-C skips it. */
 static int report_in_child(struct run *run) {
     pid_t child = fork();
-    if (child == 0) report(run);
+    if (child == 0) _exit(outputs_write(&run->outputs, &run->launch, &run->judging, STDERR_FILENO));
     int status = 0;
     while (child > 0 && waitpid(child, &status, WNOHANG) == 0) {
         if (signals_wait(&run->signals, 0) == SIGINT) kill(child, SIGKILL);
@@ -138,7 +84,7 @@ int run_command(int argc, char **argv) {
     int refusal = launch_check_command(command[0]);
     if (refusal) return refusal;
     if (!launch_prepare(&run.launch, run.parent, &run.judging)) return STATUS_FAILED;
-    if ((run.json && !can_write(run.json)) || (run.chores.metrics && !can_replace(run.chores.metrics))) {
+    if (!outputs_check(&run.outputs)) {
         launch_abandon(&run.launch);
         return STATUS_FAILED;
     }

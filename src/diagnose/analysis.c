@@ -105,14 +105,19 @@ static unsigned price_edge(const void *context, const struct edge *edge) {
     return cost + ((edge->flags & EDGE_KEY) != 0);
 }
 
+void analysis_find_paths(struct analysis *analysis) {
+    struct pricing pricing = {.analysis = analysis};
+    mark_history(&pricing);
+    paths_free(&analysis->paths);
+    paths_find(analysis->graph, &analysis->counts, &analysis->fates, &(struct path_costs){price_origin, price_edge, &pricing}, &analysis->paths);
+    vec_free(&pricing.history);
+}
+
 void analysis_run(const struct graph *graph, const struct timeline *timeline, struct analysis *out) {
     *out = (struct analysis){.graph = graph, .timeline = timeline};
     counts_judge(graph, &out->counts);
     fates_decide(graph, &out->counts, &out->fates);
-    struct pricing pricing = {.analysis = out};
-    mark_history(&pricing);
-    paths_find(graph, &out->counts, &out->fates, &(struct path_costs){price_origin, price_edge, &pricing}, &out->paths);
-    vec_free(&pricing.history);
+    analysis_find_paths(out);
 }
 
 void analysis_free(struct analysis *analysis) {

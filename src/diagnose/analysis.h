@@ -14,6 +14,8 @@ struct analysis {
 };
 
 void analysis_run(const struct graph *graph, const struct timeline *timeline, struct analysis *out);
+/* Finds the paths anew, after a change to which edges hold. */
+void analysis_find_paths(struct analysis *analysis);
 void analysis_free(struct analysis *analysis);
 
 /* Whether the edge's target is, to a user, only a part of the object before it. */

@@ -140,7 +140,7 @@ static name_id spell_holder(struct diagnosis *diagnosis, const struct analysis *
             id = next;
     }
     struct finding finding = {0};
-    route_describe_to(diagnosis, analysis, id, &finding);
+    route_describe_to(diagnosis, analysis, id, FATE_ALIVE, &finding);
     text path = {0};
     finding_spell_path(diagnosis, &finding, &path);
     name_id name = names_add(&diagnosis->names, text_get(&path));
@@ -194,7 +194,7 @@ void breakdown_add(struct diagnosis *diagnosis, const struct timeline *timeline,
         wanted[space_device(timeline_space(timeline, node->site))] |= !graph->failed.size;
     struct census census = {0};
     analysis_run(graph, timeline, &census.analysis);
-    for (uint8_t space = 0; space < SPACE_COUNT; space++) {
+    for (int space = 0; space < SPACE_COUNT; space++) {
         if (!wanted[space]) continue;
         struct breakdown breakdown = {.space = space,
                                       .idle = idle_in(timeline, graph->sample, space),

@@ -33,7 +33,7 @@ void describe_site(struct diagnosis *diagnosis, const struct timeline *timeline,
 struct step describe_step(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *stretch) {
     const struct clock *clock = &timeline->clocks.items[stretch->clock];
     return (struct step){clock->kind, stretch->steps, describe_location(diagnosis, timeline, clock->location),
-                         timeline_fact(timeline, FACT_NO_PYTHON)[0] != '\0'};
+                         timeline_fact(timeline, FACT_NO_PYTHON)[0] != '\0', false};
 }
 
 bool describe_starts_process(const struct timeline *timeline, uint32_t site) {
@@ -120,7 +120,7 @@ static uint32_t add_tensor_facts(const struct graph *graph, node_id id, text *ob
     node_id buffer = storage ? owned_part(graph, storage, ROLE_BUFFER) : 0;
     if (!buffer) return IS_TENSOR;
     uint64_t size = graph_node(graph, buffer)->size;
-    bool small_view = tensor->length && (uint64_t)tensor->length * SMALL_VIEW_SHARE <= size;
+    bool small_view = tensor->length && (uint64_t)tensor->length * SMALL_VIEW_SHARE <= size && size > SMALLEST_BUFFER;
     text_add(object, ", %s%s", small_view ? "a view of " : "", text_size((double)size).text);
     add_backing(graph_node(graph, buffer), object);
     return IS_TENSOR | (small_view ? IS_SMALL_VIEW : 0) | (size <= sizeof(double) ? IS_SCALAR : 0);

@@ -70,6 +70,7 @@ struct step {
     uint64_t count;
     struct source_line loop;
     bool native; /* of a program with no Python */
+    bool calls;  /* of the function that stanch.check() was given */
 };
 
 /* What an allocator has reserved beyond the live bytes. */
@@ -175,6 +176,8 @@ enum note_code {
     NOTE_RESERVED_GROWTH,
     NOTE_POOL_NOT_RELEASED,
     NOTE_UNSEEN_CAPTURE,
+    NOTE_PILING_SCOPES,
+    NOTE_OTHER_PROGRAM,
     NOTE_COUNT
 };
 

@@ -19,8 +19,9 @@ struct job {
 };
 
 /* A program that began before the job's first Python, such as a launcher, is known to be one only afterwards. */
-static bool is_helper(const struct job *job, const struct timeline *timeline) {
+static bool is_left_out(const struct job *job, const struct timeline *timeline) {
     return text_equal(timeline_fact(timeline, FACT_ROLE), ROLE_HELPER) ||
+           (job->options->session && !text_starts_with(timeline_fact(timeline, FACT_SESSION), job->options->session)) ||
            (job->has_python && text_equal(timeline_fact(timeline, FACT_NO_PYTHON), UNMARKED));
 }
 
@@ -31,12 +32,12 @@ static void add_timeline(struct job *job, const struct listing *files, const cha
     enum record_status status = timeline_file_read(path, RECORD_TIMELINE, &timeline);
     if (status == RECORD_NEWER) text_add(job->problem, "%s %s", path, record_status_text(status));
     struct note *damage = NULL;
-    if (status != RECORD_OK && status != RECORD_EMPTY && !is_helper(job, &timeline)) {
+    if (status != RECORD_OK && status != RECORD_EMPTY && !is_left_out(job, &timeline)) {
         damage = diagnosis_add_note(job->diagnosis, NOTE_DAMAGED_RECORD, true, "%s %s", text_after_last(path, '/'),
                                     record_status_text(status));
     }
     if (damage && status == RECORD_CUT_SHORT) vec_push(&damage->processes, (uint32_t)job->diagnosis->processes.count);
-    if ((status == RECORD_OK || status == RECORD_CUT_SHORT) && !is_helper(job, &timeline))
+    if ((status == RECORD_OK || status == RECORD_CUT_SHORT) && !is_left_out(job, &timeline))
         member_add(job->diagnosis, job->options, files, path, &timeline);
     timeline_free(&timeline);
 }
@@ -49,6 +50,9 @@ static void add_marker(struct diagnosis *diagnosis, const char *path, const char
     if (text_equal(suffix, STOPPED_SUFFIX)) {
         diagnosis_add_note(diagnosis, NOTE_AGENT_STOPPED, true, "Stanch stopped watching process %.*s: %s", length,
                            name, has_content ? content : "its record cannot be written");
+    } else if (text_equal(suffix, PROGRAM_SUFFIX)) {
+        diagnosis_add_note(diagnosis, NOTE_OTHER_PROGRAM, false,
+                           "%.*s ran beside Python, and is not judged unless it uses stanch.h or has a `stanch run` of its own", length, name);
     } else {
         diagnosis_add_note(diagnosis, NOTE_OTHER_PYTHON, has_content,
                            "a process that ran %.*s was not watched; use the stanch that is installed for that Python",
@@ -65,7 +69,8 @@ static void add_run(struct job *job, const char *run) {
         const char *path = listing_path(&files, i);
         if (text_ends_with(path, TIMELINE_SUFFIX)) add_timeline(job, &files, path);
         if (text_ends_with(path, STOPPED_SUFFIX)) add_marker(job->diagnosis, path, STOPPED_SUFFIX);
-        if (text_ends_with(path, UNWATCHED_SUFFIX)) add_marker(job->diagnosis, path, UNWATCHED_SUFFIX);
+        if (text_ends_with(path, PROGRAM_SUFFIX) && job->has_python && !job->options->session) add_marker(job->diagnosis, path, PROGRAM_SUFFIX);
+        if (text_ends_with(path, UNWATCHED_SUFFIX) && !job->options->session) add_marker(job->diagnosis, path, UNWATCHED_SUFFIX);
     }
     listing_free(&files);
 }

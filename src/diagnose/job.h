@@ -2,6 +2,7 @@
 #ifndef STANCH_DIAGNOSE_JOB_H
 #define STANCH_DIAGNOSE_JOB_H
 
+#include "diagnose/process.h"
 #include "diagnose/suppressions.h"
 #include "record/folder.h"
 
@@ -12,7 +13,8 @@ enum job_depth {
 };
 
 struct job_options {
-    double min_rate;
+    struct thresholds least;
+    const char *session; /* if not NULL, only the records of this session of the Python API, and of those inside it */
     struct suppressions suppressions;
     enum job_depth depth;
     bool stores;                               /* keep each process's diagnosis beside its record */

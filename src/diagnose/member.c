@@ -59,14 +59,14 @@ static bool add_breakdown(const struct member *member) {
     return true;
 }
 
-static void diagnose(struct member *member, double min_rate, struct process *process) {
+static void diagnose(struct member *member, struct thresholds least, struct process *process) {
     struct timeline *timeline = member->timeline;
     /* A job that ends first never learns what became of its last snapshots. */
     if (member->has_unfinished && !timeline_fact(timeline, FACT_SNAPSHOT_PROBLEM)[0]) {
         timeline_set_fact(timeline, FACT_SNAPSHOT_PROBLEM, "it was killed, or ran out of memory");
     }
     process_diagnose(member->diagnosis, timeline, (struct snapshots){load_graph, member, member->graphs.count},
-                     min_rate, process);
+                     least, process);
     bool shown = add_breakdown(member);
     double failed = strtod(timeline_fact(timeline, FACT_OUT_OF_MEMORY), NULL);
     if (failed <= 0) return;
@@ -79,18 +79,18 @@ static void diagnose(struct member *member, double min_rate, struct process *pro
 }
 
 /* Snapshots are left out, so that the findings outlive them where a large job's are deleted or not copied. */
-static uint64_t digest_inputs(const struct member *member, double min_rate) {
-    return hash_mix(hash_pair(member->timeline->samples.count, member->timeline->changes.count), (uint64_t)min_rate);
+static uint64_t digest_inputs(const struct member *member, struct thresholds least) {
+    return hash_bytes(hash_pair(member->timeline->samples.count, member->timeline->changes.count), (const char *)&least, sizeof(least));
 }
 
 static void diagnose_or_recall(struct member *member, const struct job_options *options, struct process *process) {
     char path[PATH_MAX];
     TEXT_SET(path, "%s" STORED_SUFFIX, member->stem);
-    uint64_t inputs = digest_inputs(member, options->min_rate);
+    uint64_t inputs = digest_inputs(member, options->least);
     if (stored_read(path, inputs, member->diagnosis, process)) return;
     struct extent from = stored_extent(member->diagnosis);
     process->rate = 0;
-    diagnose(member, options->min_rate, process);
+    diagnose(member, options->least, process);
     if (options->stores && !member->has_unfinished) stored_write(path, inputs, member->diagnosis, from, process);
 }
 
@@ -111,7 +111,7 @@ static void measure(struct diagnosis *diagnosis, const struct timeline *timeline
     process->live = live[SPACE_HOST] + live[SPACE_PINNED];
     bool used[SPACE_COUNT] = {0};
     vec_each(const struct site, site, &timeline->sites) used[site->space] = true;
-    for (uint8_t space = 0; space < SPACE_COUNT; space++) {
+    for (int space = 0; space < SPACE_COUNT; space++) {
         process->gain += live[space] - first[space];
         if (space >= SPACE_CUDA && used[space])
             vec_push(&diagnosis->usages, (struct usage){(uint32_t)diagnosis->processes.count, space, live[space],
@@ -148,7 +148,7 @@ void member_add(struct diagnosis *diagnosis, const struct job_options *options, 
     struct process process = identify(diagnosis, timeline);
     switch (options->depth) {
     case JOB_LEAKS: diagnose_or_recall(&member, options, &process); break;
-    case JOB_TRENDS: diagnose(&member, options->min_rate, &process); break;
+    case JOB_TRENDS: diagnose(&member, options->least, &process); break;
     case JOB_REQUESTED: add_breakdown(&member); break;
     }
     uint32_t index = (uint32_t)diagnosis->processes.count;

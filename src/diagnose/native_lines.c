@@ -49,13 +49,16 @@ static struct {
     const char *(*filesrc)(void *, size_t, void *, void *);
 } dwarf;
 
-#define LOAD(name) (*(void **)&dwarf.name = dlsym(library, "dwarf_" #name))
+#define LOAD(name) (whole &= (*(void **)&dwarf.name = dlsym(library, "dwarf_" #name)) != NULL)
 
 static bool load_libdw(void) {
     void *library = dlopen("libdw.so.1", RTLD_LAZY | RTLD_LOCAL);
-    return library && LOAD(begin) && LOAD(end) && LOAD(addrdie) && LOAD(getsrc_die) && LOAD(lineno) && LOAD(linesrc) &&
-           LOAD(getscopes) && LOAD(getscopes_die) && LOAD(tag) && LOAD(diename) && LOAD(attr) && LOAD(formudata) &&
-           LOAD(formstring) && LOAD(getsrcfiles) && LOAD(filesrc);
+    if (!library) return false;
+    bool whole = true;
+    LOAD(begin), LOAD(end), LOAD(addrdie), LOAD(getsrc_die), LOAD(lineno), LOAD(linesrc), LOAD(getscopes);
+    LOAD(getscopes_die), LOAD(tag), LOAD(diename), LOAD(attr), LOAD(formudata), LOAD(formstring), LOAD(getsrcfiles);
+    LOAD(filesrc);
+    return whole;
 }
 
 struct line {

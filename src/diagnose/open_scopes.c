@@ -48,21 +48,19 @@ static uint64_t ticks_of(const struct timeline *timeline, uint32_t clock) {
 
 /* The loop around the main one is the user's idea of a step, and was passed over only for being too short to judge. */
 static struct stretch outermost_of(const struct timeline *timeline, struct stretch stretch) {
-    for (uint32_t outer;
-         (outer = timeline->clocks.items[stretch.clock].outer) && ticks_of(timeline, outer) >= RISE_FEWEST_POINTS;)
+    const struct clock *clocks = timeline->clocks.items;
+    for (uint32_t outer = clocks[stretch.clock].outer; outer && ticks_of(timeline, outer) >= RISE_FEWEST_POINTS; outer = clocks[outer].outer)
         stretch = (struct stretch){.clock = outer, .steps = ticks_of(timeline, outer)};
     stretch.until_work = UINT64_MAX;
     return stretch;
 }
-
-static double outside_pools(struct idle idle) { return idle.cached + idle.waiting; }
 
 static void measure_growth(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *stretch,
                            const struct open_scopes *row, struct finding *out) {
     struct suspects steps = {0};
     idle_series points = {0};
     suspects_select_samples(timeline, stretch, &steps);
-    reserved_read(timeline, &steps, row->space, row->samples, outside_pools, &points);
+    reserved_read(timeline, &steps, row->space, row->samples, idle_total, &points);
     struct idle idle = idle_in(timeline, timeline->samples.count, row->space);
     /* The first step after it has its own warm-up. */
     if (points.count > 2) out->rate = MAX(rise_slope(points.items + 1, points.count - 1), 0);
@@ -71,8 +69,8 @@ static void measure_growth(struct diagnosis *diagnosis, const struct timeline *t
         finding_add_remark(out,
                            diagnosis_format(diagnosis,
                                             "reserved memory grows and torch.cuda.memory_allocated() does not: by the "
-                                            "end, %s has been freed and waits on a stream",
-                                            text_size(idle.waiting).text));
+                                            "end, %s has been freed and waits on a stream, and %s is free in private pools",
+                                            text_size(idle.waiting).text, text_size(idle.in_pools).text));
     vec_free(&points);
     suspects_free(&steps);
 }
@@ -144,4 +142,8 @@ void open_scopes_find(struct diagnosis *diagnosis, const struct timeline *timeli
             add_finding(diagnosis, timeline, main, row, first_finding);
         }
     }
+    const char *piling = timeline_fact(timeline, FACT_PILING_SCOPES);
+    if (piling[0] && !timeline_fact(timeline, FACT_EXITED)[0])
+        diagnosis_add_note(diagnosis, NOTE_PILING_SCOPES, true,
+                           "ever more scopes are open, such as %s, and the process did not exit to show whether they would end", piling);
 }

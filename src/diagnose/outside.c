@@ -31,21 +31,6 @@ struct movement {
     bool keeps_rising;
 };
 
-static bool is_less(const void *left, const void *right) { return *(const double *)left < *(const double *)right; }
-
-static double median_rate(const series *points) {
-    VEC(double) rates = {0};
-    vec_resize(&rates, points->count - 1);
-    for (size_t i = 0; i < rates.count; i++) {
-        const struct point *point = &points->items[i];
-        rates.items[i] = (point[1].bytes - point->bytes) / MAX(point[1].step - point->step, 1);
-    }
-    vec_sort(&rates, is_less);
-    double median = rates.items[rates.count / 2];
-    vec_free(&rates);
-    return median;
-}
-
 static struct movement movement_of(const struct timeline *timeline, const struct suspects *suspects,
                                    double (*value_of)(const struct gauge *)) {
     series points = {0};
@@ -55,7 +40,7 @@ static struct movement movement_of(const struct timeline *timeline, const struct
     if (points.count >= RISE_FEWEST_POINTS) {
         movement.last = vec_last(&points)->bytes;
         movement.gain = movement.last - points.items[0].bytes;
-        movement.usual_rate = median_rate(&points);
+        movement.usual_rate = rise_median_slope(points.items, points.count);
         movement.steps = vec_last(&points)->step - points.items[0].step;
         movement.keeps_rising = rise_find(points.items, points.count, 0, &rise);
         movement.rate = movement.keeps_rising ? rise.rate : rise_slope(points.items, points.count);

@@ -19,7 +19,7 @@
 struct case_file {
     struct diagnosis *diagnosis;
     const struct timeline *timeline;
-    double min_rate;
+    struct thresholds least;
     const struct stretch *stretch;
     struct step step;
     struct suspects suspects;
@@ -51,13 +51,14 @@ static bool keeps_history(const struct finding *finding) {
 static void file_finding(const struct case_file *file, struct finding finding) {
     bool needs_size = finding.kind == KIND_GROWTH || finding.kind == KIND_COLLECTABLE_CYCLE;
     if (file->stretch->is_interlude && needs_size && (finding.kind != KIND_GROWTH || !keeps_history(&finding))) return;
+    double least = finding.kind == KIND_GROWTH ? file->least.growth : file->least.collectable;
     bool scarce = finding.descriptor_rate > 0 || finding.process_rate > 0;
-    if (needs_size && !scarce && finding.rate < file->min_rate && finding.bytes < LARGE_TOTAL) {
+    if (needs_size && !scarce && finding.rate < least && finding.bytes < LARGE_TOTAL) {
         if (finding.rate >= NOTEWORTHY_RATE) note_small(file->diagnosis, &finding);
         return;
     }
     finding.step = file->step;
-    if (finding.rate >= SMALLEST_RATE) vec_push(&file->diagnosis->findings, finding);
+    if (finding.rate >= SMALLEST_RATE && finding.rate > file->least.others) vec_push(&file->diagnosis->findings, finding);
 }
 
 static void note_unexplained(const struct case_file *file) {
@@ -79,7 +80,7 @@ static void note_unexplained(const struct case_file *file) {
         if (part > largest) largest = part;
     }
     const char *problem = has_snapshot ? "" : timeline_fact(file->timeline, FACT_SNAPSHOT_PROBLEM);
-    bool matters = (rate >= file->min_rate || gained >= LARGE_TOTAL) && rate * 4 >= reading->explained_rate;
+    bool matters = ((rate >= file->least.growth && rate >= file->least.unexplained) || gained >= LARGE_TOTAL) && rate * 4 >= reading->explained_rate;
     if (rate < SMALLEST_RATE || !(matters || (problem[0] && rate >= NOTEWORTHY_RATE))) return;
     struct finding where = {0};
     describe_site(file->diagnosis, file->timeline, site, &where);
@@ -95,7 +96,7 @@ static void note_unexplained(const struct case_file *file) {
 
 static void note_untracked_objects(const struct case_file *file) {
     double rate = file->suspects.arena_rate;
-    if (rate < file->min_rate || rate < DEFAULT_MIN_RATE || !timeline_fact(file->timeline, FACT_SMALL_OBJECTS)[0])
+    if (rate < file->least.growth || rate < DEFAULT_MIN_RATE || !timeline_fact(file->timeline, FACT_SMALL_OBJECTS)[0])
         return;
     diagnosis_add_note(file->diagnosis, NOTE_UNEXPLAINED_GROWTH, true,
                        "Python's small objects grow by %s per step, and cannot be tracked under this allocator; "
@@ -114,7 +115,7 @@ static double diagnose_stretch(struct case_file file, struct snapshots snapshots
         note_untracked_objects(&file);
         outside_note_look_alikes(file.diagnosis, file.timeline, &file.suspects);
         outside_count_processes(file.diagnosis, file.timeline, &file.suspects, &file.reading);
-        reserved_explain(file.diagnosis, file.timeline, &file.suspects, file.min_rate, &file.reading);
+        reserved_explain(file.diagnosis, file.timeline, &file.suspects, file.least.growth, &file.reading);
         fork_hazard_find(file.diagnosis, file.timeline, &file.reading, file.step);
     }
     vec_each(const struct lead, lead, &file.reading.leads) file_finding(&file, lead->finding);
@@ -154,7 +155,7 @@ static bool ended_before_failure(const struct timeline *timeline, const struct s
 }
 
 void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeline, struct snapshots snapshots,
-                      double min_rate, struct process *process) {
+                      struct thresholds least, struct process *process) {
     struct stretches stretches;
     stretches_choose(timeline, STEPS_TO_JUDGE, &stretches);
     for (size_t i = 0; i < stretches.count; i++)
@@ -166,7 +167,7 @@ void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeli
     bool killed = !timeline_fact(timeline, FACT_EXITED)[0];
     if (!stretches.count && killed && snapshots.count) stretches_choose(timeline, STEPS_TO_SNAPSHOT, &stretches);
 
-    struct case_file file = {.diagnosis = diagnosis, .timeline = timeline, .min_rate = min_rate};
+    struct case_file file = {.diagnosis = diagnosis, .timeline = timeline, .least = least};
     for (file.stretch = stretches.items; file.stretch < stretches.items + stretches.count; file.stretch++) {
         process->rate = diagnose_stretch(file, snapshots);
     }

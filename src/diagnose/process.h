@@ -6,8 +6,16 @@
 
 #define DEFAULT_MIN_RATE (32.0 * KIB)
 
+/* The bytes a step from which each sort of thing is a finding. */
+struct thresholds {
+    double growth;
+    double collectable;
+    double others;
+    double unexplained; /* and from which growth with no holder rules out a clean verdict, if that is more */
+};
+
 /* Adds the process's findings and notes, none of which names it yet. Sets `step`, `judged` and `rate` in `process`. */
 void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeline, struct snapshots snapshots,
-                      double min_rate, struct process *process);
+                      struct thresholds least, struct process *process);
 
 #endif

@@ -36,6 +36,9 @@ static void add_lead(struct reading *reading, const struct lead *lead) {
  * rest on free lists where nothing seems to point to them. */
 static bool can_be_trusted(const struct reader *reader, const struct cause *cause) {
     if (cause->kind == KIND_NATIVE_LEAK && cause->pooled_rate * 2 > cause->rate && cause->rate < 32 * KIB) return false;
+    /* An older block that could not be found may hold it. */
+    if (cause->kind != KIND_GROWTH && cause->kind != KIND_GRAPH_CHAIN && cause->fate < FATE_UNBREAKABLE && timeline_fact(reader->timeline, FACT_OLDER_BLOCKS)[0])
+        return false;
     return cause->fate == FATE_ALIVE || !reading_lacks_calibration(reader->timeline);
 }
 

@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "diagnose/describe.h"
 #include "diagnose/open_scopes.h"
+#include "record/facts.h"
 
 /* Less than this is a segment or two. */
 #define NOTEWORTHY_GAIN (8.0 * MIB)
@@ -27,7 +28,7 @@ static struct growth growth_of(const struct timeline *timeline, const struct sus
     reserved_read(timeline, suspects, space, 0, part_of, &points);
     struct rise rise;
     struct growth growth = {0};
-    if (rise_find(points.items, points.count, 0, &rise) &&
+    if (points.count && rise_find(points.items, points.count, 0, &rise) &&
         vec_last(&points)->bytes - points.items[rise.first].bytes >= NOTEWORTHY_GAIN)
         growth = (struct growth){rise.rate, vec_last(&points)->bytes};
     vec_free(&points);
@@ -52,8 +53,7 @@ static struct lead *lead_for_pools(struct diagnosis *diagnosis, const struct tim
     describe_site(diagnosis, timeline, lead.site, &lead.finding);
     lead.finding.fingerprint = (uint32_t)hash_pair(lead.finding.site_key, SCOPE_POOL);
     lead.finding.advice = diagnosis_format(
-        diagnosis, "each CUDA graph or MemPool keeps a pool of its own until it is deleted. Delete those that are done "
-                   "with, or give the graphs one pool from torch.cuda.graph_pool_handle()");
+        diagnosis, "each CUDA graph or MemPool has a pool that nothing else can use, until it and every tensor made in it are deleted and torch.cuda.empty_cache() is called. Do that, or give the graphs one pool from torch.cuda.graph_pool_handle()");
     vec_push(&reading->leads, lead);
     return vec_last(&reading->leads);
 }
@@ -80,30 +80,29 @@ static void note_growth(struct diagnosis *diagnosis, uint8_t space, struct growt
 
 static void explain_space(struct diagnosis *diagnosis, const struct timeline *timeline, const struct suspects *suspects,
                           uint8_t space, double min_rate, struct reading *reading) {
+    if (open_scopes_have_capture(timeline, space)) return;
     struct growth in_pools = growth_of(timeline, suspects, space, in_pools_of);
     struct growth waiting = growth_of(timeline, suspects, space, waiting_of);
     struct growth cached = growth_of(timeline, suspects, space, cached_of);
     if (in_pools.rate > 0)
         blame_pools(diagnosis, &lead_for_pools(diagnosis, timeline, space, reading)->finding, space, in_pools);
-    if (open_scopes_have_capture(timeline, space)) return;
     if (waiting.rate > 0)
         note_growth(diagnosis, space, waiting, waiting.rate >= min_rate,
                     "freed and waiting on a stream. A block that was given to record_stream() is not used again until "
                     "that stream has done the work queued by then, and this one falls ever further behind. Synchronize "
                     "with it now and then");
-    if (cached.rate >= min_rate && cached.rate > 0)
-        note_growth(
-            diagnosis, space, cached, false,
-            space == SPACE_HOST
-                ? "cached. That is fragmentation, not a leak: the allocator keeps regions that it does not use again"
-                : "cached. That is fragmentation, not a leak: the sizes or streams that are asked for do not fit "
-                  "the blocks that were freed. Try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or pad to a few "
-                  "sizes");
+    if (cached.rate < min_rate || cached.rate <= 0) return;
+    bool is_torchs = space != SPACE_HOST && timeline_fact(timeline, FACT_TORCH)[0];
+    note_growth(diagnosis, space, cached, !is_torchs,
+                is_torchs ? "cached. That is fragmentation, not a leak: the sizes or streams that are asked for do not fit "
+                            "the blocks that were freed. Try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or pad to a few sizes"
+                          : "free in regions from stanch_region_added(). Either the allocator cannot use them again, or "
+                            "whole regions leak");
 }
 
 void reserved_explain(struct diagnosis *diagnosis, const struct timeline *timeline, const struct suspects *suspects,
                       double min_rate, struct reading *reading) {
-    for (uint8_t space = 0; space < SPACE_COUNT; space++) {
+    for (int space = 0; space < SPACE_COUNT; space++) {
         if (idle_in(timeline, timeline->samples.count, space).known)
             explain_space(diagnosis, timeline, suspects, space, min_rate, reading);
     }

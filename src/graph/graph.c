@@ -17,7 +17,7 @@ bool graph_is_valid(const struct graph *graph) {
             return false;
         if (edge->strength >= EDGE_STRENGTH_COUNT) return false;
     }
-    return graph->nodes.count > 0;
+    return graph->target < graph->nodes.count;
 }
 
 /* A counting sort, which keeps each node's edges in the order they were found. */

@@ -106,6 +106,7 @@ struct graph {
     uint32_t sample;                 /* how many samples the timeline had at this moment */
     uint32_t unreadable;             /* objects whose references could not be read */
     struct failed_allocation failed; /* the one that called for this snapshot, if any */
+    node_id target;                  /* what stanch.why() asked about */
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares its argument */

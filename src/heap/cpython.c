@@ -157,6 +157,14 @@ size_t cpython_pooled_size(const void *pointer) {
     return ((size_t)(numbers[1] & 31) + 1) * 16;
 }
 
+/* The second of the offsets is that of the last block that fits. */
+size_t cpython_pool_at(uintptr_t page) {
+    const unsigned *numbers = (const unsigned *)(page + 4 * sizeof(void *));
+    bool is_pool = page % POOL_BYTES == 0 && numbers[1] < 32 && numbers[2] <= POOL_BYTES &&
+                   numbers[3] == POOL_BYTES - cpython_pooled_size((void *)page);
+    return is_pool ? POOL_BYTES : 0;
+}
+
 bool cpython_starts_pooled_block(const void *pointer) {
     size_t offset = (uintptr_t)pointer % POOL_BYTES;
     return offset >= POOL_HEADER_BYTES && (offset - POOL_HEADER_BYTES) % cpython_pooled_size(pointer) == 0;

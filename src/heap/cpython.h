@@ -128,6 +128,8 @@ void cpython_pause_tracing(bool paused);
 /* Whether small objects come from pymalloc with nothing in between, and if so the size of the block at `pointer`. */
 bool cpython_uses_pymalloc(void);
 size_t cpython_pooled_size(const void *pointer);
+/* The size of the pool that starts at this readable page, or 0. */
+size_t cpython_pool_at(uintptr_t page);
 bool cpython_starts_pooled_block(const void *pointer);
 
 /* ---- Objects. These run no Python code and allocate nothing. ---- */

@@ -18,6 +18,8 @@ struct heap_block {
     bool pooled;  /* from Python's small-object allocator */
     bool pinned;
     bool on_device;
+    bool inner; /* cut from another block by an allocator that uses stanch.h */
+    bool older; /* found in the allocator's heap after a late start, so its size is rounded up */
 };
 
 typedef VEC(struct heap_block) heap_blocks;
@@ -29,6 +31,7 @@ struct heap {
     const struct torch_layout *torch;
     uintptr_t stack_in_use; /* the calling thread's stack belongs to the job from here up */
     pthread_t first_thread;
+    PyObject **target; /* the asker's own reference to what stanch.why() is about, which is taken away; or NULL */
 };
 
 bool heap_read(const struct heap *heap, struct graph *out);

@@ -33,6 +33,7 @@ static void parse_line(char *line, uintptr_t *guard_end, mappings *out) {
     mapping.file = parse_file(rest + 5);
     mapping.from_file = path && path[0] == '/';
     mapping.stack = path ? text_equal(path, "[stack]") : mapping.start == *guard_end;
+    mapping.heap = path && text_equal(path, "[heap]");
     vec_push(out, mapping);
 }
 

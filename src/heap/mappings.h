@@ -14,6 +14,7 @@ struct mapping {
     bool from_file;
     bool shared_memory;
     bool stack;
+    bool heap; /* what brk makes */
 };
 
 /* The readable ones, in order. Devices are left out: reading them can have effects. */

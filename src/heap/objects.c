@@ -189,6 +189,17 @@ static void find_in_block(struct walk *walk, const void *argument) {
     }
 }
 
+/* This process is a clone, so nothing is freed if the reference was the last. */
+static PyObject *take_target(PyObject **reference) {
+    PyObject *target = *reference;
+    *reference = Py_None;
+    if (!cpython_is_immortal(target)) Py_SET_REFCNT(target, Py_REFCNT(target) - 1);
+    return target;
+}
+
 void objects_find_in_blocks(struct walk *walk) {
+    PyObject *target = walk->heap->target ? take_target(walk->heap->target) : NULL;
     for (node_id id = 1; id <= walk->blocks.count; id++) guard_call(walk, find_in_block, &id);
+    walk->graph->target = objects_node(walk, target);
+    if (target && !walk->graph->target) walk->graph->target = add_object(walk, target, 0);
 }

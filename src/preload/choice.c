@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 #include "base/elf.h"
+#include "base/file.h"
+#include "base/text.h"
 #include "record/facts.h"
 
 static char marker[PATH_MAX];
@@ -59,9 +61,31 @@ static int uses_header(struct dl_phdr_info *library, size_t size, void *unused) 
            memmem(names, elf_entry(library, DT_STRSZ), name, sizeof(name));
 }
 
-static bool is_users_program(void) {
-    char path[PATH_MAX] = "";
-    return readlink("/proc/self/exe", path, sizeof(path) - 1) > 0 && !elf_is_systems(path);
+static bool program_of(long pid, char path[PATH_MAX]) {
+    char link[32];
+    snprintf(link, sizeof(link), "/proc/%ld/exe", pid);
+    ssize_t length = readlink(link, path, PATH_MAX - 1);
+    path[length > 0 ? length : 0] = '\0';
+    return length > 0;
+}
+
+static bool descends_from_python(void) {
+    char path[PATH_MAX];
+    for (long pid = getppid(); pid > 1 && program_of(pid, path) && !text_ends_with(path, "/_stanch");) {
+        if (strstr(text_after_last(path, '/'), "python")) return true;
+        snprintf(path, sizeof(path), "/proc/%ld/status", pid);
+        pid = (long)file_number(path, "PPid:", 0);
+    }
+    return false;
+}
+
+/* The marker lets the report name a program that it does not judge. */
+static bool announce_users_program(const char *folder) {
+    char program[PATH_MAX];
+    char path[PATH_MAX];
+    if (!program_of(getpid(), program) || elf_is_systems(program) || descends_from_python()) return false;
+    if (TEXT_SET(path, "%s/%s" PROGRAM_SUFFIX, folder, text_after_last(program, '/'))) create(path);
+    return true;
 }
 
 /* A shell, a compiler or whatever a Python job starts is a helper, and grows by design, unless it uses stanch.h. */
@@ -80,7 +104,12 @@ void choice_load_agent(struct agent_contract *contract) {
         return;
     }
     contract->marked = dl_iterate_phdr(uses_header, NULL);
-    if (!contract->marked && (access(path, F_OK) == 0 || !is_users_program())) return;
+    if (!contract->marked && (!announce_users_program(folder) || access(path, F_OK) == 0)) return;
+    if (dlsym(RTLD_DEFAULT, "__asan_init")) {
+        dprintf(STDERR_FILENO, "stanch: not watching process %d, which uses AddressSanitizer\n", getpid());
+        return;
+    }
+    dlerror();
     snprintf(path, sizeof(path), "%.*s/" BARE_AGENT_LIBRARY, (int)(strrchr(library, '/') - library), library);
     if (!start_agent(path, contract))
         dprintf(STDERR_FILENO, "stanch: not watching process %d: %s\n", getpid(), dlerror());

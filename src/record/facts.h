@@ -15,6 +15,9 @@
 #define FACT_CHILD_ERROR "child error"
 #define FACT_UNSEEN_CAPTURE "unseen capture"
 #define FACT_NO_PYTHON "no python"
+#define FACT_SESSION "session"
+#define FACT_OLDER_BLOCKS "older blocks"
+#define FACT_PILING_SCOPES "piling scopes"
 #define FACT_FORKED "forked"
 #define FACT_TORCH "torch"
 #define FACT_CALIBRATION "calibration"
@@ -47,6 +50,10 @@
 #define STOPPED_SUFFIX ".stopped"
 /* An empty file, made by the first process that runs Python. Other programs are from then on its helpers. */
 #define PYTHON_FILE "python.seen"
+/* Named after a program of the user's own with no Python, which no Python process started. */
+#define PROGRAM_SUFFIX ".program"
+/* Exists while a late start lasts, so that the children that were forked meanwhile know when it is over. */
+#define OPEN_FILE "session.open"
 /* Named after a version of Python that was not watched. It is empty unless such a process used PyTorch. */
 #define UNWATCHED_SUFFIX ".unwatched"
 

@@ -7,6 +7,7 @@ struct ending {
     uint32_t sample;
     uint32_t unreadable;
     struct failed_allocation failed;
+    node_id target;
 };
 
 struct stored_graph {
@@ -25,11 +26,11 @@ static const struct table tables[] = {
           COLUMN(native_frame, size), COLUMN(native_frame, library), COLUMN(native_frame, symbol),
           COLUMN(native_frame, offset), COLUMN(native_frame, survivors)),
     TABLE(5, stored_graph, endings, COLUMN(ending, sample), COLUMN(ending, unreadable), COLUMN(ending, failed.size),
-          COLUMN(ending, failed.site)),
+          COLUMN(ending, failed.site), COLUMN(ending, target)),
 };
 
 bool graph_file_write(const struct graph *graph, int descriptor) {
-    struct ending ending = {graph->sample, graph->unreadable, graph->failed};
+    struct ending ending = {graph->sample, graph->unreadable, graph->failed, graph->target};
     struct stored_graph stored = {.graph = *graph, .endings = {.items = &ending, .count = 1}};
     byte_vec buffer = {0};
     entries_add_header(&buffer, RECORD_GRAPH);
@@ -52,6 +53,7 @@ enum record_status graph_file_read(const char *path, struct graph *out) {
     enum record_status status = entries_read(path, RECORD_GRAPH, read_entry, &stored);
     *out = stored.graph;
     if (status == RECORD_OK && stored.endings.count != 1) status = RECORD_CUT_SHORT;
+    if (status == RECORD_OK) out->target = stored.endings.items[0].target;
     if (status == RECORD_OK && !graph_is_valid(out)) status = RECORD_DAMAGED;
     if (status == RECORD_OK) {
         out->sample = stored.endings.items[0].sample;

@@ -9,6 +9,8 @@
 /* Snapshots that show what fills memory: at a failed allocation, and on request. */
 #define OUT_OF_MEMORY_SUFFIX ".oom"
 #define REQUESTED_SUFFIX ".requested"
+/* And one for stanch.why() or stanch.top(). */
+#define ASKED_SUFFIX ".asked"
 /* The name while it is being written. Its writer holds a lock on it. */
 #define UNFINISHED_SUFFIX ".unfinished"
 

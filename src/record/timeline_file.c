@@ -10,7 +10,7 @@ static const struct table tables[TIMELINE_TABLES] = {
     TABLE(3, timeline, locations, COLUMN(location, file), COLUMN(location, function), COLUMN(location, line),
           COLUMN(location, user), COLUMN(location, offset)),
     TABLE(4, timeline, frames, COLUMN(frame, caller), COLUMN(frame, location)),
-    TABLE(5, timeline, sites, COLUMN(site, frame), COLUMN(site, pooled), COLUMN(site, space)),
+    TABLE(5, timeline, sites, COLUMN(site, frame), COLUMN(site, pooled), COLUMN(site, space), COLUMN(site, older)),
     TABLE(6, timeline, clocks, COLUMN(clock, kind), COLUMN(clock, location), COLUMN(clock, outer),
           COLUMN(clock, replaces)),
     TABLE(7, timeline, changes, COLUMN(change, site), COLUMN(change, live), COLUMN(change, collected),

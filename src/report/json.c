@@ -2,7 +2,7 @@
 
 #include "diagnose/known_leaks.h"
 
-static void add_string(text *out, const char *string) {
+void json_add_string(text *out, const char *string) {
     text_add(out, "\"");
     while (*string) {
         size_t length = text_sequence_length(string);
@@ -23,7 +23,7 @@ static void add_string(text *out, const char *string) {
 /* `before` is the punctuation and the key. The empty string is null. */
 static void add_text(text *out, const char *before, const char *string) {
     text_add(out, "%s%s", before, string[0] ? "" : "null");
-    if (string[0]) add_string(out, string);
+    if (string[0]) json_add_string(out, string);
 }
 
 static const char *boolean(bool value) { return value ? "true" : "false"; }
@@ -101,6 +101,15 @@ static void add_hop(const struct diagnosis *diagnosis, const struct hop *hop, te
     text_add(out, "}");
 }
 
+static void add_path(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
+    text_add(out, "   \"path\": [");
+    for (size_t i = 0; i < finding->hop_count; i++) {
+        text_add(out, "%s\n     ", i ? "," : "");
+        add_hop(diagnosis, &finding->path[i], out);
+    }
+    text_add(out, "],\n");
+}
+
 static void add_names(const struct diagnosis *diagnosis, const char *key, const name_id *names, size_t count,
                       text *out) {
     text_add(out, "   \"%s\": [", key);
@@ -171,12 +180,8 @@ static void add_finding(const struct diagnosis *diagnosis, const struct finding 
         text_add(out, "%s\n     ", i ? "," : "");
         add_line(diagnosis, finding->allocated_at[i], out);
     }
-    text_add(out, "],\n   \"path\": [");
-    for (size_t i = 0; i < finding->hop_count; i++) {
-        text_add(out, "%s\n     ", i ? "," : "");
-        add_hop(diagnosis, &finding->path[i], out);
-    }
     text_add(out, "],\n");
+    add_path(diagnosis, finding, out);
     add_particulars(diagnosis, finding, out);
     add_text(out, "   \"advice\": ", diagnosis_text(diagnosis, finding->advice));
     text_add(out, "}");
@@ -247,6 +252,19 @@ void json_breakdowns(const struct diagnosis *diagnosis, text *out) {
     text_add(out, "{\"schema\": 1,\n ");
     add_breakdowns(diagnosis, out);
     text_add(out, "}\n");
+}
+
+void json_answer(const struct diagnosis *diagnosis, const struct answer *answer, text *out) {
+    text_add(out, "[");
+    vec_each(const struct finding, holder, &answer->holders) {
+        text_add(out, "%s{\n", holder == answer->holders.items ? "" : ",");
+        add_path(diagnosis, holder, out);
+        text_add(out, answer->subject ? "   \"bytes\": null" : "   \"bytes\": %.0f", holder->bytes);
+        add_text(out, ", \"device\": ", answer->subject ? "" : space_type_name(holder->space));
+        add_text(out, ", \"hint\": ", diagnosis_text(diagnosis, holder->advice));
+        text_add(out, "}");
+    }
+    text_add(out, "]");
 }
 
 void json_report(const struct diagnosis *diagnosis, text *out) {

@@ -83,6 +83,8 @@ static void add_steps(const struct diagnosis *diagnosis, struct step step, struc
         if (step.loop.line) page_add(page, PLAIN, ":%u", step.loop.line);
     } else if (step.source == CLOCK_SECONDS) {
         page_add(page, PLAIN, "%lu second%s", step.count, plural);
+    } else if (step.calls) {
+        page_add(page, PLAIN, "%lu repeat%s", step.count, plural);
     } else if (step.source == CLOCK_EXPLICIT) {
         page_add(page, PLAIN, "%lu call%s of %s", step.count, plural, step.native ? "stanch_step()" : "stanch.step()");
     } else {
@@ -297,4 +299,38 @@ void terminal_report(const struct diagnosis *diagnosis, struct page *page) {
     shares_print(diagnosis, MOST_BREAKDOWNS, page);
     vec_each(const struct note, note, &diagnosis->notes) add_note(diagnosis, note, page);
     add_verdict(diagnosis, page);
+}
+
+static void add_answer_heading(const struct diagnosis *diagnosis, const struct answer *answer, struct page *page) {
+    size_t count = answer->holders.count + answer->left_out;
+    if (!answer->subject) {
+        page_add(page, BOLD, "%s is live, and these retain the most of it", text_size(answer->live).text);
+    } else if (count) {
+        page_add(page, BOLD, "%s has %zu holder%s", diagnosis_text(diagnosis, answer->subject), count, count == 1 ? "" : "s");
+    } else {
+        page_add(page, BOLD, "%s has no holder%s", diagnosis_text(diagnosis, answer->subject), answer->remark ? " that was found" : " but the call that asks");
+    }
+    page_end_line(page);
+}
+
+/* A hint is given once, however many holders it fits. */
+void terminal_answer(const struct diagnosis *diagnosis, const struct answer *answer, struct page *page) {
+    struct map hinted = {0};
+    add_answer_heading(diagnosis, answer, page);
+    vec_each(const struct finding, holder, &answer->holders) {
+        page_end_line(page);
+        if (!answer->subject) {
+            page_add(page, BOLD, "%s on %s", text_size(holder->bytes).text, space_name(holder->space).text);
+            page_end_line(page);
+        }
+        add_path(diagnosis, holder, page);
+        if (holder->advice && !(*map_slot(&hinted, holder->advice))++) add_labelled(page, "  ", GREEN, "help", diagnosis_text(diagnosis, holder->advice));
+    }
+    if (answer->left_out || answer->remark) page_end_line(page);
+    if (answer->left_out) {
+        page_add(page, PLAIN, "and %zu more", answer->left_out);
+        page_end_line(page);
+    }
+    if (answer->remark) add_labelled(page, "", BOLD, "note", diagnosis_text(diagnosis, answer->remark));
+    map_free(&hinted);
 }

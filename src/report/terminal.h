@@ -2,11 +2,12 @@
 #ifndef STANCH_REPORT_TERMINAL_H
 #define STANCH_REPORT_TERMINAL_H
 
-#include "diagnose/finding.h"
+#include "diagnose/questions.h"
 #include "report/page.h"
 
 void terminal_finding(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page);
 /* The findings, the notes, and last the verdict. */
 void terminal_report(const struct diagnosis *diagnosis, struct page *page);
+void terminal_answer(const struct diagnosis *diagnosis, const struct answer *answer, struct page *page);
 
 #endif

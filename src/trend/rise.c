@@ -3,6 +3,8 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "base/vec.h"
+
 enum { PARTS = 4, FEWEST_POINTS_IN_A_TAIL = 8 };
 
 double rise_slope(const struct point *points, size_t count) {
@@ -15,6 +17,19 @@ double rise_slope(const struct point *points, size_t count) {
         product += (points[i].step - mean_step) * (points[i].bytes - points[0].bytes);
     }
     return spread > 0 ? product / spread : 0;
+}
+
+static bool is_less(const void *left, const void *right) { return *(const double *)left < *(const double *)right; }
+
+double rise_median_slope(const struct point *points, size_t count) {
+    VEC(double) slopes = {0};
+    vec_resize(&slopes, count - 1);
+    for (size_t i = 0; i < slopes.count; i++)
+        slopes.items[i] = (points[i + 1].bytes - points[i].bytes) / MAX(points[i + 1].step - points[i].step, 1);
+    vec_sort(&slopes, is_less);
+    double median = slopes.items[slopes.count / 2];
+    vec_free(&slopes);
+    return median;
 }
 
 /* The floor is the lowest value in each quarter of the steps. The top of a saw-tooth moves; its floor does not. */

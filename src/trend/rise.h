@@ -21,5 +21,7 @@ enum { RISE_FEWEST_POINTS = 5 };
 bool rise_find(const struct point *points, size_t count, double earlier_peak, struct rise *out);
 /* The least-squares slope. */
 double rise_slope(const struct point *points, size_t count);
+/* The median from one point to the next, of two or more. */
+double rise_median_slope(const struct point *points, size_t count);
 
 #endif

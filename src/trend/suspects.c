@@ -125,7 +125,7 @@ static void examine_sites(struct histories *histories, struct suspects *out) {
     const struct timeline *timeline = histories->timeline;
     relatives others = {0};
     for (uint32_t site = SITE_NO_FRAME; site < timeline->sites.count; site++) {
-        if (site == SITE_OLDER_OBJECTS || !histories->lengths.items[site]) continue;
+        if (site == SITE_OLDER_OBJECTS || timeline->sites.items[site].older || !histories->lengths.items[site]) continue;
         histories_clear(histories);
         histories_add(histories, site);
         struct suspect suspect;
@@ -143,6 +143,11 @@ static void examine_sites(struct histories *histories, struct suspects *out) {
     vec_free(&others);
 }
 
+static double real_share(double replaced, double gained) {
+    if (replaced <= 0 || gained <= 0) return 1;
+    return replaced * 4 > gained * 3 ? 0 : 1 - replaced / gained;
+}
+
 /* Small objects are tracked from some moment on, so a full cache that swaps old entries for new ones seems to grow.
  * The frees of the old ones show how much of the growth is real. */
 static double real_share_of_pooled(struct histories *histories, const struct suspects *suspects) {
@@ -155,8 +160,27 @@ static double real_share_of_pooled(struct histories *histories, const struct sus
     vec_each(const struct suspect, suspect, &suspects->list) {
         if (histories->timeline->sites.items[suspect->site].pooled) gained += suspect->rate;
     }
-    if (replaced <= 0 || gained <= 0) return 1;
-    return replaced * 4 > gained * 3 ? 0 : 1 - replaced / gained;
+    return real_share(replaced, gained);
+}
+
+/* After a late start the same is true of all other blocks, such as those of a replay buffer that was already full. */
+static void discount_replacements(struct histories *histories, uint32_t older, struct suspects *suspects) {
+    const struct site *sites = histories->timeline->sites.items;
+    histories_clear(histories);
+    histories_add(histories, older);
+    double gained = 0;
+    vec_each(const struct suspect, suspect, &suspects->list) {
+        if (!sites[suspect->site].pooled && sites[suspect->site].space == sites[older].space) gained += suspect->rate;
+    }
+    /* A median, so that one large block's free hides no leak. */
+    size_t half = histories->live.points.count / 2;
+    double share = real_share(-rise_median_slope(histories->live.points.items + half, histories->live.points.count - half), gained);
+    vec_each(struct suspect, suspect, &suspects->list) {
+        if (sites[suspect->site].pooled || sites[suspect->site].space != sites[older].space) continue;
+        suspect->rate *= share;
+        suspect->kept_rate *= share;
+        suspect->gained *= share;
+    }
 }
 
 static void add_up(const struct timeline *timeline, double pooled_share, struct suspects *suspects) {
@@ -183,6 +207,9 @@ void suspects_find(const struct timeline *timeline, const struct stretch *stretc
     struct histories histories;
     histories_open(timeline, stretch, &out->samples, out->steps.items, &histories);
     examine_sites(&histories, out);
+    for (uint32_t site = SITE_FIRST_STACK; site < timeline->sites.count; site++) {
+        if (timeline->sites.items[site].older) discount_replacements(&histories, site, out);
+    }
     add_up(timeline, real_share_of_pooled(&histories, out), out);
     histories_free(&histories);
 }

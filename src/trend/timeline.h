@@ -51,6 +51,7 @@ struct site {
     uint32_t frame;
     uint8_t pooled; /* counts Python's small objects, which are tracked only part of the time */
     uint8_t space;
+    uint8_t older; /* stands for the blocks from before a late start, and falls as they are freed */
 };
 
 enum clock_kind {

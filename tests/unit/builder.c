@@ -11,7 +11,7 @@ void scene_start(struct scene *scene) {
     line.function = names_add(&timeline->names, "main");
     vec_push(&timeline->locations, line);
     vec_push(&timeline->frames, (struct frame){0, 1});
-    vec_push(&timeline->sites, (struct site){1, false});
+    vec_push(&timeline->sites, (struct site){.frame = 1});
 }
 
 void scene_end_step(struct scene *scene, int64_t live) {

@@ -1,7 +1,7 @@
 cmocka = meson.get_compiler('c').find_library('cmocka')
 builder = static_library('builder', 'builder.c', include_directories: source)
 
-foreach name : ['diagnosis', 'fates', 'headroom', 'map', 'record', 'rise', 'shadow', 'suppressions', 'text']
+foreach name : ['diagnosis', 'dominators', 'fates', 'headroom', 'map', 'record', 'rise', 'shadow', 'suppressions', 'text']
   extra = name in ['headroom', 'shadow'] ? files('../../src/agent' / name + '.c') : []
   program = executable(
     'test_' + name, 'test_' + name + '.c', extra,

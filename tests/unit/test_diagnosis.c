@@ -7,6 +7,8 @@
 #include "record/facts.h"
 #include "report/terminal.h"
 
+#define USUAL ((struct thresholds){.growth = DEFAULT_MIN_RATE, .collectable = DEFAULT_MIN_RATE})
+
 enum { STEPS = 12 };
 
 static struct scene scene;
@@ -50,7 +52,7 @@ static void run_steps(void (*leak)(node_id block), uint64_t size) {
 
 static void diagnose(void) {
     struct process process = {0};
-    process_diagnose(&diagnosis, &scene.timeline, (struct snapshots){hand_over_graph, NULL, 1}, DEFAULT_MIN_RATE,
+    process_diagnose(&diagnosis, &scene.timeline, (struct snapshots){hand_over_graph, NULL, 1}, USUAL,
                      &process);
     assert_true(process.judged);
     vec_each(const struct finding, finding, &diagnosis.findings) terminal_finding(&diagnosis, finding, &page);

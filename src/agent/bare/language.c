@@ -4,12 +4,15 @@
 #include "agent/agent.h"
 #include "agent/alarms.h"
 #include "agent/pooled.h"
+#include "agent/safe_point.h"
 #include "record/facts.h"
 
 void language_start(const struct agent_contract *contract) {
     agent_set_fact(FACT_NO_PYTHON, contract->marked ? MARKED : UNMARKED);
     alarms_listen();
 }
+
+void language_after_step(void) { safe_point_serve(); }
 
 bool language_is_running(void) { return true; }
 
@@ -25,3 +28,8 @@ const struct torch_layout *language_torch_layout(void) {
 bool pooled_window_is_open(void) { return false; }
 
 uint64_t pooled_events(void) { return 0; }
+
+size_t language_pool_at(uintptr_t page) {
+    (void)page;
+    return 0;
+}

@@ -1,6 +1,5 @@
 #include "agent/snapshot.h"
 
-#include "agent/bare/safe_point.h"
 #include "agent/gauges.h"
 #include "agent/safe_point.h"
 #include "base/elf.h"
@@ -17,7 +16,7 @@ void safe_point_restart(void) {
 }
 
 /* Such programs mostly have the runtime linked in, where no hook reaches it. */
-static void note_devices(void) {
+__attribute__((destructor)) static void note_devices(void) {
     if (elf_is_loaded("libcuda.so")) agent_set_fact(FACT_UNSEEN_DEVICE, "CUDA with no Python");
     if (elf_is_loaded("libamdhip")) agent_set_fact(FACT_UNSEEN_DEVICE, "ROCm");
 }
@@ -33,6 +32,7 @@ static __attribute__((noinline)) void serve(void) {
     __atomic_store_n(&running, false, __ATOMIC_RELEASE);
 }
 
-void safe_point_serve(void) {
+int safe_point_serve(void) {
     if (RELAXED_GET(wanted) && !__atomic_exchange_n(&running, true, __ATOMIC_ACQUIRE)) serve();
+    return 0;
 }

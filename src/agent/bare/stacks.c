@@ -114,7 +114,7 @@ static __attribute__((noinline)) struct stack *unwind(uintptr_t bottom, uint32_t
     struct request request = {
         .trace = {.bottom = bottom, .thread = pthread_self()}, .can_be_known = has_room, .bucket = bucket};
     _Unwind_Backtrace(add_frame, &request);
-    agent_locked(remember, &request);
+    agent_locked_briefly(remember, &request);
     if (request.trace.stack || RELAXED_GET(stack_count) == MOST_TRACES) return request.trace.stack;
     for (uint32_t i = 0; i < request.trace.depth; i++) {
         if (!elf_library_at(request.trace.returns[i], &request.libraries[i])) request.libraries[i].dlpi_name = NULL;

@@ -2,8 +2,8 @@
  * The diagnosis chooses among them. */
 #include "agent/turns.h"
 
-#include "agent/bare/safe_point.h"
 #include "agent/clocks.h"
+#include "agent/safe_point.h"
 
 /* Each clock costs samples, so only a few are handed out at a time. */
 enum { MOST_LOOPS = 1 << 14, VISITS_TO_COUNT = 3, FIRST_CLOCKS = 24, CLOCKS_PER_DOUBLING = 4 };

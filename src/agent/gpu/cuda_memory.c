@@ -1,7 +1,5 @@
 #include "agent/ledger.h"
 
-#include <sys/param.h>
-
 #include "agent/alarms.h"
 #include "agent/forks.h"
 #include "agent/gpu/cuda_memory.h"
@@ -36,29 +34,32 @@ static struct {
     int (*entry_point)(const char *, void **, unsigned long long, void *);
     int (*entry_point_by_version)(const char *, void **, unsigned, unsigned long long, void *);
     int (*map)(uintptr_t, size_t, size_t, unsigned long long, unsigned long long);
+    int (*unmap)(uintptr_t, size_t);
+    int (*malloc_pitch)(void **, size_t *, size_t, size_t);
+    int (*malloc_from_pool)(void **, size_t, void *, void *);
+    /* What nvcc calls when each thread has a default stream of its own. */
+    int (*malloc_async_ptsz)(void **, size_t, void *);
+    int (*free_async_ptsz)(void *, void *);
+    int (*malloc_from_pool_ptsz)(void **, size_t, void *, void *);
 } next;
 
 static _Thread_local struct {
     int device;
     char *segment; /* the latest from cudaMalloc */
     size_t segment_size;
-    size_t mapped; /* into expandable segments since the last block */
 } this_cuda_thread __attribute__((tls_model("initial-exec")));
 
 static bool caching;
 
 static bool enter(void) { return RELAXED_GET(agent.on) && agent_enter(); }
 
-/* What cudaMalloc returns is a block, until the caching allocator hands out a part of it. Returns how much was reserved
- * for that part. */
-static size_t take_back_segment(const char *block) {
-    size_t reserved = this_cuda_thread.mapped;
+/* What cudaMalloc returns is a block, until the caching allocator hands out a part of it. */
+static void take_back_segment(const char *block, uint8_t space) {
     if ((size_t)(block - this_cuda_thread.segment) < this_cuda_thread.segment_size) {
         ledger_freed(this_cuda_thread.segment);
-        reserved += this_cuda_thread.segment_size;
+        cuda_pools_see_block(this_cuda_thread.segment, (int64_t)this_cuda_thread.segment_size, space, true);
     }
-    this_cuda_thread.segment_size = this_cuda_thread.mapped = 0;
-    return reserved;
+    this_cuda_thread.segment_size = 0;
 }
 
 static void see_totals(uint8_t space, size_t allocated, size_t reserved) {
@@ -73,14 +74,13 @@ static void hook_report_block(void *block, int64_t size, size_t allocated, size_
     if (device.type == TORCH_DEVICE_CUDA && enter()) {
         uint8_t space = space_of_cuda(device.index);
         if (size > 0) {
-            int64_t added = (int64_t)take_back_segment(block);
             backward_see_device();
+            take_back_segment(block, space);
             ledger_enter(block, ledger_observe(block, (size_t)size, space));
-            cuda_pools_see_block(block, size,
-                                 added ? added : MAX((int64_t)reserved - reserves_of_torch[space].reserved, 0), space);
+            cuda_pools_see_block(block, size, space, false);
         } else {
             ledger_freed(block);
-            cuda_pools_see_free(block, -size);
+            cuda_pools_see_free(block, -size, false);
         }
         see_totals(space, allocated, reserved);
         agent_leave();
@@ -133,25 +133,29 @@ static int hook_malloc(void **block, size_t size) {
     return result;
 }
 
-static int hook_malloc_managed(void **block, size_t size, unsigned flags) {
-    return enter() ? leave(next.malloc_managed(block, size, flags), block, size, current_space())
-                   : next.malloc_managed(block, size, flags);
-}
+/* `size` is read after the call. */
+#define ALLOCATION_HOOK(name, parameters, arguments, size, space) \
+    static int hook_##name parameters { \
+        if (!enter()) return next.name arguments; \
+        backward_see_device(); \
+        int result = next.name arguments; \
+        return leave(result, block, size, space); \
+    }
 
-static int hook_malloc_async(void **block, size_t size, void *stream) {
-    if (!enter()) return next.malloc_async(block, size, stream);
-    backward_see_device();
-    return leave(next.malloc_async(block, size, stream), block, size, current_space());
-}
-
-static int hook_malloc_host(void **block, size_t size) {
-    return enter() ? leave(next.malloc_host(block, size), block, size, SPACE_PINNED) : next.malloc_host(block, size);
-}
-
-static int hook_host_alloc(void **block, size_t size, unsigned flags) {
-    return enter() ? leave(next.host_alloc(block, size, flags), block, size, SPACE_PINNED)
-                   : next.host_alloc(block, size, flags);
-}
+/* clang-format off */
+ALLOCATION_HOOK(malloc_managed, (void **block, size_t size, unsigned flags), (block, size, flags), size, current_space())
+ALLOCATION_HOOK(malloc_async, (void **block, size_t size, void *stream), (block, size, stream), size, current_space())
+ALLOCATION_HOOK(malloc_async_ptsz, (void **block, size_t size, void *stream), (block, size, stream), size,
+                current_space())
+ALLOCATION_HOOK(malloc_from_pool, (void **block, size_t size, void *pool, void *stream), (block, size, pool, stream),
+                size, current_space())
+ALLOCATION_HOOK(malloc_from_pool_ptsz, (void **block, size_t size, void *pool, void *stream),
+                (block, size, pool, stream), size, current_space())
+ALLOCATION_HOOK(malloc_pitch, (void **block, size_t *pitch, size_t width, size_t height), (block, pitch, width, height),
+                (result ? width : *pitch) * height, current_space())
+ALLOCATION_HOOK(malloc_host, (void **block, size_t size), (block, size), size, SPACE_PINNED)
+ALLOCATION_HOOK(host_alloc, (void **block, size_t size, unsigned flags), (block, size, flags), size, SPACE_PINNED)
+/* clang-format on */
 
 static struct live_block before_free(void *block) {
     if (block == this_cuda_thread.segment) this_cuda_thread.segment_size = 0;
@@ -171,12 +175,18 @@ static int after_free(int result, const void *block, struct live_block entry) {
 
 static int hook_free(void *block) {
     struct live_block entry = before_free(block);
+    if (!entry.site) cuda_pools_see_free(block, 0, true);
     return after_free(next.free(block), block, entry);
 }
 
 static int hook_free_async(void *block, void *stream) {
     struct live_block entry = before_free(block);
     return after_free(next.free_async(block, stream), block, entry);
+}
+
+static int hook_free_async_ptsz(void *block, void *stream) {
+    struct live_block entry = before_free(block);
+    return after_free(next.free_async_ptsz(block, stream), block, entry);
 }
 
 static int hook_free_host(void *block) {
@@ -187,15 +197,22 @@ static int hook_free_host(void *block) {
 static int hook_map(uintptr_t address, size_t size, size_t offset, unsigned long long handle,
                     unsigned long long flags) {
     int result = next.map(address, size, offset, handle, flags);
-    if (result == CUDA_SUCCESS) this_cuda_thread.mapped += size;
+    if (result == CUDA_SUCCESS) cuda_pools_see_block((void *)address, (int64_t)size, current_space(), true);
     return result;
+}
+
+static int hook_unmap(uintptr_t address, size_t size) {
+    cuda_pools_see_free((void *)address, (int64_t)size, true);
+    return next.unmap(address, size);
 }
 
 /* The driver's functions are not imported, but asked for by name. */
 static int swap_entry_point(int result, const char *name, void **function) {
-    if (result != CUDA_SUCCESS || !*function || !text_equal(name, "cuMemMap")) return result;
-    if (!next.map) *(void **)&next.map = *function;
-    if (*function == (void *)next.map) *function = (void *)hook_map;
+    bool maps = result == CUDA_SUCCESS && text_equal(name, "cuMemMap");
+    if (!maps && (result != CUDA_SUCCESS || !text_equal(name, "cuMemUnmap"))) return result;
+    void **real = maps ? (void **)&next.map : (void **)&next.unmap;
+    if (!*real) *real = *function;
+    if (*real && *function == *real) *function = maps ? (void *)hook_map : (void *)hook_unmap;
     return result;
 }
 
@@ -210,7 +227,7 @@ static int hook_entry_point_by_version(const char *name, void **function, unsign
 
 #define ALLOCATOR "/libc10_cuda"
 
-void cuda_memory_watch(void) {
+bool cuda_memory_watch(void) {
     static const struct import_hook hooks[] = {
         IMPORT_HOOK("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", hook_report_block, next.report_block,
                     ALLOCATOR),
@@ -227,6 +244,11 @@ void cuda_memory_watch(void) {
         IMPORT_HOOK("cudaMalloc", hook_malloc, next.malloc, NULL),
         IMPORT_HOOK("cudaMallocManaged", hook_malloc_managed, next.malloc_managed, NULL),
         IMPORT_HOOK("cudaMallocAsync", hook_malloc_async, next.malloc_async, NULL),
+        IMPORT_HOOK("cudaMallocAsync_ptsz", hook_malloc_async_ptsz, next.malloc_async_ptsz, NULL),
+        IMPORT_HOOK("cudaMallocFromPoolAsync", hook_malloc_from_pool, next.malloc_from_pool, NULL),
+        IMPORT_HOOK("cudaMallocFromPoolAsync_ptsz", hook_malloc_from_pool_ptsz, next.malloc_from_pool_ptsz, NULL),
+        IMPORT_HOOK("cudaMallocPitch", hook_malloc_pitch, next.malloc_pitch, NULL),
+        IMPORT_HOOK("cudaFreeAsync_ptsz", hook_free_async_ptsz, next.free_async_ptsz, NULL),
         IMPORT_HOOK("cudaMallocHost", hook_malloc_host, next.malloc_host, NULL),
         IMPORT_HOOK("cudaHostAlloc", hook_host_alloc, next.host_alloc, NULL),
         IMPORT_HOOK("cudaFree", hook_free, next.free, NULL),
@@ -235,6 +257,7 @@ void cuda_memory_watch(void) {
     };
     static struct import_set set = {.hooks = hooks, .count = COUNT_OF(hooks)};
     imports_patch(&set);
+    return !set.met_rival;
 }
 
 bool cuda_memory_sees_blocks(void) { return next.report_block != NULL; }

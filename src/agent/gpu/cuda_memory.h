@@ -4,8 +4,9 @@
 
 #include <stdbool.h>
 
-/* Puts the hooks into the libraries that have been loaded since the last call. */
-void cuda_memory_watch(void);
+/* Puts the hooks into the libraries that have been loaded since the last call. Returns false if one was left out
+ * for having a CUDA runtime of another version. */
+bool cuda_memory_watch(void);
 /* Whether the caching allocator's blocks can be seen in this build. */
 bool cuda_memory_sees_blocks(void);
 

@@ -22,14 +22,15 @@ struct pool {
     uint32_t outer; /* the key of the pool that its thread was filling before */
     uint32_t site;
     struct pool_id id;
+    void *allocator;
+    pthread_t thread;
     const void *stream; /* while that captures */
-    int64_t unused;     /* what it has reserved and not allocated */
-    int users;
+    int64_t reserved;
+    int64_t unused; /* the part of that which is not allocated */
     uint8_t space;
     bool open;
     bool captured; /* since its latest begin */
     bool failed;
-    bool has_owner;
 };
 
 static struct {
@@ -42,7 +43,8 @@ static struct {
 
 static VEC(struct pool) pools;
 static struct map pool_of_key; /* gives an index plus one */
-static struct map key_of_block;
+static struct map key_of_block; /* a segment is there too, under its address plus one */
+static struct map kibibytes_of_segment;
 static uint32_t capturing; /* the key of the latest capture, which autograd's threads fill too */
 static unsigned open_count;
 static _Thread_local uint32_t filling __attribute__((tls_model("initial-exec")));
@@ -51,7 +53,7 @@ static _Thread_local uint32_t filling __attribute__((tls_model("initial-exec")))
 struct event {
     struct pool pool;
     const void *address;
-    int64_t unused;
+    int64_t size;
 };
 
 static struct pool *find(uint32_t key) {
@@ -91,7 +93,7 @@ static void open_pool(void *argument) {
     }
     struct pool *pool = find(event->pool.key);
     pool->site = event->pool.site;
-    pool->users++;
+    pool->thread = pthread_self();
     pool->open = true;
     pool->captured = pool->failed = false;
     pool->outer = filling;
@@ -105,7 +107,15 @@ static void stop_filling(struct pool *pool) {
     pool->stream = NULL;
 }
 
-/* A pool that is filled with no capture is a MemPool's, which takes a use of its own by a call that is not hooked. */
+/* A pool lasts as long as its segments, which outlive its release while any block of theirs is in use. */
+static void forget_if_empty(struct pool *pool) {
+    if (pool->open || pool->reserved > 0) return;
+    add_unused(pool, -pool->unused);
+    map_remove(&pool_of_key, pool->key);
+    *pool = vec_pop(&pools);
+    if (pool < pools.items + pools.count) *map_slot(&pool_of_key, pool->key) = (uint32_t)(pool - pools.items) + 1;
+}
+
 static void close_pool(void *argument) {
     struct event *event = argument;
     struct pool *pool = find(event->pool.key);
@@ -113,18 +123,8 @@ static void close_pool(void *argument) {
     stop_filling(pool);
     pool->open = false;
     open_count--;
-    if (!pool->captured && !pool->has_owner) pool->users++;
-    pool->has_owner |= !pool->captured;
     event->pool = *pool;
-}
-
-static void release_pool(void *argument) {
-    struct pool *pool = find(((struct event *)argument)->pool.key);
-    if (!pool || --pool->users > 0 || pool->open) return;
-    add_unused(pool, -pool->unused);
-    map_remove(&pool_of_key, pool->key);
-    *pool = vec_pop(&pools);
-    if (pool < pools.items + pools.count) *map_slot(&pool_of_key, pool->key) = (uint32_t)(pool - pools.items) + 1;
+    forget_if_empty(pool);
 }
 
 /* These three may throw, and then nothing has changed. */
@@ -132,6 +132,7 @@ static void hook_begin(void *allocator, int8_t device, struct pool_id id, void *
     next.begin(allocator, device, id, filter);
     if (!RELAXED_GET(agent.on) || !agent_enter()) return;
     struct event event = event_for(device, id);
+    event.pool.allocator = allocator;
     event.pool.site = stacks_current(SIZE_MAX)->site;
     agent_locked(open_pool, &event);
     agent_leave();
@@ -148,7 +149,6 @@ static void hook_end(void *allocator, int8_t device, struct pool_id id) {
 static void hook_release(void *allocator, int8_t device, struct pool_id id) {
     next.release(allocator, device, id);
     struct event event = event_for(device, id);
-    agent_locked(release_pool, &event);
     scopes_end(scope_of(&event.pool, SCOPE_POOL));
 }
 
@@ -215,27 +215,90 @@ bool cuda_pools_watch_allocator(void **vtable, struct pool_slots slots) {
 
 bool cuda_pools_are_open(void) { return RELAXED_GET(open_count) > 0; }
 
-static void add_block(void *argument) {
-    const struct event *event = argument;
-    struct pool *pool = find(event->pool.key);
-    if (!pool || !pool->open || pool->space != event->pool.space) return;
-    *map_slot(&key_of_block, (uintptr_t)event->address) = pool->key;
-    add_unused(pool, event->unused);
-    if (event->unused > 0) reserves_of_torch[pool->space].pool_site = pool->site;
+/* Another thread may be between its stream's end and its pool's. */
+static void find_abandoned(void *argument) {
+    struct event *event = argument;
+    event->pool.key = 0;
+    vec_each(const struct pool, pool, &pools) {
+        if (pool->open && pool->failed && pool->thread == pthread_self()) event->pool = *pool;
+    }
 }
 
-void cuda_pools_see_block(const void *block, int64_t size, int64_t reserved, uint8_t space) {
+size_t cuda_pools_repair(void) {
+    size_t count = 0;
+    for (struct event event; cuda_pools_are_open() && agent_locked(find_abandoned, &event) && event.pool.key; count++) {
+        int8_t device = (int8_t)(event.pool.space - SPACE_FIRST_CUDA);
+        hook_end(event.pool.allocator, device, event.pool.id);
+        hook_release(event.pool.allocator, device, event.pool.id);
+    }
+    return count;
+}
+
+void cuda_pools_clear(void) {
+    pools.count = open_count = capturing = 0;
+    map_free(&pool_of_key);
+    map_free(&key_of_block);
+    map_free(&kibibytes_of_segment);
+    memset(reserves_of_torch, 0, sizeof(reserves_of_torch));
+}
+
+static struct pool *open_pool_for(const struct event *event) {
+    struct pool *pool = find(event->pool.key);
+    return pool && pool->open && pool->space == event->pool.space ? pool : NULL;
+}
+
+static void add_block(void *argument) {
+    const struct event *event = argument;
+    struct pool *pool = open_pool_for(event);
+    if (!pool) return;
+    *map_slot(&key_of_block, (uintptr_t)event->address) = pool->key;
+    add_unused(pool, -event->size);
+}
+
+static void add_segment(void *argument) {
+    const struct event *event = argument;
+    struct pool *pool = open_pool_for(event);
+    if (!pool) return;
+    *map_slot(&key_of_block, (uintptr_t)event->address + 1) = pool->key;
+    *map_slot(&kibibytes_of_segment, (uintptr_t)event->address) = (uint32_t)(event->size / (int64_t)KIB);
+    pool->reserved += event->size;
+    add_unused(pool, event->size);
+    reserves_of_torch[pool->space].pool_site = pool->site;
+}
+
+void cuda_pools_see_block(const void *start, int64_t size, uint8_t space, bool is_segment) {
     uint32_t key = this_thread.serves_backward ? RELAXED_GET(capturing) : filling;
-    if (key) agent_locked(add_block, &(struct event){{.key = key, .space = space}, block, reserved - size});
+    if (key) agent_locked_briefly(is_segment ? add_segment : add_block, &(struct event){{.key = key, .space = space}, start, size});
+}
+
+static struct pool *take_owner(uintptr_t address) {
+    struct pool *pool = find(map_get(&key_of_block, address));
+    map_remove(&key_of_block, address);
+    return pool;
 }
 
 static void remove_block(void *argument) {
     const struct event *event = argument;
-    struct pool *pool = find(map_get(&key_of_block, (uintptr_t)event->address));
-    map_remove(&key_of_block, (uintptr_t)event->address);
-    if (pool) add_unused(pool, event->unused);
+    struct pool *pool = take_owner((uintptr_t)event->address);
+    if (pool) add_unused(pool, event->size);
 }
 
-void cuda_pools_see_free(const void *block, int64_t size) {
-    if (RELAXED_GET(key_of_block.count)) agent_locked(remove_block, &(struct event){.address = block, .unused = size});
+/* An expandable segment is mapped piece by piece, and may be unmapped many at once. */
+static void remove_segments(void *argument) {
+    const struct event *event = argument;
+    uintptr_t start = (uintptr_t)event->address;
+    for (uintptr_t at = start; map_get(&kibibytes_of_segment, at) && (at == start || at < start + (uintptr_t)event->size);) {
+        int64_t size = (int64_t)(map_get(&kibibytes_of_segment, at) * KIB);
+        struct pool *pool = take_owner(at + 1);
+        map_remove(&kibibytes_of_segment, at);
+        at += (uintptr_t)size;
+        if (!pool) continue;
+        pool->reserved -= size;
+        add_unused(pool, -size);
+        forget_if_empty(pool);
+    }
+}
+
+void cuda_pools_see_free(const void *start, int64_t size, bool is_segment) {
+    if (RELAXED_GET(key_of_block.count)) agent_locked_briefly(is_segment ? remove_segments : remove_block, &(struct event){.address = start, .size = size});
 }

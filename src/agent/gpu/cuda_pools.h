@@ -10,9 +10,14 @@ void cuda_pools_watch_streams(void);
 /* Puts those on pools into the allocator's vtable. */
 bool cuda_pools_watch_allocator(void **vtable, struct pool_slots slots);
 bool cuda_pools_are_open(void);
+/* Ends and releases the pools whose captures have failed and left them open. Returns how many. Call it from the job's
+ * own code, outside the allocator. */
+size_t cuda_pools_repair(void);
+/* Needs the lock. For a start after a pause, in which ends may have been missed. */
+void cuda_pools_clear(void);
 
-/* `reserved` is what the allocator had to reserve for the block. */
-void cuda_pools_see_block(const void *block, int64_t size, int64_t reserved, uint8_t space);
-void cuda_pools_see_free(const void *block, int64_t size);
+void cuda_pools_see_block(const void *start, int64_t size, uint8_t space, bool is_segment);
+/* The size of a segment from cudaMalloc need not be given. */
+void cuda_pools_see_free(const void *start, int64_t size, bool is_segment);
 
 #endif

@@ -59,9 +59,9 @@ static const char *unseen_in_torch(void) {
     return cuda_memory_sees_blocks() ? NULL : "cuda";
 }
 
-static void note_unseen(const char *in_torch, const char *in_warp) {
+static void note_unseen(const char *in_torch, const char *in_warp, const char *in_extension) {
     char names[256] = "";
-    const char *others[] = {in_torch, in_warp};
+    const char *others[] = {in_torch, in_warp, in_extension};
     for (size_t i = 0; i < COUNT_OF(others); i++) {
         if (others[i]) TEXT_APPEND(names, "%s%s", names[0] ? " and " : "", others[i]);
     }
@@ -75,14 +75,15 @@ static void note_unseen(const char *in_torch, const char *in_warp) {
 void devices_look(void) {
     static bool has_cuda;
     has_cuda = has_cuda || elf_is_loaded("libcudart") || elf_is_loaded("libc10_cuda");
+    bool has_rival = false;
     if (has_cuda) {
-        cuda_memory_watch();
+        has_rival = !cuda_memory_watch();
         cuda_pools_watch_streams();
         exceptions_watch();
     }
     bool started = is_set(modules_global("torch.cuda", "_initialized"));
     if (started) watch_pools();
-    note_unseen(started ? unseen_in_torch() : NULL, warp_look() ? NULL : "Warp's devices");
+    note_unseen(started ? unseen_in_torch() : NULL, warp_look() ? NULL : "Warp's devices", has_rival ? "a second CUDA runtime" : NULL);
 }
 
 static int64_t counter_of(PyObject *counters, const char *name) {

@@ -9,6 +9,9 @@ void language_start(const struct agent_contract *contract) {
     pooled_watch_arenas();
 }
 
+/* The caller may not have the GIL. */
+void language_after_step(void) {}
+
 bool language_is_running(void) { return Py_IsInitialized(); }
 
 /* The subprocess module's child runs no Python before it calls exec. */
@@ -25,3 +28,5 @@ bool language_child_will_run(void) {
 bool language_collector_is_armed(void) { return cpython_collector_is_armed(); }
 
 const struct torch_layout *language_torch_layout(void) { return torch_watch_layout(); }
+
+size_t language_pool_at(uintptr_t page) { return cpython_pool_at(page); }

@@ -31,10 +31,12 @@ static void *allocate_arena(void *context, size_t size) {
 
 static void free_arena(void *context, void *arena, size_t size) {
     ledger_freed(arena);
+    this_thread.frees++;
     next_arenas.free(context, arena, size);
 }
 
 void pooled_watch_arenas(void) {
+    if (next_arenas.alloc) return;
     PyObject_GetArenaAllocator(&next_arenas);
     PyObject_SetArenaAllocator(&(PyObjectArenaAllocator){next_arenas.ctx, allocate_arena, free_arena});
 }
@@ -58,10 +60,14 @@ static bool is_pooled(struct live_block entry) {
     return entry.site >= SITE_FIRST_STACK ? (entry.site - SITE_FIRST_STACK) % 2 : entry.site == SITE_OTHER_OBJECTS;
 }
 
-static void untrack(void *block) {
+static void count_older(const void *block) { ledger_adjust(SITE_OLDER_OBJECTS, -(int64_t)cpython_pooled_size(block)); }
+
+/* After a late start, an unknown block may be malloc's and have no pool. Returns whether that is in doubt. */
+static bool untrack(void *block) {
     struct live_block entry = shadow_get((uintptr_t)block);
     if (is_pooled(entry)) ledger_freed(block);
-    if (!entry.site) ledger_adjust(SITE_OLDER_OBJECTS, -(int64_t)cpython_pooled_size(block));
+    if (!entry.site && !agent.late) count_older(block);
+    return !entry.site && agent.late;
 }
 
 static void *hook_malloc(void *context, size_t size) {
@@ -89,8 +95,11 @@ static void *hook_realloc(void *context, void *block, size_t size) {
 
 static void hook_free(void *context, void *block) {
     const PyMemAllocatorEx *next = context;
-    if (block && window_open && agent.on) untrack(block);
+    bool in_doubt = block && window_open && agent.on && untrack(block) && !this_thread.busy;
+    uint8_t frees = this_thread.frees;
     next->free(next->ctx, block);
+    /* It went to neither malloc nor the arena's owner, so its pool is still there. */
+    if (in_doubt && frees == this_thread.frees && agent.on) count_older(block);
 }
 
 /* Another tool, such as tracemalloc, may have put its hooks on top. Ours then stay in line, and pass calls on. */

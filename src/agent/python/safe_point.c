@@ -5,6 +5,7 @@
 #include "agent/gpu/devices.h"
 #include "agent/ledger.h"
 #include "agent/pooled.h"
+#include "agent/python/late.h"
 #include "agent/safe_point.h"
 #include "agent/snapshot.h"
 #include "agent/python/torch_watch.h"
@@ -14,7 +15,7 @@ static bool running;
 
 static PyObject *mark_step(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
-    clocks_tick(CLOCK_EXPLICIT, 1);
+    clocks_mark_step();
     Py_RETURN_NONE;
 }
 
@@ -29,16 +30,16 @@ static void offer_step_function(void) {
 static bool meet_interpreter(void) {
     static bool met;
     if (met) return true;
-    met = true;
     if (!cpython_layout_matches()) {
         agent_stop(
             "its Python is laid out differently from the one that Stanch was built with; reinstall Stanch from source");
         return false;
     }
+    met = true;
     ledger_watch_collector(cpython_collecting_flag());
     offer_step_function();
     alarms_listen();
-    pooled_set_window(true);
+    pooled_set_window(agent.mode != MODE_COUNT);
     return true;
 }
 
@@ -50,6 +51,7 @@ static int serve(void *unused) {
     if (*cpython_collecting_flag()) return 0;
     running = true;
     unsigned wants = __atomic_exchange_n(&wanted, 0, __ATOMIC_SEQ_CST);
+    if (agent.late) late_hook_new_libraries();
     devices_look();
     if (wants & WANT_RESERVES) devices_read_reserves();
     bool undisturbed = torch_watch_look();
@@ -60,6 +62,8 @@ static int serve(void *unused) {
     running = false;
     return undisturbed ? 0 : -1;
 }
+
+int safe_point_serve(void) { return serve(NULL); }
 
 static bool queued;
 

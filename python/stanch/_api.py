@@ -1,0 +1,110 @@
+"""Leak checks from inside a process. docs/python.md is their manual."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Callable
+
+from ._results import Answer, Inconclusive, LeakError, Report
+from ._session import CHECK, COUNT, JOB, Session, adopt_device_blocks, agent, answer, state
+
+FEWEST_REPEATS = 10
+
+
+def require_at_least(name: str, value: float, least: int, kinds: tuple[type, ...] = (int,)) -> None:
+    if not isinstance(value, kinds) or isinstance(value, bool):
+        raise TypeError(f"{name} must be {'an integer' if kinds == (int,) else 'a number'}, not {value!r}")
+    if not value >= least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+
+
+def check(fn: Callable[[], object], warmup: int = 3, repeat: int = FEWEST_REPEATS, *, tolerance: float = 0) -> Report:
+    """Call `fn` again and again, and report what each call leaves behind beyond `tolerance` bytes.
+
+    It takes ten repeats to judge.
+    """
+    if not callable(fn):
+        raise TypeError(f"check() takes a function to call, not {type(fn).__name__}")
+    require_at_least("warmup", warmup, 0)
+    require_at_least("repeat", repeat, 1)
+    require_at_least("tolerance", tolerance, 0, (int, float))
+    session = Session(CHECK)
+    try:
+        try:
+            for call in range(warmup + repeat):
+                fn()
+                agent.after_call(call >= warmup)
+        finally:
+            session.end(scopes_are_due=True)
+        return Report(session.diagnose(tolerance))
+    finally:
+        session.discard()
+
+
+def assert_no_leak(fn: Callable[[], object], warmup: int = 3, repeat: int = FEWEST_REPEATS, *, tolerance: float = 0) -> None:
+    """As check(), but raise LeakError or Inconclusive unless the verdict is clean."""
+    __tracebackhide__ = True
+    report = check(fn, warmup, repeat, tolerance=tolerance)
+    if report.verdict != "clean":
+        raise (LeakError if report.verdict == "leak" else Inconclusive)(report)
+
+
+class Watch:
+    """What watch() returns."""
+
+    _report: Report | None = None
+
+    @property
+    def report(self) -> Report:
+        if self._report is None:
+            raise RuntimeError("the report is ready once the `with stanch.watch()` block has ended")
+        return self._report
+
+    def __enter__(self) -> Watch:
+        self._report = None
+        self._session = Session(JOB)
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        try:
+            self._session.end(scopes_are_due=True)
+            self._report = Report(self._session.diagnose())
+        finally:
+            self._session.discard()
+
+
+def watch() -> Watch:
+    """Watch a `with` block as `stanch run` watches a job. Its `report` is ready afterwards, even after an exception."""
+    return Watch()
+
+
+def ask(question: str, box: list[object], *details: str) -> Answer:
+    now = state()
+    if now and now.mode != COUNT:
+        return Answer(answer(question, agent.ask(box), *details))
+    session = Session(COUNT)
+    try:
+        try:
+            adopt_device_blocks()
+            stem = agent.ask(box)
+        finally:
+            session.end()
+        return Answer(answer(question, stem, *details))
+    finally:
+        session.discard()
+
+
+def why(obj: object) -> Answer:
+    """Say what keeps `obj` alive, through C++ too. Given a weak reference, say that of its object."""
+    is_weak = issubclass(type(obj), weakref.ref)
+    box = [weakref.ref.__call__(obj) if is_weak else obj]  # type: ignore[arg-type]
+    del obj
+    if is_weak and box[0] is None:
+        return Answer({"text": "The object has been freed.", "holders": []})
+    return ask("why", box)
+
+
+def top(count: int = 10) -> Answer:
+    """List what retains the most memory right now."""
+    require_at_least("count", count, 1)
+    return ask("top", [], str(count))

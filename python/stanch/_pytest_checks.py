@@ -1,0 +1,134 @@
+"""Runs pytest's tests through a Vetting."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Iterator
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+from ._api import require_at_least
+from ._results import Finding
+from ._session import agent
+from ._vetting import Level, NotRepeatable, Vetting, leaks_of, spell
+
+RUNNERS = "_pytest|pytest|pluggy|xdist|execnet|coverage|pytest_cov|stanch"
+RUNNER_ROOT = re.compile(rf"module ({RUNNERS})\b|running function (pytest_|_?main$|wrap_session|_multicall|_hookexec)")
+RUNNER_FILE = re.compile(rf"/({RUNNERS})/[^/]+(/[^/]+)?\.py$")
+STANDARD_FILE = re.compile(r"^<frozen |/lib(64)?/python3\.\d+/(?!site-packages|dist-packages)")
+
+
+def is_pytests_own(finding: Finding) -> bool:
+    """A fixture's value is kept by pytest, and what grows in it is the test's doing."""
+    if finding.kind == "open-scope" or any(hop.via == "cached_result" for hop in finding.path):
+        return False
+    if finding.kind == "growth" and finding.path and RUNNER_ROOT.match(finding.path[0].object):
+        return True
+    files = (place.file for place in finding.allocated_at if place.file and not STANDARD_FILE.search(place.file))
+    return bool(RUNNER_FILE.search(next(files, "")))
+
+
+def tolerance_of(item: pytest.Item) -> float | None:
+    """None if the test is not to be checked. The closest marker decides."""
+    marker = next((mark for mark in item.iter_markers() if mark.name in ("stanch", "no_stanch")), None)
+    if marker is None:
+        return 0 if item.config.getoption("stanch") else None
+    if marker.name == "no_stanch":
+        return None
+    try:
+        if marker.args or set(marker.kwargs) - {"tolerance"}:
+            raise TypeError("it takes only tolerance=BYTES")
+        tolerance: float = marker.kwargs.get("tolerance", 0)
+        require_at_least("tolerance", tolerance, 0, (int, float))
+    except (TypeError, ValueError) as error:
+        raise pytest.UsageError(f"the stanch marker of {item.nodeid}: {error}") from None
+    return tolerance
+
+
+def blame(reports: list[pytest.TestReport], leaks: list[Finding]) -> None:
+    report = next((report for report in reports if report.when == "call"), reports[0])
+    if report.failed:
+        report.sections.append(("stanch", spell(leaks)))
+        return
+    report.outcome = "failed"
+    report.longrepr = spell(leaks)
+    report.__dict__.pop("wasxfail", None)
+
+
+class Trial:
+    """The runs of one test. Only the first is reported."""
+
+    def __init__(self, item: pytest.Item, nextitem: pytest.Item | None, tolerance: float) -> None:
+        self.item = item
+        self.nextitem = nextitem
+        self.reports: list[pytest.TestReport] = []
+        self.vetting = Vetting(self.run, tolerance)
+
+    def run(self) -> bool:
+        if not self.reports:
+            self.reports = runtestprotocol(self.item, log=False, nextitem=self.nextitem)
+            return all(report.passed for report in self.reports)
+        sections, properties = list(self.item._report_sections), list(self.item.user_properties)
+        # With its parent as the next item, only the test's own fixtures are torn down.
+        with warnings.catch_warnings(record=True):
+            reports = runtestprotocol(self.item, log=False, nextitem=self.item.parent)  # type: ignore[arg-type]
+        self.item._report_sections[:], self.item.user_properties[:] = sections, properties
+        return all(report.passed for report in reports)
+
+    def tear_down_the_rest(self) -> None:
+        stack = self.item.session._setupstate
+        call = pytest.CallInfo.from_call(lambda: stack.teardown_exact(self.nextitem), "teardown")
+        if call.excinfo:
+            self.reports[-1] = pytest.TestReport.from_item_and_call(self.item, call)
+
+    def judge(self) -> None:
+        unjudged = ""
+        try:
+            report = self.vetting.report()
+        except NotRepeatable:
+            report, unjudged = None, "it left memory behind, and failed when it was repeated"
+        if self.vetting.runs > 1:
+            self.tear_down_the_rest()
+        if leaks := [finding for finding in leaks_of(report) if not is_pytests_own(finding)]:
+            blame(self.reports, leaks)
+        elif report and report.verdict == "inconclusive":
+            unjudged = "; ".join(note.message for note in report.notes if not note.code.startswith("small-"))
+        if unjudged:
+            self.reports[-1].stanch_unjudged = unjudged  # type: ignore[attr-defined]
+
+
+class Checks:
+    trial: Trial | None = None
+
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+        tolerance = tolerance_of(item)
+        if tolerance is None:
+            return None
+        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        self.trial = trial = Trial(item, nextitem, tolerance)
+        try:
+            trial.judge()
+        finally:
+            self.trial = None
+        for report in trial.reports:
+            item.ihook.pytest_runtest_logreport(report=report)
+        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        return True
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_setup(self) -> Iterator[None]:
+        """A fixture may rightly keep a scope open for many tests."""
+        yield
+        if self.trial:
+            agent.excuse_scopes()
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self) -> Iterator[None]:
+        """The reports of the first run are kept, and are not what it left behind."""
+        vetting = self.trial.vetting if self.trial and not self.trial.reports else None
+        before = Level.now() if vetting else Level()
+        yield
+        if vetting:
+            vetting.start = vetting.start.minus(before.minus(Level.now()))

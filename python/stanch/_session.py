@@ -1,0 +1,152 @@
+"""A stretch of this process's life that the agent watches, and the way to its diagnosis."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import importlib.machinery
+import itertools
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from typing import TYPE_CHECKING, Any, Callable, NamedTuple
+
+PACKAGE = os.path.dirname(os.path.abspath(__file__))
+# As in src/agent/agent.h.
+JOB, CHECK, COUNT = range(3)
+OPEN_FILE = b"session.open"
+
+if TYPE_CHECKING:
+    from . import _agent as agent
+else:
+    # Under `stanch run` this is the library that is already at work.
+    _library = os.environ.get("STANCH_AGENT", "") if hasattr(sys, "_stanch_step") else ""
+    _loader = importlib.machinery.ExtensionFileLoader("stanch._agent", _library or f"{PACKAGE}/libstanch_agent.so")
+    agent = _loader.create_module(importlib.machinery.ModuleSpec(_loader.name, _loader, origin=_loader.path))
+
+__all__ = ["CHECK", "COUNT", "JOB", "Session", "agent", "answer", "state", "stay_on"]
+
+_turn = _thread.RLock()
+_numbers = itertools.count(1)
+_has_met_torch = False
+
+
+class State(NamedTuple):
+    folder: bytes
+    name: str
+    mode: int
+    late: bool
+
+
+def state() -> State | None:
+    """What the agent is recording, if it is on."""
+    now = agent.state()
+    return State(*now) if now else None
+
+
+def in_fresh_thread(work: Callable[[], None]) -> None:
+    errors: list[BaseException] = []
+    done = _thread.allocate_lock()
+
+    def run() -> None:
+        try:
+            work()
+        except BaseException as error:
+            errors.append(error)
+        done.release()
+
+    done.acquire()
+    _thread.start_new_thread(run, ())
+    done.acquire()
+    if errors:
+        raise errors.pop()
+
+
+def adopt_device_blocks() -> None:
+    cuda = sys.modules.get("torch.cuda")
+    if not cuda or not getattr(cuda, "_initialized", False):
+        return
+    # Only the caching allocator can list its blocks.
+    with contextlib.suppress(RuntimeError):
+        for segment in cuda.memory_snapshot():
+            address = segment["address"]
+            for block in segment["blocks"]:
+                if block["state"] == "active_allocated":
+                    agent.adopt(address, block["size"], segment["device"])
+                address += block["size"]
+
+
+def begin(folder: bytes, name: str, mode: int) -> None:
+    """The agent calibrates as it begins, which must be out of reach of this thread's modes and pack hooks."""
+    global _has_met_torch
+    if "torch" in sys.modules and not _has_met_torch:
+        _has_met_torch = True
+        in_fresh_thread(lambda: agent.begin(folder, name, mode))
+    else:
+        agent.begin(folder, name, mode)
+
+
+def stay_on() -> None:
+    """Leaves the hooks in between sessions, for a caller that has many."""
+    if not state():
+        begin(b"", "", COUNT)
+
+
+def answer(*question: str | bytes) -> Any:
+    done = subprocess.run([f"{PACKAGE}/_stanch", "_answer", *question], stdin=subprocess.DEVNULL, capture_output=True)
+    if done.returncode or not done.stdout:
+        raise RuntimeError(done.stderr.decode(errors="replace").strip() or "stanch: the diagnosis was killed")
+    return json.loads(done.stdout)
+
+
+class Session:
+    """One inside another shares its folder, so that the outer one is judged on both."""
+
+    def __init__(self, mode: int, folder: bytes = b"") -> None:
+        if not _turn.acquire(blocking=False):
+            raise RuntimeError("Stanch is already checking or watching from another thread")
+        self.pid = os.getpid()
+        self.outer = outer = state()
+        shared = outer if outer and (outer.mode != COUNT or not outer.late) else None
+        self.is_temporary = not shared and not folder
+        self.name = f"{shared.name if shared else ''}{self.pid}.{next(_numbers)}/"
+        self.marker = b""
+        self.folder = b""
+        try:
+            self.folder = shared.folder if shared else folder or os.fsencode(tempfile.mkdtemp(prefix="stanch-"))
+            if not shared and mode == JOB:
+                self.marker = os.path.join(self.folder, OPEN_FILE)
+                open(self.marker, "x").close()
+            if outer:
+                agent.end(False)
+            begin(self.folder, self.name, mode)
+            if not shared and mode != COUNT:
+                adopt_device_blocks()
+        except BaseException:
+            self.end()
+            self.discard()
+            raise
+
+    def end(self, scopes_are_due: bool = False) -> bool:
+        """Returns whether a scope was left open."""
+        try:
+            return agent.end(scopes_are_due)
+        finally:
+            _turn.release()
+            if self.marker and self.pid == os.getpid():
+                with contextlib.suppress(OSError):
+                    os.unlink(self.marker)
+            if self.outer:
+                agent.begin(*self.outer[:3])
+            else:
+                agent.pause()
+
+    def diagnose(self, *tolerance: float) -> Any:
+        return answer("report", self.folder, self.name, *map(str, tolerance))
+
+    def discard(self) -> None:
+        if self.is_temporary and self.folder and self.pid == os.getpid():
+            shutil.rmtree(self.folder, ignore_errors=True)

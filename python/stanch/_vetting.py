@@ -1,0 +1,165 @@
+"""Checks a test: runs it once, and repeats it only for as long as each run leaves memory behind."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import sys
+import unittest
+import warnings
+from typing import Any, Callable, NamedTuple
+
+from ._api import check
+from ._results import Finding, Report
+from ._session import COUNT, Session, agent, stay_on
+
+# A run that leaves no tensor, and less than this of anything else, is not repeated.
+FEWEST_BYTES = 2048
+FEWEST_SMALL_OBJECTS = 128
+SMALL_OBJECT_SIZE = 64
+COUNTED_RUNS = 3
+
+
+class Level(NamedTuple):
+    blocks: int = 0
+    tensors: int = 0
+    small_objects: int = 0
+
+    @staticmethod
+    def now() -> Level:
+        return Level(*agent.totals(), sys.getallocatedblocks())
+
+    def minus(self, other: Level) -> Level:
+        return Level(*(mine - theirs for mine, theirs in zip(self, other)))
+
+    def exceeds(self, tolerance: float) -> bool:
+        notable = self.tensors > 0 or self.blocks >= FEWEST_BYTES or self.small_objects >= FEWEST_SMALL_OBJECTS
+        return notable and max(self.blocks, 0) + SMALL_OBJECT_SIZE * max(self.small_objects, 0) > tolerance
+
+
+class NotRepeatable(Exception):
+    """The test passed at first, and not when it was run again."""
+
+
+class Vetting:
+    """`run` runs the test, and returns whether it passed."""
+
+    def __init__(self, run: Callable[[], bool], tolerance: float) -> None:
+        self.run = run
+        self.tolerance = tolerance
+        #: Where the run in hand started. A test runner may move it past what it keeps for itself.
+        self.start = Level()
+        self.runs = 0
+
+    def run_once(self) -> bool:
+        self.runs += 1
+        if self.run():
+            return True
+        if self.runs > 1:
+            raise NotRepeatable
+        return False
+
+    def left_memory(self) -> bool:
+        """A full collection is slow, so a first run gets only the young generations."""
+        if not Level.now().minus(self.start).exceeds(self.tolerance):
+            return False
+        for generation in (1,) if self.runs == 1 else (1, 2):
+            gc.collect(generation)
+            if not Level.now().minus(self.start).exceeds(self.tolerance):
+                return False
+        return True
+
+    def count(self) -> Report | bool:
+        """A report if a scope was left open, and otherwise whether every run left memory behind."""
+        session = Session(COUNT)
+        try:
+            suspect = True
+            try:
+                while suspect and self.runs < COUNTED_RUNS:
+                    self.start = Level.now()
+                    suspect = self.run_once() and not agent.has_open_scopes() and self.left_memory()
+            finally:
+                left_open = session.end(scopes_are_due=True)
+            return Report(session.diagnose(0)) if left_open else suspect
+        finally:
+            session.discard()
+            recover_from_captures()
+
+    def repeat(self) -> None:
+        self.run_once()
+        gc.collect(1)
+
+    def report(self) -> Report | None:
+        stay_on()
+        counted = self.count()
+        if isinstance(counted, Report):
+            return counted
+        return check(self.repeat, warmup=1, tolerance=self.tolerance) if counted else None
+
+
+def recover_from_captures() -> None:
+    """A capture that was left open would fail or abort later tests."""
+    if not agent.repair_captures():
+        return
+    cuda = sys.modules["torch.cuda"]
+    cuda.set_stream(cuda.default_stream())
+    # Random operators raise until some capture has succeeded.
+    with warnings.catch_warnings(), contextlib.suppress(RuntimeError):
+        warnings.simplefilter("ignore")
+        with cuda.graph(cuda.CUDAGraph()):
+            pass
+
+
+def leaks_of(report: Report | None) -> list[Finding]:
+    """What the collector frees is no test's leak."""
+    return [found for found in (report.findings if report else []) if found.kind not in ("collectable-cycle", "fork-hazard")]
+
+
+def spell(leaks: list[Finding]) -> str:
+    return "\n\n".join(map(str, leaks))
+
+
+class LeakCheckMixin(unittest.TestCase):
+    """Checks each test of a unittest.TestCase for leaks. Put it first among the bases."""
+
+    #: Bytes that each run of a test may leave behind.
+    stanch_tolerance: float = 0
+
+    def run(self, result: unittest.TestResult | None = None) -> unittest.TestResult | None:
+        name = self._testMethodName
+        method = getattr(self, name)
+        if isinstance(self, unittest.IsolatedAsyncioTestCase):
+            warnings.warn(f"LeakCheckMixin does not check {self.id()}, which is asynchronous", stacklevel=2)
+            return super().run(result)
+        setattr(self, name, functools.wraps(method)(lambda: self._vet(method)))
+        try:
+            return super().run(result)
+        finally:
+            self.__dict__.pop(name, None)
+
+    def _vet(self, method: Callable[[], Any]) -> None:
+        def run() -> bool:
+            if vetting.runs == 1:
+                method()
+                return True
+            try:
+                self.tearDown()
+                self.doCleanups()
+                self.setUp()
+                agent.excuse_scopes()
+                method()
+            except Exception:
+                return False
+            return True
+
+        vetting = Vetting(run, self.stanch_tolerance)
+        try:
+            report = vetting.report()
+        except NotRepeatable:
+            warnings.warn(f"{self.id()} left memory behind, and failed when it was repeated", stacklevel=1)
+            return
+        if leaks := leaks_of(report):
+            self.fail(f"this test leaks\n\n{spell(leaks)}")
+        if report and report.verdict == "inconclusive":
+            warnings.warn(f"{self.id()} could not be judged\n{report}", stacklevel=1)

@@ -1,0 +1,65 @@
+#include "cli/outputs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "cli/chores.h"
+#include "cli/progress.h"
+#include "report/json.h"
+#include "report/terminal.h"
+
+static bool can_write(const char *path) {
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (descriptor >= 0) unlink(path);
+    if (descriptor < 0 && errno == EEXIST) descriptor = open(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0666);
+    /* A pipe may not have its reader yet. */
+    bool writable = descriptor >= 0 || errno == ENXIO;
+    if (!writable) cli_say("cannot write %s: %s", path, strerror(errno));
+    if (descriptor >= 0) close(descriptor);
+    return writable;
+}
+
+static bool can_replace(const char *path) {
+    struct stat status;
+    if (lstat(path, &status) != 0 || S_ISREG(status.st_mode)) return can_write(path);
+    cli_say("cannot write %s: --prometheus needs a plain file, which it replaces", path);
+    return false;
+}
+
+bool outputs_check(const struct outputs *outputs) {
+    return (!outputs->json || can_write(outputs->json)) && (!outputs->metrics || can_replace(outputs->metrics));
+}
+
+static void store_beside_record(const struct launch *launch, const char *name, const text *content) {
+    char path[PATH_MAX];
+    TEXT_SET(path, "%s/%s", launch->absolute, name);
+    if (!file_append(path, content->items, content->count)) cli_say("cannot write %s: %s", path, strerror(errno));
+}
+
+int outputs_write(const struct outputs *outputs, struct launch *launch, const struct judging *judging, int descriptor) {
+    launch_finish(launch);
+    struct listing runs = {0};
+    listing_add(&runs, launch->absolute);
+    struct diagnosis diagnosis;
+    struct job_options options = {.stores = true, .one_host = true, .progress = progress_show};
+    if (!judging_diagnose(judging, options, &runs, &diagnosis)) return STATUS_INCONCLUSIVE;
+    struct page shown = {.colour = page_wants_colour(descriptor)};
+    struct page plain = {0};
+    text json = {0};
+    if (diagnosis.findings.count || diagnosis.breakdowns.count) page_end_line(&shown);
+    terminal_report(&diagnosis, &shown);
+    terminal_report(&diagnosis, &plain);
+    json_report(&diagnosis, &json);
+    store_beside_record(launch, "report.txt", &plain.text);
+    store_beside_record(launch, "report.json", &json);
+    if (outputs->json) cli_write(outputs->json, &json);
+    if (outputs->metrics) chores_write_metrics(outputs->metrics, &diagnosis);
+    file_write(descriptor, shown.text.items, shown.text.count);
+    return diagnosis.verdict == VERDICT_CLEAN  ? 0
+          : diagnosis.verdict == VERDICT_LEAK ? STATUS_LEAK
+                                              : STATUS_INCONCLUSIVE;
+}

@@ -1,0 +1,20 @@
+/* Answers stanch.why() and stanch.top() from one snapshot. */
+#ifndef STANCH_DIAGNOSE_QUESTIONS_H
+#define STANCH_DIAGNOSE_QUESTIONS_H
+
+#include "diagnose/analysis.h"
+#include "diagnose/finding.h"
+
+/* Each holder is a finding with only a path, bytes and perhaps a hint as its advice. */
+struct answer {
+    name_id subject; /* what was asked about */
+    name_id remark;
+    size_t left_out;
+    double live;
+    VEC(struct finding) holders;
+};
+
+void questions_why(struct diagnosis *diagnosis, struct analysis *analysis, struct answer *out);
+void questions_top(struct diagnosis *diagnosis, const struct analysis *analysis, size_t count, struct answer *out);
+
+#endif

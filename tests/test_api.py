@@ -1,0 +1,193 @@
+"""The Python API. Each script runs in a process of its own, with no preload unless the test says so."""
+
+import ctypes.util
+import json
+import sys
+
+import pytest
+
+from harness import path_of
+
+
+def test_check_finds_a_leak_of_a_few_hundred_bytes(stanch):
+    stanch.python_source("""
+        import stanch, torch
+        kept = []
+        report = stanch.check(lambda: kept.append(torch.zeros(2, 3)))
+        (finding,) = report.findings
+        assert (report.verdict, finding.kind, finding["device"], len(kept)) == ("leak", "growth", "cpu", 13)
+        assert finding.path[0].via == "kept" and finding.allocated_at[0].line == 4
+        assert str(finding) in str(report) and "10 repeats" in str(report)
+        assert stanch.check(lambda: kept.append(torch.zeros(2, 3)), tolerance=4096).verdict == "clean"
+        assert stanch.check(lambda: torch.zeros(999).sum()).verdict == "clean"
+    """)
+
+
+def test_assert_no_leak(stanch):
+    stanch.python_source("""
+        import pickle, pytest, stanch
+        kept = []
+        stanch.assert_no_leak(lambda: bytearray(1 << 20))
+        with pytest.raises(stanch.LeakError, match="kept") as caught:
+            stanch.assert_no_leak(lambda: kept.append(bytearray(1 << 20)))
+        assert pickle.loads(pickle.dumps(caught.value)).report.findings[0].kind == "growth"
+        with pytest.raises(stanch.Inconclusive, match="3 steps"):
+            stanch.assert_no_leak(list, repeat=3)
+        assert issubclass(stanch.LeakError, AssertionError) and issubclass(stanch.Inconclusive, AssertionError)
+    """)
+
+
+def test_bad_input_and_exceptions_leave_nothing_behind(stanch):
+    stanch.environment["TMPDIR"] = str(stanch.write("temporary/empty", "").parent)
+    stanch.python_source("""
+        import os, pytest, stanch
+        for error, call in [
+            (TypeError, lambda: stanch.check(5)),
+            (TypeError, lambda: stanch.check(list, repeat="9")),
+            (ValueError, lambda: stanch.check(list, warmup=-1)),
+            (ValueError, lambda: stanch.top(0)),
+            (RuntimeError, lambda: stanch.watch().report),
+            (ZeroDivisionError, lambda: stanch.check(lambda: 1 / 0)),
+        ]:
+            pytest.raises(error, call)
+        assert stanch.check(list).verdict == "clean"
+        assert os.listdir("temporary") == ["empty"]
+    """)
+
+
+def test_calibration_is_out_of_reach_of_modes_and_pack_hooks(stanch):
+    stanch.python_source("""
+        import stanch, torch
+        from torch.utils._python_dispatch import TorchDispatchMode
+        seen = []
+        class Spy(TorchDispatchMode):
+            def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+                seen.append(func)
+        with Spy(), torch.device("meta"), torch.autograd.graph.saved_tensors_hooks(seen.append, seen.append):
+            assert stanch.check(list).verdict == "clean"
+        assert not seen
+    """)
+
+
+def test_buffer_that_was_full_before_the_start_is_no_leak(stanch):
+    stanch.python_source("""
+        import collections, stanch, torch
+        buffer = collections.deque((torch.zeros(1 << 16) for _ in range(200)), maxlen=200)
+        with stanch.watch() as watch:
+            for step in range(40):
+                buffer.append(torch.zeros(1 << 16))
+                stanch.step()
+        assert watch.report.verdict == "clean", watch.report
+    """)
+
+
+def test_older_holder_in_another_threads_heap(stanch):
+    stanch.python_source("""
+        import stanch, threading, torch
+        futures = []
+        thread = threading.Thread(target=lambda: futures.append(torch.futures.Future()))
+        thread.start(), thread.join()
+        def wait():
+            payload = torch.zeros(1 << 16)
+            futures[0].add_done_callback(lambda _: payload)
+        (finding,) = stanch.check(wait).findings
+        assert (finding.kind, finding.path[0].via) == ("growth", "futures"), finding
+    """)
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("jemalloc"), reason="jemalloc is not installed")
+def test_late_start_over_another_malloc(stanch):
+    stanch.environment["LD_PRELOAD"] = ctypes.util.find_library("jemalloc")
+    stanch.python_source("""
+        import stanch
+        kept = []
+        assert stanch.check(lambda: kept.append(bytearray(1 << 20))).findings[0].path[0].via == "kept"
+        assert "may be missing" in str(stanch.why(kept))
+    """)
+
+
+def test_api_under_stanch_run_hides_nothing_from_it(stanch):
+    result = stanch.run_source("""
+        import stanch
+        kept = []
+        assert stanch.check(list).verdict == "clean"
+        with stanch.watch() as watch:
+            for step in range(20):
+                kept.append(bytearray(1 << 20))
+            assert stanch.why(kept).holders[0].path[0].via == "kept"
+        assert watch.report.verdict == "leak"
+    """)
+    assert "kept" in path_of(result.only("growth"))
+
+
+def test_why_names_every_holder_through_cpp_too(stanch):
+    out = stanch.python_source("""
+        import json, stanch, torch, weakref
+        def holders(answer):
+            return sorted([hop.via for hop in holder.path[:-1]] for holder in answer.holders)
+        hidden = torch.ones(999, requires_grad=True).exp()
+        hidden.me = hidden
+        loss, cache, reference = (hidden * hidden).sum(), {"<b>": hidden}, weakref.ref(hidden)
+        del hidden
+        answer = stanch.why(reference)
+        assert "&lt;b&gt;" in answer._repr_html_() and repr(answer) == str(answer)
+        print(json.dumps([holders(answer), holders(stanch.why(cache.pop("<b>"))), holders(stanch.why(bytes(999)))]))
+    """)
+    through_history = ["loss", "grad_fn", "next_functions", "saved_tensors"]
+    assert json.loads(out) == [[["cache", "['<b>']"], through_history], [through_history], []]
+
+
+def test_why_of_what_is_dead_or_gone(stanch):
+    stanch.python_source("""
+        import ctypes, gc, stanch, weakref
+        class Box:
+            pass
+        gc.disable()
+        box = Box()
+        box.me, reference = box, weakref.ref(box)
+        del box
+        assert "gc.collect() will free it" in stanch.why(reference).holders[0].hint
+        gc.collect()
+        assert "has been freed" in str(stanch.why(reference))
+        box = Box()
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(box))
+        assert "1 of its references belongs to nothing" in str(stanch.why(box))
+    """)
+
+
+def test_top_goes_by_what_would_be_freed(stanch):
+    stanch.python_source("""
+        import stanch
+        shared = bytearray(50 << 20)
+        small, large = [shared, bytearray(30 << 20)], [shared, *(bytearray(10 << 20) for _ in range(7))]
+        top = [(holder.path[0].via, holder.bytes >> 20) for holder in stanch.top(3).holders]
+        assert top == [("large", 70), ("shared", 50), ("small", 30)], top
+    """)
+
+
+@pytest.mark.slow
+def test_notebook_names_the_output_cache_and_a_stored_traceback(stanch):
+    from jupyter_client.manager import KernelManager
+
+    manager = KernelManager(transport="ipc", ip=str(stanch.folder / "kernel"))
+    manager.kernel_spec.argv[0] = sys.executable
+    manager.start_kernel(cwd=stanch.folder, env={**stanch.environment, "IPYTHONDIR": str(stanch.folder)})
+    client = manager.client()
+
+    def cell(source):
+        shown = []
+        client.execute_interactive(source, timeout=300, output_hook=lambda message: shown.append(message["content"]))
+        return next((content["data"] for content in shown if "data" in content), None)
+
+    try:
+        client.start_channels()
+        client.wait_for_ready(timeout=300)
+        cell("import stanch, torch, weakref\nresult = torch.zeros(30 << 20)\nshown = weakref.ref(result)\nresult")
+        cell("del result\ndef train():\n global local\n batch = torch.zeros(20 << 20)\n local = weakref.ref(batch)\n 1 / 0\ntrain()")
+        assert "output cache" in cell("stanch.why(shown)")["text/plain"]
+        assert "stored traceback" in cell("stanch.why(local)")["text/html"]
+        top = " ".join(cell("stanch.top(2)")["text/plain"].split())
+        assert top.index("120 MiB on") < top.index("output cache") < top.index("80 MiB on") < top.index("stored traceback")
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)

@@ -1,0 +1,159 @@
+import re
+
+import pytest
+
+SUITE = """
+    import collections, functools, logging, unittest, warnings
+    import pytest, torch
+
+    kept = []
+    runs = collections.Counter()
+
+    @pytest.fixture(autouse=True)
+    def count(request):
+        runs[request.node.name] += 1
+
+    @pytest.fixture(scope="module")
+    def shared():
+        runs["shared set up"] += 1
+        yield []
+        print("shared torn down")
+
+    @pytest.fixture
+    def batch():
+        return [torch.ones(64, 64)]
+
+    def test_warm_up(shared):
+        torch.ones(64, 64).sum()
+
+    def test_healthy(batch, shared):
+        assert batch.pop().sum() == 4096
+
+    @pytest.mark.parametrize("leaks", [False, True])
+    def test_parameter(leaks):
+        if leaks:
+            kept.append(torch.zeros(2, 3))
+
+    def test_fills_a_cache(cached=functools.lru_cache(None)(torch.zeros)):
+        cached(1 << 20)
+
+    def test_leaks_into_a_fixture(shared):
+        shared.append(torch.zeros(99))
+
+    def test_gives_pytest_things_to_keep(caplog, tmp_path, record_property, shared):
+        print("x" * 100_000)
+        logging.error("y" * 100_000)
+        warnings.warn("z" * 100_000)
+        record_property("tensor", str(torch.zeros(999)))
+        assert len(caplog.records) == 1
+
+    def test_leaves_garbage():
+        ring = [torch.zeros(1 << 20)]
+        ring.append(ring)
+
+    def test_fails():
+        kept.append(torch.zeros(99))
+        assert not kept
+
+    @pytest.mark.no_stanch
+    def test_opted_out():
+        kept.append(torch.zeros(99))
+
+    @pytest.mark.stanch(tolerance=8192)
+    def test_tolerated():
+        kept.append(torch.zeros(999))
+
+    def test_passes_only_once():
+        kept.append(torch.zeros(99))
+        assert runs["test_passes_only_once"] == 1
+
+    class TestCase(unittest.TestCase):
+        def setUp(self):
+            self.weight = torch.ones(2, 3, requires_grad=True)
+
+        def test_cycle(self):
+            (self.weight * self.weight).sum().backward(create_graph=True)
+
+        def test_plain(self):
+            self.weight.sum().backward()
+
+    @pytest.mark.no_stanch
+    def test_runs():
+        assert [runs[name] for name in ("test_healthy", "test_fails", "test_opted_out", "shared set up")] == [1, 1, 1, 1]
+        assert runs["test_fills_a_cache"] == 2
+"""
+LEAKY = """
+    import pytest
+    kept = []
+    {marker}
+    def test_leak():
+        kept.append(bytearray(1 << 20))
+"""
+
+
+def failures(result):
+    return set(re.findall(r"^(?:FAILED|ERROR) test_it.py::(\S+)", result.out, re.MULTILINE))
+
+
+@pytest.mark.parametrize(
+    "plugins", [[], pytest.param(["-n2", "--dist=loadfile", "--cov=."], marks=pytest.mark.slow)], ids=["plain", "xdist and cov"]
+)
+def test_suite(stanch, plugins):
+    result = stanch.pytest(SUITE, "--stanch", "--show-capture=no", *plugins)
+    leaks = {"test_parameter[True]", "test_leaks_into_a_fixture", "TestCase::test_cycle"}
+    assert failures(result) == {*leaks, "test_fails"}, result.out[-9000:]
+    assert "4 failed, 11 passed" in result.out
+    assert result.out.count("\nleak[") == 3
+    assert "leak[unbreakable-cycle]" in result.out
+    assert re.findall(r"test_it.py::(\S+): ", result.out.partition("stanch could not judge")[2]) == ["test_passes_only_once"]
+
+
+def test_does_nothing_unless_asked(stanch):
+    source = LEAKY.format(marker="") + "        assert 'libstanch' not in open('/proc/self/maps').read()"
+    assert stanch.pytest(source).status == 0
+
+
+def test_marker_opts_in(stanch):
+    result = stanch.pytest(LEAKY.format(marker="@pytest.mark.stanch"), "--strict-markers")
+    assert (failures(result), ".kept" in result.out) == ({"test_leak"}, True)
+
+
+def test_bad_marker_is_explained(stanch):
+    result = stanch.pytest(LEAKY.format(marker="@pytest.mark.stanch(tolerance='1KiB')"))
+    assert (result.status, "tolerance must be a number" in result.err) == (4, True)
+
+
+def test_wider_fixture_is_torn_down_after_repeats(stanch):
+    source = """
+        import pytest
+        kept = []
+        @pytest.fixture(scope="module")
+        def server():
+            print("<up>", end="")
+            yield
+            print("<down>", end="")
+        def test_leak(server):
+            kept.append(bytearray(1 << 20))
+    """
+    assert re.findall("<up>|<down>", stanch.pytest(source, "--stanch", "-s").out) == 2 * ["<up>", "<down>"]
+
+
+def test_mixin(stanch):
+    source = """
+        import stanch, unittest
+        kept = []
+        class Test(stanch.LeakCheckMixin, unittest.TestCase):
+            def setUp(self):
+                self.rows = []
+            def test_healthy(self):
+                self.rows.append(bytearray(1 << 20))
+                self.assertEqual(len(self.rows), 1)
+            def test_leak(self):
+                kept.append(bytearray(1 << 20))
+            @unittest.skip("no reason")
+            def test_skipped(self):
+                raise AssertionError
+    """
+    result = stanch.execute(stanch.python, "-m", "unittest", stanch.write("test_it.py", source).stem)
+    assert re.findall(r"FAIL: (\w+)", result.err) == ["test_leak"]
+    assert all(words in result.err for words in (".kept", "(failures=1, skipped=1)"))
