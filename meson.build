@@ -44,14 +44,14 @@ record = files(
   'src/record/timeline_file.c',
 )
 in_every_job = files(
-  'src/agent/agent.c', 'src/agent/alarms.c', 'src/agent/clocks.c', 'src/agent/exceptions.c', 'src/agent/forks.c',
-  'src/agent/gauges.c', 'src/agent/headroom.c', 'src/agent/hooks.c', 'src/agent/identity.c', 'src/agent/imports.c',
-  'src/agent/ledger.c', 'src/agent/marks.c', 'src/agent/native_stacks.c', 'src/agent/own_blocks.c',
-  'src/agent/reserves.c', 'src/agent/scopes.c', 'src/agent/shadow.c', 'src/agent/sites.c', 'src/agent/snapshot.c',
-  'src/agent/snapshot_child.c', 'src/agent/watch.c', 'src/heap/blocks.c', 'src/heap/bookkeeping.c',
-  'src/heap/containers.c', 'src/heap/glibc.c', 'src/heap/guard.c', 'src/heap/heap.c', 'src/heap/mappings.c',
-  'src/heap/natives.c', 'src/heap/older.c', 'src/heap/rtti.c', 'src/heap/statics.c', 'src/heap/torch_edges.c',
-  'src/heap/torch_layout.c',
+  'src/agent/agent.c', 'src/agent/alarms.c', 'src/agent/ceiling.c', 'src/agent/clocks.c', 'src/agent/exceptions.c',
+  'src/agent/forks.c', 'src/agent/gauges.c', 'src/agent/headroom.c', 'src/agent/hooks.c', 'src/agent/identity.c',
+  'src/agent/imports.c', 'src/agent/ledger.c', 'src/agent/marks.c', 'src/agent/native_stacks.c',
+  'src/agent/own_blocks.c', 'src/agent/reserves.c', 'src/agent/scopes.c', 'src/agent/shadow.c', 'src/agent/sites.c',
+  'src/agent/snapshot.c', 'src/agent/snapshot_child.c', 'src/agent/watch.c', 'src/heap/blocks.c',
+  'src/heap/bookkeeping.c', 'src/heap/containers.c', 'src/heap/glibc.c', 'src/heap/guard.c', 'src/heap/heap.c',
+  'src/heap/mappings.c', 'src/heap/natives.c', 'src/heap/older.c', 'src/heap/rtti.c', 'src/heap/statics.c',
+  'src/heap/torch_edges.c', 'src/heap/torch_layout.c',
 )
 with_python = files(
   'src/agent/gpu/cuda_memory.c', 'src/agent/gpu/cuda_pools.c', 'src/agent/gpu/cuda_slots.c',
@@ -59,9 +59,10 @@ with_python = files(
   'src/agent/python/language.c', 'src/agent/python/late.c', 'src/agent/python/optimizers.c',
   'src/agent/python/pooled.c', 'src/agent/python/safe_point.c', 'src/agent/python/session.c',
   'src/agent/python/stack_builder.c', 'src/agent/python/stacks.c', 'src/agent/python/torch_watch.c',
-  'src/agent/python/turns.c', 'src/heap/arrays.c', 'src/heap/calibrate.c', 'src/heap/cpython.c',
-  'src/heap/cpython_loops.c', 'src/heap/objects.c', 'src/heap/references.c', 'src/heap/roots.c',
-  'src/heap/user_code.c', 'src/python/module.c',
+  'src/agent/python/turns.c', 'src/contain/anatomy.c', 'src/contain/census.c', 'src/contain/contain.c',
+  'src/contain/maybe_links.c', 'src/contain/proof.c', 'src/contain/severance.c', 'src/contain/torch_links.c',
+  'src/heap/arrays.c', 'src/heap/calibrate.c', 'src/heap/cpython.c', 'src/heap/cpython_loops.c', 'src/heap/objects.c',
+  'src/heap/references.c', 'src/heap/roots.c', 'src/heap/script.c', 'src/heap/user_code.c', 'src/python/module.c',
 )
 without_python = files(
   'src/agent/bare/language.c', 'src/agent/bare/safe_point.c', 'src/agent/bare/stacks.c', 'src/agent/bare/turns.c',
@@ -69,12 +70,12 @@ without_python = files(
 )
 diagnose = files(
   'src/diagnose/advice.c', 'src/diagnose/advice_rules.c', 'src/diagnose/analysis.c', 'src/diagnose/breakdown.c',
-  'src/diagnose/causes.c', 'src/diagnose/coverage.c', 'src/diagnose/cpp_names.c', 'src/diagnose/describe.c',
-  'src/diagnose/evidence.c', 'src/diagnose/finding.c', 'src/diagnose/fork_hazard.c', 'src/diagnose/job.c',
-  'src/diagnose/known_leaks.c', 'src/diagnose/member.c', 'src/diagnose/merge.c', 'src/diagnose/native_lines.c',
-  'src/diagnose/open_scopes.c', 'src/diagnose/outside.c', 'src/diagnose/positions.c', 'src/diagnose/process.c',
-  'src/diagnose/questions.c', 'src/diagnose/reading.c', 'src/diagnose/reserved.c', 'src/diagnose/route.c',
-  'src/diagnose/stored.c', 'src/diagnose/suppressions.c',
+  'src/diagnose/causes.c', 'src/diagnose/containment.c', 'src/diagnose/coverage.c', 'src/diagnose/cpp_names.c',
+  'src/diagnose/describe.c', 'src/diagnose/evidence.c', 'src/diagnose/finding.c', 'src/diagnose/fork_hazard.c',
+  'src/diagnose/job.c', 'src/diagnose/known_leaks.c', 'src/diagnose/member.c', 'src/diagnose/merge.c',
+  'src/diagnose/native_lines.c', 'src/diagnose/open_scopes.c', 'src/diagnose/outside.c', 'src/diagnose/positions.c',
+  'src/diagnose/process.c', 'src/diagnose/questions.c', 'src/diagnose/reading.c', 'src/diagnose/reserved.c',
+  'src/diagnose/route.c', 'src/diagnose/stored.c', 'src/diagnose/suppressions.c',
 )
 report = files(
   'src/report/json.c', 'src/report/page.c', 'src/report/prometheus.c', 'src/report/shares.c', 'src/report/terminal.c',
@@ -115,9 +116,9 @@ endforeach
 install_data('include/stanch.h', install_dir: package / 'include')
 python.install_sources(
   'python/stanch/__init__.py', 'python/stanch/__main__.py', 'python/stanch/_agent.pyi', 'python/stanch/_api.py',
-  'python/stanch/_attach.py', 'python/stanch/_knock.py', 'python/stanch/_probe.py', 'python/stanch/_pytest_checks.py',
-  'python/stanch/_pytest_plugin.py', 'python/stanch/_results.py', 'python/stanch/_selfcheck.py',
-  'python/stanch/_session.py', 'python/stanch/_vetting.py', 'python/stanch/py.typed',
+  'python/stanch/_attach.py', 'python/stanch/_contain.py', 'python/stanch/_knock.py', 'python/stanch/_probe.py',
+  'python/stanch/_pytest_checks.py', 'python/stanch/_pytest_plugin.py', 'python/stanch/_results.py',
+  'python/stanch/_selfcheck.py', 'python/stanch/_session.py', 'python/stanch/_vetting.py', 'python/stanch/py.typed',
   subdir: 'stanch',
 )
 

@@ -5,20 +5,20 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._api import Watch, assert_no_leak, check, top, watch, why
+    from ._api import Watch, assert_no_leak, check, contain, top, watch, why
     from ._attach import listen
     from ._results import Answer, Finding, Holder, Inconclusive, LeakError, Report
     from ._vetting import LeakCheckMixin
 
 # These are imported on first use, so that a job that only marks its steps imports nothing more.
 _HOMES = {
-    "_api": ["Watch", "assert_no_leak", "check", "top", "watch", "why"],
+    "_api": ["Watch", "assert_no_leak", "check", "contain", "top", "watch", "why"],
     "_attach": ["listen"],
     "_results": ["Answer", "Finding", "Holder", "Inconclusive", "LeakError", "Report"],
     "_vetting": ["LeakCheckMixin"],
 }
 
-__all__ = ["Answer", "Finding", "Holder", "Inconclusive", "LeakCheckMixin", "LeakError", "Report", "Watch", "assert_no_leak", "check", "get_include", "listen", "step", "top", "watch", "why"]
+__all__ = ["Answer", "Finding", "Holder", "Inconclusive", "LeakCheckMixin", "LeakError", "Report", "Watch", "assert_no_leak", "check", "contain", "get_include", "listen", "step", "top", "watch", "why"]
 
 if not TYPE_CHECKING:
 

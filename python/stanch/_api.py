@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
+import os
+import sys
 import weakref
 from typing import Callable
 
 from ._results import Answer, Inconclusive, LeakError, Report
-from ._session import CHECK, COUNT, JOB, Session, adopt_device_blocks, agent, answer, state
+from ._session import CHECK, COUNT, JOB, Session, adopt_device_blocks, agent, answer, in_fresh_thread, state
 
 FEWEST_REPEATS = 10
 
@@ -57,7 +60,7 @@ class Watch:
     @property
     def report(self) -> Report:
         if self._report is None:
-            raise RuntimeError("the report is ready once the `with stanch.watch()` block has ended")
+            raise RuntimeError("there is no report until the `with` block has ended, nor if an outer one has it")
         return self._report
 
     def __enter__(self) -> Watch:
@@ -76,6 +79,44 @@ class Watch:
 def watch() -> Watch:
     """Watch a `with` block as `stanch run` watches a job. Its `report` is ready afterwards, even after an exception."""
     return Watch()
+
+
+class Containment(Watch):
+    """What contain() returns. It has already begun."""
+
+    def __init__(self) -> None:
+        self._has_record = not state()
+        if self._has_record:
+            super().__enter__()
+            atexit.register(self._report_at_exit, os.getpid())
+        self._was_on = False
+        in_fresh_thread(self._turn_on)
+
+    def _turn_on(self) -> None:
+        self._was_on = agent.set_containment(True)
+
+    def __enter__(self) -> Containment:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        agent.set_containment(self._was_on)
+        if self._has_record:
+            atexit.unregister(self._report_at_exit)
+            super().__exit__()
+
+    def _report_at_exit(self, pid: int) -> None:
+        if pid == os.getpid():
+            self.__exit__()
+            print(self.report, file=sys.stderr)
+
+
+def contain() -> Containment:
+    """From now on, free the cycles that are proved dead, as `stanch run --contain` does.
+
+    The report is printed at exit. Used in a `with` statement it ends with the block, and leaves a `report` instead.
+    If Stanch was already watching, the findings are in that report.
+    """
+    return Containment()
 
 
 def ask(question: str, box: list[object], *details: str) -> Answer:
@@ -97,7 +138,7 @@ def ask(question: str, box: list[object], *details: str) -> Answer:
 def why(obj: object) -> Answer:
     """Say what keeps `obj` alive, through C++ too. Given a weak reference, say that of its object."""
     is_weak = issubclass(type(obj), weakref.ref)
-    box = [weakref.ref.__call__(obj) if is_weak else obj]  # type: ignore[arg-type]
+    box = [weakref.ref.__call__(obj) if is_weak else obj, not is_weak]  # type: ignore[arg-type]
     del obj
     if is_weak and box[0] is None:
         return Answer({"text": "The object has been freed.", "holders": []})

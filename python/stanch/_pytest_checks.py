@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import pytest
 from _pytest.runner import runtestprotocol
@@ -57,6 +59,17 @@ def blame(reports: list[pytest.TestReport], leaks: list[Finding]) -> None:
     report.__dict__.pop("wasxfail", None)
 
 
+@contextlib.contextmanager
+def unheard(hook: Any) -> Iterator[None]:
+    """Subtests report themselves as they run, and pluggy has no public way to keep that from its listeners."""
+    listeners = getattr(hook, "_hookimpls", [])
+    saved, listeners[:] = list(listeners), []
+    try:
+        yield
+    finally:
+        listeners[:0] = saved
+
+
 class Trial:
     """The runs of one test. Only the first is reported."""
 
@@ -72,7 +85,7 @@ class Trial:
             return all(report.passed for report in self.reports)
         sections, properties = list(self.item._report_sections), list(self.item.user_properties)
         # With its parent as the next item, only the test's own fixtures are torn down.
-        with warnings.catch_warnings(record=True):
+        with warnings.catch_warnings(record=True), unheard(self.item.config.hook.pytest_runtest_logreport):
             reports = runtestprotocol(self.item, log=False, nextitem=self.item.parent)  # type: ignore[arg-type]
         self.item._report_sections[:], self.item.user_properties[:] = sections, properties
         return all(report.passed for report in reports)

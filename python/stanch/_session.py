@@ -27,7 +27,7 @@ else:
     _loader = importlib.machinery.ExtensionFileLoader("stanch._agent", _library or f"{PACKAGE}/libstanch_agent.so")
     agent = _loader.create_module(importlib.machinery.ModuleSpec(_loader.name, _loader, origin=_loader.path))
 
-__all__ = ["CHECK", "COUNT", "JOB", "Session", "agent", "answer", "state", "stay_on"]
+__all__ = ["CHECK", "COUNT", "JOB", "Session", "agent", "answer", "in_fresh_thread", "state", "stay_on"]
 
 _turn = _thread.RLock()
 _numbers = itertools.count(1)
@@ -135,7 +135,9 @@ class Session:
         try:
             return agent.end(scopes_are_due)
         finally:
-            _turn.release()
+            # At exit, this may not be the thread that began it.
+            with contextlib.suppress(RuntimeError):
+                _turn.release()
             if self.marker and self.pid == os.getpid():
                 with contextlib.suppress(OSError):
                     os.unlink(self.marker)

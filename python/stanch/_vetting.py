@@ -15,10 +15,12 @@ from ._results import Finding, Report
 from ._session import COUNT, Session, agent, stay_on
 
 # A run that leaves no tensor, and less than this of anything else, is not repeated.
-FEWEST_BYTES = 2048
+FEWEST_BYTES = 4096
 FEWEST_SMALL_OBJECTS = 128
 SMALL_OBJECT_SIZE = 64
 COUNTED_RUNS = 3
+# With more than this frozen, the tests have called gc.freeze() themselves, and that must not be undone.
+FROZEN_BY_PYTHON = 4096
 
 
 class Level(NamedTuple):
@@ -61,25 +63,26 @@ class Vetting:
         return False
 
     def left_memory(self) -> bool:
-        """A full collection is slow, so a first run gets only the young generations."""
-        if not Level.now().minus(self.start).exceeds(self.tolerance):
-            return False
-        for generation in (1,) if self.runs == 1 else (1, 2):
-            gc.collect(generation)
-            if not Level.now().minus(self.start).exceeds(self.tolerance):
-                return False
-        return True
+        """A full collection is slow. A first run gets a young one, and later runs a full one of only what they made."""
+        if Level.now().minus(self.start).exceeds(self.tolerance):
+            gc.collect(1 if self.runs == 1 else 2)
+        return Level.now().minus(self.start).exceeds(self.tolerance)
 
     def count(self) -> Report | bool:
         """A report if a scope was left open, and otherwise whether every run left memory behind."""
         session = Session(COUNT)
         try:
-            suspect = True
+            suspect, has_frozen = True, False
             try:
                 while suspect and self.runs < COUNTED_RUNS:
+                    if self.runs == 1 and gc.get_freeze_count() < FROZEN_BY_PYTHON:
+                        has_frozen = True
+                        gc.freeze()
                     self.start = Level.now()
                     suspect = self.run_once() and not agent.has_open_scopes() and self.left_memory()
             finally:
+                if has_frozen:
+                    gc.unfreeze()
                 left_open = session.end(scopes_are_due=True)
             return Report(session.diagnose(0)) if left_open else suspect
         finally:

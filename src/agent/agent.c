@@ -6,6 +6,7 @@
 #include <ucontext.h>
 
 #include "agent/alarms.h"
+#include "agent/ceiling.h"
 #include "agent/clocks.h"
 #include "agent/forks.h"
 #include "agent/gauges.h"
@@ -68,14 +69,17 @@ struct task {
 
 static void attempt(struct task task) {
     jmp_buf here;
+    jmp_buf *outer = way_out;
     way_out = &here;
     if (setjmp(here) != 0) {
         agent_stop("it has no memory left for Stanch's tables");
     } else if (agent.on) {
         task.work(task.argument);
     }
-    way_out = NULL;
+    way_out = outer;
 }
+
+void agent_guarded(void (*work)(void *argument), void *argument) { attempt((struct task){work, argument}); }
 
 static struct task deep_task;
 
@@ -200,6 +204,7 @@ static void after_fork_in_child(void) {
         agent_pause();
         return;
     }
+    hooks_hold_frees(false);
     this_thread.primary = true;
     agent.first_thread = pthread_self();
     outlives_session = agent.late;
@@ -224,6 +229,7 @@ void stanch_agent_start(struct agent_contract *contract) {
     const char *library = getenv(AGENT_VARIABLE);
     this_thread.primary = true;
     if (!folder || !library || !agent_start(folder, library)) return;
+    ceiling_start();
     language_start(contract);
     hooks_install(&contract->allocator);
     contract->event = marks_receive;

@@ -20,6 +20,8 @@ struct agent_thread {
     bool resizing;        /* the allocation in hand is a realloc */
     bool aligning;        /* or a posix_memalign, as for a tensor */
     uint8_t frees;        /* counts those that were passed on to malloc or to an arena */
+    bool holds_frees;     /* see hooks.h */
+    bool gives_back;      /* what it frees now is freed by containment */
     bool awaits_backward; /* see backward.h */
     bool serves_backward;
     uint8_t events;
@@ -44,6 +46,7 @@ struct agent {
     bool on;
     bool late; /* it was not preloaded, so there are older blocks than it knows of */
     enum agent_mode mode;
+    bool contains;
     uint64_t work;        /* see struct sample */
     uint32_t samples;     /* how many the timeline has */
     uint32_t first_birth; /* blocks that were born before this are inherited from the parent of a fork */
@@ -72,6 +75,8 @@ static inline void agent_leave(void) { this_thread.busy = false; }
 bool agent_locked(void (*work)(void *argument), void *argument);
 /* The same on the caller's own stack, which saves a microsecond, for work that needs little of it. */
 bool agent_locked_briefly(void (*work)(void *argument), void *argument);
+/* Runs work that uses vectors with no lock. If memory runs out, it is cut short and the agent is turned off. */
+void agent_guarded(void (*work)(void *argument), void *argument);
 void agent_set_fact(const char *key, const char *value);
 /* Needs the lock. Appends what is new in the timeline to its file. */
 void agent_flush(void);

@@ -9,6 +9,8 @@
 /* What `stanch run` tells every process of the job. */
 #define AGENT_VARIABLE "STANCH_AGENT"   /* the agent's library */
 #define RECORD_VARIABLE "STANCH_RECORD" /* the run's folder */
+#define CONTAIN_VARIABLE "STANCH_CONTAIN"
+#define CEILING_VARIABLE "STANCH_STOP_AT" /* a number of bytes, a space, and a signal's number */
 
 /* How `stanch run` asks a process for a snapshot. A process with no handler for this signal ignores it. */
 #define REQUEST_SIGNAL SIGURG

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "agent/alarms.h"
+#include "agent/ceiling.h"
 #include "agent/forks.h"
 #include "agent/ledger.h"
 #include "agent/reserves.h"
@@ -118,6 +119,8 @@ static void advance(uint32_t clock, uint64_t count) {
     RELAXED_SET(counter->count, count);
     RELAXED_SET(counter->work, RELAXED_GET(agent.work));
     watch_peak(counter, count);
+    if (ceiling_bytes) ceiling_check(clock == CLOCK_SECONDS || count >= RELAXED_GET(counter->next_sample));
+    if (agent.contains && watch_is_step(clock)) safe_point_request(WANT_CONTAINMENT);
     if (count >= RELAXED_GET(counter->next_sample)) agent_locked(sample_if_due, &clock);
 }
 

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 
 #include "agent/alarms.h"
 #include "agent/hooks.h"
@@ -9,8 +10,11 @@
 /* New blocks up to this size are zeroed, since a pointer left by their last user would look like a holder. */
 enum { LARGEST_ZEROED = 4096, LARGEST_FAST_CHUNK = 128 };
 
+enum { PAUSE_NANOSECONDS = 200 * 1000, MOST_PAUSES = 10000 };
+
 static struct allocator *installed;
 static struct allocator next;
+static bool frees_held;
 static uint32_t older_site;
 static size_t (*size_of_older)(void *);
 
@@ -42,6 +46,25 @@ static void *hook_calloc(size_t count, size_t size) {
     return leave(next.calloc(1, padded(bytes)), bytes, false);
 }
 
+void hooks_hold_frees(bool hold) {
+    this_thread.holds_frees = hold;
+    __atomic_store_n(&frees_held, hold, __ATOMIC_SEQ_CST);
+}
+
+bool hooks_frees_are_held(void) { return __atomic_load_n(&frees_held, __ATOMIC_SEQ_CST); }
+
+/* This thread may have a lock that the other needs. The last pause lets that one finish the object in hand. */
+static __attribute__((noinline, cold)) void wait_to_free(void) {
+    if (this_thread.holds_frees || this_thread.busy) return;
+    int saved_errno = errno;
+    for (int pauses = 0; hooks_frees_are_held(); pauses++) {
+        bool gives_up = pauses == MOST_PAUSES;
+        if (gives_up) __atomic_store_n(&frees_held, false, __ATOMIC_SEQ_CST);
+        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = gives_up ? 500 * PAUSE_NANOSECONDS : PAUSE_NANOSECONDS}, NULL);
+    }
+    errno = saved_errno;
+}
+
 static void count_older(void *block) { ledger_adjust(older_site, -(int64_t)size_of_older(block)); }
 
 /* glibc's smallest free chunks cannot be told from live ones, so they must not keep their pointers. */
@@ -53,6 +76,7 @@ static __attribute__((noinline)) void see_free_after_late_start(void *block, str
 
 static void hook_free(void *block) {
     if (!block) return;
+    if (RELAXED_GET(frees_held)) wait_to_free();
     struct live_block entry = ledger_freed(block);
     bool entered = agent_enter();
     if (size_of_older && entered) see_free_after_late_start(block, entry);
@@ -62,6 +86,7 @@ static void hook_free(void *block) {
 
 static void *hook_realloc(void *block, size_t size) {
     if (!block) return hook_malloc(size);
+    if (RELAXED_GET(frees_held)) wait_to_free();
     struct live_block old = ledger_freed(block);
     if (!agent_enter()) return next.realloc(block, size);
     if (size_of_older && !old.site) count_older(block);
@@ -107,6 +132,7 @@ static void *hook_mmap(void *address, size_t size, int protection, int flags, in
 
 /* A mapping counts as gone once its first page is. */
 static int hook_munmap(void *address, size_t size) {
+    if (RELAXED_GET(frees_held)) wait_to_free();
     if (!this_thread.busy) ledger_freed(address);
     return next.munmap(address, size);
 }
@@ -137,6 +163,7 @@ void hooks_count_older(uint32_t site, size_t (*size_of)(void *)) {
 }
 
 void hooks_remove(void) {
+    __atomic_store_n(&frees_held, false, __ATOMIC_SEQ_CST);
     if (installed) *installed = next;
 }
 

@@ -25,6 +25,7 @@ struct account {
     struct tally primary; /* only the first thread writes this, so most jobs pay for no atomic addition */
     struct tally shared;
     int64_t collected;
+    int64_t contained;
     struct {
         int64_t live;
         int64_t collected;
@@ -75,6 +76,10 @@ struct ledger_totals ledger_totals(void) {
     return totals;
 }
 
+void ledger_live(int64_t of_space[SPACE_COUNT]) {
+    for (uint32_t id = SITE_IMPORT; id < agent.timeline.sites.count; id++) of_space[agent.timeline.sites.items[id].space] += live_bytes(&accounts[id]);
+}
+
 void ledger_watch_collector(const int *collecting) { collector_flag = collecting; }
 
 int64_t ledger_add_changes(void) {
@@ -83,6 +88,7 @@ int64_t ledger_add_changes(void) {
         *flag = 0;
         struct account *account = &accounts[flag - moved];
         struct change now = {.site = (uint32_t)(flag - moved), .collected = RELAXED_GET(account->collected)};
+        now.contained = RELAXED_GET(account->contained);
         now.live = live_bytes(account);
         now.blocks = RELAXED_GET(account->primary.blocks) + RELAXED_GET(account->shared.blocks);
         if (now.live == account->written.live && now.collected == account->written.collected) continue;
@@ -152,7 +158,8 @@ struct live_block ledger_observe(const void *block, size_t size, uint8_t space) 
 bool ledger_is_collecting(void) { return RELAXED_GET(*collector_flag); }
 
 void ledger_count_free(struct live_block entry) {
-    if (ledger_is_collecting()) {
+    if (ledger_is_collecting() || this_thread.gives_back) {
+        if (this_thread.gives_back) __atomic_fetch_add(&accounts[entry.site].contained, (int64_t)entry.size, __ATOMIC_RELAXED);
         __atomic_fetch_add(&accounts[entry.site].collected, (int64_t)entry.size, __ATOMIC_RELAXED);
         forks_see_collected(entry);
     }

@@ -38,6 +38,8 @@ struct ledger_totals {
     int64_t tensors;
 };
 struct ledger_totals ledger_totals(void);
+/* Likewise. Adds the live bytes of each space. */
+void ledger_live(int64_t of_space[SPACE_COUNT]);
 /* The live bytes of all blocks of a page or more, at this very moment. */
 int64_t ledger_large_bytes(void);
 

@@ -181,6 +181,17 @@ static void expect_end(void *scope) {
 
 void scopes_expect_end(struct scope scope) { agent_locked(expect_end, &scope); }
 
+static void take_over(void *scope) {
+    struct instance *instance = find(scope);
+    if (!instance || !instance->group) return;
+    groups.items[instance->group - 1].row.repaired++;
+    groups.items[instance->group - 1].changed = true;
+    forget(instance);
+    write_now();
+}
+
+void scopes_take_over(struct scope scope) { agent_locked(take_over, &scope); }
+
 bool scopes_are_open(void) { return RELAXED_GET(instances.count) > 0; }
 
 /* In a capture, an exception that was caught and did no harm gives way to the one that spoiled it. */

@@ -18,6 +18,8 @@ struct scope {
 void scopes_begin(struct scope scope);
 void scopes_end(struct scope scope);
 void scopes_expect_end(struct scope scope);
+/* Says that an overdue scope is about to be ended by Stanch and not by the job, so that it is still reported. */
+void scopes_take_over(struct scope scope);
 bool scopes_are_open(void);
 /* Called as an exception is thrown. One that `spoils_captures` is the affair of every thread's captures. */
 void scopes_see_exception(const char *thrown, bool spoils_captures);

@@ -119,6 +119,11 @@ static void check(const struct stretch *stretch, uint64_t step, int64_t live) {
     suspects_free(&suspects);
 }
 
+bool watch_is_step(uint32_t clock) {
+    uint32_t followed = RELAXED_GET(watch.clock);
+    return followed ? clock == followed : clock == CLOCK_EXPLICIT || clock == CLOCK_OPTIMIZER;
+}
+
 void watch_after_sample(uint32_t clock, uint64_t count, int64_t live) {
     if (identity_is(ROLE_HELPER) && pooled_window_is_open()) safe_point_request(WANT_WINDOW_CLOSED);
     if (count < FIRST_CHECK || identity_is(ROLE_HELPER)) return;

@@ -7,5 +7,7 @@
 void watch_restart(void);
 /* `live` is the bytes of all sites at the sample, which was taken at tick `count` of `clock`. */
 void watch_after_sample(uint32_t clock, uint64_t count, int64_t live);
+/* Whether a tick of this clock is a step of the job, as far as is known yet. Needs no lock. */
+bool watch_is_step(uint32_t clock);
 
 #endif

@@ -29,6 +29,7 @@ static struct thresholds thresholds_of_check(double tolerance) {
 static int report(const char *folder, const char *session, const char *tolerance) {
     struct listing runs = {0};
     listing_add(&runs, folder);
+    folder_await_snapshots(folder);
     struct job_options options = {.session = session, .one_host = true};
     if (tolerance) options.least = thresholds_of_check(strtod(tolerance, NULL));
     struct diagnosis diagnosis;

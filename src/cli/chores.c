@@ -64,13 +64,27 @@ static void deliver(const char *request, const struct launch *launch, const stru
     rename(request, delivered);
 }
 
+/* The process that reached the ceiling may have signalled itself already. A forked child that is no rank is a worker. */
+static void stop_job(const char *marker, int number, const struct diagnosis *diagnosis) {
+    struct map signalled = {0};
+    if (file_number(marker, "signalled ", 0)) ++*map_slot(&signalled, file_number(marker, "pid ", 0));
+    vec_each(const struct process, process, &diagnosis->processes) {
+        bool is_main = text_equal(diagnosis_text(diagnosis, process->role), ROLE_MAIN);
+        if (is_main && !process->left_out && !(*map_slot(&signalled, (uint64_t)process->pid))++) kill((pid_t)process->pid, number);
+    }
+}
+
 void chores_poll(struct chores *chores, const struct launch *launch) {
     if (chores->child > 0 && waitpid(chores->child, NULL, WNOHANG) == 0) return;
     char request[PATH_MAX];
     TEXT_SET(request, "%s/" REQUEST_FILE, launch->absolute);
     bool requested = access(request, F_OK) == 0;
     bool metrics_due = chores->metrics && time(NULL) >= chores->next_metrics;
-    chores->child = requested || metrics_due ? fork() : -1;
+    char marker[PATH_MAX];
+    TEXT_SET(marker, "%s/" CEILING_FILE, launch->absolute);
+    int stop_signal = chores->stop_signal && file_number(marker, "pid ", 0) ? chores->stop_signal : 0;
+    if (stop_signal) chores->stop_signal = 0;
+    chores->child = requested || metrics_due || stop_signal ? fork() : -1;
     if (metrics_due) chores->next_metrics = time(NULL) + METRICS_SECONDS;
     if (chores->child != 0) return;
 
@@ -81,6 +95,7 @@ void chores_poll(struct chores *chores, const struct launch *launch) {
                           &diagnosis))
         _exit(1);
     vec_each(struct process, process, &diagnosis.processes) process->left_out = !is_watched(process);
+    if (stop_signal) stop_job(marker, stop_signal, &diagnosis);
     if (requested) deliver(request, launch, &diagnosis);
     if (metrics_due) chores_write_metrics(chores->metrics, &diagnosis);
     _exit(0);

@@ -1,5 +1,6 @@
 #include "cli/cli.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -42,4 +43,16 @@ bool cli_write(const char *path, const text *content) {
     if (!written) cli_say("cannot write %s: %s", path ? path : "to standard output", strerror(errno));
     if (path && descriptor >= 0) close(descriptor);
     return written;
+}
+
+bool cli_parse_size(const char *typed, double *out) {
+    static const char units[] = "KMG";
+    char *rest = NULL;
+    *out = strtod(typed, &rest);
+    if (!isdigit((unsigned char)typed[0]) || *out > 1e18) return false;
+    rest += strspn(rest, " ");
+    const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+    if (unit) *out *= (double)((uint64_t)KIB << (10 * (unit - units)));
+    if (unit) rest += 1 + (tolower((unsigned char)rest[1]) == 'i');
+    return !*rest || strcasecmp(rest, "B") == 0;
 }

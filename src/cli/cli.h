@@ -32,5 +32,7 @@ void cli_say(const char *format, ...) PRINTF_LIKE(1);
 int cli_next_option(int argc, char **argv, const char *letters, const struct option *options, const char *usage);
 /* Replaces the file, or writes to standard output for NULL. Says why if it fails. */
 bool cli_write(const char *path, const text *content);
+/* Units are powers of 1024, however they are spelled. */
+bool cli_parse_size(const char *typed, double *out);
 
 #endif

@@ -1,6 +1,5 @@
 #include "cli/judging.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -10,19 +9,6 @@
 #include "diagnose/process.h"
 #include "record/facts.h"
 #include "record/timeline_file.h"
-
-/* Units are powers of 1024, however they are spelled. */
-static bool parse_size(const char *typed, double *out) {
-    static const char units[] = "KMG";
-    char *rest = NULL;
-    *out = strtod(typed, &rest);
-    if (!isdigit((unsigned char)typed[0]) || *out > 1e18) return false;
-    rest += strspn(rest, " ");
-    const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
-    if (unit) *out *= (double)((uint64_t)KIB << (10 * (unit - units)));
-    if (unit) rest += 1 + (tolower((unsigned char)rest[1]) == 'i');
-    return !*rest || strcasecmp(rest, "B") == 0;
-}
 
 static bool take_suppressions(struct judging *judging, const char *path) {
     byte_vec source = {0};
@@ -48,7 +34,7 @@ bool judging_take(struct judging *judging, int option, const char *value) {
     if (option == OPTION_SUPPRESSIONS) return take_suppressions(judging, value);
     double rate = 0;
     judging->min_rate.count = 0;
-    if (!parse_size(value, &rate)) {
+    if (!cli_parse_size(value, &rate)) {
         cli_say("--min-rate takes a size such as 4096, 32KiB or 1.5MiB, not \"%s\"", value);
         return false;
     }

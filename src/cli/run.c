@@ -1,8 +1,10 @@
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/allocator.h"
 #include "cli/chores.h"
 #include "cli/early.h"
 #include "cli/outputs.h"
@@ -16,25 +18,55 @@ static const char usage[] =
     "  -o DIR               keep the record in a new subfolder of DIR (default: stanch-out)\n"
     "  --json FILE          also write the report to FILE as JSON\n"
     "  --prometheus FILE    keep each process's live bytes and leak rate in FILE, as Prometheus text\n"
+    "  --contain            free the cycles that are proved dead, so that a leaking job lives\n"
+    "  --stop-at SIZE       signal the job once a process or a device uses this much memory\n"
+    "  --stop-signal NAME   the signal for that (default: TERM)\n"
     "  --fail-on-leak       if COMMAND succeeds, exit 23 for a leak and 24 for inconclusive\n" JUDGING_USAGE;
 
-enum { OPTION_JSON = FIRST_OWN_OPTION, OPTION_PROMETHEUS, OPTION_FAIL_ON_LEAK };
+enum { OPTION_JSON = FIRST_OWN_OPTION, OPTION_PROMETHEUS, OPTION_FAIL_ON_LEAK, OPTION_CONTAIN, OPTION_STOP_AT, OPTION_STOP_SIGNAL };
 
 struct run {
     const char *parent;
     struct outputs outputs;
     struct chores chores;
     bool fail_on_leak;
+    bool contains;
+    double ceiling;
     struct judging judging;
     struct launch launch;
     struct signals signals;
 };
 
+static bool take_stop_option(struct run *run, int option, const char *value) {
+    if (option == OPTION_STOP_SIGNAL) {
+        run->chores.stop_signal = signals_named(value);
+        if (!run->chores.stop_signal) cli_say("--stop-signal takes a signal such as TERM, SIGUSR1 or 10, not \"%s\"", value);
+        return run->chores.stop_signal != 0;
+    }
+    if (cli_parse_size(value, &run->ceiling) && run->ceiling >= 1) return true;
+    cli_say("--stop-at takes a size such as 60GiB, not \"%s\"", value);
+    return false;
+}
+
+/* An outer run's are not this one's. */
+static void tell_agents(struct run *run) {
+    char ceiling[48];
+    if (run->ceiling > 0 && !run->chores.stop_signal) run->chores.stop_signal = SIGTERM;
+    TEXT_SET(ceiling, "%.0f %d", run->ceiling, run->chores.stop_signal);
+    unsetenv(CONTAIN_VARIABLE);
+    unsetenv(CEILING_VARIABLE);
+    if (run->contains) setenv(CONTAIN_VARIABLE, "1", 1);
+    if (run->ceiling > 0) setenv(CEILING_VARIABLE, ceiling, 1);
+}
+
 static bool parse(int argc, char **argv, struct run *run) {
     static const struct option options[] = {{"json", required_argument, NULL, OPTION_JSON},
                                             {"prometheus", required_argument, NULL, OPTION_PROMETHEUS},
                                             {"fail-on-leak", no_argument, NULL, OPTION_FAIL_ON_LEAK},
-                                            {"help", no_argument, NULL, 'h'},
+                                            {"contain", no_argument, NULL, OPTION_CONTAIN},
+{"stop-at", required_argument, NULL, OPTION_STOP_AT},
+{"stop-signal", required_argument, NULL, OPTION_STOP_SIGNAL},
+{"help", no_argument, NULL, 'h'},
                                             JUDGING_OPTIONS,
                                             {0}};
     for (int option; (option = cli_next_option(argc, argv, "+:ho:", options, usage)) != -1;) {
@@ -43,9 +75,18 @@ static bool parse(int argc, char **argv, struct run *run) {
         case OPTION_JSON: run->outputs.json = optarg; break;
         case OPTION_PROMETHEUS: run->outputs.metrics = run->chores.metrics = optarg; break;
         case OPTION_FAIL_ON_LEAK: run->fail_on_leak = true; break;
+        case OPTION_CONTAIN: run->contains = true; break;
+        case OPTION_STOP_AT:
+        case OPTION_STOP_SIGNAL:
+            if (!take_stop_option(run, option, optarg)) return false;
+            break;
         default:
             if (!judging_take(&run->judging, option, optarg)) return false;
         }
+    }
+    if (run->chores.stop_signal && run->ceiling == 0) {
+        cli_say("--stop-signal needs --stop-at");
+        return false;
     }
     if (optind == argc) cli_say("run needs a command, as in `stanch run -- python train.py`");
     return optind < argc;
@@ -89,6 +130,7 @@ int run_command(int argc, char **argv) {
         return STATUS_FAILED;
     }
 
+    tell_agents(&run);
     signals_take(&run.signals, argv - 1);
     cli_say("recording in %s", run.launch.folder);
     pid_t job = fork();

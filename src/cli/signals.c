@@ -1,5 +1,6 @@
 #include "cli/signals.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -26,6 +27,20 @@ static _Noreturn void bear_witness(int socket, char **argv) {
         send(socket, &seen, sizeof(seen), MSG_NOSIGNAL);
     }
     _exit(0);
+}
+
+int signals_named(const char *typed) {
+    static const struct {
+        const char *name;
+        int number;
+    } names[] = {{"HUP", SIGHUP}, {"INT", SIGINT}, {"QUIT", SIGQUIT}, {"ABRT", SIGABRT}, {"KILL", SIGKILL}, {"USR1", SIGUSR1},
+                 {"USR2", SIGUSR2}, {"ALRM", SIGALRM}, {"TERM", SIGTERM}, {"STOP", SIGSTOP}, {"XCPU", SIGXCPU}};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strcasecmp(typed + (strncasecmp(typed, "SIG", 3) ? 0 : 3), names[i].name) == 0) return names[i].number;
+    }
+    char *rest = NULL;
+    long number = strtol(typed, &rest, 10);
+    return !*rest && number > 0 && number <= SIGRTMAX ? (int)number : 0;
 }
 
 void signals_take(struct signals *signals, char **argv) {

@@ -14,6 +14,8 @@ struct signals {
     int socket;
 };
 
+/* The number of a signal that is typed as USR1, SIGUSR1 or 10; 0 if it is none. */
+int signals_named(const char *typed);
 /* Blocks the signals and starts the witness, which wipes its copy of `argv` so that `pkill -f stanch` misses it. */
 void signals_take(struct signals *signals, char **argv);
 /* For the job's process, before exec. */

@@ -213,6 +213,7 @@ static void share_rates(struct election *election) {
         }
         candidate->cause.rate += rate;
         candidate->cause.bytes += bytes;
+        if (candidate->cause.fate >= FATE_UNBREAKABLE) candidate->cause.contained += share * suspect->contained;
         candidate->cause.descriptor_rate += causes_per_step(election->out, stake->descriptors, stake->steps);
         if (describe_starts_process(election->analysis->timeline, suspect->site))
             candidate->cause.spawning_rate += rate;

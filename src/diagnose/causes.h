@@ -13,6 +13,7 @@ struct cause {
     bool recurs;     /* what it holds is many objects from many steps, and not a few that get larger */
     double rate;
     double bytes;
+    double contained;
     double pooled_rate;
     double device_rate;
     double descriptor_rate;

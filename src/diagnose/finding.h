@@ -101,6 +101,7 @@ struct open_scope {
     name_id name;
     name_id label;
     uint64_t count;
+    uint64_t repaired;
     struct exception first;
     struct exception skipping;
 };
@@ -141,6 +142,9 @@ struct finding {
     uint64_t buffers;       /* of a fork hazard: how many were freed in children, or could have been, */
     uint32_t children;      /* and by how many children */
     name_id child_error;
+    double given_back;    /* by containment */
+    name_id containment;  /* what that did, or why it could not; 0 if it was off */
+    bool contained;
     struct open_scope scope;
     struct source_line allocated_at[MOST_LINES];
     size_t line_count;
@@ -178,6 +182,7 @@ enum note_code {
     NOTE_UNSEEN_CAPTURE,
     NOTE_PILING_SCOPES,
     NOTE_OTHER_PROGRAM,
+    NOTE_STOPPED_AT,
     NOTE_COUNT
 };
 

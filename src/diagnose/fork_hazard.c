@@ -28,7 +28,7 @@ static void add_hazard(struct diagnosis *diagnosis, struct finding finding, stru
     finding.fingerprint = (uint32_t)hash_pair(finding.fingerprint, KIND_FORK_HAZARD);
     finding.proved = frees.children > 0 || error[0];
     finding.child_error = names_add(&diagnosis->names, error);
-    finding.rate = finding.descriptor_rate = finding.process_rate = 0;
+    finding.rate = finding.descriptor_rate = finding.process_rate = finding.given_back = 0;
     finding.bytes = (double)frees.bytes;
     finding.buffers = frees.blocks;
     finding.children = frees.children;

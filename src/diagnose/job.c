@@ -60,6 +60,11 @@ static void add_marker(struct diagnosis *diagnosis, const char *path, const char
     }
 }
 
+static void note_ceiling(struct diagnosis *diagnosis, const char *path) {
+    diagnosis_add_note(diagnosis, NOTE_STOPPED_AT, false, "process %lu reached %s on %s, so --stop-at signalled the job", file_number(path, "pid ", 0),
+                       text_size((double)file_number(path, "bytes ", 0)).text, space_name((uint8_t)file_number(path, "space ", 0)).text);
+}
+
 static void add_run(struct job *job, const char *run) {
     struct listing files = {0};
     folder_list(run, PYTHON_FILE, "", &files);
@@ -69,6 +74,7 @@ static void add_run(struct job *job, const char *run) {
         const char *path = listing_path(&files, i);
         if (text_ends_with(path, TIMELINE_SUFFIX)) add_timeline(job, &files, path);
         if (text_ends_with(path, STOPPED_SUFFIX)) add_marker(job->diagnosis, path, STOPPED_SUFFIX);
+        if (text_ends_with(path, "/" CEILING_FILE)) note_ceiling(job->diagnosis, path);
         if (text_ends_with(path, PROGRAM_SUFFIX) && job->has_python && !job->options->session) add_marker(job->diagnosis, path, PROGRAM_SUFFIX);
         if (text_ends_with(path, UNWATCHED_SUFFIX) && !job->options->session) add_marker(job->diagnosis, path, UNWATCHED_SUFFIX);
     }

@@ -19,7 +19,7 @@ static bool stands(const struct timeline *timeline, const struct open_scopes *ro
 
 bool open_scopes_have_capture(const struct timeline *timeline, uint8_t space) {
     vec_each(const struct open_scopes, row, &timeline->open_scopes) {
-        if (row->sort == SCOPE_CAPTURE && row->space == space && stands(timeline, row)) return true;
+        if (row->sort == SCOPE_CAPTURE && row->space == space && row->repaired < row->count && stands(timeline, row)) return true;
     }
     return false;
 }
@@ -77,7 +77,7 @@ static void measure_growth(struct diagnosis *diagnosis, const struct timeline *t
 
 static void explain_capture(struct diagnosis *diagnosis, const struct timeline *timeline, struct finding *out) {
     finding_add_remark(
-        out, diagnosis_format(diagnosis, "PyTorch's allocator still believes that the capture is under way. It never "
+        out, diagnosis_format(diagnosis, "PyTorch's allocator was not told that the capture is over. Until it is, it never "
                                          "again uses a block that was given to record_stream(), empty_cache() frees "
                                          "nothing, and deleting a MemPool aborts the process"));
     out->advice = diagnosis_format(
@@ -91,7 +91,7 @@ static void explain_capture(struct diagnosis *diagnosis, const struct timeline *
 
 static void add_finding(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *main,
                         const struct open_scopes *row, size_t first_finding) {
-    struct finding finding = {.kind = KIND_OPEN_SCOPE, .proved = true, .scope.count = row->count};
+    struct finding finding = {.kind = KIND_OPEN_SCOPE, .proved = true, .scope = {.count = row->count, .repaired = row->repaired}};
     struct stretch stretch = outermost_of(timeline, *main);
     finding.step = describe_step(diagnosis, timeline, &stretch);
     describe_site(diagnosis, timeline, row->site, &finding);
@@ -107,10 +107,11 @@ static void add_finding(struct diagnosis *diagnosis, const struct timeline *time
     for (size_t i = first_finding; i < diagnosis->findings.count; i++) {
         if (diagnosis->findings.items[i].fingerprint != finding.fingerprint) continue;
         diagnosis->findings.items[i].scope.count += row->count;
+        diagnosis->findings.items[i].scope.repaired += row->repaired;
         return;
     }
     if (row->sort == SCOPE_CAPTURE) {
-        measure_growth(diagnosis, timeline, &stretch, row, &finding);
+        if (row->repaired < row->count) measure_growth(diagnosis, timeline, &stretch, row, &finding);
         explain_capture(diagnosis, timeline, &finding);
     } else {
         finding.advice =

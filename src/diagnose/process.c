@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "diagnose/containment.h"
 #include "diagnose/describe.h"
 #include "diagnose/fork_hazard.h"
 #include "diagnose/open_scopes.h"
@@ -53,7 +54,7 @@ static void file_finding(const struct case_file *file, struct finding finding) {
     if (file->stretch->is_interlude && needs_size && (finding.kind != KIND_GROWTH || !keeps_history(&finding))) return;
     double least = finding.kind == KIND_GROWTH ? file->least.growth : file->least.collectable;
     bool scarce = finding.descriptor_rate > 0 || finding.process_rate > 0;
-    if (needs_size && !scarce && finding.rate < least && finding.bytes < LARGE_TOTAL) {
+    if (needs_size && !scarce && finding.rate < least && finding.bytes + finding.given_back < LARGE_TOTAL) {
         if (finding.rate >= NOTEWORTHY_RATE) note_small(file->diagnosis, &finding);
         return;
     }
@@ -73,7 +74,7 @@ static void note_unexplained(const struct case_file *file) {
         double share = has_snapshot ? reading->unexplained.items[i] : 1;
         /* A pile of several steps counts whether or not a collection has since thinned it. */
         bool piled_up = !has_snapshot && suspect->peak >= 2 * STEPS_TO_RECUR * suspect->rate;
-        double part = share * (piled_up ? suspect->rate : suspect->kept_rate);
+        double part = share * (piled_up || suspect->contained > suspect->gained ? suspect->rate : suspect->kept_rate);
         rate += part;
         gained += part > 0 ? share * suspect->gained : 0;
         if (part > largest) site = suspect->site;
@@ -156,6 +157,7 @@ static bool ended_before_failure(const struct timeline *timeline, const struct s
 
 void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeline, struct snapshots snapshots,
                       struct thresholds least, struct process *process) {
+    size_t first_finding = diagnosis->findings.count;
     struct stretches stretches;
     stretches_choose(timeline, STEPS_TO_JUDGE, &stretches);
     for (size_t i = 0; i < stretches.count; i++)
@@ -176,5 +178,6 @@ void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeli
     if (stretches.count && snapshots.count && interludes_find(timeline, &stretches.items[0], &interlude))
         diagnose_stretch(file, snapshots);
     open_scopes_find(diagnosis, timeline, stretches.count ? &stretches.items[0] : &stretches.nearest);
+    containment_explain(diagnosis, timeline, first_finding);
     note_blind_spots(diagnosis, timeline);
 }

@@ -92,12 +92,11 @@ static bool is_new(const struct diagnosis *diagnosis, const struct finding *hold
     return first;
 }
 
-/* The asker's own argument, and stale words of the C stack, are no answer. */
+/* A word of the C stack is as likely to be stale, and says nothing. */
 static bool is_holder(const struct analysis *analysis, const struct edge *edge) {
     const struct graph *graph = analysis->graph;
     bool reached = analysis->paths.way_in.items[edge->from] || analysis->fates.origin.items[edge->from];
-    return reached && counts_hold(&analysis->counts, graph, edge) && !analysis_is_temporary(graph, edge) &&
-           !(graph_node(graph, edge->from)->flags & NODE_DOUBTFUL);
+    return reached && counts_hold(&analysis->counts, graph, edge) && !(graph_node(graph, edge->from)->flags & NODE_DOUBTFUL);
 }
 
 /* With the object's own edges cut, what only it leads to is no holder. */

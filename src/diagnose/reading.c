@@ -15,7 +15,7 @@ bool reading_lacks_calibration(const struct timeline *timeline) {
 
 /* The whole run overrules one moment: a cycle whose site does not keep rising was freed by a collection after all. */
 static void reconcile(const struct suspect *suspect, struct cause *cause) {
-    bool mostly_collected = suspect->collected > suspect->gained && suspect->kept_rate * 4 < suspect->rate;
+    bool mostly_collected = suspect->collected - suspect->contained > suspect->gained + suspect->contained && suspect->kept_rate * 4 < suspect->rate;
     if (cause->kind == KIND_UNBREAKABLE_CYCLE && mostly_collected) cause->kind = KIND_COLLECTABLE_CYCLE;
 }
 
@@ -25,6 +25,7 @@ static void add_lead(struct reading *reading, const struct lead *lead) {
         if (same->finding.fingerprint != lead->finding.fingerprint) continue;
         same->finding.rate += lead->finding.rate;
         same->finding.bytes += lead->finding.bytes;
+        same->finding.given_back += lead->finding.given_back;
         same->finding.descriptor_rate += lead->finding.descriptor_rate;
         same->spawning_rate += lead->spawning_rate;
         return;

@@ -84,7 +84,7 @@ static void pass_exception(struct stream *stream, struct exception *exception) {
 static void pass_scope(struct stream *stream, struct open_scope *scope) {
     pass_name(stream, &scope->name);
     pass_name(stream, &scope->label);
-    PASS(stream, scope->count);
+    PASS(stream, scope->count), PASS(stream, scope->repaired);
     pass_exception(stream, &scope->first);
     pass_exception(stream, &scope->skipping);
 }
@@ -112,6 +112,9 @@ static void pass_finding(struct stream *stream, struct finding *finding) {
     PASS(stream, finding->references), PASS(stream, finding->references_found);
     finding->space = (uint8_t)pass_count(stream, finding->space, SPACE_COUNT - 1);
     pass_name(stream, &finding->child_error);
+    pass_name(stream, &finding->containment);
+    pass_flag(stream, &finding->contained);
+    PASS(stream, finding->given_back);
     pass_scope(stream, &finding->scope);
     pass_step(stream, &finding->step);
     finding->line_count = pass_count(stream, finding->line_count, MOST_LINES);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "heap/rtti.h"
+#include "heap/script.h"
 
 enum { HEADER_BYTES = 32 };
 
@@ -265,24 +266,6 @@ static PyMethodDef observers[] = {
     {NULL, NULL, 0, NULL},
 };
 
-/* The script runs in a module that is never put in sys.modules. */
-static bool run_probe(const char *source, PyObject *torch) {
-    PyObject *module = PyModule_New("stanch._probe");
-    if (!module) return false;
-    PyObject *globals = PyModule_GetDict(module);
-    bool ready = PyModule_AddFunctions(module, observers) == 0 &&
-                 PyDict_SetItemString(globals, "__builtins__", PyEval_GetBuiltins()) == 0;
-    PyObject *code = ready ? Py_CompileString(source, "<stanch probe>", Py_file_input) : NULL;
-    PyObject *defined = code ? PyEval_EvalCode(code, globals, globals) : NULL;
-    PyObject *result = defined ? PyObject_CallMethod(module, "probe", "OO", torch, module) : NULL;
-    bool succeeded = result != NULL;
-    Py_XDECREF(result);
-    Py_XDECREF(defined);
-    Py_XDECREF(code);
-    Py_DECREF(module);
-    return succeeded;
-}
-
 static void describe_exception(char *out, size_t size) {
     PyObject *type = NULL;
     PyObject *value = NULL;
@@ -305,7 +288,9 @@ bool calibrate(const struct probe *probe, PyObject *torch, struct torch_layout *
     state.block_size = probe->block_size;
     state.memory = *probe->memory;
     cpython_pause_tracing(true);
-    out->complete = run_probe(probe->source, torch);
+    PyObject *script = script_load(probe->source, observers);
+    out->complete = script_probe(script, torch);
+    Py_XDECREF(script);
     cpython_pause_tracing(false);
     if (out->complete) return true;
     text_format(problem, problem_size, "the probe was interrupted");

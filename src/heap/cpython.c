@@ -353,6 +353,18 @@ size_t cpython_preheader_size(PyTypeObject *type) {
     return size;
 }
 
+PyWeakReference *cpython_weak_references(PyObject *object) {
+    Py_ssize_t offset = Py_TYPE(object)->tp_weaklistoffset;
+    return offset ? *(PyWeakReference **)((char *)object + offset) : NULL;
+}
+
+bool cpython_is_linked(const PyObject *object, bool (*readable)(uintptr_t address, size_t size)) {
+    const PyGC_Head *link = (const PyGC_Head *)object - 1;
+    const PyGC_Head *next = readable((uintptr_t)link, sizeof(*link)) ? next_link(link) : NULL;
+    return next && (uintptr_t)next % sizeof(void *) == 0 && readable((uintptr_t)next, sizeof(*next)) &&
+           (next->_gc_prev & ~(uintptr_t)3) == (uintptr_t)link;
+}
+
 /* Before 3.12, statically allocated objects start at a count of almost a billion. */
 bool cpython_is_immortal(const PyObject *object) { return (uint32_t)object->ob_refcnt >= 1U << 29; }
 

@@ -81,6 +81,8 @@ static inline bool cpython_may_be_called_directly(const python_frame *frame) {
 #endif
 }
 
+enum { CALLERS_KEEP_ARGUMENTS = PY_VERSION_HEX < 0x030B0000 };
+
 /* The `self` of a running method, or of a wrapper that takes *args. Only its address may be used. */
 const void *cpython_frame_self(const python_frame *frame);
 
@@ -154,6 +156,11 @@ python_frame *cpython_frame_of(PyObject *object);
 PyObject *cpython_instance_dict(PyObject *object);
 /* The bytes that an instance's block has before the object itself. */
 size_t cpython_preheader_size(PyTypeObject *type);
+/* The first of the weak references to it, or NULL. */
+PyWeakReference *cpython_weak_references(PyObject *object);
+/* Whether the collector's two words before what may be an object are a true link of one of its lists. `readable` says
+ * whether a range can be read. */
+bool cpython_is_linked(const PyObject *object, bool (*readable)(uintptr_t address, size_t size));
 bool cpython_is_immortal(const PyObject *object);
 size_t cpython_interpreter_size(void);
 

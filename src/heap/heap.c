@@ -6,6 +6,13 @@ static void mark_user_names(struct walk *walk) {
     }
 }
 
+/* The call of stanch.why() has left the address of its argument all over it. */
+static void ignore_askers_c_stack(struct walk *walk) {
+    vec_each(struct edge, edge, &walk->graph->edges) {
+        if (edge->to == walk->graph->target && (walk_node(walk, edge->from)->flags & NODE_DOUBTFUL)) edge->strength = EDGE_BORROWED;
+    }
+}
+
 /* Python objects go before the scan of native blocks, because they say which blocks are their own storage. */
 bool heap_read(const struct heap *heap, struct graph *out) {
     struct walk walk = {.heap = heap, .graph = out};
@@ -20,6 +27,7 @@ bool heap_read(const struct heap *heap, struct graph *out) {
     references_read_all(&walk);
     natives_scan_all(&walk);
     mark_user_names(&walk);
+    ignore_askers_c_stack(&walk);
     bookkeeping_disown(&walk);
     return true;
 }

@@ -191,9 +191,10 @@ static void find_in_block(struct walk *walk, const void *argument) {
 
 /* This process is a clone, so nothing is freed if the reference was the last. */
 static PyObject *take_target(PyObject **reference) {
-    PyObject *target = *reference;
-    *reference = Py_None;
-    if (!cpython_is_immortal(target)) Py_SET_REFCNT(target, Py_REFCNT(target) - 1);
+    PyObject *target = reference[0];
+    bool is_argument = reference[1] == Py_True;
+    reference[0] = Py_None;
+    if (!cpython_is_immortal(target)) Py_SET_REFCNT(target, Py_REFCNT(target) - 1 - (is_argument && CALLERS_KEEP_ARGUMENTS));
     return target;
 }
 

@@ -8,12 +8,13 @@ struct root {
     struct walk *walk;
     node_id node;
     uint8_t edge_flags;
+    bool asks; /* its unnamed references to the target are only the argument of stanch.why() */
 };
 
 static void add_reference(void *context, PyObject *name, PyObject *value, bool owned) {
     struct root *root = context;
     node_id target = owned ? objects_node(root->walk, value) : objects_guess(root->walk, (uintptr_t)value);
-    if (!target) return;
+    if (!target || (root->asks && !owned && target == root->walk->graph->target)) return;
     struct edge edge = {root->node, target, objects_name(root->walk, name), owned ? EDGE_OWNING : EDGE_GUESSED,
                         root->edge_flags};
     graph_add_edge(root->walk->graph, edge);
@@ -46,13 +47,16 @@ static void add_modules(struct walk *walk, const void *modules) {
 
 static void add_thread(struct walk *walk, const void *argument) {
     const PyThreadState *thread = argument;
+    bool asks = thread->thread_id == pthread_self();
     for (python_frame *frame = cpython_top_frame(thread); frame; frame = cpython_caller(frame)) {
         PyCodeObject *code = cpython_frame_code(frame);
         if (!code) continue;
-        char name[128];
+        char name[PATH_MAX];
         cpython_text(code->co_name, name, sizeof(name));
         struct root root = {walk, roots_add(walk, "frame", name, user_code_is_file(code->co_filename) ? NODE_USER : 0),
-                            0};
+                            0, asks};
+        cpython_text(code->co_filename, name, sizeof(name));
+        asks = asks && text_ends_with(name, "/stanch/_api.py");
         cpython_each_local(frame, (struct reference_visitor){add_reference, &root});
         cpython_each_frame_part(frame, (struct reference_visitor){add_reference, &root});
     }
@@ -83,7 +87,7 @@ void roots_add_python(struct walk *walk) {
         vec_push(&walk->threads, thread->thread_id);
         guard_call(walk, add_thread, thread);
     }
-    struct root handlers = {walk, roots_add(walk, "atexit handlers", "", 0), EDGE_ITEM};
+    struct root handlers = {walk, roots_add(walk, "atexit handlers", "", 0), EDGE_ITEM, false};
     cpython_each_exit_handler((struct reference_visitor){add_reference, &handlers});
 
     /* Its caches and free lists borrow, but what they point to has its count explained elsewhere. */

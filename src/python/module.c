@@ -95,13 +95,20 @@ static PyObject *repair_captures(PyObject *self, PyObject *unused) {
     return PyLong_FromSize_t(cuda_pools_repair());
 }
 
+static PyObject *set_containment(PyObject *self, PyObject *on) {
+    (void)self;
+    bool was_on = agent.contains;
+    agent.contains = on == Py_True;
+    return safe_point_serve() == 0 ? PyBool_FromLong(was_on) : NULL;
+}
+
 static PyObject *ask(PyObject *self, PyObject *box) {
     (void)self;
     if (!PyList_CheckExact(box)) return PyErr_Format(PyExc_TypeError, "ask() takes a list");
     if (safe_point_serve() != 0) return NULL;
     char stem[PATH_MAX];
     TEXT_SET(stem, "%s/%s", agent.folder, agent.name);
-    session_ask(PyList_GET_SIZE(box) ? ((PyListObject *)box)->ob_item : NULL);
+    session_ask(PyList_GET_SIZE(box) == 2 ? ((PyListObject *)box)->ob_item : NULL);
     return PyBytes_FromString(stem);
 }
 
@@ -116,6 +123,7 @@ static PyMethodDef functions[] = {
     {"excuse_scopes", excuse_scopes, METH_NOARGS, NULL},
     {"has_open_scopes", has_open_scopes, METH_NOARGS, NULL},
     {"repair_captures", repair_captures, METH_NOARGS, NULL},
+    {"set_containment", set_containment, METH_O, NULL},
     {"ask", ask, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };

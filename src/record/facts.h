@@ -18,6 +18,8 @@
 #define FACT_SESSION "session"
 #define FACT_OLDER_BLOCKS "older blocks"
 #define FACT_PILING_SCOPES "piling scopes"
+#define FACT_CONTAINS "contains"
+#define FACT_SPARED "spared"
 #define FACT_FORKED "forked"
 #define FACT_TORCH "torch"
 #define FACT_CALIBRATION "calibration"
@@ -52,6 +54,8 @@
 #define PYTHON_FILE "python.seen"
 /* Named after a program of the user's own with no Python, which no Python process started. */
 #define PROGRAM_SUFFIX ".program"
+/* The first process to pass --stop-at writes its id, its bytes and where they are into this. */
+#define CEILING_FILE "ceiling.reached"
 /* Exists while a late start lasts, so that the children that were forked meanwhile know when it is over. */
 #define OPEN_FILE "session.open"
 /* Named after a version of Python that was not watched. It is empty unless such a process used PyTorch. */

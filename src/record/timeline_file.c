@@ -14,7 +14,7 @@ static const struct table tables[TIMELINE_TABLES] = {
     TABLE(6, timeline, clocks, COLUMN(clock, kind), COLUMN(clock, location), COLUMN(clock, outer),
           COLUMN(clock, replaces)),
     TABLE(7, timeline, changes, COLUMN(change, site), COLUMN(change, live), COLUMN(change, collected),
-          COLUMN(change, blocks)),
+          COLUMN(change, blocks), COLUMN(change, contained)),
     TABLE(8, timeline, ticks, COLUMN(tick, clock), COLUMN(tick, count), COLUMN(tick, work)),
     TABLE(9, timeline, samples, COLUMN(sample, clock), COLUMN(sample, milliseconds), COLUMN(sample, work),
           COLUMN(sample, changes_end), COLUMN(sample, ticks_end)),
@@ -28,7 +28,7 @@ static const struct table tables[TIMELINE_TABLES] = {
     TABLE(14, timeline, open_scopes, COLUMN(open_scopes, name), COLUMN(open_scopes, site), COLUMN(open_scopes, sort),
           COLUMN(open_scopes, space), COLUMN(open_scopes, count), COLUMN(open_scopes, samples),
           COLUMN(open_scopes, label), COLUMN(open_scopes, first.text), COLUMN(open_scopes, first.site),
-          COLUMN(open_scopes, skipping.text), COLUMN(open_scopes, skipping.site)),
+          COLUMN(open_scopes, skipping.text), COLUMN(open_scopes, skipping.site), COLUMN(open_scopes, repaired)),
 };
 
 bool timeline_file_append(struct timeline_writer *writer, const struct timeline *timeline, enum record_file file,

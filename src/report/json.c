@@ -153,6 +153,11 @@ static void add_particulars(const struct diagnosis *diagnosis, const struct find
         text_add(out, "},\n");
     }
     if (finding->kind == KIND_OPEN_SCOPE) add_scope(diagnosis, &finding->scope, out);
+    if (finding->containment) {
+        text_add(out, "   \"containment\": {\"contained\": %s, \"bytes_given_back\": %.0f", boolean(finding->contained), finding->given_back);
+        add_text(out, ", \"message\": ", diagnosis_text(diagnosis, finding->containment));
+        text_add(out, "},\n");
+    }
     if (finding->descriptor_rate > 0) text_add(out, "   \"descriptors_per_step\": %.3g,\n", finding->descriptor_rate);
     if (finding->process_rate > 0) text_add(out, "   \"processes_per_step\": %.3g,\n", finding->process_rate);
     if (finding->known) {

@@ -215,9 +215,9 @@ static void add_exception(const struct diagnosis *diagnosis, const char *lead, s
 static void add_scope(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
     const struct open_scope *scope = &finding->scope;
     if (scope->label) {
-        page_add(page, PLAIN, "  its %s on %s is still open", diagnosis_text(diagnosis, scope->label),
+        page_add(page, PLAIN, "  its %s on %s was left open", diagnosis_text(diagnosis, scope->label),
                  space_name(finding->space).text);
-        if (scope->count > 1) page_add(page, PLAIN, ", as are %lu more", scope->count - 1);
+        if (scope->count > 1) page_add(page, PLAIN, ", as were %lu more", scope->count - 1);
         page_end_line(page);
         page_end_line(page);
     }
@@ -257,6 +257,8 @@ void terminal_finding(const struct diagnosis *diagnosis, const struct finding *f
         add_labelled(page, "  ", BOLD, "note",
                      finding->closed_by_user ? "the cycle is closed in your own code"
                                              : "the cycle is closed in a library");
+    if (finding->containment)
+        add_labelled(page, "  ", finding->contained ? GREEN : YELLOW, finding->contained ? "contained" : "not contained", diagnosis_text(diagnosis, finding->containment));
     if (finding->known) {
         char known[512];
         TEXT_SET(known, "this has the shape of a known leak in PyTorch: %s (%s). PyTorch %s is free of it",

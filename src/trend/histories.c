@@ -38,6 +38,7 @@ void histories_clear(struct histories *histories) {
     clear(&histories->live);
     clear(&histories->total);
     clear(&histories->blocks);
+    histories->contained = 0;
 }
 
 void histories_add(struct histories *histories, uint32_t site) {
@@ -59,6 +60,7 @@ void histories_add(struct histories *histories, uint32_t site) {
         histories->total.points.items[i].bytes += (double)(now.live + now.collected);
         histories->blocks.points.items[i].bytes += (double)now.blocks;
     }
+    histories->contained += (double)now.contained;
     histories->total.earlier_peak += earlier_bytes;
     histories->blocks.earlier_peak += earlier_blocks;
 }

@@ -27,6 +27,7 @@ struct histories {
     struct series live;
     struct series total; /* with what collections have freed */
     struct series blocks;
+    double contained; /* what containment had freed by the last sample */
 };
 
 /* `samples` are the stretch's, at least one, and `steps` has its clock's count at each. */

@@ -40,6 +40,7 @@ static bool examine_bytes(const struct histories *histories, struct suspect *out
     if (!rise_find(total, last + 1, histories->total.earlier_peak, &rise)) return false;
     out->first_sample = histories->samples->items[rise.first];
     out->rate = rise.rate;
+    out->contained = histories->contained;
     size_t first = start_of_gain(total, rise);
     double lowest = live[first].bytes;
     for (size_t i = first; i <= last; i++) {

@@ -15,6 +15,7 @@ struct suspect {
     double gained;         /* live bytes at the end, above the lowest since the rise began */
     double peak;           /* the most that `gained` has been */
     double collected;      /* bytes that collections freed since the rise began */
+    double contained;      /* bytes that containment freed, by a collection or otherwise */
     double span;           /* of a noisy one: the steps since then */
     uint32_t rises;        /* at how many samples it gained */
     /* Its count of blocks rises, under short-lived ones that drown its bytes. The rates are then only a guess. */

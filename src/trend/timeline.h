@@ -81,6 +81,7 @@ struct change {
     int64_t live;
     int64_t collected; /* bytes freed inside collections so far */
     int64_t blocks;    /* live ones */
+    int64_t contained; /* the part of `collected` that containment freed */
 };
 
 struct tick {
@@ -103,6 +104,9 @@ struct gauge {
 struct fork_event {
     uint32_t sample;
 };
+
+/* How far live bytes may rise before containment looks for dead ones. */
+enum { CONTAINMENT_BUDGET = 32 << 20 };
 
 /* The smallest block of PyTorch's CUDA allocator. */
 enum { SMALLEST_BUFFER = 512 };
@@ -149,6 +153,7 @@ struct open_scopes {
     uint8_t sort;
     uint8_t space;
     uint64_t count;
+    uint64_t repaired; /* those of them that containment has ended */
     /* These are of the first of them. */
     uint32_t samples; /* how many the timeline had when it began */
     name_id label;

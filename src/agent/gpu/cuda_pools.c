@@ -2,6 +2,7 @@
 
 #include "agent/imports.h"
 #include "agent/reserves.h"
+#include "agent/safe_point.h"
 #include "agent/scopes.h"
 #include "agent/stacks.h"
 #include "base/hash.h"
@@ -21,6 +22,7 @@ struct pool {
     uint32_t key;
     uint32_t outer; /* the key of the pool that its thread was filling before */
     uint32_t site;
+    uint32_t failed_at;
     struct pool_id id;
     void *allocator;
     pthread_t thread;
@@ -167,6 +169,7 @@ static void finish_capture(void *argument) {
     vec_each(struct pool, pool, &pools) {
         if (!pool->open || !pool->captured || pool->stream != event->address || pool->failed) continue;
         pool->failed = event->pool.failed;
+        pool->failed_at = agent_birth();
         stop_filling(pool);
         event->pool = *pool;
     }
@@ -176,6 +179,7 @@ static void see_capture_over(const void *stream, int result) {
     struct event event = {.address = stream, .pool.failed = result != 0};
     agent_locked(finish_capture, &event);
     if (event.pool.key) scopes_expect_end(scope_of(&event.pool, SCOPE_CAPTURE));
+    if (result && agent.contains) safe_point_request(WANT_REPAIR);
     if (result && !next.end) agent_set_fact(FACT_UNSEEN_CAPTURE, "failed");
 }
 
@@ -213,6 +217,16 @@ bool cuda_pools_watch_allocator(void **vtable, struct pool_slots slots) {
            imports_write(&vtable[slots.begin], (void *)hook_begin);
 }
 
+static void find_capture(void *found) {
+    vec_each(const struct pool, pool, &pools) *(bool *)found |= pool->open && pool->captured && !pool->failed;
+}
+
+bool cuda_pools_are_capturing(void) {
+    bool found = false;
+    if (cuda_pools_are_open()) agent_locked(find_capture, &found);
+    return found;
+}
+
 bool cuda_pools_are_open(void) { return RELAXED_GET(open_count) > 0; }
 
 /* Another thread may be between its stream's end and its pool's. */
@@ -220,7 +234,7 @@ static void find_abandoned(void *argument) {
     struct event *event = argument;
     event->pool.key = 0;
     vec_each(const struct pool, pool, &pools) {
-        if (pool->open && pool->failed && pool->thread == pthread_self()) event->pool = *pool;
+        if (pool->open && pool->failed && (pool->thread == pthread_self() || agent_birth() > pool->failed_at + 1)) event->pool = *pool;
     }
 }
 
@@ -228,6 +242,7 @@ size_t cuda_pools_repair(void) {
     size_t count = 0;
     for (struct event event; cuda_pools_are_open() && agent_locked(find_abandoned, &event) && event.pool.key; count++) {
         int8_t device = (int8_t)(event.pool.space - SPACE_FIRST_CUDA);
+        scopes_take_over(scope_of(&event.pool, SCOPE_CAPTURE));
         hook_end(event.pool.allocator, device, event.pool.id);
         hook_release(event.pool.allocator, device, event.pool.id);
     }

@@ -10,6 +10,7 @@ void cuda_pools_watch_streams(void);
 /* Puts those on pools into the allocator's vtable. */
 bool cuda_pools_watch_allocator(void **vtable, struct pool_slots slots);
 bool cuda_pools_are_open(void);
+bool cuda_pools_are_capturing(void);
 /* Ends and releases the pools whose captures have failed and left them open. Returns how many. Call it from the job's
  * own code, outside the allocator. */
 size_t cuda_pools_repair(void);

@@ -1,11 +1,13 @@
 #include "agent/language.h"
 
+#include "agent/agent.h"
 #include "agent/pooled.h"
 #include "agent/python/torch_watch.h"
 #include "base/text.h"
 
 void language_start(const struct agent_contract *contract) {
     (void)contract;
+    agent.contains = getenv(CONTAIN_VARIABLE) != NULL;
     pooled_watch_arenas();
 }
 

@@ -9,6 +9,7 @@
 #include "agent/safe_point.h"
 #include "agent/snapshot.h"
 #include "agent/python/torch_watch.h"
+#include "contain/contain.h"
 
 static unsigned wanted;
 static bool running;
@@ -59,6 +60,7 @@ static int serve(void *unused) {
     snapshot_reap();
     if (wants & WANT_GAUGES) gauges_read();
     if (wants & WANT_SNAPSHOT) snapshot_take(FOR_LEAK, (struct failed_allocation){0});
+    if (agent.contains && undisturbed) undisturbed = contain_serve(wants & WANT_CONTAINMENT);
     running = false;
     return undisturbed ? 0 : -1;
 }

@@ -1,0 +1,49 @@
+"""What containment needs of PyTorch's Python side. The agent runs this text; the rules of _probe.py hold for it.
+
+`agent` has the functions of src/contain/anatomy.c.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def probe(torch: "Any", agent: "Any") -> None:
+    """What an old release lacks comes last, so that the error leaves the rest measured."""
+
+    def new_leaf() -> "Any":
+        return torch.zeros(2, dtype=torch.float32, device="cpu").requires_grad_()
+
+    def hook(*_arguments: object) -> None:
+        pass
+
+    def pack(_tensor: object) -> object:
+        return packed
+
+    with torch.enable_grad():
+        leaf = new_leaf()
+        product = leaf * leaf
+        node = product.grad_fn
+        agent.observe_edges(node, node.next_functions[0][0], leaf)
+        agent.observe_hook(leaf, leaf.register_hook(hook).hooks_dict_ref())
+        agent.observe_hook(node, product.register_hook(hook).hooks_dict_ref())
+        agent.observe_hook(node, node.register_hook(hook).hooks_dict_ref())
+        agent.observe_saved(node._raw_saved_self, leaf)
+
+        packed = object()
+        sine = new_leaf().sin()
+        sine.grad_fn._raw_saved_self.register_hooks(pack, hook)
+        agent.observe_packed(sine.grad_fn._raw_saved_self, pack, hook, packed)
+        agent.observe_hook(node, node.register_prehook(hook).hooks_dict_ref())
+
+
+def call_plainly(torch: "Any", tensors: "list[Any]", action: str) -> None:
+    """Runs none of a subclass's code, and none of a mode's."""
+    base = getattr(torch._C, "TensorBase", None) or torch._C._TensorBase
+    no_dispatch = getattr(torch._C, "_DisableTorchDispatch", torch._C.DisableTorchFunction)
+    with torch._C.DisableTorchFunction(), no_dispatch():
+        for tensor in tensors:
+            if action == "grad":
+                base.grad.__set__(tensor, None)
+            elif hasattr(base, action):
+                getattr(base, action)(tensor)

@@ -1,0 +1,11 @@
+/* Which things of a census are dead, and may be freed with no effect that the job could see. */
+#ifndef STANCH_CONTAIN_PROOF_H
+#define STANCH_CONTAIN_PROOF_H
+
+#include "contain/census.h"
+
+/* Afterwards those are the things that are not `alive`. Returns why some dead ones were spared, or NULL. If the census
+ * is then incomplete, nothing is proved. */
+const char *proof_judge(struct census *census);
+
+#endif

@@ -1,0 +1,165 @@
+#include "contain/severance.h"
+
+#include "agent/agent.h"
+#include "agent/hooks.h"
+#include "agent/python/torch_watch.h"
+#include "contain/anatomy.h"
+#include "contain/proof.h"
+#include "heap/rtti.h"
+#include "record/facts.h"
+
+struct victim {
+    PyObject *object;
+    bool is_tensor;
+    bool has_history; /* and is no view, on which detach_() would raise */
+    bool has_grad;
+};
+
+struct severance {
+    struct census census;
+    VEC(struct victim) victims; /* once they are held, each has one reference of ours */
+    VEC(PyObject *) callbacks;
+    bool is_held;
+    bool is_proved;
+    const char *objection;
+};
+
+/* What was frozen is the parent's, in a forked child, or is meant to stay. */
+static void add_seed(void *census, PyObject *object, bool frozen) {
+    if (frozen || PyFunction_Check(object) || PyTuple_CheckExact(object) || PyDict_CheckExact(object)) return;
+    if (torch_wrapper_of(((struct census *)census)->torch, Py_TYPE(object))) census_python(census, object);
+}
+
+static void describe_tensor(const struct census *census, struct victim *victim) {
+    const struct torch_layout *torch = census->torch;
+    uintptr_t tensor = word_at((uintptr_t)victim->object + torch->wrappers[WRAPPER_TENSOR].to_native);
+    uintptr_t meta = word_at(tensor + torch->tensor.autograd_meta);
+    const char *name = meta ? rtti_name(&census->memory, meta) : NULL;
+    victim->is_tensor = true;
+    victim->has_history = name && !strstr(name, "View") && word_at(meta + torch->meta.grad_fn);
+    victim->has_grad = name && census_thing(census, map_get(&census->thing_at, word_at(meta + torch->meta.grad)))->kind == THING_TENSOR;
+}
+
+/* A storage's Python object leads nowhere, and to hold one that C++ owns is not allowed. */
+static void choose_victims(struct severance *severance) {
+    const struct census *census = &severance->census;
+    for (thing_id id = 1; id < census->things.count; id++) {
+        const struct thing *thing = census_thing(census, id);
+        if (thing->alive || thing->kind != THING_PYTHON) continue;
+        struct victim victim = {.object = (PyObject *)thing->address};
+        const struct wrapper_layout *wrapper = torch_wrapper_of(census->torch, Py_TYPE(victim.object));
+        if (wrapper == &census->torch->wrappers[WRAPPER_TENSOR]) describe_tensor(census, &victim);
+        if (wrapper != &census->torch->wrappers[WRAPPER_STORAGE]) vec_push(&severance->victims, victim);
+    }
+}
+
+/* The first proof starts from every tensor and node that has a Python object, and the second from the victims. */
+static void find_proof(void *argument) {
+    struct severance *severance = argument;
+    struct census *census = &severance->census;
+    if (!mappings_read(&census->memory)) return;
+    if (!severance->is_held) cpython_each_tracked(add_seed, census);
+    vec_each(const struct victim, victim, &severance->victims) {
+        thing_id id = census_python(census, victim->object);
+        census_thing(census, id)->count--;
+        census_follow(census, id);
+    }
+    census_explore(census);
+    const char *objection = proof_judge(census);
+    if (census->incomplete || !hooks_frees_are_held()) return;
+    if (objection) severance->objection = objection;
+    if (!severance->is_held) choose_victims(severance);
+    vec_each(const struct victim, victim, &severance->victims) {
+        if (census_thing(census, map_get(&census->thing_at, (uintptr_t)victim->object))->alive) return;
+    }
+    severance->is_proved = severance->victims.count > 0;
+}
+
+static bool prove(struct severance *severance) {
+    severance->census = (struct census){.torch = torch_watch_layout()};
+    severance->is_proved = false;
+    hooks_hold_frees(true);
+    agent_guarded(find_proof, severance);
+    hooks_hold_frees(false);
+    census_free(&severance->census);
+    return severance->is_proved;
+}
+
+static bool is_tensor(const struct victim *victim) { return victim->is_tensor; }
+static bool has_history(const struct victim *victim) { return victim->has_history; }
+static bool has_grad(const struct victim *victim) { return victim->has_grad; }
+
+static bool call_on_tensors(const struct severance *severance, bool (*wanted)(const struct victim *), const char *action) {
+    PyObject *tensors = PyList_New(0);
+    bool listed = tensors != NULL;
+    vec_each(const struct victim, victim, &severance->victims) listed = listed && (!wanted(victim) || PyList_Append(tensors, victim->object) == 0);
+    cpython_pause_tracing(true);
+    PyObject *result = listed ? PyObject_CallMethod(anatomy.script, "call_plainly", "OOs", PyDict_GetItemString(PyImport_GetModuleDict(), "torch"), tensors, action) : NULL;
+    cpython_pause_tracing(false);
+    Py_XDECREF(tensors);
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
+/* All are cleared before any callback runs, and one that is itself a victim gets no call. */
+static void clear_weak_references(void *argument) {
+    struct severance *severance = argument;
+    vec_each(const struct victim, victim, &severance->victims) {
+        if (PyWeakref_Check(victim->object)) _PyWeakref_ClearRef((PyWeakReference *)victim->object);
+    }
+    vec_each(const struct victim, victim, &severance->victims) {
+        for (PyWeakReference *weak; (weak = cpython_weak_references(victim->object));) {
+            if (weak->wr_callback) vec_push(&severance->callbacks, (Py_INCREF(weak), (PyObject *)weak));
+            _PyWeakref_ClearRef(weak);
+        }
+    }
+}
+
+static void finalize(struct severance *severance) {
+    agent_guarded(clear_weak_references, severance);
+    vec_each(PyObject *, weak, &severance->callbacks) {
+        PyObject *callback = ((PyWeakReference *)*weak)->wr_callback;
+        PyObject *result = PyObject_CallOneArg(callback, *weak);
+        if (!result) PyErr_WriteUnraisable(callback);
+        Py_XDECREF(result);
+        Py_DECREF(*weak);
+    }
+    vec_each(const struct victim, victim, &severance->victims) PyObject_CallFinalizer(victim->object);
+}
+
+/* A wrapper's own tp_clear would also reach into its C++ half. */
+static void clear(PyObject *object) {
+    if (!torch_wrapper_of(torch_watch_layout(), Py_TYPE(object))) {
+        if (PyObject_IS_GC(object) && Py_TYPE(object)->tp_clear) Py_TYPE(object)->tp_clear(object);
+        return;
+    }
+    PyObject **dictionary = _PyObject_GetDictPtr(object);
+    if (dictionary && *dictionary && Py_REFCNT(*dictionary) == 1) PyDict_Clear(*dictionary);
+}
+
+/* Tensors are cut first, while their classes are whole. */
+static void sever(const struct severance *severance) {
+    if (!call_on_tensors(severance, has_grad, "grad") || !call_on_tensors(severance, has_history, "detach_")) return;
+    vec_each(const struct victim, victim, &severance->victims) clear(victim->object);
+}
+
+void severance_free_dead(void) {
+    if (!anatomy.script) return;
+    struct severance severance = {0};
+    bool collects = cpython_allow_collections(false);
+    if (prove(&severance)) {
+        severance.is_held = true;
+        vec_each(const struct victim, victim, &severance.victims) Py_INCREF(victim->object);
+        /* In some releases, C++ owns a tensor's Python object until it is told that Python holds that again. */
+        bool reversible = torch_watch_layout()->wrappers[WRAPPER_TENSOR].ownership == OWNS_ONE_WAY;
+        if ((!reversible || call_on_tensors(&severance, is_tensor, "_fix_weakref")) && prove(&severance)) {
+            finalize(&severance);
+            if (prove(&severance)) sever(&severance);
+        }
+        vec_each(const struct victim, victim, &severance.victims) Py_DECREF(victim->object);
+    }
+    cpython_allow_collections(collects);
+    if (severance.objection) agent_set_fact(FACT_SPARED, severance.objection);
+    vec_free(&severance.victims);
+    vec_free(&severance.callbacks);
+}
