@@ -49,7 +49,9 @@ def main() -> None:
         gains = [f"{max(long.mebibytes - short.mebibytes, 0):.0f}" for long in runs]
         times = [f"{1000 * long.seconds / STEPS:.2f}" for long in runs]
         same = "yes" if runs[0].output == runs[1].output else "no"
-        print("|", " | ".join([f"`{path.stem}`", truth["kind"].partition("-")[0], *gains, *times, same]), "|", flush=True)
+        print(
+            "|", " | ".join([f"`{path.stem}`", truth["kind"].partition("-")[0], *gains, *times, same]), "|", flush=True
+        )
 
 
 if __name__ == "__main__":

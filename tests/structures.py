@@ -1,9 +1,11 @@
 """Checks that run on the current PyTorch, and again on each release."""
 
 import json
+import re
 from collections import Counter
 
-from harness import PROGRAMS, PROJECT
+from harness import PROGRAMS, PROJECT, TESTS
+from truths import CASES
 
 
 def check_each_kind(stanch):
@@ -37,3 +39,29 @@ def check_random_structures(stanch, seed):
     wrong = [(true, said) for true, said in pairs if not any(str(fate) in true for fate in agreeing.get(said, [said]))]
     assert not wrong, pairs
     assert sum(count for (_, said), count in pairs.items() if said == "dead") < len(truth) / 5, pairs
+
+
+def check_contained_structures(stanch, seed):
+    program = PROGRAMS / "contained_structures.py"
+    unaided = stanch.execute(stanch.python, program, seed)
+    contained = stanch.run(program, seed, options=["--contain"])
+    assert unaided.status == 0, unaided.err
+    assert contained.out == unaided.out
+    left = [int(re.search(r"^\d+$", result.err, re.MULTILINE)[0]) for result in (contained, unaided)]
+    assert left[0] < 0.8 * left[1]
+
+
+def check_containment(stanch, name, steps=300):
+    def peak_mebibytes():
+        return int((stanch.folder / "measured.txt").read_text().split()[0]) / 1024
+
+    command = [PROGRAMS / "measured.py", TESTS / "cases" / f"{name}.py", "--steps"]
+    stanch.execute(stanch.python, *command, 30)
+    short = peak_mebibytes()
+    contained = stanch.run(*command, steps, options=["--contain"])
+    assert peak_mebibytes() < short + 128
+    assert contained.out == stanch.execute(stanch.python, *command, steps).out
+    finding = contained.findings[0]
+    assert finding["kind"] == CASES[name]["kind"], contained.err
+    assert finding["containment"]["bytes_given_back"] > 0.7 * steps * finding["bytes_per_step"], contained.err
+    assert "was given back" in contained.err

@@ -183,11 +183,15 @@ def test_notebook_names_the_output_cache_and_a_stored_traceback(stanch):
         client.start_channels()
         client.wait_for_ready(timeout=300)
         cell("import stanch, torch, weakref\nresult = torch.zeros(30 << 20)\nshown = weakref.ref(result)\nresult")
-        cell("del result\ndef train():\n global local\n batch = torch.zeros(20 << 20)\n local = weakref.ref(batch)\n 1 / 0\ntrain()")
+        cell(
+            "del result\ndef train():\n global local\n batch = torch.zeros(20 << 20)\n local = weakref.ref(batch)\n 1 / 0\ntrain()"
+        )
         assert "output cache" in cell("stanch.why(shown)")["text/plain"]
         assert "stored traceback" in cell("stanch.why(local)")["text/html"]
         top = " ".join(cell("stanch.top(2)")["text/plain"].split())
-        assert top.index("120 MiB on") < top.index("output cache") < top.index("80 MiB on") < top.index("stored traceback")
+        assert (
+            top.index("120 MiB on") < top.index("output cache") < top.index("80 MiB on") < top.index("stored traceback")
+        )
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)

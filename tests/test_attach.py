@@ -12,7 +12,10 @@ from harness import path_of, slow, wait_until
 @pytest.fixture
 def ptrace():
     with subprocess.Popen(["sleep", "100"]) as sleeper:
-        works = shutil.which("gdb") and not subprocess.run(["gdb", "-batch", "-p", str(sleeper.pid)], capture_output=True).returncode
+        works = (
+            shutil.which("gdb")
+            and not subprocess.run(["gdb", "-batch", "-p", str(sleeper.pid)], capture_output=True).returncode
+        )
         sleeper.kill()
     if not works:
         pytest.skip("gdb is missing, or ptrace is forbidden")
@@ -81,7 +84,12 @@ def assert_refused(stanch, words, *arguments):
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
-    [([], "id of one process"), (["-1"], "not an option"), (["1.5"], "id of a process"), (["--seconds", "0", "1"], "--seconds")],
+    [
+        ([], "id of one process"),
+        (["-1"], "not an option"),
+        (["1.5"], "id of a process"),
+        (["--seconds", "0", "1"], "--seconds"),
+    ],
 )
 def test_bad_usage(stanch, arguments, words):
     assert_refused(stanch, words, *arguments)
@@ -106,7 +114,9 @@ def test_another_users_process(stanch):
 
 
 def test_stanch_missing_from_the_job(stanch, ptrace):
-    source = "import select, sys\nprint(flush=True)\nwhile not select.select([0], [], [], 0.01)[0]: pass\nprint('whole')"
+    source = (
+        "import select, sys\nprint(flush=True)\nwhile not select.select([0], [], [], 0.01)[0]: pass\nprint('whole')"
+    )
     with stanch.spawn(sys.executable, "-S", "-c", source, stdin=subprocess.PIPE) as job:
         job.stdout.readline()
         assert_refused(stanch, "Stanch is missing from its environment", job.pid)

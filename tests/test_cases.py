@@ -47,6 +47,8 @@ def test_fixed_program_is_clean(stanch, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name, truth in CASES.items() if (truth["env"], truth["ranks"]) == ("current", 1)])
+@pytest.mark.parametrize(
+    "name", [name for name, truth in CASES.items() if (truth["env"], truth["ranks"]) == ("current", 1)]
+)
 def test_late_start_gives_the_same(stanch, name):
     (check_leak if name in LEAKS else check_healthy)(stanch, name, late=True)

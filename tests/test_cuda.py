@@ -232,3 +232,16 @@ def test_late_start_sees_the_device(cuda):
         print(finding.kind, finding.device, largest.device, largest.bytes >> 20, largest.path[0].via)
     """
     assert cuda.python_source(source) == "growth cuda cuda 256 older\n"
+
+
+def test_containment_on_the_device(cuda):
+    source = """
+        import torch
+        for step in range(200):
+            leaf = torch.zeros(1 << 18, device="cuda", requires_grad=True)
+            leaf.square().sum().backward(create_graph=True)
+        print(torch.cuda.max_memory_allocated())
+    """
+    result = cuda.run_source(source, options=["--contain"])
+    assert int(result.out) < 64 * MIB
+    assert result.only("unbreakable-cycle")["containment"]["contained"]

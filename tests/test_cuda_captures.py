@@ -134,3 +134,12 @@ def test_later():
     assert "PASSED test_it.py::test_later" in result.out
     assert "leak[open-scope]" in result.out
     assert result.out.count("ran the fallback\n") == 1
+
+
+@pytest.mark.parametrize("build", [on(CONDA_CUDA)])
+def test_containment_ends_the_capture(cuda):
+    result = cuda.run(FAILED_CAPTURE, "--steps", 30, options=["--contain"])
+    reserved = [line.split()[-2] for line in result.out.splitlines() if line.startswith("step")]
+    assert len(set(reserved[1:])) == 1
+    assert "finished" in result.out
+    assert result.only("open-scope")["containment"]["contained"]

@@ -96,7 +96,9 @@ def failures(result):
 
 
 @pytest.mark.parametrize(
-    "plugins", [[], pytest.param(["-n2", "--dist=loadfile", "--cov=."], marks=pytest.mark.slow)], ids=["plain", "xdist and cov"]
+    "plugins",
+    [[], pytest.param(["-n2", "--dist=loadfile", "--cov=."], marks=pytest.mark.slow)],
+    ids=["plain", "xdist and cov"],
 )
 def test_suite(stanch, plugins):
     result = stanch.pytest(SUITE, "--stanch", "--show-capture=no", *plugins)
@@ -105,7 +107,9 @@ def test_suite(stanch, plugins):
     assert "4 failed, 11 passed" in result.out
     assert result.out.count("\nleak[") == 3
     assert "leak[unbreakable-cycle]" in result.out
-    assert re.findall(r"test_it.py::(\S+): ", result.out.partition("stanch could not judge")[2]) == ["test_passes_only_once"]
+    assert re.findall(r"test_it.py::(\S+): ", result.out.partition("stanch could not judge")[2]) == [
+        "test_passes_only_once"
+    ]
 
 
 def test_does_nothing_unless_asked(stanch):

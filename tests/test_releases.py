@@ -5,7 +5,7 @@ import pytest
 from attaching import attach, running_job
 from environments import RELEASES, create, install, on, python_with
 from harness import LEAK, Stanch, path_of
-from structures import check_each_kind, check_random_structures
+from structures import check_contained_structures, check_containment, check_each_kind, check_random_structures
 from truths import CASES, check_healthy, check_leak
 
 pytestmark = pytest.mark.releases
@@ -117,3 +117,22 @@ def test_free_threaded_python_is_refused_by_name(tmp_path):
     result = Stanch(tmp_path).run_command(python, "-c", LEAK)
     assert (result.status, result.verdict) == (0, "inconclusive")
     assert "does not support free-threaded Python" in result.err
+
+
+@pytest.mark.parametrize(
+    ("release", "name"),
+    [
+        on("2.8.0", "save_keeps_storages"),
+        on("2.4.1", "masked_tensor_backward"),
+        on("2.1.2", "pack_hook_keeps_output"),
+        on("2.10.0", "hook_captures_output"),
+        on("2.14.1", "create_graph_leaf_grad"),
+    ],
+)
+def test_containment(stanch, release, name):
+    check_containment(stanch, name)
+
+
+@pytest.mark.parametrize("release", [on(release) for release in RELEASES if release != "1.7.1"])
+def test_contained_structures(stanch, release):
+    check_contained_structures(stanch, 1)

@@ -18,7 +18,25 @@ _HOMES = {
     "_vetting": ["LeakCheckMixin"],
 }
 
-__all__ = ["Answer", "Finding", "Holder", "Inconclusive", "LeakCheckMixin", "LeakError", "Report", "Watch", "assert_no_leak", "check", "contain", "get_include", "listen", "step", "top", "watch", "why"]
+__all__ = [
+    "Answer",
+    "Finding",
+    "Holder",
+    "Inconclusive",
+    "LeakCheckMixin",
+    "LeakError",
+    "Report",
+    "Watch",
+    "assert_no_leak",
+    "check",
+    "contain",
+    "get_include",
+    "listen",
+    "step",
+    "top",
+    "watch",
+    "why",
+]
 
 if not TYPE_CHECKING:
 

@@ -44,7 +44,9 @@ def check(fn: Callable[[], object], warmup: int = 3, repeat: int = FEWEST_REPEAT
         session.discard()
 
 
-def assert_no_leak(fn: Callable[[], object], warmup: int = 3, repeat: int = FEWEST_REPEATS, *, tolerance: float = 0) -> None:
+def assert_no_leak(
+    fn: Callable[[], object], warmup: int = 3, repeat: int = FEWEST_REPEATS, *, tolerance: float = 0
+) -> None:
     """As check(), but raise LeakError or Inconclusive unless the verdict is clean."""
     __tracebackhide__ = True
     report = check(fn, warmup, repeat, tolerance=tolerance)

@@ -10,7 +10,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "stanch(tolerance=0): check this test for leaks beyond so many bytes a run, even without --stanch")
+    config.addinivalue_line(
+        "markers", "stanch(tolerance=0): check this test for leaks beyond so many bytes a run, even without --stanch"
+    )
     config.addinivalue_line("markers", "no_stanch: do not check this test for leaks")
 
 

@@ -116,7 +116,9 @@ def recover_from_captures() -> None:
 
 def leaks_of(report: Report | None) -> list[Finding]:
     """What the collector frees is no test's leak."""
-    return [found for found in (report.findings if report else []) if found.kind not in ("collectable-cycle", "fork-hazard")]
+    return [
+        found for found in (report.findings if report else []) if found.kind not in ("collectable-cycle", "fork-hazard")
+    ]
 
 
 def spell(leaks: list[Finding]) -> str:

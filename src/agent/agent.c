@@ -111,9 +111,13 @@ static bool run_locked(void (*run)(struct task), struct task task) {
     return RELAXED_GET(agent.on);
 }
 
-bool agent_locked(void (*work)(void *argument), void *argument) { return run_locked(attempt_on_own_stack, (struct task){work, argument}); }
+bool agent_locked(void (*work)(void *argument), void *argument) {
+    return run_locked(attempt_on_own_stack, (struct task){work, argument});
+}
 
-bool agent_locked_briefly(void (*work)(void *argument), void *argument) { return run_locked(attempt, (struct task){work, argument}); }
+bool agent_locked_briefly(void (*work)(void *argument), void *argument) {
+    return run_locked(attempt, (struct task){work, argument});
+}
 
 void agent_flush(void) {
     char path[PATH_MAX];
@@ -166,7 +170,9 @@ static void after_fork(void) {
 }
 
 void agent_begin_record(void) {
-    static const char *const of_one_record[] = {FACT_SNAPSHOT_PROBLEM, FACT_OUT_OF_MEMORY, FACT_FAILED_AMONG, FACT_CHILD_ERROR, FACT_UNSEEN_CAPTURE, FACT_PILING_SCOPES, FACT_EXITED};
+    static const char *const of_one_record[] = {
+        FACT_SNAPSHOT_PROBLEM, FACT_OUT_OF_MEMORY, FACT_FAILED_AMONG, FACT_CHILD_ERROR,
+        FACT_UNSEEN_CAPTURE,   FACT_PILING_SCOPES, FACT_EXITED};
     struct timeline *timeline = &agent.timeline;
     writer = (struct timeline_writer){.buffer = writer.buffer};
     timeline->samples.count = timeline->changes.count = timeline->ticks.count = 0;

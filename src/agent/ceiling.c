@@ -30,7 +30,9 @@ static void look(void *signals_self) {
     int64_t used[SPACE_COUNT] = {0};
     ledger_live(used);
     used[SPACE_PINNED] = 0;
-    used[SPACE_HOST] = (int64_t)((file_number("/proc/self/status", "RssAnon:", 0) + file_number("/proc/self/status", "RssShmem:", 0)) * KIB);
+    used[SPACE_HOST] =
+        (int64_t)((file_number("/proc/self/status", "RssAnon:", 0) + file_number("/proc/self/status", "RssShmem:", 0)) *
+                  KIB);
     int fullest = SPACE_HOST;
     for (int space = SPACE_CUDA; space < SPACE_COUNT; space++) {
         used[space] = MAX(used[space], RELAXED_GET(reserves_of_torch[space].reserved));
@@ -43,7 +45,8 @@ static void look(void *signals_self) {
     int descriptor = file_open(words, O_WRONLY | O_CREAT | O_EXCL);
     if (descriptor < 0 && errno == EEXIST) return;
     *(bool *)signals_self = identity_is(ROLE_MAIN);
-    TEXT_SET(words, "pid %d bytes %ld space %d signalled %d\n", getpid(), used[fullest], fullest, *(bool *)signals_self);
+    TEXT_SET(words, "pid %d bytes %ld space %d signalled %d\n", getpid(), used[fullest], fullest,
+             *(bool *)signals_self);
     file_write(descriptor, words, strlen(words));
     file_close(descriptor);
 }

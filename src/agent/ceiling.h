@@ -1,4 +1,5 @@
-/* `stanch run --stop-at`: signals the job once, when a process's resident memory or one of its devices passes a size. */
+/* `stanch run --stop-at`: signals the job once, when a process's resident memory or one of its devices passes a size.
+ */
 #ifndef STANCH_AGENT_CEILING_H
 #define STANCH_AGENT_CEILING_H
 

@@ -60,7 +60,8 @@ static __attribute__((noinline, cold)) void wait_to_free(void) {
     for (int pauses = 0; hooks_frees_are_held(); pauses++) {
         bool gives_up = pauses == MOST_PAUSES;
         if (gives_up) __atomic_store_n(&frees_held, false, __ATOMIC_SEQ_CST);
-        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = gives_up ? 500 * PAUSE_NANOSECONDS : PAUSE_NANOSECONDS}, NULL);
+        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = gives_up ? 500 * PAUSE_NANOSECONDS : PAUSE_NANOSECONDS},
+                NULL);
     }
     errno = saved_errno;
 }

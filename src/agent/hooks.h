@@ -8,8 +8,8 @@
 
 void hooks_install(struct allocator *table);
 void hooks_remove(void);
-/* Between these two calls, other threads wait before they free anything, so that this one can read what it does not own.
- * They wait only so long: once hooks_frees_are_held is false, nothing more may be read. */
+/* Between these two calls, other threads wait before they free anything, so that this one can read what it does not
+ * own. They wait only so long: once hooks_frees_are_held is false, nothing more may be read. */
 void hooks_hold_frees(bool hold);
 bool hooks_frees_are_held(void);
 /* After a late start: counts the free of each block that the ledger does not know, under this site. */

@@ -63,10 +63,12 @@ static void *defined_in(const struct library *library, const char *name) {
 void *imports_resolve(const char *name) {
     void *function = dlsym(RTLD_DEFAULT, name);
     const ElfW(Sym) *symbol = NULL;
-    if (!function || !dladdr1(function, &(Dl_info){0}, (void **)&symbol, RTLD_DL_SYMENT) || (symbol && symbol->st_shndx != SHN_UNDEF))
+    if (!function || !dladdr1(function, &(Dl_info){0}, (void **)&symbol, RTLD_DL_SYMENT) ||
+        (symbol && symbol->st_shndx != SHN_UNDEF))
         return function;
     struct library library = {.to_skip = 0};
-    if (!dl_iterate_phdr(take_next, &library) || !elf_segment_at(&library.info, PT_LOAD, (uintptr_t)function)) return function;
+    if (!dl_iterate_phdr(take_next, &library) || !elf_segment_at(&library.info, PT_LOAD, (uintptr_t)function))
+        return function;
     function = NULL;
     for (size_t index = 1; !function && (library.to_skip = index, dl_iterate_phdr(take_next, &library)); index++)
         function = defined_in(&library, name);
@@ -82,10 +84,12 @@ static void *target_of(const struct library *library, void *value, const char *n
     return global ? global : dlsym(library->handle, name);
 }
 
-static void patch_slot(const struct library *library, struct import_set *set, const struct import_hook *hook, void **slot) {
+static void patch_slot(const struct library *library, struct import_set *set, const struct import_hook *hook,
+                       void **slot) {
     void **next = hook->next;
     if (set->restoring && next && *slot == (void *)hook->hook) write_slot(&library->info, slot, *next);
-    if (set->restoring || *slot == (void *)hook->hook || (hook->only_in && !strstr(library->path, hook->only_in))) return;
+    if (set->restoring || *slot == (void *)hook->hook || (hook->only_in && !strstr(library->path, hook->only_in)))
+        return;
     void *target = target_of(library, *slot, hook->name);
     if (next && !*next) *next = target;
     set->met_rival |= next && target && target != *next;

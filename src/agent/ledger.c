@@ -63,7 +63,9 @@ void ledger_clear(void) {
     large_bytes = 0;
 }
 
-static int64_t live_bytes(const struct account *account) { return RELAXED_GET(account->primary.bytes) + RELAXED_GET(account->shared.bytes); }
+static int64_t live_bytes(const struct account *account) {
+    return RELAXED_GET(account->primary.bytes) + RELAXED_GET(account->shared.bytes);
+}
 
 struct ledger_totals ledger_totals(void) {
     struct ledger_totals totals = {0};
@@ -77,7 +79,8 @@ struct ledger_totals ledger_totals(void) {
 }
 
 void ledger_live(int64_t of_space[SPACE_COUNT]) {
-    for (uint32_t id = SITE_IMPORT; id < agent.timeline.sites.count; id++) of_space[agent.timeline.sites.items[id].space] += live_bytes(&accounts[id]);
+    for (uint32_t id = SITE_IMPORT; id < agent.timeline.sites.count; id++)
+        of_space[agent.timeline.sites.items[id].space] += live_bytes(&accounts[id]);
 }
 
 void ledger_watch_collector(const int *collecting) { collector_flag = collecting; }
@@ -159,7 +162,8 @@ bool ledger_is_collecting(void) { return RELAXED_GET(*collector_flag); }
 
 void ledger_count_free(struct live_block entry) {
     if (ledger_is_collecting() || this_thread.gives_back) {
-        if (this_thread.gives_back) __atomic_fetch_add(&accounts[entry.site].contained, (int64_t)entry.size, __ATOMIC_RELAXED);
+        if (this_thread.gives_back)
+            __atomic_fetch_add(&accounts[entry.site].contained, (int64_t)entry.size, __ATOMIC_RELAXED);
         __atomic_fetch_add(&accounts[entry.site].collected, (int64_t)entry.size, __ATOMIC_RELAXED);
         forks_see_collected(entry);
     }

@@ -22,9 +22,9 @@ void marks_receive(int event, const char *name, const void *address, size_t size
     uint8_t space = device < 0 ? SPACE_HOST : space_of_cuda(device);
     switch (event) {
     case STANCH_STEP:
- clocks_mark_step();
- language_after_step();
- break;
+        clocks_mark_step();
+        language_after_step();
+        break;
     case STANCH_SCOPE_BEGIN: begin_scope(scope); break;
     case STANCH_SCOPE_END: scopes_end(scope); break;
     case STANCH_SCOPE_OVERDUE: scopes_expect_end(scope); break;

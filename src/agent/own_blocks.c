@@ -41,7 +41,8 @@ static bool is_plausible(const void *start, size_t size) { return start && size 
 
 void own_blocks_allocated(const void *block, size_t size, uint8_t space) {
     if (is_plausible(block, size))
-        agent_locked_briefly(add_block, &(struct own_block){(uintptr_t)block, ledger_observe(block, size, space), space});
+        agent_locked_briefly(add_block,
+                             &(struct own_block){(uintptr_t)block, ledger_observe(block, size, space), space});
 }
 
 void own_blocks_freed(const void *block) { agent_locked_briefly(remove_block, (void *)block); }
@@ -111,7 +112,8 @@ static void visit_other(void *argument, uintptr_t address, struct live_block blo
     struct merge *merge = argument;
     visit_until(merge, address);
     if (merge->next < blocks.count) block.size = MIN(block.size, blocks.items[merge->next].address - address);
-    if (block.size || merge->next == blocks.count || blocks.items[merge->next].address != address) merge->visit(merge->context, address, block);
+    if (block.size || merge->next == blocks.count || blocks.items[merge->next].address != address)
+        merge->visit(merge->context, address, block);
 }
 
 void own_blocks_each_with_others(void (*visit)(void *context, uintptr_t address, struct live_block block),

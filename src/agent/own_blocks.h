@@ -15,7 +15,8 @@ void own_blocks_freed(const void *block);
 void own_blocks_clear(void);
 bool own_blocks_have(uintptr_t address);
 
-/* For a snapshot's child. Visits these and the map's blocks in order of address, and cuts short a block that has one of these inside it. */
+/* For a snapshot's child. Visits these and the map's blocks in order of address, and cuts short a block that has one of
+ * these inside it. */
 void own_blocks_each_with_others(void (*visit)(void *context, uintptr_t address, struct live_block block),
                                  void *context);
 

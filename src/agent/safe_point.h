@@ -9,7 +9,7 @@ enum want {
     WANT_WINDOW_CLOSED = 1 << 2,
     WANT_SNAPSHOT = 1 << 3,
     WANT_GAUGES = 1 << 4,
-    WANT_RESERVES = 1 << 5, /* what waits on a stream */
+    WANT_RESERVES = 1 << 5,    /* what waits on a stream */
     WANT_CONTAINMENT = 1 << 6, /* a step has ended */
     WANT_REPAIR = 1 << 7,      /* a capture has failed */
 };

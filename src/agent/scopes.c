@@ -148,8 +148,11 @@ void scopes_add_rows(void) {
         pile.risen_at = agent.samples;
         pile.rises++;
     }
-    bool piles_up = pile.rises >= RISES_OF_A_PILE && instances.count * 2 > pile.highest && (agent.samples - pile.risen_at) * 4 < agent.samples;
-    if (pile.rises) timeline_set_fact(&agent.timeline, FACT_PILING_SCOPES, piles_up ? instances.items[instances.count / 2].name : "");
+    bool piles_up = pile.rises >= RISES_OF_A_PILE && instances.count * 2 > pile.highest &&
+                    (agent.samples - pile.risen_at) * 4 < agent.samples;
+    if (pile.rises)
+        timeline_set_fact(&agent.timeline, FACT_PILING_SCOPES,
+                          piles_up ? instances.items[instances.count / 2].name : "");
     add_rows();
 }
 

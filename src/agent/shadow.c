@@ -121,7 +121,8 @@ static void visit_leaves(struct leaves *leaves, uintptr_t base, void *argument) 
         const struct small_cell *small = small_cell(leaves, start, false);
         for (uintptr_t i = 0; small && i < LARGE_SPAN >> SMALL_BITS; i++) {
             if (small[i].site)
-                visitor->visit(visitor->context, start + (i << SMALL_BITS) + (uintptr_t)small[i].word * 8, from_small(small[i]));
+                visitor->visit(visitor->context, start + (i << SMALL_BITS) + (uintptr_t)small[i].word * 8,
+                               from_small(small[i]));
         }
         const struct large_cell *large = large_cell(leaves, start, false);
         if (large && large->site) visitor->visit(visitor->context, start + large->offset, from_large(*large));

@@ -157,7 +157,8 @@ void snapshot_take(enum purpose purpose, struct failed_allocation failed) {
 }
 
 void snapshot_ask(PyObject **target) {
-    struct order order = {.purpose = FOR_QUESTION, .target = target, .stack_in_use = (uintptr_t)__builtin_frame_address(0)};
+    struct order order = {
+        .purpose = FOR_QUESTION, .target = target, .stack_in_use = (uintptr_t)__builtin_frame_address(0)};
     agent_locked(take, &order);
 }
 
@@ -168,7 +169,8 @@ static void reap_all(void *argument) {
         *at_work |= slot->child != 0;
     }
     int ignored = 0;
-    for (size_t i = 0; i < COUNT_OF(cancelled); i++) *at_work |= cancelled[i] && !collect(&cancelled[i], WNOHANG, &ignored);
+    for (size_t i = 0; i < COUNT_OF(cancelled); i++)
+        *at_work |= cancelled[i] && !collect(&cancelled[i], WNOHANG, &ignored);
 }
 
 bool snapshot_reap(void) {

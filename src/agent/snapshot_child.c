@@ -143,19 +143,23 @@ static void add_block(void *context, uintptr_t address, struct live_block block)
     const struct site *site = &agent.timeline.sites.items[block.site];
     vec_push(list, (struct heap_block){address, block.size, block.site, born,
                                        block.born >= DROPPED || site->space != SPACE_HOST, site->pooled,
-                                       site->space == SPACE_PINNED, site->space >= SPACE_CUDA, own_blocks_have(address), false});
+                                       site->space == SPACE_PINNED, site->space >= SPACE_CUDA, own_blocks_have(address),
+                                       false});
 }
 
 static void finished_path(char *out, enum purpose purpose, unsigned number) {
-    static const char *const suffixes[] = {[FOR_OUT_OF_MEMORY] = OUT_OF_MEMORY_SUFFIX, [FOR_REQUEST] = REQUESTED_SUFFIX, [FOR_QUESTION] = ASKED_SUFFIX};
+    static const char *const suffixes[] = {
+        [FOR_OUT_OF_MEMORY] = OUT_OF_MEMORY_SUFFIX, [FOR_REQUEST] = REQUESTED_SUFFIX, [FOR_QUESTION] = ASKED_SUFFIX};
     text_format(out, PATH_MAX, "%s/%s", agent.folder, agent.name);
     if (purpose == FOR_LEAK) text_append(out, PATH_MAX, ".%u" GRAPH_SUFFIX, number);
     if (purpose != FOR_LEAK) text_append(out, PATH_MAX, "%s", suffixes[purpose]);
 }
 
 _Noreturn void snapshot_child_run(const struct order *order) {
-    struct heap heap = {
-        .torch = language_torch_layout(), .stack_in_use = order->stack_in_use, .first_thread = agent.first_thread, .target = order->target};
+    struct heap heap = {.torch = language_torch_layout(),
+                        .stack_in_use = order->stack_in_use,
+                        .first_thread = agent.first_thread,
+                        .target = order->target};
     struct graph graph = {.sample = agent.samples, .failed = order->failed};
     prctl(PR_SET_NAME, SNAPSHOT_PROCESS_NAME);
     setpgid(0, 0);

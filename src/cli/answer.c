@@ -61,7 +61,8 @@ static int answer_question(const char *stem, const char *count) {
     TEXT_SET(path, "%s" ASKED_SUFFIX, stem);
     status = graph_file_read(path, &graph);
     unlink(path);
-    if (status != RECORD_OK) return CLI_FAIL("the snapshot failed: %s", timeline_fact(&timeline, FACT_SNAPSHOT_PROBLEM));
+    if (status != RECORD_OK)
+        return CLI_FAIL("the snapshot failed: %s", timeline_fact(&timeline, FACT_SNAPSHOT_PROBLEM));
 
     struct diagnosis diagnosis = {0};
     struct analysis analysis;
@@ -73,8 +74,10 @@ static int answer_question(const char *stem, const char *count) {
         questions_why(&diagnosis, &analysis, &answer);
     }
     if (reading_lacks_calibration(&timeline) || timeline_fact(&timeline, FACT_OLDER_BLOCKS)[0])
-        answer.remark = diagnosis_format(&diagnosis, "holders in C++ may be missing: %s", reading_lacks_calibration(&timeline)
-                                             ? "PyTorch's layout could not be measured" : "this process does not use glibc's malloc");
+        answer.remark =
+            diagnosis_format(&diagnosis, "holders in C++ may be missing: %s",
+                             reading_lacks_calibration(&timeline) ? "PyTorch's layout could not be measured"
+                                                                  : "this process does not use glibc's malloc");
     text out = {0};
     struct page page = {0};
     text_add(&out, "{\"holders\": ");
@@ -87,6 +90,7 @@ static int answer_question(const char *stem, const char *count) {
 
 int answer_command(int argc, char **argv) {
     if ((argc == 4 || argc == 5) && text_equal(argv[1], "report")) return report(argv[2], argv[3], argv[4]);
-    if ((argc == 3 && text_equal(argv[1], "why")) || (argc == 4 && text_equal(argv[1], "top"))) return answer_question(argv[2], argv[3]);
+    if ((argc == 3 && text_equal(argv[1], "why")) || (argc == 4 && text_equal(argv[1], "top")))
+        return answer_question(argv[2], argv[3]);
     return CLI_FAIL("_answer is for the Python API's own use");
 }

@@ -11,14 +11,13 @@
 #include "cli/outputs.h"
 #include "cli/reach.h"
 
-static const char usage[] =
-    "usage: stanch attach [OPTIONS] PID\n"
-    "\n"
-    "Watches a running Python job for a time, reports its leaks, and leaves it as it was.\n"
-    "\n"
-    "  --seconds N          how long to watch; Ctrl-C ends it sooner (default: 30)\n"
-    "  -o DIR               keep the record in a new subfolder of DIR (default: stanch-out)\n"
-    "  --json FILE          also write the report to FILE as JSON\n" JUDGING_USAGE;
+static const char usage[] = "usage: stanch attach [OPTIONS] PID\n"
+                            "\n"
+                            "Watches a running Python job for a time, reports its leaks, and leaves it as it was.\n"
+                            "\n"
+                            "  --seconds N          how long to watch; Ctrl-C ends it sooner (default: 30)\n"
+                            "  -o DIR               keep the record in a new subfolder of DIR (default: stanch-out)\n"
+                            "  --json FILE          also write the report to FILE as JSON\n" JUDGING_USAGE;
 
 enum { OPTION_JSON = FIRST_OWN_OPTION, OPTION_SECONDS, LONGEST_WATCH = 20 * 24 * 3600 };
 
@@ -71,7 +70,8 @@ static int check_process(pid_t pid) {
     if (!group) return CLI_FAIL("there is no process %d", pid);
     if (group != (uint64_t)pid) return CLI_FAIL("%d is a thread of process %lu; attach to that", pid, group);
     if (file_number(path, "Uid:", 0) != geteuid())
-        return CLI_FAIL("no permission to attach to process %d: it belongs to user %lu, so attach as that user", pid, file_number(path, "Uid:", 0));
+        return CLI_FAIL("no permission to attach to process %d: it belongs to user %lu, so attach as that user", pid,
+                        file_number(path, "Uid:", 0));
     return 0;
 }
 
@@ -92,7 +92,8 @@ static bool watch(const struct attach *attach, int connection) {
         cli_say("cannot watch process %d: %s", attach->pid, reply[0] ? reply : "it closed the connection");
         return false;
     }
-    cli_say("watching process %d for %g seconds, and recording in %s", attach->pid, attach->seconds, attach->launch.folder);
+    cli_say("watching process %d for %g seconds, and recording in %s", attach->pid, attach->seconds,
+            attach->launch.folder);
     sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESETHAND}, NULL);
     poll(&(struct pollfd){.fd = connection, .events = POLLIN}, 1, (int)(attach->seconds * 1000));
     shutdown(connection, SHUT_WR);

@@ -64,13 +64,15 @@ static void deliver(const char *request, const struct launch *launch, const stru
     rename(request, delivered);
 }
 
-/* The process that reached the ceiling may have signalled itself already. A forked child that is no rank is a worker. */
+/* The process that reached the ceiling may have signalled itself already. A forked child that is no rank is a worker.
+ */
 static void stop_job(const char *marker, int number, const struct diagnosis *diagnosis) {
     struct map signalled = {0};
     if (file_number(marker, "signalled ", 0)) ++*map_slot(&signalled, file_number(marker, "pid ", 0));
     vec_each(const struct process, process, &diagnosis->processes) {
         bool is_main = text_equal(diagnosis_text(diagnosis, process->role), ROLE_MAIN);
-        if (is_main && !process->left_out && !(*map_slot(&signalled, (uint64_t)process->pid))++) kill((pid_t)process->pid, number);
+        if (is_main && !process->left_out && !(*map_slot(&signalled, (uint64_t)process->pid))++)
+            kill((pid_t)process->pid, number);
     }
 }
 

@@ -11,7 +11,8 @@ struct chores {
     long next_metrics;
 };
 
-/* Passes on a request from `stanch snapshot` and the signal of --stop-at, and rewrites the metrics now and then. Call it about once a second. */
+/* Passes on a request from `stanch snapshot` and the signal of --stop-at, and rewrites the metrics now and then. Call
+ * it about once a second. */
 void chores_poll(struct chores *chores, const struct launch *launch);
 void chores_stop(struct chores *chores);
 /* Replaces the file in one step, so that a collector never reads half of it. Says why if it fails. */

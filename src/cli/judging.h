@@ -28,7 +28,8 @@ struct judging {
 /* Takes one of the options above. Says what is wrong with it, and returns false, if anything is. */
 bool judging_take(struct judging *judging, int option, const char *value);
 void judging_store(const struct judging *judging, struct timeline *run);
-/* Diagnoses the runs, with the suppressions of `options` filled in, and its thresholds unless it has some. Says why, and returns false, if it cannot.
+/* Diagnoses the runs, with the suppressions of `options` filled in, and its thresholds unless it has some. Says why,
+ * and returns false, if it cannot.
  */
 bool judging_diagnose(const struct judging *judging, struct job_options options, const struct listing *runs,
                       struct diagnosis *out);

@@ -20,12 +20,8 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         int (*run)(int argc, char **argv);
-    } commands[] = {{"run", run_command},
-                    {"report", report_command},
-                    {"attach", attach_command},
-{"snapshot", snapshot_command},
-{"_answer", answer_command},
-                    {"explain", explain_command},
+    } commands[] = {{"run", run_command},           {"report", report_command},  {"attach", attach_command},
+                    {"snapshot", snapshot_command}, {"_answer", answer_command}, {"explain", explain_command},
                     {"doctor", doctor_command}};
 
     memory_on_exhaustion(out_of_memory);

@@ -60,6 +60,6 @@ int outputs_write(const struct outputs *outputs, struct launch *launch, const st
     if (outputs->metrics) chores_write_metrics(outputs->metrics, &diagnosis);
     file_write(descriptor, shown.text.items, shown.text.count);
     return diagnosis.verdict == VERDICT_CLEAN  ? 0
-          : diagnosis.verdict == VERDICT_LEAK ? STATUS_LEAK
-                                              : STATUS_INCONCLUSIVE;
+           : diagnosis.verdict == VERDICT_LEAK ? STATUS_LEAK
+                                               : STATUS_INCONCLUSIVE;
 }

@@ -23,13 +23,16 @@ static int open_socket(const char *name, int (*join)(int, const struct sockaddr 
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     text_format(address.sun_path + 1, sizeof(address.sun_path) - 1, "%s", name);
     int descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (descriptor >= 0 && join(descriptor, (struct sockaddr *)&address, (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name))) == 0)
+    if (descriptor >= 0 && join(descriptor, (struct sockaddr *)&address,
+                                (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name))) == 0)
         return descriptor;
     if (descriptor >= 0) file_close(descriptor);
     return -1;
 }
 
-static int join_by_connect(int descriptor, const struct sockaddr *address, socklen_t size) { return connect(descriptor, address, size); }
+static int join_by_connect(int descriptor, const struct sockaddr *address, socklen_t size) {
+    return connect(descriptor, address, size);
+}
 
 static int join_by_listen(int descriptor, const struct sockaddr *address, socklen_t size) {
     return bind(descriptor, address, size) == 0 ? listen(descriptor, 1) : -1;
@@ -37,7 +40,8 @@ static int join_by_listen(int descriptor, const struct sockaddr *address, sockle
 
 static int keep_if_from(pid_t pid, int descriptor) {
     struct ucred peer = {0};
-    if (descriptor < 0 || (getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0 && peer.pid == pid))
+    if (descriptor < 0 ||
+        (getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0 && peer.pid == pid))
         return descriptor;
     close(descriptor);
     return -1;
@@ -69,7 +73,9 @@ static bool may_be_entered(pid_t pid) {
     if (can_look && !runs_python(pid)) {
         cli_say("process %d is not Python; start it with `stanch run`", pid);
     } else if (memory < 0) {
-        cli_say("no permission to attach to process %d: ptrace is forbidden here. A job that calls stanch.listen() needs none", pid);
+        cli_say("no permission to attach to process %d: ptrace is forbidden here. A job that calls stanch.listen() "
+                "needs none",
+                pid);
     } else if (file_number(path, "TracerPid:", 0)) {
         cli_say("process %d is already being traced, by process %lu", pid, file_number(path, "TracerPid:", 0));
     } else {
@@ -125,29 +131,39 @@ static bool knock_by_remote_exec(pid_t pid, const struct launch *launch, const t
     TEXT_SET(digits, "%d", pid);
     char *python = getenv(PYTHON_VARIABLE);
     return python && strverscmp(PYTHON_VERSION, "3.14") >= 0 && write_in_run(launch, "knock.py", knock, script) &&
-           run_tool((char *[]){python, "-Ic", "import sys; sys.remote_exec(int(sys.argv[1]), sys.argv[2])", digits, script, NULL}, log);
+           run_tool((char *[]){python, "-Ic", "import sys; sys.remote_exec(int(sys.argv[1]), sys.argv[2])", digits,
+                               script, NULL},
+                    log);
 }
 
 /* At the start of these functions a thread holds neither malloc's lock nor that of the pending calls. */
 static bool knock_by_gdb(pid_t pid, const struct launch *launch, const text *knock, const char *log) {
-    static const char *const safe_places[] = {"PyEval_SaveThread", "PyEval_RestoreThread", "PyObject_Malloc", "PyLong_FromLong", "PyFloat_FromDouble", "malloc"};
+    static const char *const safe_places[] = {"PyEval_SaveThread", "PyEval_RestoreThread", "PyObject_Malloc",
+                                              "PyLong_FromLong",   "PyFloat_FromDouble",   "malloc"};
     text commands = {0};
-    text_add(&commands, "set auto-solib-add off\nset unwindonsignal on\nattach %d\nhandle all nostop noprint pass\n"
-                        "sharedlibrary libpython3\\|/libc\\.so\nset language c\nset $safe = 0\n", pid);
-    for (size_t i = 0; i < COUNT_OF(safe_places); i++) text_add(&commands, "break *%s\ncommands\nset $safe = 1\nend\n", safe_places[i]);
-    text_add(&commands, "continue\ndelete\nset $queued = -1\nif $safe\nset $queued = ((int (*)(void *, char *))Py_AddPendingCall)"
-                        "(&PyRun_SimpleString, \"%s\")\nend\ndetach\nquit $queued != 0\n", text_get(knock));
+    text_add(&commands,
+             "set auto-solib-add off\nset unwindonsignal on\nattach %d\nhandle all nostop noprint pass\n"
+             "sharedlibrary libpython3\\|/libc\\.so\nset language c\nset $safe = 0\n",
+             pid);
+    for (size_t i = 0; i < COUNT_OF(safe_places); i++)
+        text_add(&commands, "break *%s\ncommands\nset $safe = 1\nend\n", safe_places[i]);
+    text_add(&commands,
+             "continue\ndelete\nset $queued = -1\nif $safe\nset $queued = ((int (*)(void *, char *))Py_AddPendingCall)"
+             "(&PyRun_SimpleString, \"%s\")\nend\ndetach\nquit $queued != 0\n",
+             text_get(knock));
     char script[PATH_MAX];
-    bool knocked = write_in_run(launch, "knock.gdb", &commands, script) &&
-                   run_tool((char *[]){"gdb", "-nx", "-batch", "--readnever", "-iex", "set auto-load off", "-x", script, NULL}, log);
+    bool knocked =
+        write_in_run(launch, "knock.gdb", &commands, script) &&
+        run_tool((char *[]){"gdb", "-nx", "-batch", "--readnever", "-iex", "set auto-load off", "-x", script, NULL},
+                 log);
     if (errno == ENOENT && !knocked) {
         cli_say("cannot attach to process %d: gdb is not installed. A job that calls stanch.listen() needs none", pid);
     } else if (!knocked) {
         byte_vec said = {0};
         file_read(log, MIB, &said);
         while (said.count && said.items[said.count - 1] == '\n') said.items[--said.count] = '\0';
-        cli_say("gdb could not attach to process %d, or the process ran no Python code for %d seconds. It said: %s", pid,
-                PATIENCE_SECONDS, said.count ? text_after_last((char *)said.items, '\n') : "nothing");
+        cli_say("gdb could not attach to process %d, or the process ran no Python code for %d seconds. It said: %s",
+                pid, PATIENCE_SECONDS, said.count ? text_after_last((char *)said.items, '\n') : "nothing");
         vec_free(&said);
     }
     unlink(script);

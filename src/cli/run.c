@@ -23,7 +23,14 @@ static const char usage[] =
     "  --stop-signal NAME   the signal for that (default: TERM)\n"
     "  --fail-on-leak       if COMMAND succeeds, exit 23 for a leak and 24 for inconclusive\n" JUDGING_USAGE;
 
-enum { OPTION_JSON = FIRST_OWN_OPTION, OPTION_PROMETHEUS, OPTION_FAIL_ON_LEAK, OPTION_CONTAIN, OPTION_STOP_AT, OPTION_STOP_SIGNAL };
+enum {
+    OPTION_JSON = FIRST_OWN_OPTION,
+    OPTION_PROMETHEUS,
+    OPTION_FAIL_ON_LEAK,
+    OPTION_CONTAIN,
+    OPTION_STOP_AT,
+    OPTION_STOP_SIGNAL
+};
 
 struct run {
     const char *parent;
@@ -40,7 +47,8 @@ struct run {
 static bool take_stop_option(struct run *run, int option, const char *value) {
     if (option == OPTION_STOP_SIGNAL) {
         run->chores.stop_signal = signals_named(value);
-        if (!run->chores.stop_signal) cli_say("--stop-signal takes a signal such as TERM, SIGUSR1 or 10, not \"%s\"", value);
+        if (!run->chores.stop_signal)
+            cli_say("--stop-signal takes a signal such as TERM, SIGUSR1 or 10, not \"%s\"", value);
         return run->chores.stop_signal != 0;
     }
     if (cli_parse_size(value, &run->ceiling) && run->ceiling >= 1) return true;
@@ -64,9 +72,9 @@ static bool parse(int argc, char **argv, struct run *run) {
                                             {"prometheus", required_argument, NULL, OPTION_PROMETHEUS},
                                             {"fail-on-leak", no_argument, NULL, OPTION_FAIL_ON_LEAK},
                                             {"contain", no_argument, NULL, OPTION_CONTAIN},
-{"stop-at", required_argument, NULL, OPTION_STOP_AT},
-{"stop-signal", required_argument, NULL, OPTION_STOP_SIGNAL},
-{"help", no_argument, NULL, 'h'},
+                                            {"stop-at", required_argument, NULL, OPTION_STOP_AT},
+                                            {"stop-signal", required_argument, NULL, OPTION_STOP_SIGNAL},
+                                            {"help", no_argument, NULL, 'h'},
                                             JUDGING_OPTIONS,
                                             {0}};
     for (int option; (option = cli_next_option(argc, argv, "+:ho:", options, usage)) != -1;) {

@@ -33,8 +33,9 @@ int signals_named(const char *typed) {
     static const struct {
         const char *name;
         int number;
-    } names[] = {{"HUP", SIGHUP}, {"INT", SIGINT}, {"QUIT", SIGQUIT}, {"ABRT", SIGABRT}, {"KILL", SIGKILL}, {"USR1", SIGUSR1},
-                 {"USR2", SIGUSR2}, {"ALRM", SIGALRM}, {"TERM", SIGTERM}, {"STOP", SIGSTOP}, {"XCPU", SIGXCPU}};
+    } names[] = {{"HUP", SIGHUP},   {"INT", SIGINT},   {"QUIT", SIGQUIT}, {"ABRT", SIGABRT},
+                 {"KILL", SIGKILL}, {"USR1", SIGUSR1}, {"USR2", SIGUSR2}, {"ALRM", SIGALRM},
+                 {"TERM", SIGTERM}, {"STOP", SIGSTOP}, {"XCPU", SIGXCPU}};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (strcasecmp(typed + (strncasecmp(typed, "SIG", 3) ? 0 : 3), names[i].name) == 0) return names[i].number;
     }

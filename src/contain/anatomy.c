@@ -16,7 +16,8 @@ uintptr_t anatomy_bound_object(PyObject *instance) { return word_at((uintptr_t)i
 static size_t size_of(uintptr_t object) {
     if (object % WORD) return 0;
     size_t size = shadow_get(object).size;
-    size_t with_control = size || !torch_watch_layout()->nodes_are_shared ? 0 : shadow_get(object - CONTROL_PAYLOAD).size;
+    size_t with_control =
+        size || !torch_watch_layout()->nodes_are_shared ? 0 : shadow_get(object - CONTROL_PAYLOAD).size;
     return with_control > CONTROL_PAYLOAD ? with_control - CONTROL_PAYLOAD : size;
 }
 
@@ -44,17 +45,20 @@ static PyObject *observe_edges(PyObject *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "OOO", &node, &accumulator, &leaf)) return NULL;
     uintptr_t list = native_of(node) + torch_watch_layout()->node.next_edges;
     size_t size = (word_at(list + WORD) - word_at(list)) / 2;
-    if (2 * size <= size_of(word_at(list)) && word_at(word_at(list) + size) == native_of(accumulator)) anatomy.edge_size = size;
+    if (2 * size <= size_of(word_at(list)) && word_at(word_at(list) + size) == native_of(accumulator))
+        anatomy.edge_size = size;
     anatomy.variable = find_only(native_of(accumulator), size_of(native_of(accumulator)), (void *)native_of(leaf));
     Py_RETURN_NONE;
 }
 
 static void find_hook_list(uintptr_t owner, bool in_node, PyObject *dictionary) {
-    for (size_t offset = WORD; offset + 2 * WORD <= size_of(owner) && anatomy.hook_list_count < MOST_HOOK_LISTS; offset += WORD) {
+    for (size_t offset = WORD; offset + 2 * WORD <= size_of(owner) && anatomy.hook_list_count < MOST_HOOK_LISTS;
+         offset += WORD) {
         uintptr_t items = word_at(owner + offset);
         uintptr_t hook = size_of(items) >= WORD && word_at(owner + offset + WORD) == items + WORD ? word_at(items) : 0;
         size_t place = find_only(hook, size_of(hook), dictionary);
-        if (place) anatomy.hook_lists[anatomy.hook_list_count++] = (struct hook_list){in_node, offset, word_at(hook), place};
+        if (place)
+            anatomy.hook_lists[anatomy.hook_list_count++] = (struct hook_list){in_node, offset, word_at(hook), place};
     }
 }
 
@@ -65,8 +69,11 @@ static PyObject *observe_hook(PyObject *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "OO", &owner, &dictionary)) return NULL;
     const struct torch_layout *torch = torch_watch_layout();
     bool is_tensor = torch_wrapper_of(torch, Py_TYPE(owner)) == &torch->wrappers[WRAPPER_TENSOR];
-    find_hook_list(is_tensor ? word_at(native_of(owner) + torch->tensor.autograd_meta) : native_of(owner), !is_tensor, dictionary);
-    if (is_tensor) anatomy.backward_hooks = find_only((uintptr_t)owner, (size_t)torch_wrapper_base(Py_TYPE(owner))->tp_basicsize, dictionary);
+    find_hook_list(is_tensor ? word_at(native_of(owner) + torch->tensor.autograd_meta) : native_of(owner), !is_tensor,
+                   dictionary);
+    if (is_tensor)
+        anatomy.backward_hooks =
+            find_only((uintptr_t)owner, (size_t)torch_wrapper_base(Py_TYPE(owner))->tp_basicsize, dictionary);
     Py_RETURN_NONE;
 }
 

@@ -17,8 +17,11 @@ static thing_id add(struct census *census, uintptr_t key, struct thing thing) {
 
 thing_id census_python(struct census *census, PyObject *object) {
     thing_id known = object ? map_get(&census->thing_at, (uintptr_t)object) : 0;
-    if (known || !object || cpython_is_immortal(object) || PyUnicode_CheckExact(object) || PyLong_CheckExact(object)) return known;
-    return add(census, (uintptr_t)object, (struct thing){.address = (uintptr_t)object, .count = (uint32_t)Py_REFCNT(object), .kind = THING_PYTHON});
+    if (known || !object || cpython_is_immortal(object) || PyUnicode_CheckExact(object) || PyLong_CheckExact(object))
+        return known;
+    return add(
+        census, (uintptr_t)object,
+        (struct thing){.address = (uintptr_t)object, .count = (uint32_t)Py_REFCNT(object), .kind = THING_PYTHON});
 }
 
 /* While there are strong references, they hold one weak reference between them. */
@@ -27,7 +30,8 @@ thing_id census_native(struct census *census, uintptr_t address, uintptr_t contr
     thing_id known = address ? map_get(&census->thing_at, key) : 0;
     if (known || !address) return known;
     struct thing thing = {.address = address, .size = (uint32_t)shadow_get(address).size, .kind = (uint8_t)kind};
-    if (control && address == control + CONTROL_PAYLOAD && shadow_get(control).site) thing.size = (uint32_t)shadow_get(control).size - CONTROL_PAYLOAD;
+    if (control && address == control + CONTROL_PAYLOAD && shadow_get(control).site)
+        thing.size = (uint32_t)shadow_get(control).size - CONTROL_PAYLOAD;
     thing.count = control ? half_word_at(control + CONTROL_STRONG) : torch_strong_count(census->torch, address);
     thing.weak = control ? half_word_at(control + CONTROL_WEAK) : torch_weak_count(census->torch, address);
     thing.weak -= thing.weak > 0;
@@ -77,7 +81,8 @@ void census_follow(struct census *census, thing_id id) {
 static bool is_plainly_the_jobs(const struct thing *thing) {
     if (thing->kind != THING_PYTHON) return false;
     PyObject *object = (PyObject *)thing->address;
-    if (PyModule_Check(object) || thing->count > (PyType_Check(object) ? MOST_TO_A_CLASS : MOST_REFERENCES)) return true;
+    if (PyModule_Check(object) || thing->count > (PyType_Check(object) ? MOST_TO_A_CLASS : MOST_REFERENCES))
+        return true;
     if (PyDict_Check(object)) return PyDict_GET_SIZE(object) > LONGEST_FOLLOWED;
     return (PyList_Check(object) || PyTuple_Check(object)) && Py_SIZE(object) > LONGEST_FOLLOWED;
 }

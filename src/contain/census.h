@@ -1,7 +1,7 @@
 /* The part of the live heap around some seeds, as counted things and the references among them. Private to this folder.
  *
- * A link is `sure` only if it is known to own. Whatever else a thing may own is found by scanning it, and is used only to
- * see what might be freed with it, never to call anything dead. */
+ * A link is `sure` only if it is known to own. Whatever else a thing may own is found by scanning it, and is used only
+ * to see what might be freed with it, never to call anything dead. */
 #ifndef STANCH_CONTAIN_CENSUS_H
 #define STANCH_CONTAIN_CENSUS_H
 

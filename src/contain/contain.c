@@ -86,7 +86,8 @@ static void see_step(void) {
     pace.steps++;
     bool over_budget = live - pace.floor >= pace.budget && (pace.is_paying || pace.steps >= STEPS_OF_EVIDENCE);
     if ((!over_budget && pace.steps < MOST_STEPS_BETWEEN) || is_inside_backward()) return;
-    if (over_budget && !pace.is_paying && pace.snapshots++ < MOST_SNAPSHOTS) snapshot_take(FOR_LEAK, (struct failed_allocation){0});
+    if (over_budget && !pace.is_paying && pace.snapshots++ < MOST_SNAPSHOTS)
+        snapshot_take(FOR_LEAK, (struct failed_allocation){0});
     attempt(live);
 }
 

@@ -18,8 +18,10 @@ static thing_id add_other(struct census *census, uintptr_t address, struct thing
 }
 
 static enum thing_kind kind_of(const struct census *census, uintptr_t object) {
-    static const enum thing_kind kinds[] = {[FAMILY_TENSOR] = THING_TENSOR, [FAMILY_STORAGE] = THING_STORAGE, [FAMILY_NODE] = THING_NODE};
-    enum torch_family family = rtti_name(&census->memory, object) ? torch_family_of(&census->memory, object) : FAMILY_NONE;
+    static const enum thing_kind kinds[] = {
+        [FAMILY_TENSOR] = THING_TENSOR, [FAMILY_STORAGE] = THING_STORAGE, [FAMILY_NODE] = THING_NODE};
+    enum torch_family family =
+        rtti_name(&census->memory, object) ? torch_family_of(&census->memory, object) : FAMILY_NONE;
     return family == FAMILY_NONE || family == FAMILY_AUTOGRAD_META ? THING_OTHER : kinds[family];
 }
 
@@ -27,7 +29,8 @@ static uintptr_t managed_by(const struct census *census, uintptr_t control, size
     if (sort == CONTROL_IN_PLACE) return size > CONTROL_PAYLOAD ? control + CONTROL_PAYLOAD : 0;
     for (size_t offset = CONTROL_PAYLOAD; offset + WORD <= size; offset += WORD) {
         uintptr_t object = word_at(control + offset);
-        if (object % WORD == 0 && shadow_get(object).size >= WORD && kind_of(census, object) == THING_NODE) return object;
+        if (object % WORD == 0 && shadow_get(object).size >= WORD && kind_of(census, object) == THING_NODE)
+            return object;
     }
     return 0;
 }
@@ -62,12 +65,14 @@ static bool is_type(uintptr_t address) {
 /* Only an object on the collector's lists is certainly one, and may be asked for its references. */
 static thing_id thing_of_object(struct census *census, uintptr_t address) {
     PyObject *object = (PyObject *)address;
-    if (address % (2 * WORD) || !is_readable(address, sizeof(PyObject)) || word_at(address) - 1 >= INT32_MAX / 4 || !is_type(word_at(address + WORD)))
+    if (address % (2 * WORD) || !is_readable(address, sizeof(PyObject)) || word_at(address) - 1 >= INT32_MAX / 4 ||
+        !is_type(word_at(address + WORD)))
         return 0;
     if (PyType_IS_GC(Py_TYPE(object)) && cpython_is_linked(object, is_readable)) return census_python(census, object);
     size_t size = (size_t)Py_TYPE(object)->tp_basicsize;
     if (size > LARGEST_SCANNED || !is_readable(address, size)) return 0;
-    return add_other(census, address, (struct thing){.address = address, .size = (uint32_t)size, .count = (uint32_t)Py_REFCNT(object)});
+    return add_other(census, address,
+                     (struct thing){.address = address, .size = (uint32_t)size, .count = (uint32_t)Py_REFCNT(object)});
 }
 
 struct question {
@@ -99,9 +104,12 @@ static thing_id thing_at(struct census *census, uintptr_t address) {
 static size_t unreported_size(PyObject *object) {
     PyTypeObject *type = Py_TYPE(object);
     PyTypeObject *base = type;
-    while (base->tp_base && PyType_HasFeature(base, Py_TPFLAGS_HEAPTYPE) && base->tp_dealloc == type->tp_dealloc && strchr(base->tp_name, '.') == NULL)
+    while (base->tp_base && PyType_HasFeature(base, Py_TPFLAGS_HEAPTYPE) && base->tp_dealloc == type->tp_dealloc &&
+           strchr(base->tp_name, '.') == NULL)
         base = base->tp_base;
-    bool is_builtin = !PyType_HasFeature(base, Py_TPFLAGS_HEAPTYPE) && (!strchr(base->tp_name, '.') || strstr(base->tp_name, "collections.") || strstr(base->tp_name, "weakref."));
+    bool is_builtin =
+        !PyType_HasFeature(base, Py_TPFLAGS_HEAPTYPE) &&
+        (!strchr(base->tp_name, '.') || strstr(base->tp_name, "collections.") || strstr(base->tp_name, "weakref."));
     return is_builtin && !PyCapsule_CheckExact(object) ? 0 : (size_t)base->tp_basicsize;
 }
 
@@ -125,7 +133,8 @@ void maybe_links_scan(struct census *census, thing_id id) {
     uintptr_t weak_list = is_python ? (uintptr_t)cpython_weak_references((PyObject *)thing.address) : 0;
     for (uintptr_t at = thing.address + (is_python ? sizeof(PyObject) : 0); at + WORD <= end; at += WORD) {
         uintptr_t word = word_at(at);
-        thing_id to = word == data || word == weak_list || map_get(&census->sure_words, at) ? 0 : thing_at(census, word);
+        thing_id to =
+            word == data || word == weak_list || map_get(&census->sure_words, at) ? 0 : thing_at(census, word);
         if (to && !(is_python && is_linked_already(census, id, to))) census_link_to(census, id, to, LINK_MAYBE, 0);
     }
 }

@@ -55,7 +55,8 @@ static void find_freed(struct proof *proof) {
         census_each_link(link, census, proof->freed.items[i]) {
             struct thing *target = census_thing(census, link->to);
             target->from_freed += link->sort != LINK_HALF;
-            if (!target->freed && link->sort != LINK_HALF && target->from_freed >= target->count) add_freed(proof, link->to);
+            if (!target->freed && link->sort != LINK_HALF && target->from_freed >= target->count)
+                add_freed(proof, link->to);
         }
     }
     for (size_t id = judged; id < census->things.count; id++) census->things.items[id].alive = true;
@@ -80,7 +81,8 @@ static void mark_owners(struct proof *proof, byte_vec *marks) {
     vec_resize(marks, proof->census->things.count);
     vec_each(const thing_id, id, &proof->stack) marks->items[*id] = 1;
     while (proof->stack.count) {
-        for (uint32_t link = proof->owners.first.items[vec_pop(&proof->stack)]; link; link = proof->owners.next.items[link - 1]) {
+        for (uint32_t link = proof->owners.first.items[vec_pop(&proof->stack)]; link;
+             link = proof->owners.next.items[link - 1]) {
             thing_id owner = proof->census->links.items[link - 1].from;
             if (!marks->items[owner]) vec_push(&proof->stack, owner);
             marks->items[owner] = 1;
@@ -94,7 +96,9 @@ static bool is_class(const struct census *census, const struct thing *thing, con
 }
 
 /* One from before a late start has no known size, and so may hold anything. */
-static bool is_unread(const struct thing *thing) { return thing->kind != THING_PYTHON && thing->kind != THING_OTHER && !thing->size; }
+static bool is_unread(const struct thing *thing) {
+    return thing->kind != THING_PYTHON && thing->kind != THING_OTHER && !thing->size;
+}
 
 /* Values aside, a bare tensor or node is the same as one that is made anew. */
 static bool has_state(const struct census *census, const struct thing *thing) {
@@ -109,7 +113,8 @@ static bool is_weakly_reached(const struct census *census, thing_id id) {
     const struct thing *thing = census_thing(census, id);
     if (thing->kind == THING_PYTHON) {
         PyObject *object = (PyObject *)thing->address;
-        for (const PyWeakReference *weak = PyType_Check(object) ? NULL : cpython_weak_references(object); weak; weak = weak->wr_next) {
+        for (const PyWeakReference *weak = PyType_Check(object) ? NULL : cpython_weak_references(object); weak;
+             weak = weak->wr_next) {
             if (!census_thing(census, map_get(&census->thing_at, (uintptr_t)weak))->freed) return true;
         }
         return false;
@@ -127,7 +132,8 @@ static bool is_weakly_reached(const struct census *census, thing_id id) {
 static const char *objection_to(const struct proof *proof, thing_id id) {
     const struct thing *thing = census_thing(proof->census, id);
     if (is_unread(thing)) return "it owns an object from before Stanch started, which cannot be examined";
-    if (thing->kind == THING_PYTHON && Py_TYPE((PyObject *)thing->address)->tp_del) return "it owns an object with an old-style finalizer";
+    if (thing->kind == THING_PYTHON && Py_TYPE((PyObject *)thing->address)->tp_del)
+        return "it owns an object with an old-style finalizer";
     if (proof->leads_to_state.items[id] && is_weakly_reached(proof->census, id))
         return "a live object has a weak pointer to a part of it that has hooks or other state";
     return NULL;

@@ -37,7 +37,9 @@ static void describe_tensor(const struct census *census, struct victim *victim) 
     const char *name = meta ? rtti_name(&census->memory, meta) : NULL;
     victim->is_tensor = true;
     victim->has_history = name && !strstr(name, "View") && word_at(meta + torch->meta.grad_fn);
-    victim->has_grad = name && census_thing(census, map_get(&census->thing_at, word_at(meta + torch->meta.grad)))->kind == THING_TENSOR;
+    victim->has_grad =
+        name &&
+        census_thing(census, map_get(&census->thing_at, word_at(meta + torch->meta.grad)))->kind == THING_TENSOR;
 }
 
 /* A storage's Python object leads nowhere, and to hold one that C++ owns is not allowed. */
@@ -89,12 +91,17 @@ static bool is_tensor(const struct victim *victim) { return victim->is_tensor; }
 static bool has_history(const struct victim *victim) { return victim->has_history; }
 static bool has_grad(const struct victim *victim) { return victim->has_grad; }
 
-static bool call_on_tensors(const struct severance *severance, bool (*wanted)(const struct victim *), const char *action) {
+static bool call_on_tensors(const struct severance *severance, bool (*wanted)(const struct victim *),
+                            const char *action) {
     PyObject *tensors = PyList_New(0);
     bool listed = tensors != NULL;
-    vec_each(const struct victim, victim, &severance->victims) listed = listed && (!wanted(victim) || PyList_Append(tensors, victim->object) == 0);
+    vec_each(const struct victim, victim, &severance->victims)
+        listed = listed && (!wanted(victim) || PyList_Append(tensors, victim->object) == 0);
     cpython_pause_tracing(true);
-    PyObject *result = listed ? PyObject_CallMethod(anatomy.script, "call_plainly", "OOs", PyDict_GetItemString(PyImport_GetModuleDict(), "torch"), tensors, action) : NULL;
+    PyObject *result =
+        listed ? PyObject_CallMethod(anatomy.script, "call_plainly", "OOs",
+                                     PyDict_GetItemString(PyImport_GetModuleDict(), "torch"), tensors, action)
+               : NULL;
     cpython_pause_tracing(false);
     Py_XDECREF(tensors);
     Py_XDECREF(result);

@@ -8,7 +8,9 @@
 #include "heap/rtti.h"
 
 static void own_python(struct census *census, thing_id from, uintptr_t object, size_t offset) {
-    if (offset) census_link_to(census, from, census_python(census, (PyObject *)word_at(object + offset)), LINK_SURE, object + offset);
+    if (offset)
+        census_link_to(census, from, census_python(census, (PyObject *)word_at(object + offset)), LINK_SURE,
+                       object + offset);
 }
 
 static thing_id native_at(struct census *census, uintptr_t field, enum thing_kind kind, uintptr_t *counted_word) {
@@ -38,11 +40,13 @@ static bool is_vector(uintptr_t field) {
 }
 
 static void own_hooks(struct census *census, thing_id from, uintptr_t owner, bool in_node) {
-    for (const struct hook_list *list = anatomy.hook_lists; list < anatomy.hook_lists + anatomy.hook_list_count; list++) {
+    for (const struct hook_list *list = anatomy.hook_lists; list < anatomy.hook_lists + anatomy.hook_list_count;
+         list++) {
         uintptr_t field = owner + list->offset;
         if (list->in_node != in_node || !is_vector(field)) continue;
         for (uintptr_t item = word_at(field), end = word_at(field + WORD); item < end; item += WORD) {
-            if (word_at(item) && word_at(word_at(item)) == list->vtable) own_python(census, from, word_at(item), list->dictionary);
+            if (word_at(item) && word_at(word_at(item)) == list->vtable)
+                own_python(census, from, word_at(item), list->dictionary);
         }
     }
 }
@@ -58,19 +62,23 @@ static void own_saved(struct census *census, thing_id from, PyObject *saved) {
 
 /* The attributes _raw_saved_* give the address of each SavedVariable, and run no Python code. */
 static void own_all_saved(struct census *census, thing_id from, PyTypeObject *type, PyObject *wrapper) {
-    for (const PyGetSetDef *attribute = type->tp_getset; anatomy.saved.starts_with_tensor && attribute && attribute->name; attribute++) {
-        PyObject *saved = text_starts_with(attribute->name, "_raw_saved_") ? attribute->get(wrapper, attribute->closure) : NULL;
+    for (const PyGetSetDef *attribute = type->tp_getset;
+         anatomy.saved.starts_with_tensor && attribute && attribute->name; attribute++) {
+        PyObject *saved =
+            text_starts_with(attribute->name, "_raw_saved_") ? attribute->get(wrapper, attribute->closure) : NULL;
         if (!saved) {
             PyErr_Clear();
             continue;
         }
         own_saved(census, from, saved);
-        for (Py_ssize_t i = 0; PyTuple_CheckExact(saved) && i < Py_SIZE(saved); i++) own_saved(census, from, PyTuple_GET_ITEM(saved, i));
+        for (Py_ssize_t i = 0; PyTuple_CheckExact(saved) && i < Py_SIZE(saved); i++)
+            own_saved(census, from, PyTuple_GET_ITEM(saved, i));
         Py_DECREF(saved);
     }
 }
 
-/* A node need not have a Python object, and to make one would change its counts. Its attributes read only its address. */
+/* A node need not have a Python object, and to make one would change its counts. Its attributes read only its address.
+ */
 static void own_saved_of_generated(struct census *census, thing_id from, const char *mangled) {
     static const char prefix[] = "N5torch8autograd9generated";
     if (!text_starts_with(mangled, prefix)) return;
@@ -108,7 +116,8 @@ static void follow_tensor(struct census *census, thing_id id, uintptr_t tensor) 
     link_to_wrapper(census, id, WRAPPER_TENSOR);
     own_native(census, id, tensor + torch->tensor.storage, THING_STORAGE);
     uintptr_t meta = word_at(tensor + torch->tensor.autograd_meta);
-    if (!meta || !rtti_name(&census->memory, meta) || torch_family_of(&census->memory, meta) != FAMILY_AUTOGRAD_META) return;
+    if (!meta || !rtti_name(&census->memory, meta) || torch_family_of(&census->memory, meta) != FAMILY_AUTOGRAD_META)
+        return;
     own_native(census, id, meta + torch->meta.grad, THING_TENSOR);
     own_native(census, id, meta + torch->meta.grad_fn, THING_NODE);
     own_hooks(census, id, meta, false);
@@ -122,10 +131,12 @@ static void follow_node(struct census *census, thing_id id, uintptr_t node) {
     link_to_wrapper(census, id, text_ends_with(name, "PyNodeE") ? WRAPPER_PYTHON_NODE : WRAPPER_NATIVE_NODE);
     uintptr_t list = node + census->torch->node.next_edges;
     if (anatomy.edge_size && is_vector(list)) {
-        for (uintptr_t edge = word_at(list), end = word_at(list + WORD); edge < end; edge += anatomy.edge_size) own_native(census, id, edge, THING_NODE);
+        for (uintptr_t edge = word_at(list), end = word_at(list + WORD); edge < end; edge += anatomy.edge_size)
+            own_native(census, id, edge, THING_NODE);
     }
     own_hooks(census, id, node, true);
-    if (anatomy.variable && text_ends_with(name, "14AccumulateGradE")) own_native(census, id, node + anatomy.variable, THING_TENSOR);
+    if (anatomy.variable && text_ends_with(name, "14AccumulateGradE"))
+        own_native(census, id, node + anatomy.variable, THING_TENSOR);
     own_saved_of_generated(census, id, name);
 }
 
@@ -146,7 +157,8 @@ struct visit {
 static int own_if_field(PyObject *target, void *argument) {
     const struct visit *visit = argument;
     for (size_t offset = sizeof(PyObject); offset < (size_t)Py_TYPE(visit->wrapper)->tp_basicsize; offset += WORD) {
-        if (word_at((uintptr_t)visit->wrapper + offset) == (uintptr_t)target) own_python(visit->census, visit->from, (uintptr_t)visit->wrapper, offset);
+        if (word_at((uintptr_t)visit->wrapper + offset) == (uintptr_t)target)
+            own_python(visit->census, visit->from, (uintptr_t)visit->wrapper, offset);
     }
     return 0;
 }
@@ -164,7 +176,8 @@ static void link_to_native(struct census *census, thing_id id, PyObject *wrapper
     thing_id native = native_at(census, field, kinds[layout - census->torch->wrappers], &word);
     bool owns = native && torch_wrapper_owns_native(layout, word_at(field));
     census_link_to(census, id, native, owns ? LINK_SURE : LINK_HALF, word);
-    if (native && layout->ownership == OWNED_BY_NATIVE) census_thing(census, native)->weak -= census_thing(census, native)->weak > 0;
+    if (native && layout->ownership == OWNED_BY_NATIVE)
+        census_thing(census, native)->weak -= census_thing(census, native)->weak > 0;
 }
 
 void torch_links_of_wrapper(struct census *census, thing_id id, const struct wrapper_layout *layout) {
@@ -181,7 +194,8 @@ void torch_links_of_wrapper(struct census *census, thing_id id, const struct wra
     } else {
         cpython_each_inline_attribute(wrapper, (struct reference_visitor){own_attribute, &visit});
     }
-    if (layout == &census->torch->wrappers[WRAPPER_TENSOR]) own_python(census, id, (uintptr_t)wrapper, anatomy.backward_hooks);
+    if (layout == &census->torch->wrappers[WRAPPER_TENSOR])
+        own_python(census, id, (uintptr_t)wrapper, anatomy.backward_hooks);
     if (layout == &census->torch->wrappers[WRAPPER_PYTHON_NODE]) own_all_saved(census, id, layout->base, wrapper);
     if (PyObject_IS_GC(wrapper) && type->tp_traverse) type->tp_traverse(wrapper, own_if_field, &visit);
 }

@@ -109,7 +109,8 @@ void analysis_find_paths(struct analysis *analysis) {
     struct pricing pricing = {.analysis = analysis};
     mark_history(&pricing);
     paths_free(&analysis->paths);
-    paths_find(analysis->graph, &analysis->counts, &analysis->fates, &(struct path_costs){price_origin, price_edge, &pricing}, &analysis->paths);
+    paths_find(analysis->graph, &analysis->counts, &analysis->fates,
+               &(struct path_costs){price_origin, price_edge, &pricing}, &analysis->paths);
     vec_free(&pricing.history);
 }
 

@@ -6,11 +6,13 @@
 
 static const char *const untouched[KIND_COUNT] = {
     [KIND_GROWTH] = "the job can still reach this memory, so it cannot be proved unused" LAST_RESORT,
-    [KIND_GRAPH_CHAIN] = "a backward pass could still go through this history, so it cannot be proved unused" LAST_RESORT,
+    [KIND_GRAPH_CHAIN] =
+        "a backward pass could still go through this history, so it cannot be proved unused" LAST_RESORT,
     [KIND_LOST_REFERENCE] = "whoever has the extra reference may yet use it, so it cannot be proved unused" LAST_RESORT,
     [KIND_NATIVE_LEAK] = "a pointer to it may be kept in disguise, so it cannot be proved unused" LAST_RESORT,
     [KIND_OPEN_SCOPE] = "only a failed CUDA graph capture is known to be safe to end",
-    [KIND_UNBREAKABLE_CYCLE] = "one of its links is not known to own its target, so it cannot be proved dead" LAST_RESORT,
+    [KIND_UNBREAKABLE_CYCLE] =
+        "one of its links is not known to own its target, so it cannot be proved dead" LAST_RESORT,
     [KIND_COLLECTABLE_CYCLE] = "it never grew past the budget",
     [KIND_FORK_HAZARD] = "the child freed them before its collector could be kept from them",
 };

@@ -133,7 +133,11 @@ static void explain_kind(struct diagnosis *diagnosis, const struct analysis *ana
 
 void evidence_present(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes,
                       const struct cause *cause, struct finding *out) {
-    *out = (struct finding){.kind = cause->kind, .proved = true, .rate = cause->rate, .bytes = cause->bytes, .given_back = cause->contained};
+    *out = (struct finding){.kind = cause->kind,
+                            .proved = true,
+                            .rate = cause->rate,
+                            .bytes = cause->bytes,
+                            .given_back = cause->contained};
     if (cause->kind == KIND_UNBREAKABLE_CYCLE) out->bytes += cause->contained;
     describe_site(diagnosis, analysis->timeline, graph_node(analysis->graph, cause->example)->site, out);
     node_id origin = route_describe(diagnosis, analysis, causes, cause, out);

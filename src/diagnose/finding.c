@@ -29,7 +29,7 @@ const char *note_code_name(enum note_code code) {
         "small-growth",      "small-cycle",    "unexplained-growth", "calibration-failed", "unseen-device",
         "damaged-record",    "agent-stopped",  "other-python",       "no-python",          "too-few-steps",
         "missing-ranks",     "fragmentation",  "copy-on-write",      "out-of-memory",      "reserved-growth",
-        "pool-not-released", "unseen-capture", "piling-scopes", "other-program", "stopped-at",
+        "pool-not-released", "unseen-capture", "piling-scopes",      "other-program",      "stopped-at",
     };
     return names[code];
 }

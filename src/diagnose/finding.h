@@ -142,8 +142,8 @@ struct finding {
     uint64_t buffers;       /* of a fork hazard: how many were freed in children, or could have been, */
     uint32_t children;      /* and by how many children */
     name_id child_error;
-    double given_back;    /* by containment */
-    name_id containment;  /* what that did, or why it could not; 0 if it was off */
+    double given_back;   /* by containment */
+    name_id containment; /* what that did, or why it could not; 0 if it was off */
     bool contained;
     struct open_scope scope;
     struct source_line allocated_at[MOST_LINES];

@@ -51,8 +51,10 @@ static void add_marker(struct diagnosis *diagnosis, const char *path, const char
         diagnosis_add_note(diagnosis, NOTE_AGENT_STOPPED, true, "Stanch stopped watching process %.*s: %s", length,
                            name, has_content ? content : "its record cannot be written");
     } else if (text_equal(suffix, PROGRAM_SUFFIX)) {
-        diagnosis_add_note(diagnosis, NOTE_OTHER_PROGRAM, false,
-                           "%.*s ran beside Python, and is not judged unless it uses stanch.h or has a `stanch run` of its own", length, name);
+        diagnosis_add_note(
+            diagnosis, NOTE_OTHER_PROGRAM, false,
+            "%.*s ran beside Python, and is not judged unless it uses stanch.h or has a `stanch run` of its own",
+            length, name);
     } else {
         diagnosis_add_note(diagnosis, NOTE_OTHER_PYTHON, has_content,
                            "a process that ran %.*s was not watched; use the stanch that is installed for that Python",
@@ -61,8 +63,10 @@ static void add_marker(struct diagnosis *diagnosis, const char *path, const char
 }
 
 static void note_ceiling(struct diagnosis *diagnosis, const char *path) {
-    diagnosis_add_note(diagnosis, NOTE_STOPPED_AT, false, "process %lu reached %s on %s, so --stop-at signalled the job", file_number(path, "pid ", 0),
-                       text_size((double)file_number(path, "bytes ", 0)).text, space_name((uint8_t)file_number(path, "space ", 0)).text);
+    diagnosis_add_note(diagnosis, NOTE_STOPPED_AT, false,
+                       "process %lu reached %s on %s, so --stop-at signalled the job", file_number(path, "pid ", 0),
+                       text_size((double)file_number(path, "bytes ", 0)).text,
+                       space_name((uint8_t)file_number(path, "space ", 0)).text);
 }
 
 static void add_run(struct job *job, const char *run) {
@@ -75,8 +79,10 @@ static void add_run(struct job *job, const char *run) {
         if (text_ends_with(path, TIMELINE_SUFFIX)) add_timeline(job, &files, path);
         if (text_ends_with(path, STOPPED_SUFFIX)) add_marker(job->diagnosis, path, STOPPED_SUFFIX);
         if (text_ends_with(path, "/" CEILING_FILE)) note_ceiling(job->diagnosis, path);
-        if (text_ends_with(path, PROGRAM_SUFFIX) && job->has_python && !job->options->session) add_marker(job->diagnosis, path, PROGRAM_SUFFIX);
-        if (text_ends_with(path, UNWATCHED_SUFFIX) && !job->options->session) add_marker(job->diagnosis, path, UNWATCHED_SUFFIX);
+        if (text_ends_with(path, PROGRAM_SUFFIX) && job->has_python && !job->options->session)
+            add_marker(job->diagnosis, path, PROGRAM_SUFFIX);
+        if (text_ends_with(path, UNWATCHED_SUFFIX) && !job->options->session)
+            add_marker(job->diagnosis, path, UNWATCHED_SUFFIX);
     }
     listing_free(&files);
 }

@@ -65,8 +65,8 @@ static void diagnose(struct member *member, struct thresholds least, struct proc
     if (member->has_unfinished && !timeline_fact(timeline, FACT_SNAPSHOT_PROBLEM)[0]) {
         timeline_set_fact(timeline, FACT_SNAPSHOT_PROBLEM, "it was killed, or ran out of memory");
     }
-    process_diagnose(member->diagnosis, timeline, (struct snapshots){load_graph, member, member->graphs.count},
-                     least, process);
+    process_diagnose(member->diagnosis, timeline, (struct snapshots){load_graph, member, member->graphs.count}, least,
+                     process);
     bool shown = add_breakdown(member);
     double failed = strtod(timeline_fact(timeline, FACT_OUT_OF_MEMORY), NULL);
     if (failed <= 0) return;
@@ -80,7 +80,8 @@ static void diagnose(struct member *member, struct thresholds least, struct proc
 
 /* Snapshots are left out, so that the findings outlive them where a large job's are deleted or not copied. */
 static uint64_t digest_inputs(const struct member *member, struct thresholds least) {
-    return hash_bytes(hash_pair(member->timeline->samples.count, member->timeline->changes.count), (const char *)&least, sizeof(least));
+    return hash_bytes(hash_pair(member->timeline->samples.count, member->timeline->changes.count), (const char *)&least,
+                      sizeof(least));
 }
 
 static void diagnose_or_recall(struct member *member, const struct job_options *options, struct process *process) {

@@ -19,7 +19,8 @@ static bool stands(const struct timeline *timeline, const struct open_scopes *ro
 
 bool open_scopes_have_capture(const struct timeline *timeline, uint8_t space) {
     vec_each(const struct open_scopes, row, &timeline->open_scopes) {
-        if (row->sort == SCOPE_CAPTURE && row->space == space && row->repaired < row->count && stands(timeline, row)) return true;
+        if (row->sort == SCOPE_CAPTURE && row->space == space && row->repaired < row->count && stands(timeline, row))
+            return true;
     }
     return false;
 }
@@ -49,7 +50,8 @@ static uint64_t ticks_of(const struct timeline *timeline, uint32_t clock) {
 /* The loop around the main one is the user's idea of a step, and was passed over only for being too short to judge. */
 static struct stretch outermost_of(const struct timeline *timeline, struct stretch stretch) {
     const struct clock *clocks = timeline->clocks.items;
-    for (uint32_t outer = clocks[stretch.clock].outer; outer && ticks_of(timeline, outer) >= RISE_FEWEST_POINTS; outer = clocks[outer].outer)
+    for (uint32_t outer = clocks[stretch.clock].outer; outer && ticks_of(timeline, outer) >= RISE_FEWEST_POINTS;
+         outer = clocks[outer].outer)
         stretch = (struct stretch){.clock = outer, .steps = ticks_of(timeline, outer)};
     stretch.until_work = UINT64_MAX;
     return stretch;
@@ -66,20 +68,21 @@ static void measure_growth(struct diagnosis *diagnosis, const struct timeline *t
     if (points.count > 2) out->rate = MAX(rise_slope(points.items + 1, points.count - 1), 0);
     out->bytes = MAX(idle.waiting, out->rate > 0 ? vec_last(&points)->bytes - points.items[0].bytes : 0);
     if (out->bytes > 0)
-        finding_add_remark(out,
-                           diagnosis_format(diagnosis,
-                                            "reserved memory grows and torch.cuda.memory_allocated() does not: by the "
-                                            "end, %s has been freed and waits on a stream, and %s is free in private pools",
-                                            text_size(idle.waiting).text, text_size(idle.in_pools).text));
+        finding_add_remark(
+            out, diagnosis_format(diagnosis,
+                                  "reserved memory grows and torch.cuda.memory_allocated() does not: by the "
+                                  "end, %s has been freed and waits on a stream, and %s is free in private pools",
+                                  text_size(idle.waiting).text, text_size(idle.in_pools).text));
     vec_free(&points);
     suspects_free(&steps);
 }
 
 static void explain_capture(struct diagnosis *diagnosis, const struct timeline *timeline, struct finding *out) {
     finding_add_remark(
-        out, diagnosis_format(diagnosis, "PyTorch's allocator was not told that the capture is over. Until it is, it never "
-                                         "again uses a block that was given to record_stream(), empty_cache() frees "
-                                         "nothing, and deleting a MemPool aborts the process"));
+        out,
+        diagnosis_format(diagnosis, "PyTorch's allocator was not told that the capture is over. Until it is, it never "
+                                    "again uses a block that was given to record_stream(), empty_cache() frees "
+                                    "nothing, and deleting a MemPool aborts the process"));
     out->advice = diagnosis_format(
         diagnosis,
         out->scope.skipping.type
@@ -91,7 +94,8 @@ static void explain_capture(struct diagnosis *diagnosis, const struct timeline *
 
 static void add_finding(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *main,
                         const struct open_scopes *row, size_t first_finding) {
-    struct finding finding = {.kind = KIND_OPEN_SCOPE, .proved = true, .scope = {.count = row->count, .repaired = row->repaired}};
+    struct finding finding = {
+        .kind = KIND_OPEN_SCOPE, .proved = true, .scope = {.count = row->count, .repaired = row->repaired}};
     struct stretch stretch = outermost_of(timeline, *main);
     finding.step = describe_step(diagnosis, timeline, &stretch);
     describe_site(diagnosis, timeline, row->site, &finding);
@@ -145,6 +149,8 @@ void open_scopes_find(struct diagnosis *diagnosis, const struct timeline *timeli
     }
     const char *piling = timeline_fact(timeline, FACT_PILING_SCOPES);
     if (piling[0] && !timeline_fact(timeline, FACT_EXITED)[0])
-        diagnosis_add_note(diagnosis, NOTE_PILING_SCOPES, true,
-                           "ever more scopes are open, such as %s, and the process did not exit to show whether they would end", piling);
+        diagnosis_add_note(
+            diagnosis, NOTE_PILING_SCOPES, true,
+            "ever more scopes are open, such as %s, and the process did not exit to show whether they would end",
+            piling);
 }

@@ -59,7 +59,8 @@ static void file_finding(const struct case_file *file, struct finding finding) {
         return;
     }
     finding.step = file->step;
-    if (finding.rate >= SMALLEST_RATE && finding.rate > file->least.others) vec_push(&file->diagnosis->findings, finding);
+    if (finding.rate >= SMALLEST_RATE && finding.rate > file->least.others)
+        vec_push(&file->diagnosis->findings, finding);
 }
 
 static void note_unexplained(const struct case_file *file) {
@@ -81,7 +82,8 @@ static void note_unexplained(const struct case_file *file) {
         if (part > largest) largest = part;
     }
     const char *problem = has_snapshot ? "" : timeline_fact(file->timeline, FACT_SNAPSHOT_PROBLEM);
-    bool matters = ((rate >= file->least.growth && rate >= file->least.unexplained) || gained >= LARGE_TOTAL) && rate * 4 >= reading->explained_rate;
+    bool matters = ((rate >= file->least.growth && rate >= file->least.unexplained) || gained >= LARGE_TOTAL) &&
+                   rate * 4 >= reading->explained_rate;
     if (rate < SMALLEST_RATE || !(matters || (problem[0] && rate >= NOTEWORTHY_RATE))) return;
     struct finding where = {0};
     describe_site(file->diagnosis, file->timeline, site, &where);

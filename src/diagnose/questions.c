@@ -13,9 +13,9 @@ enum { MOST_HOLDERS_SHOWN = 20, MOST_HOLDERS_TRIED = 200 };
 static const char stored_traceback[] =
     "this is a stored traceback, which keeps the locals of every frame in it. Python and IPython keep the last one for "
     "debugging, in sys.last_traceback, until the next error";
-static const char output_cache[] =
-    "this is the output cache, which keeps what a cell displayed. `%reset -f out` empties it, and a semicolon at the end "
-    "of a cell keeps its result out";
+static const char output_cache[] = "this is the output cache, which keeps what a cell displayed. `%reset -f out` "
+                                   "empties it, and a semicolon at the end "
+                                   "of a cell keeps its result out";
 
 /* The first rule that some hop matches applies. */
 static const struct hint {
@@ -27,7 +27,9 @@ static const struct hint {
     {"*", "last_value", stored_traceback},
     {"*", "last_exc", stored_traceback},
     {"*TB", "tb", stored_traceback},
-    {"traceback", "*", "this is a stored traceback, which keeps the locals of every frame in it. Keep str(error) instead, or call traceback.clear_frames()"},
+    {"traceback", "*",
+     "this is a stored traceback, which keeps the locals of every frame in it. Keep str(error) instead, or call "
+     "traceback.clear_frames()"},
     {"module __main__", "Out", output_cache},
     {"module __main__", "_oh", output_cache},
     {"module __main__", "_[0-9]*", output_cache},
@@ -37,9 +39,12 @@ static const struct hint {
     {"module builtins", "_", output_cache},
 };
 
-static bool has_hop(const struct diagnosis *diagnosis, const struct finding *holder, const char *object, const char *via) {
+static bool has_hop(const struct diagnosis *diagnosis, const struct finding *holder, const char *object,
+                    const char *via) {
     for (const struct hop *hop = holder->path; hop + 1 < holder->path + holder->hop_count; hop++) {
-        if (!fnmatch(object, diagnosis_text(diagnosis, hop->name), 0) && !fnmatch(via, diagnosis_text(diagnosis, hop->via), 0)) return true;
+        if (!fnmatch(object, diagnosis_text(diagnosis, hop->name), 0) &&
+            !fnmatch(via, diagnosis_text(diagnosis, hop->via), 0))
+            return true;
     }
     return false;
 }
@@ -52,9 +57,11 @@ static bool is_notebook(const struct graph *graph) {
     return false;
 }
 
-static const char *hint_for(const struct diagnosis *diagnosis, const struct analysis *analysis, const struct finding *holder, enum fate fate) {
+static const char *hint_for(const struct diagnosis *diagnosis, const struct analysis *analysis,
+                            const struct finding *holder, enum fate fate) {
     static const char *const of_fate[] = {
-        [FATE_UNACCOUNTED] = "the first object has more references than were found, so native code holds it or has lost count",
+        [FATE_UNACCOUNTED] =
+            "the first object has more references than were found, so native code holds it or has lost count",
         [FATE_ORPHANED] = "nothing points to the first block, so native code has leaked it",
         [FATE_UNBREAKABLE] = "this cycle is dead, and gc.collect() cannot free it",
         [FATE_COLLECTABLE] = "this cycle is dead, and gc.collect() will free it",
@@ -70,7 +77,8 @@ static const char *hint_for(const struct diagnosis *diagnosis, const struct anal
 }
 
 /* Returns the node at which the path starts. */
-static node_id describe_holder(struct diagnosis *diagnosis, const struct analysis *analysis, node_id target, enum fate fate, struct finding *out) {
+static node_id describe_holder(struct diagnosis *diagnosis, const struct analysis *analysis, node_id target,
+                               enum fate fate, struct finding *out) {
     *out = (struct finding){.proved = true};
     node_id origin = route_describe_to(diagnosis, analysis, target, fate, out);
     out->advice = names_add(&diagnosis->names, hint_for(diagnosis, analysis, out, fate));
@@ -96,11 +104,13 @@ static bool is_new(const struct diagnosis *diagnosis, const struct finding *hold
 static bool is_holder(const struct analysis *analysis, const struct edge *edge) {
     const struct graph *graph = analysis->graph;
     bool reached = analysis->paths.way_in.items[edge->from] || analysis->fates.origin.items[edge->from];
-    return reached && counts_hold(&analysis->counts, graph, edge) && !(graph_node(graph, edge->from)->flags & NODE_DOUBTFUL);
+    return reached && counts_hold(&analysis->counts, graph, edge) &&
+           !(graph_node(graph, edge->from)->flags & NODE_DOUBTFUL);
 }
 
 /* With the object's own edges cut, what only it leads to is no holder. */
-static void list_holders(struct diagnosis *diagnosis, struct analysis *analysis, const node_id halves[2], struct answer *out) {
+static void list_holders(struct diagnosis *diagnosis, struct analysis *analysis, const node_id halves[2],
+                         struct answer *out) {
     const struct graph *graph = analysis->graph;
     for (int half = 0; half < 2; half++) {
         graph_each_edge(edge, graph, halves[half]) analysis->counts.holds.items[edge - graph->edges.items] = HOLD_NONE;
@@ -130,10 +140,13 @@ void questions_why(struct diagnosis *diagnosis, struct analysis *analysis, struc
     uint32_t missing = analysis->counts.missing.items[halves[0]];
     if (halves[1] != halves[0]) missing += analysis->counts.missing.items[halves[1]];
     if (graph_node(graph, graph->target)->flags & NODE_ROOT) {
-        out->remark = diagnosis_format(diagnosis, "it is an imported module or an immortal object, which Python never frees");
+        out->remark =
+            diagnosis_format(diagnosis, "it is an imported module or an immortal object, which Python never frees");
     } else if (missing) {
-        out->remark = diagnosis_format(diagnosis, "%u of its references belong%s to nothing that was found, so native code holds it or has lost count",
-                                       missing, missing == 1 ? "s" : "");
+        out->remark = diagnosis_format(
+            diagnosis,
+            "%u of its references belong%s to nothing that was found, so native code holds it or has lost count",
+            missing, missing == 1 ? "s" : "");
     }
     if (fate < FATE_UNBREAKABLE) {
         list_holders(diagnosis, analysis, halves, out);
@@ -180,9 +193,12 @@ static bool is_heavier(const void *left, const void *right) {
 /* Goes down for as long as one object has nearly all of it. */
 static node_id essence_of(const struct analysis *analysis, const retainers *tree, node_id id) {
     double whole = tree->items[id].bytes;
-    for (node_id next = tree->items[id].heaviest; next && tree->items[next].bytes >= 0.9 * whole; next = tree->items[next].heaviest) {
+    for (node_id next = tree->items[id].heaviest; next && tree->items[next].bytes >= 0.9 * whole;
+         next = tree->items[next].heaviest) {
         const struct edge *edge = paths_way_in(&analysis->paths, analysis->graph, next);
-        if (edge && !analysis_is_inner_part(analysis->graph, edge) && graph_node(analysis->graph, next)->role != ROLE_AUTOGRAD) id = next;
+        if (edge && !analysis_is_inner_part(analysis->graph, edge) &&
+            graph_node(analysis->graph, next)->role != ROLE_AUTOGRAD)
+            id = next;
     }
     return id;
 }
@@ -196,7 +212,8 @@ void questions_top(struct diagnosis *diagnosis, const struct analysis *analysis,
     *out = (struct answer){.live = tree.items[0].bytes};
     vec_each(const node_id, id, &dominators.order) {
         const struct retainer *retainer = &tree.items[*id];
-        if (!retainer->only_names && tree.items[dominators.parent.items[*id]].only_names && retainer->bytes >= KIB) vec_push(&list, *retainer);
+        if (!retainer->only_names && tree.items[dominators.parent.items[*id]].only_names && retainer->bytes >= KIB)
+            vec_push(&list, *retainer);
     }
     vec_sort(&list, is_heavier);
     for (size_t i = 0; i < count && i < list.count; i++) {

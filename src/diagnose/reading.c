@@ -15,7 +15,8 @@ bool reading_lacks_calibration(const struct timeline *timeline) {
 
 /* The whole run overrules one moment: a cycle whose site does not keep rising was freed by a collection after all. */
 static void reconcile(const struct suspect *suspect, struct cause *cause) {
-    bool mostly_collected = suspect->collected - suspect->contained > suspect->gained + suspect->contained && suspect->kept_rate * 4 < suspect->rate;
+    bool mostly_collected = suspect->collected - suspect->contained > suspect->gained + suspect->contained &&
+                            suspect->kept_rate * 4 < suspect->rate;
     if (cause->kind == KIND_UNBREAKABLE_CYCLE && mostly_collected) cause->kind = KIND_COLLECTABLE_CYCLE;
 }
 
@@ -38,7 +39,8 @@ static void add_lead(struct reading *reading, const struct lead *lead) {
 static bool can_be_trusted(const struct reader *reader, const struct cause *cause) {
     if (cause->kind == KIND_NATIVE_LEAK && cause->pooled_rate * 2 > cause->rate && cause->rate < 32 * KIB) return false;
     /* An older block that could not be found may hold it. */
-    if (cause->kind != KIND_GROWTH && cause->kind != KIND_GRAPH_CHAIN && cause->fate < FATE_UNBREAKABLE && timeline_fact(reader->timeline, FACT_OLDER_BLOCKS)[0])
+    if (cause->kind != KIND_GROWTH && cause->kind != KIND_GRAPH_CHAIN && cause->fate < FATE_UNBREAKABLE &&
+        timeline_fact(reader->timeline, FACT_OLDER_BLOCKS)[0])
         return false;
     return cause->fate == FATE_ALIVE || !reading_lacks_calibration(reader->timeline);
 }

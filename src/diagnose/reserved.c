@@ -52,8 +52,10 @@ static struct lead *lead_for_pools(struct diagnosis *diagnosis, const struct tim
     lead.site = timeline_reserve(timeline, timeline->samples.count, space).pool_site;
     describe_site(diagnosis, timeline, lead.site, &lead.finding);
     lead.finding.fingerprint = (uint32_t)hash_pair(lead.finding.site_key, SCOPE_POOL);
-    lead.finding.advice = diagnosis_format(
-        diagnosis, "each CUDA graph or MemPool has a pool that nothing else can use, until it and every tensor made in it are deleted and torch.cuda.empty_cache() is called. Do that, or give the graphs one pool from torch.cuda.graph_pool_handle()");
+    lead.finding.advice =
+        diagnosis_format(diagnosis, "each CUDA graph or MemPool has a pool that nothing else can use, until it and "
+                                    "every tensor made in it are deleted and torch.cuda.empty_cache() is called. Do "
+                                    "that, or give the graphs one pool from torch.cuda.graph_pool_handle()");
     vec_push(&reading->leads, lead);
     return vec_last(&reading->leads);
 }
@@ -93,11 +95,13 @@ static void explain_space(struct diagnosis *diagnosis, const struct timeline *ti
                     "with it now and then");
     if (cached.rate < min_rate || cached.rate <= 0) return;
     bool is_torchs = space != SPACE_HOST && timeline_fact(timeline, FACT_TORCH)[0];
-    note_growth(diagnosis, space, cached, !is_torchs,
-                is_torchs ? "cached. That is fragmentation, not a leak: the sizes or streams that are asked for do not fit "
-                            "the blocks that were freed. Try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or pad to a few sizes"
-                          : "free in regions from stanch_region_added(). Either the allocator cannot use them again, or "
-                            "whole regions leak");
+    note_growth(
+        diagnosis, space, cached, !is_torchs,
+        is_torchs
+            ? "cached. That is fragmentation, not a leak: the sizes or streams that are asked for do not fit "
+              "the blocks that were freed. Try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or pad to a few sizes"
+            : "free in regions from stanch_region_added(). Either the allocator cannot use them again, or "
+              "whole regions leak");
 }
 
 void reserved_explain(struct diagnosis *diagnosis, const struct timeline *timeline, const struct suspects *suspects,

@@ -258,13 +258,13 @@ node_id route_describe(struct diagnosis *diagnosis, const struct analysis *analy
 }
 
 node_id route_describe_to(struct diagnosis *diagnosis, const struct analysis *analysis, node_id target, enum fate fate,
-                       struct finding *out) {
+                          struct finding *out) {
     struct causes none = {0};
     vec_resize(&none.positions.list, 1);
     vec_resize(&none.positions.of_node, analysis->graph->nodes.count);
     vec_resize(&none.positions.held, analysis->graph->nodes.count);
     node_id origin = route_describe(diagnosis, analysis, &none,
-                   &(struct cause){.kind = KIND_COUNT, .fate = fate, .example = target}, out);
+                                    &(struct cause){.kind = KIND_COUNT, .fate = fate, .example = target}, out);
     causes_free(&none);
     return origin;
 }

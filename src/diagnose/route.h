@@ -10,6 +10,6 @@ node_id route_describe(struct diagnosis *diagnosis, const struct analysis *analy
                        const struct cause *cause, struct finding *out);
 /* The same for any node, with nothing marked. `fate` is that of where its path starts. */
 node_id route_describe_to(struct diagnosis *diagnosis, const struct analysis *analysis, node_id target, enum fate fate,
-                       struct finding *out);
+                          struct finding *out);
 
 #endif

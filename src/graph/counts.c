@@ -3,6 +3,7 @@
 struct tally {
     uint32_t owning;
     uint32_t guessed;
+    uint32_t last_resorts;
     uint32_t weak;
     uint32_t sources; /* nodes that the guesses come from */
     node_id last_source;
@@ -17,16 +18,30 @@ static bool may_own(const struct edge *edge, const struct node *target, const st
     return !(edge->flags & EDGE_INTERIOR) || !((target->flags & NODE_COUNTED) || tally->pointed_at);
 }
 
-static void count_edge(struct tally *tally, const struct edge *edge, const struct node *target) {
+static bool is_last_resort(const struct node *source, const struct node *target) {
+    return (source->flags & NODE_LAST_RESORT) && target->count;
+}
+
+static void count_edge(struct tally *tally, const struct edge *edge, const struct node *source,
+                       const struct node *target) {
     if (edge->strength == EDGE_OWNING) tally->owning++;
     if (edge->strength == EDGE_WEAK) tally->weak++;
     if (edge->strength != EDGE_GUESSED || !may_own(edge, target, tally)) return;
+    if (is_last_resort(source, target)) {
+        tally->last_resorts++;
+        return;
+    }
     tally->guessed++;
     tally->sources += tally->last_source != edge->from;
     tally->last_source = edge->from;
 }
 
-static enum hold judge_guess(const struct node *target, const struct tally *tally) {
+static enum hold judge_guess(const struct node *source, const struct node *target, const struct tally *tally) {
+    if (is_last_resort(source, target)) {
+        uint32_t others = tally->owning + tally->guessed;
+        if (others >= target->count) return HOLD_NONE;
+        return tally->last_resorts <= target->count - others ? HOLD_CERTAIN : HOLD_UNCERTAIN;
+    }
     if (!(target->flags & NODE_COUNTED)) {
         if (tally->owning) return HOLD_NONE;
         return tally->sources == 1 ? HOLD_CERTAIN : HOLD_UNCERTAIN;
@@ -37,12 +52,13 @@ static enum hold judge_guess(const struct node *target, const struct tally *tall
     return tally->guessed <= room - known ? HOLD_CERTAIN : HOLD_UNCERTAIN;
 }
 
-static enum hold judge_edge(const struct edge *edge, const struct node *target, const struct tally *tally) {
+static enum hold judge_edge(const struct edge *edge, const struct node *source, const struct node *target,
+                            const struct tally *tally) {
     switch (edge->strength) {
     case EDGE_OWNING:
     case EDGE_PRESERVING: return HOLD_CERTAIN;
     case EDGE_WEAK: return only_weakly_held(target) ? HOLD_CERTAIN : HOLD_NONE;
-    case EDGE_GUESSED: return may_own(edge, target, tally) ? judge_guess(target, tally) : HOLD_NONE;
+    case EDGE_GUESSED: return may_own(edge, target, tally) ? judge_guess(source, target, tally) : HOLD_NONE;
     default: return HOLD_NONE;
     }
 }
@@ -52,7 +68,7 @@ static uint32_t missing_references(const struct node *node, const struct tally *
     if (!(node->flags & NODE_COUNTED)) return 0;
     if (node->count > 0 && tally->owning >= node->count) return 0;
     uint64_t expected = (uint64_t)node->count + (node->weak > tally->weak ? node->weak - tally->weak : 0);
-    uint64_t found = (uint64_t)tally->owning + tally->guessed;
+    uint64_t found = (uint64_t)tally->owning + tally->guessed + tally->last_resorts;
     return expected > found ? (uint32_t)(expected - found) : 0;
 }
 
@@ -63,11 +79,12 @@ void counts_judge(const struct graph *graph, struct counts *out) {
         tallies.items[edge->to].pointed_at |= edge->strength == EDGE_GUESSED && !(edge->flags & EDGE_INTERIOR);
     }
     vec_each(const struct edge, edge, &graph->edges)
-        count_edge(&tallies.items[edge->to], edge, graph_node(graph, edge->to));
+        count_edge(&tallies.items[edge->to], edge, graph_node(graph, edge->from), graph_node(graph, edge->to));
 
     *out = (struct counts){0};
     vec_each(const struct edge, edge, &graph->edges) {
-        vec_push(&out->holds, (uint8_t)judge_edge(edge, graph_node(graph, edge->to), &tallies.items[edge->to]));
+        vec_push(&out->holds, (uint8_t)judge_edge(edge, graph_node(graph, edge->from), graph_node(graph, edge->to),
+                                                  &tallies.items[edge->to]));
     }
     for (node_id id = 0; id < graph->nodes.count; id++) {
         vec_push(&out->missing, missing_references(graph_node(graph, id), &tallies.items[id]));

@@ -34,7 +34,8 @@ static void add_source(struct search *search, uint32_t vertex, uint32_t source) 
     search->vertices.items[vertex].first_source = (uint32_t)search->sources.count;
 }
 
-static void number(struct search *search, const struct graph *graph, const struct counts *counts, const struct paths *paths, id_vec *order) {
+static void number(struct search *search, const struct graph *graph, const struct counts *counts,
+                   const struct paths *paths, id_vec *order) {
     VEC(struct visit) stack = {0};
     vec_resize(&search->vertices, 1);
     vec_resize(&search->vertex_of_node, graph->nodes.count);
@@ -71,7 +72,8 @@ static uint32_t lowest_above(struct search *search, uint32_t vertex, uint32_t do
     return vertices[vertex].lowest;
 }
 
-void dominators_find(const struct graph *graph, const struct counts *counts, const struct paths *paths, struct dominators *out) {
+void dominators_find(const struct graph *graph, const struct counts *counts, const struct paths *paths,
+                     struct dominators *out) {
     struct search search = {0};
     *out = (struct dominators){0};
     number(&search, graph, counts, paths, &out->order);
@@ -86,7 +88,8 @@ void dominators_find(const struct graph *graph, const struct counts *counts, con
     vec_resize(&out->parent, graph->nodes.count);
     for (uint32_t at = 1; at < search.vertices.count; at++) {
         while (vertices[at].parent > vertices[at].semi) vertices[at].parent = vertices[vertices[at].parent].parent;
-        if (vertices[at].parent) out->parent.items[out->order.items[at - 1]] = out->order.items[vertices[at].parent - 1];
+        if (vertices[at].parent)
+            out->parent.items[out->order.items[at - 1]] = out->order.items[vertices[at].parent - 1];
     }
     vec_free(&search.vertices);
     vec_free(&search.sources);

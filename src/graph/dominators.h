@@ -10,7 +10,8 @@ struct dominators {
 };
 
 /* A guess that no count confirms is an edge only where the paths take it. */
-void dominators_find(const struct graph *graph, const struct counts *counts, const struct paths *paths, struct dominators *out);
+void dominators_find(const struct graph *graph, const struct counts *counts, const struct paths *paths,
+                     struct dominators *out);
 void dominators_free(struct dominators *dominators);
 
 #endif

@@ -28,17 +28,18 @@ enum node_role {
 
 enum node_flag {
     NODE_PYTHON = 1 << 0,
-    NODE_TRACKED = 1 << 1,  /* on one of the collector's lists */
-    NODE_COUNTED = 1 << 2,  /* `count` holds */
-    NODE_ROOT = 1 << 3,     /* alive whatever refers to it */
-    NODE_USER = 1 << 4,     /* defined by, or running, the user's own code */
-    NODE_MANGLED = 1 << 5,  /* `type` is a mangled C++ name; for a root, `detail` is */
-    NODE_DOUBTFUL = 1 << 6, /* a root that is full of stale pointers, such as a C stack */
-    NODE_POOLED = 1 << 7,   /* a block from Python's small-object allocator, perhaps resting on a free list */
-    NODE_OPAQUE = 1 << 8,   /* an extension object whose type has no tp_traverse */
-    NODE_FROZEN = 1 << 9,   /* put out of the collector's reach by gc.freeze() */
-    NODE_SHARED = 1 << 10,  /* a mapping of shared memory */
-    NODE_FILE = 1 << 11,    /* a mapping of any other file */
+    NODE_TRACKED = 1 << 1,      /* on one of the collector's lists */
+    NODE_COUNTED = 1 << 2,      /* `count` holds */
+    NODE_ROOT = 1 << 3,         /* alive whatever refers to it */
+    NODE_USER = 1 << 4,         /* defined by, or running, the user's own code */
+    NODE_MANGLED = 1 << 5,      /* `type` is a mangled C++ name; for a root, `detail` is */
+    NODE_DOUBTFUL = 1 << 6,     /* a root that is full of stale pointers, such as a C stack */
+    NODE_POOLED = 1 << 7,       /* a block from Python's small-object allocator, perhaps resting on a free list */
+    NODE_OPAQUE = 1 << 8,       /* an extension object whose type has no tp_traverse */
+    NODE_FROZEN = 1 << 9,       /* put out of the collector's reach by gc.freeze() */
+    NODE_SHARED = 1 << 10,      /* a mapping of shared memory */
+    NODE_FILE = 1 << 11,        /* a mapping of any other file */
+    NODE_LAST_RESORT = 1 << 12, /* a root with free lists, whose guesses hold only what no other guess could */
 };
 
 struct node {

@@ -6,7 +6,8 @@
 static node_id plain_block(const struct walk *walk, uintptr_t start, uintptr_t end) {
     node_id id = end > start && end - start <= UINT32_MAX ? blocks_find_start(walk, start) : 0;
     size_t slack = id && walk_block(walk, id)->older ? 3 * WORD : 0;
-    return id && walk_block(walk, id)->size - (end - start) <= slack && walk_node(walk, id)->role == ROLE_BLOCK ? id : 0;
+    return id && walk_block(walk, id)->size - (end - start) <= slack && walk_node(walk, id)->role == ROLE_BLOCK ? id
+                                                                                                                : 0;
 }
 
 static void use_from(const struct walk *walk, node_id id, uintptr_t start) {

@@ -43,16 +43,19 @@ bool glibc_learn(void *(*allocate)(size_t), void (*release)(void *)) {
 static size_t size_of(uintptr_t chunk) { return word_at(chunk + WORD) & ~(uintptr_t)FLAGS; }
 
 /* The last chunk is the free rest, or one of the fences that close a full heap. */
-static uintptr_t walk_chunks(const mappings *memory, uintptr_t chunk, uintptr_t end, struct chunk_visitor visitor, bool *whole) {
+static uintptr_t walk_chunks(const mappings *memory, uintptr_t chunk, uintptr_t end, struct chunk_visitor visitor,
+                             bool *whole) {
     while (chunk + 2 * SMALLEST_CHUNK <= end) {
         size_t size = mappings_cover(memory, chunk, SMALLEST_CHUNK) ? size_of(chunk) : 0;
         if (size >= SMALLEST_CHUNK && size <= end - chunk && end - chunk - size < HEADER) break;
-        if (size < SMALLEST_CHUNK || size % HEADER || size > end - chunk || !mappings_cover(memory, chunk + size, HEADER)) {
+        if (size < SMALLEST_CHUNK || size % HEADER || size > end - chunk ||
+            !mappings_cover(memory, chunk + size, HEADER)) {
             *whole = false;
             return chunk;
         }
         bool cached = cached_mark && word_at(chunk + HEADER + WORD) == cached_mark;
-        if ((word_at(chunk + size + WORD) & PREVIOUS_IN_USE) && !cached) visitor.visit(visitor.context, chunk + HEADER, size - WORD);
+        if ((word_at(chunk + size + WORD) & PREVIOUS_IN_USE) && !cached)
+            visitor.visit(visitor.context, chunk + HEADER, size - WORD);
         chunk += size;
     }
     return end;
@@ -68,7 +71,9 @@ uintptr_t glibc_walk_thread_heap(const mappings *memory, uintptr_t page, struct 
     uintptr_t arena = word_at(page);
     size_t header = arena % LARGEST_THREAD_HEAP;
     size_t size = word_at(page + 2 * WORD);
-    if (!header || header > LARGEST_HEAP_HEADER || !size || size > word_at(page + 3 * WORD) || size > LARGEST_THREAD_HEAP) return 0;
+    if (!header || header > LARGEST_HEAP_HEADER || !size || size > word_at(page + 3 * WORD) ||
+        size > LARGEST_THREAD_HEAP)
+        return 0;
     uintptr_t first = arena - page == header ? arena + ARENA_STATE_SIZE : page + header;
     return walk_chunks(memory, roundup(first, HEADER), page + size, visitor, whole);
 }
@@ -77,9 +82,12 @@ uintptr_t glibc_walk_thread_heap(const mappings *memory, uintptr_t page, struct 
 uintptr_t glibc_walk_mapped_chunk(const mappings *memory, uintptr_t page, struct chunk_visitor visitor) {
     size_t size = word_at(page + WORD) - IS_MAPPED;
     size_t page_size = (size_t)getpagesize();
-    if (!is_glibcs || word_at(page) || size % page_size || size < SMALLEST_MAPPED || !mappings_cover(memory, page, size)) return 0;
+    if (!is_glibcs || word_at(page) || size % page_size || size < SMALLEST_MAPPED ||
+        !mappings_cover(memory, page, size))
+        return 0;
     size_t lead = page_size + SMALLEST_CHUNK;
-    while (lead && (word_at(page + lead) != lead || word_at(page + lead + WORD) != ((size - lead) | IS_MAPPED))) lead -= HEADER;
+    while (lead && (word_at(page + lead) != lead || word_at(page + lead + WORD) != ((size - lead) | IS_MAPPED)))
+        lead -= HEADER;
     visitor.visit(visitor.context, page + lead + HEADER, size - lead - HEADER);
     return page + size;
 }

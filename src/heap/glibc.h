@@ -19,9 +19,9 @@ struct chunk_visitor {
     void *context;
 };
 
-/* These are for a process that stands still, and find nothing unless glibc_learn has returned true. Each visits the live
- * blocks of what starts at this address, and returns where that ends, or 0 if it is no such thing. `whole` is cleared
- * if a chunk makes no sense, as when a thread was stopped half-way through one. */
+/* These are for a process that stands still, and find nothing unless glibc_learn has returned true. Each visits the
+ * live blocks of what starts at this address, and returns where that ends, or 0 if it is no such thing. `whole` is
+ * cleared if a chunk makes no sense, as when a thread was stopped half-way through one. */
 uintptr_t glibc_walk_main_heap(const mappings *memory, uintptr_t start, struct chunk_visitor visitor, bool *whole);
 uintptr_t glibc_walk_thread_heap(const mappings *memory, uintptr_t page, struct chunk_visitor visitor, bool *whole);
 uintptr_t glibc_walk_mapped_chunk(const mappings *memory, uintptr_t page, struct chunk_visitor visitor);

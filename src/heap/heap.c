@@ -9,7 +9,8 @@ static void mark_user_names(struct walk *walk) {
 /* The call of stanch.why() has left the address of its argument all over it. */
 static void ignore_askers_c_stack(struct walk *walk) {
     vec_each(struct edge, edge, &walk->graph->edges) {
-        if (edge->to == walk->graph->target && (walk_node(walk, edge->from)->flags & NODE_DOUBTFUL)) edge->strength = EDGE_BORROWED;
+        if (edge->to == walk->graph->target && (walk_node(walk, edge->from)->flags & NODE_DOUBTFUL))
+            edge->strength = EDGE_BORROWED;
     }
 }
 

@@ -31,7 +31,8 @@ struct heap {
     const struct torch_layout *torch;
     uintptr_t stack_in_use; /* the calling thread's stack belongs to the job from here up */
     pthread_t first_thread;
-    PyObject **target; /* the asker's own reference to what stanch.why() is about, which is taken away, and then whether it was the call's argument; or NULL */
+    PyObject **target; /* the asker's own reference to what stanch.why() is about, which is taken away, and then whether
+                          it was the call's argument; or NULL */
 };
 
 bool heap_read(const struct heap *heap, struct graph *out);

@@ -194,7 +194,8 @@ static PyObject *take_target(PyObject **reference) {
     PyObject *target = reference[0];
     bool is_argument = reference[1] == Py_True;
     reference[0] = Py_None;
-    if (!cpython_is_immortal(target)) Py_SET_REFCNT(target, Py_REFCNT(target) - 1 - (is_argument && CALLERS_KEEP_ARGUMENTS));
+    if (!cpython_is_immortal(target))
+        Py_SET_REFCNT(target, Py_REFCNT(target) - 1 - (is_argument && CALLERS_KEEP_ARGUMENTS));
     return target;
 }
 

@@ -46,15 +46,18 @@ static void look_at_mapping(struct search *search, const struct mapping *mapping
         uintptr_t end = MIN(start + PAGES_AT_ONCE * size, mapping->end);
         bool known = mincore((void *)start, end - start, resident) == 0;
         for (uintptr_t page = start; page < end; page += size) {
-            if (page >= search->next && is_there(page, known, resident[(page - start) / size])) search->next = look_at_page(search, mapping, page);
+            if (page >= search->next && is_there(page, known, resident[(page - start) / size]))
+                search->next = look_at_page(search, mapping, page);
         }
         search->next = MAX(search->next, end);
     }
 }
 
-/* `from` is a cursor into a sorted list, for addresses that only rise. Returns the block that reaches past the address. */
+/* `from` is a cursor into a sorted list, for addresses that only rise. Returns the block that reaches past the address.
+ */
 static const struct heap_block *first_past(const heap_blocks *list, size_t *from, uintptr_t address) {
-    while (*from < list->count && list->items[*from].address + MAX(list->items[*from].size, (uint64_t)1) <= address) ++*from;
+    while (*from < list->count && list->items[*from].address + MAX(list->items[*from].size, (uint64_t)1) <= address)
+        ++*from;
     return *from < list->count ? &list->items[*from] : NULL;
 }
 

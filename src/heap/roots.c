@@ -91,7 +91,7 @@ void roots_add_python(struct walk *walk) {
     cpython_each_exit_handler((struct reference_visitor){add_reference, &handlers});
 
     /* Its caches and free lists borrow, but what they point to has its count explained elsewhere. */
-    node_id state = roots_add(walk, "interpreter state", "", NODE_DOUBTFUL);
+    node_id state = roots_add(walk, "interpreter state", "", NODE_DOUBTFUL | NODE_LAST_RESORT);
     walk->interpreter = (uintptr_t)interpreter;
     walk->interpreter_size = cpython_interpreter_size();
     natives_scan_range(walk, state, walk->interpreter, walk->interpreter + walk->interpreter_size);

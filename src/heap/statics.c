@@ -49,7 +49,7 @@ static void scan_region(struct walk *walk, const void *argument) {
         const struct symbol *symbol = symbols_find(&symbols, at - region->base);
         if (symbol && symbol != current) {
             named = roots_add(walk, region->kind, symbol->name,
-                              text_equal(symbol->name, "_PyRuntime") ? NODE_DOUBTFUL : NODE_MANGLED);
+                              text_equal(symbol->name, "_PyRuntime") ? NODE_DOUBTFUL | NODE_LAST_RESORT : NODE_MANGLED);
             current = symbol;
         }
         edge.from = symbol ? named : unnamed;

@@ -17,7 +17,9 @@ static PyObject *serve(void) {
     Py_RETURN_NONE;
 }
 
-static void copy_session_name(void *out) { text_format(out, PATH_MAX, "%s", timeline_fact(&agent.timeline, FACT_SESSION)); }
+static void copy_session_name(void *out) {
+    text_format(out, PATH_MAX, "%s", timeline_fact(&agent.timeline, FACT_SESSION));
+}
 
 static PyObject *state(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
@@ -131,6 +133,7 @@ static PyMethodDef functions[] = {
 PyMODINIT_FUNC PyInit__agent(void);
 
 PyMODINIT_FUNC PyInit__agent(void) {
-    static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "stanch._agent", .m_size = -1, .m_methods = functions};
+    static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "stanch._agent", .m_size = -1,
+                                            .m_methods = functions};
     return PyModule_Create(&definition);
 }

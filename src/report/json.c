@@ -154,7 +154,8 @@ static void add_particulars(const struct diagnosis *diagnosis, const struct find
     }
     if (finding->kind == KIND_OPEN_SCOPE) add_scope(diagnosis, &finding->scope, out);
     if (finding->containment) {
-        text_add(out, "   \"containment\": {\"contained\": %s, \"bytes_given_back\": %.0f", boolean(finding->contained), finding->given_back);
+        text_add(out, "   \"containment\": {\"contained\": %s, \"bytes_given_back\": %.0f", boolean(finding->contained),
+                 finding->given_back);
         add_text(out, ", \"message\": ", diagnosis_text(diagnosis, finding->containment));
         text_add(out, "},\n");
     }

@@ -258,7 +258,9 @@ void terminal_finding(const struct diagnosis *diagnosis, const struct finding *f
                      finding->closed_by_user ? "the cycle is closed in your own code"
                                              : "the cycle is closed in a library");
     if (finding->containment)
-        add_labelled(page, "  ", finding->contained ? GREEN : YELLOW, finding->contained ? "contained" : "not contained", diagnosis_text(diagnosis, finding->containment));
+        add_labelled(page, "  ", finding->contained ? GREEN : YELLOW,
+                     finding->contained ? "contained" : "not contained",
+                     diagnosis_text(diagnosis, finding->containment));
     if (finding->known) {
         char known[512];
         TEXT_SET(known, "this has the shape of a known leak in PyTorch: %s (%s). PyTorch %s is free of it",
@@ -308,9 +310,11 @@ static void add_answer_heading(const struct diagnosis *diagnosis, const struct a
     if (!answer->subject) {
         page_add(page, BOLD, "%s is live, and these retain the most of it", text_size(answer->live).text);
     } else if (count) {
-        page_add(page, BOLD, "%s has %zu holder%s", diagnosis_text(diagnosis, answer->subject), count, count == 1 ? "" : "s");
+        page_add(page, BOLD, "%s has %zu holder%s", diagnosis_text(diagnosis, answer->subject), count,
+                 count == 1 ? "" : "s");
     } else {
-        page_add(page, BOLD, "%s has no holder%s", diagnosis_text(diagnosis, answer->subject), answer->remark ? " that was found" : " but the call that asks");
+        page_add(page, BOLD, "%s has no holder%s", diagnosis_text(diagnosis, answer->subject),
+                 answer->remark ? " that was found" : " but the call that asks");
     }
     page_end_line(page);
 }
@@ -326,7 +330,8 @@ void terminal_answer(const struct diagnosis *diagnosis, const struct answer *ans
             page_end_line(page);
         }
         add_path(diagnosis, holder, page);
-        if (holder->advice && !(*map_slot(&hinted, holder->advice))++) add_labelled(page, "  ", GREEN, "help", diagnosis_text(diagnosis, holder->advice));
+        if (holder->advice && !(*map_slot(&hinted, holder->advice))++)
+            add_labelled(page, "  ", GREEN, "help", diagnosis_text(diagnosis, holder->advice));
     }
     if (answer->left_out || answer->remark) page_end_line(page);
     if (answer->left_out) {

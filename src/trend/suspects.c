@@ -126,7 +126,8 @@ static void examine_sites(struct histories *histories, struct suspects *out) {
     const struct timeline *timeline = histories->timeline;
     relatives others = {0};
     for (uint32_t site = SITE_NO_FRAME; site < timeline->sites.count; site++) {
-        if (site == SITE_OLDER_OBJECTS || timeline->sites.items[site].older || !histories->lengths.items[site]) continue;
+        if (site == SITE_OLDER_OBJECTS || timeline->sites.items[site].older || !histories->lengths.items[site])
+            continue;
         histories_clear(histories);
         histories_add(histories, site);
         struct suspect suspect;
@@ -175,7 +176,8 @@ static void discount_replacements(struct histories *histories, uint32_t older, s
     }
     /* A median, so that one large block's free hides no leak. */
     size_t half = histories->live.points.count / 2;
-    double share = real_share(-rise_median_slope(histories->live.points.items + half, histories->live.points.count - half), gained);
+    double share = real_share(
+        -rise_median_slope(histories->live.points.items + half, histories->live.points.count - half), gained);
     vec_each(struct suspect, suspect, &suspects->list) {
         if (sites[suspect->site].pooled || sites[suspect->site].space != sites[older].space) continue;
         suspect->rate *= share;

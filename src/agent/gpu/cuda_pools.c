@@ -44,7 +44,7 @@ static struct {
 } next;
 
 static VEC(struct pool) pools;
-static struct map pool_of_key; /* gives an index plus one */
+static struct map pool_of_key;  /* gives an index plus one */
 static struct map key_of_block; /* a segment is there too, under its address plus one */
 static struct map kibibytes_of_segment;
 static uint32_t capturing; /* the key of the latest capture, which autograd's threads fill too */
@@ -234,7 +234,8 @@ static void find_abandoned(void *argument) {
     struct event *event = argument;
     event->pool.key = 0;
     vec_each(const struct pool, pool, &pools) {
-        if (pool->open && pool->failed && (pool->thread == pthread_self() || agent_birth() > pool->failed_at + 1)) event->pool = *pool;
+        if (pool->open && pool->failed && (pool->thread == pthread_self() || agent_birth() > pool->failed_at + 1))
+            event->pool = *pool;
     }
 }
 
@@ -283,7 +284,9 @@ static void add_segment(void *argument) {
 
 void cuda_pools_see_block(const void *start, int64_t size, uint8_t space, bool is_segment) {
     uint32_t key = this_thread.serves_backward ? RELAXED_GET(capturing) : filling;
-    if (key) agent_locked_briefly(is_segment ? add_segment : add_block, &(struct event){{.key = key, .space = space}, start, size});
+    if (key)
+        agent_locked_briefly(is_segment ? add_segment : add_block,
+                             &(struct event){{.key = key, .space = space}, start, size});
 }
 
 static struct pool *take_owner(uintptr_t address) {
@@ -302,7 +305,8 @@ static void remove_block(void *argument) {
 static void remove_segments(void *argument) {
     const struct event *event = argument;
     uintptr_t start = (uintptr_t)event->address;
-    for (uintptr_t at = start; map_get(&kibibytes_of_segment, at) && (at == start || at < start + (uintptr_t)event->size);) {
+    for (uintptr_t at = start;
+         map_get(&kibibytes_of_segment, at) && (at == start || at < start + (uintptr_t)event->size);) {
         int64_t size = (int64_t)(map_get(&kibibytes_of_segment, at) * KIB);
         struct pool *pool = take_owner(at + 1);
         map_remove(&kibibytes_of_segment, at);
@@ -315,5 +319,7 @@ static void remove_segments(void *argument) {
 }
 
 void cuda_pools_see_free(const void *start, int64_t size, bool is_segment) {
-    if (RELAXED_GET(key_of_block.count)) agent_locked_briefly(is_segment ? remove_segments : remove_block, &(struct event){.address = start, .size = size});
+    if (RELAXED_GET(key_of_block.count))
+        agent_locked_briefly(is_segment ? remove_segments : remove_block,
+                             &(struct event){.address = start, .size = size});
 }

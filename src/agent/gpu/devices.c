@@ -83,7 +83,8 @@ void devices_look(void) {
     }
     bool started = is_set(modules_global("torch.cuda", "_initialized"));
     if (started) watch_pools();
-    note_unseen(started ? unseen_in_torch() : NULL, warp_look() ? NULL : "Warp's devices", has_rival ? "a second CUDA runtime" : NULL);
+    note_unseen(started ? unseen_in_torch() : NULL, warp_look() ? NULL : "Warp's devices",
+                has_rival ? "a second CUDA runtime" : NULL);
 }
 
 static int64_t counter_of(PyObject *counters, const char *name) {

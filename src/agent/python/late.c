@@ -18,7 +18,9 @@ static void *late_malloc(size_t size) { return table.malloc(size); }
 static void *late_calloc(size_t count, size_t size) { return table.calloc(count, size); }
 static void *late_realloc(void *block, size_t size) { return table.realloc(block, size); }
 static void late_free(void *block) { table.free(block); }
-static int late_posix_memalign(void **out, size_t alignment, size_t size) { return table.posix_memalign(out, alignment, size); }
+static int late_posix_memalign(void **out, size_t alignment, size_t size) {
+    return table.posix_memalign(out, alignment, size);
+}
 static void *late_aligned_alloc(size_t alignment, size_t size) { return table.aligned_alloc(alignment, size); }
 static void *late_memalign(size_t alignment, size_t size) { return table.memalign(alignment, size); }
 static int late_munmap(void *address, size_t size) { return table.munmap(address, size); }
@@ -35,8 +37,17 @@ static void *late_mremap(void *address, size_t old_size, size_t new_size, int fl
 #define HOOK(name) IMPORT_HOOK(#name, late_##name, real.name, NULL)
 
 static const struct import_hook hooks[] = {
-    HOOK(free), HOOK(realloc), HOOK(munmap), HOOK(mremap), HOOK(malloc), HOOK(calloc), HOOK(posix_memalign), HOOK(aligned_alloc),
-    HOOK(memalign), HOOK(mmap), IMPORT_HOOK("mmap64", late_mmap, real.mmap, NULL),
+    HOOK(free),
+    HOOK(realloc),
+    HOOK(munmap),
+    HOOK(mremap),
+    HOOK(malloc),
+    HOOK(calloc),
+    HOOK(posix_memalign),
+    HOOK(aligned_alloc),
+    HOOK(memalign),
+    HOOK(mmap),
+    IMPORT_HOOK("mmap64", late_mmap, real.mmap, NULL),
     {"stanch_event_v1", (void (*)(void))marks_receive, NULL, NULL},
 };
 

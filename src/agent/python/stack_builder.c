@@ -72,7 +72,8 @@ static struct place place_of(PyCodeObject *code, int offset) {
     place.calls_engine = place.in_autograd && (text_ends_with(function, "backward") || text_equal(function, "grad")) &&
                          (text_ends_with(file, "/graph.py") || text_ends_with(file, "/__init__.py"));
     /* These start a device or load a library, with no import to end. */
-    if (strstr(file, "/torch/cuda/") || strstr(file, "/torch/xpu/") || strstr(file, "/warp/") || strstr(file, "/ctypes/"))
+    if (strstr(file, "/torch/cuda/") || strstr(file, "/torch/xpu/") || strstr(file, "/warp/") ||
+        strstr(file, "/ctypes/"))
         safe_point_request(WANT_LOOK_AROUND);
     place.optimizer_part = optimizers_part_of(file, function);
     place.begins_child = text_equal(function, "_bootstrap") && text_ends_with(file, "/process.py");

@@ -64,7 +64,8 @@ void turns_expect_fewer_events(void) {
 }
 
 void turns_restart(void) {
-    for (size_t i = 0; i < RELAXED_GET(loop_count); i++) loops[i] = (struct loop){.clock = loops[i].clock, .sign = SIGN_NONE};
+    for (size_t i = 0; i < RELAXED_GET(loop_count); i++)
+        loops[i] = (struct loop){.clock = loops[i].clock, .sign = SIGN_NONE};
 }
 
 /* Compares two stacks from their shared loop inwards. Whatever happens within an inner loop is that loop's affair. */

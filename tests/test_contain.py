@@ -1,0 +1,200 @@
+"""--contain, stanch.contain() and --stop-at."""
+
+import json
+import textwrap
+
+import pytest
+
+from harness import TESTS, slow, torchrun
+from structures import check_contained_structures, check_containment
+from truths import CASES
+
+CONTAIN = ["--contain"]
+START = """
+import gc, sys, weakref, stanch, torch
+def tangle(**attributes):
+    leaf = torch.zeros(1 << 20, requires_grad=True)
+    leaf.__dict__.update(attributes)
+    leaf.grad = leaf.neg()
+    return leaf
+def steps(work=tangle, count=30):
+    for _ in range(count):
+        work()
+        stanch.step()
+"""
+
+
+def contained(stanch, source):
+    return stanch.run_source(START + textwrap.dedent(source), options=CONTAIN)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "pack_hook_keeps_output",
+        *map(slow, ["subclass_unwrap_cycle", "hook_captures_output", "create_graph_leaf_grad", "recursive_closure"]),
+    ],
+)
+def test_cycle_is_contained(stanch, name):
+    check_containment(stanch, name)
+
+
+@pytest.mark.parametrize("seed", [1, slow(2)])
+def test_random_structures_keep_every_live_object(stanch, seed):
+    check_contained_structures(stanch, seed)
+
+
+def test_dead_owner_of_a_live_parameters_hook_is_left_alone(stanch):
+    source = """
+        weight = torch.ones(1, requires_grad=True)
+        accumulator = weight.view(-1).grad_fn.next_functions[0][0]
+        accumulator.register_prehook(lambda grads: (grads[0].clamp(max=0.125),))
+        owner = tangle(history=weight * 1)
+        del accumulator, owner
+        steps()
+        (weight * 5).backward()
+        print(weight.grad.item())
+    """
+    result = contained(stanch, source)
+    assert result.out == "0.125\n"
+    assert result.only("unbreakable-cycle")["containment"]["contained"]
+
+
+def test_what_a_live_weak_reference_reaches_is_left_alone_if_it_has_state(stanch):
+    source = """
+        bare, stateful = weakref.ref(tangle()), []
+        steps(lambda: (tangle(), stateful.append(weakref.ref(tangle(name="kept")))))
+        print(bare(), {reference().name for reference in stateful})
+    """
+    assert contained(stanch, source).out == "None {'kept'}\n"
+
+
+def test_report_says_why_a_cycle_was_left_alone(stanch):
+    source = "seen = []\nsteps(lambda: seen.append(weakref.ref(tangle(name=[]))))"
+    containment = contained(stanch, source).only("unbreakable-cycle")["containment"]
+    assert (containment["contained"], "weak pointer" in containment["message"]) == (False, True)
+
+
+def test_finalizers_find_their_objects_whole_and_may_bring_them_back(stanch):
+    source = """
+        revived, said = [], set()
+        class Owner:
+            def __init__(self, revives):
+                self.revives, self.tensor = revives, tangle(owner=self)
+                self.reference = weakref.ref(self.tensor, said.add)
+            def __del__(self):
+                said.add((self.tensor.grad.grad_fn.name(), self.reference()))
+                if self.revives:
+                    revived.append(self)
+        Owner(True)
+        steps(lambda: Owner(False))
+        print(said, revived[0].tensor.grad.grad_fn.name(), revived[0].tensor.owner is revived[0])
+    """
+    result = contained(stanch, source)
+    assert result.out == "{('NegBackward0', None)} NegBackward0 True\n"
+    assert result.findings[0]["containment"]["contained"]
+
+
+def test_no_mode_and_no_subclass_sees_it(stanch):
+    source = """
+        seen = set()
+        class Spy(torch.overrides.TorchFunctionMode):
+            def __torch_function__(self, func, types, args=(), kwargs=None):
+                seen.add(func.__name__)
+                return func(*args, **(kwargs or {}))
+        def work():
+            hidden = torch.zeros(1 << 20, requires_grad=True).exp()
+            hidden.grad_fn.register_prehook(lambda _, view=hidden[:1]: hidden and None)
+        with Spy():
+            steps(work)
+        print("detach_" in seen)
+    """
+    result = contained(stanch, source)
+    assert (result.out, result.findings[0]["containment"]["contained"]) == ("False\n", True)
+
+
+def test_nothing_is_freed_inside_backward(stanch):
+    source = """
+        first = weakref.ref(tangle())
+        root = torch.ones(1, requires_grad=True)
+        root.register_hook(lambda _: steps())
+        root.backward()
+        print(first() is None)
+        steps()
+        print(first() is None)
+    """
+    assert contained(stanch, source).out == "False\nTrue\n"
+
+
+def test_growth_is_never_touched(stanch):
+    result = contained(
+        stanch, "kept = []\nsteps(lambda: kept.append(tangle()))\nassert all(leaf.grad.grad_fn for leaf in kept)"
+    )
+    assert not result.only("growth")["containment"]["contained"]
+    assert "not contained: the job can still reach" in result.err
+
+
+def test_it_is_off_by_default(stanch):
+    result = stanch.run_source(START + "first = weakref.ref(tangle())\nsteps()\nassert first() is not None")
+    assert "containment" not in result.only("unbreakable-cycle")
+
+
+def test_contain_from_python_reports_at_exit(stanch):
+    source = START + "stanch.contain()\nfirst = weakref.ref(tangle())\nsteps()\nassert first() is None"
+    result = stanch.execute(stanch.python, stanch.write("job.py", source))
+    assert result.status == 0, result.err
+    assert all(words in result.err for words in ("leak[unbreakable-cycle]", "was given back"))
+
+
+@pytest.mark.slow
+def test_no_worker_frees_its_parents_buffers(stanch):
+    result = stanch.run(*torchrun(2), TESTS / "cases" / "warp_custom_op_ddp.py", options=CONTAIN)
+    hazards = [finding for finding in result.findings if finding["kind"] == "fork-hazard"]
+    assert hazards
+    assert all(hazard["fork"]["children"] == 0 and hazard["containment"]["contained"] for hazard in hazards)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name, truth in CASES.items() if truth["kind"] == "none"])
+def test_healthy_case_prints_the_same(stanch, name):
+    command = [*(torchrun(2) if CASES[name]["ranks"] > 1 else []), TESTS / "cases" / f"{name}.py"]
+    result = stanch.run(*command, options=CONTAIN)
+    assert result.verdict == "clean", result.err
+    assert sorted(result.out.split()) == sorted(stanch.execute(stanch.python, *command).out.split())
+
+
+GROWS = """
+import os, signal, sys, time
+def save(number, frame):
+    print("saved", number, flush=True)
+    os._exit(0)
+signal.signal(signal.SIGUSR1, save), signal.signal(signal.SIGTERM, save)
+kept = []
+while len(kept) < 1000 and "idle" not in sys.argv:
+    kept.append(b"x" * (1 << 20))
+    print(len(kept), file=open("steps", "w"))
+while "idle" in sys.argv:
+    open("ready", "w").close(), time.sleep(0.01)
+"""
+
+
+def test_stop_at_signals_the_job_in_time(stanch):
+    result = stanch.run_source(GROWS, options=["--stop-at", "100MiB", "--stop-signal", "USR1"])
+    assert result.out == "saved 10\n"
+    assert 80 < int((stanch.folder / "steps").read_text()) < 100
+    assert "so --stop-at signalled the job" in result.notes["stopped-at"]
+    assert json.loads(stanch.files("report.json")[0].read_text())["verdict"] == "leak"
+
+
+def test_stop_at_reaches_the_jobs_other_main_processes(stanch):
+    job = f"{stanch.python} {stanch.write('job.py', GROWS)}"
+    script = f"{job} idle & until [ -e ready ]; do sleep 0.1; done; {job}; wait"
+    assert stanch.run_command("sh", "-c", script, options=["--stop-at=100M"]).out == 2 * "saved 15\n"
+
+
+@pytest.mark.parametrize(
+    "options", [["--stop-at=lots"], ["--stop-at=0"], ["--stop-signal=USR1"], ["--stop-at=1G", "--stop-signal=NO"]]
+)
+def test_bad_stop_options(stanch, options):
+    result = stanch("run", *options, "true")
+    assert (result.status, "--stop-" in result.err) == (125, True)
