@@ -63,14 +63,14 @@ def test_dead_owner_of_a_live_parameters_hook_is_left_alone(stanch):
 def test_what_a_live_weak_reference_reaches_is_left_alone_if_it_has_state(stanch):
     source = """
         bare, stateful = weakref.ref(tangle()), []
-        steps(lambda: (tangle(), stateful.append(weakref.ref(tangle(name="kept")))))
-        print(bare(), {reference().name for reference in stateful})
+        steps(lambda: (tangle(), stateful.append(weakref.ref(tangle(label="kept")))))
+        print(bare(), {reference().label for reference in stateful})
     """
     assert contained(stanch, source).out == "None {'kept'}\n"
 
 
 def test_report_says_why_a_cycle_was_left_alone(stanch):
-    source = "seen = []\nsteps(lambda: seen.append(weakref.ref(tangle(name=[]))))"
+    source = "seen = []\nsteps(lambda: seen.append(weakref.ref(tangle(label=[]))))"
     containment = contained(stanch, source).only("unbreakable-cycle")["containment"]
     assert (containment["contained"], "weak pointer" in containment["message"]) == (False, True)
 
