@@ -28,7 +28,7 @@ source = include_directories('src', 'include')
 loader = meson.get_compiler('c').find_library('dl', required: false)
 
 base = files(
-  'src/base/elf.c', 'src/base/file.c', 'src/base/map.c', 'src/base/memory.c', 'src/base/names.c',
+  'src/base/elf.c', 'src/base/file.c', 'src/base/map.c', 'src/base/memory.c', 'src/base/names.c', 'src/base/stamp.c',
   'src/base/symbols.c', 'src/base/text.c', 'src/base/vec.c',
 )
 graph = files(
@@ -70,16 +70,19 @@ without_python = files(
 )
 diagnose = files(
   'src/diagnose/advice.c', 'src/diagnose/advice_rules.c', 'src/diagnose/analysis.c', 'src/diagnose/breakdown.c',
-  'src/diagnose/causes.c', 'src/diagnose/containment.c', 'src/diagnose/coverage.c', 'src/diagnose/cpp_names.c',
-  'src/diagnose/describe.c', 'src/diagnose/evidence.c', 'src/diagnose/finding.c', 'src/diagnose/fork_hazard.c',
-  'src/diagnose/job.c', 'src/diagnose/known_leaks.c', 'src/diagnose/member.c', 'src/diagnose/merge.c',
-  'src/diagnose/native_lines.c', 'src/diagnose/open_scopes.c', 'src/diagnose/outside.c', 'src/diagnose/positions.c',
-  'src/diagnose/process.c', 'src/diagnose/questions.c', 'src/diagnose/reading.c', 'src/diagnose/reserved.c',
+  'src/diagnose/causes.c', 'src/diagnose/charts.c', 'src/diagnose/containment.c', 'src/diagnose/coverage.c',
+  'src/diagnose/cpp_names.c', 'src/diagnose/describe.c', 'src/diagnose/evidence.c', 'src/diagnose/exhibit.c',
+  'src/diagnose/finding.c', 'src/diagnose/forecast.c', 'src/diagnose/fork_hazard.c', 'src/diagnose/job.c',
+  'src/diagnose/known_leaks.c', 'src/diagnose/member.c', 'src/diagnose/merge.c', 'src/diagnose/native_lines.c',
+  'src/diagnose/open_scopes.c', 'src/diagnose/outside.c', 'src/diagnose/positions.c', 'src/diagnose/process.c',
+  'src/diagnose/questions.c', 'src/diagnose/reading.c', 'src/diagnose/reserved.c', 'src/diagnose/retainers.c',
   'src/diagnose/route.c', 'src/diagnose/stored.c', 'src/diagnose/suppressions.c',
 )
 report = files(
-  'src/report/json.c', 'src/report/page.c', 'src/report/prometheus.c', 'src/report/shares.c', 'src/report/terminal.c',
-  'src/report/whereabouts.c',
+  'src/report/html/cards.c', 'src/report/html/figures.c', 'src/report/html/html.c', 'src/report/html/markup.c',
+  'src/report/html/tables.c', 'src/report/json.c', 'src/report/page.c', 'src/report/phrases.c', 'src/report/plot.c',
+  'src/report/prometheus.c', 'src/report/shares.c', 'src/report/sketch.c', 'src/report/sources.c',
+  'src/report/terminal.c', 'src/report/whereabouts.c',
 )
 cli = files(
   'src/cli/answer.c', 'src/cli/attach.c', 'src/cli/chores.c', 'src/cli/cli.c', 'src/cli/doctor.c', 'src/cli/early.c',
@@ -89,7 +92,10 @@ cli = files(
 )
 
 core = static_library('core', base, graph, trend, record, include_directories: source, pic: true)
-analysis = static_library('analysis', diagnose, report, include_directories: source, link_with: core, dependencies: loader)
+style = configuration_data()
+style.set_quoted('STYLE_SHEET', ' '.join(import('fs').read('src/report/html/style.css').split()))
+style_sheet = configure_file(output: 'style_sheet.h', configuration: style)
+analysis = static_library('analysis', diagnose, report, style_sheet, include_directories: source, link_with: core, dependencies: loader)
 
 executable('_stanch', cli, include_directories: source, link_with: analysis, install: true, install_dir: package)
 

@@ -1,9 +1,11 @@
 #include "agent/agent.h"
 
 #include <dirent.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "agent/gauges.h"
+#include "agent/headroom.h"
 #include "agent/snapshot_child.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -67,6 +69,13 @@ static void count_descendants(struct gauge *gauge) {
     if (count > 3) gauge->descendant_size = file_number(path, "Private_Dirty:", 0) * KIB;
 }
 
+static uint64_t room_for_mappings(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return 0;
+    uint64_t mapped = file_number("/proc/self/status", "VmSize:", 0) * KIB;
+    return limit.rlim_cur > mapped ? limit.rlim_cur - mapped : 1;
+}
+
 static void add_gauge(void *argument) {
     struct gauge *gauge = argument;
     gauge->samples = (uint32_t)agent.timeline.samples.count;
@@ -82,6 +91,9 @@ void gauges_read(void) {
     bool entered = agent_enter();
     struct gauge gauge = {.resident = file_number("/proc/self/status", "RssAnon:", 0) * KIB};
     gauge.malloc_free = glibc_totals().free;
+    uint64_t room = headroom_measure("");
+    gauge.room = room >= (uint64_t)1 << 62 ? 0 : room | 1;
+    gauge.own_room = room_for_mappings();
     if (forked) gauge.shared = file_number("/proc/self/smaps_rollup", "Shared_Dirty:", 0) * KIB;
     count_descendants(&gauge);
     if (entered) agent_leave();

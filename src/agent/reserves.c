@@ -13,6 +13,7 @@ static struct reserve read_counts(uint8_t space) {
     const struct reserve_counts *torch = &reserves_of_torch[space];
     const struct reserve_counts *others = &reserves_of_others[space];
     struct reserve now = {.space = space, .pool_site = RELAXED_GET(torch->pool_site)};
+    now.capacity = RELAXED_GET(torch->capacity);
     now.reserved = at_most(RELAXED_GET(torch->reserved) + others->reserved, UINT64_MAX);
     now.allocated = at_most(RELAXED_GET(torch->allocated) + others->allocated, now.reserved);
     now.in_pools = at_most(RELAXED_GET(torch->in_pools), now.reserved - now.allocated);

@@ -11,6 +11,7 @@ struct reserve_counts {
     int64_t waiting;
     int64_t in_pools;
     uint32_t pool_site;
+    uint64_t capacity;
 };
 
 /* PyTorch's, and those of the allocators that use stanch.h. */

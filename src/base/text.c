@@ -89,3 +89,16 @@ size_t text_sequence_length(const char *bytes) {
     }
     return point >= smallest[length] && point <= 0x10ffff && (point < 0xd800 || point > 0xdfff) ? length : 0;
 }
+
+unsigned text_code_point(const char *bytes) {
+    size_t length = text_sequence_length(bytes);
+    unsigned point = (unsigned char)bytes[0] & (length == 1 ? 0x7fU : 0x7fU >> length);
+    for (size_t i = 1; i < length; i++) point = point << 6 | ((unsigned char)bytes[i] & 0x3fU);
+    return point;
+}
+
+bool text_disturbs(const char *bytes) {
+    unsigned point = text_code_point(bytes);
+    return point < 0x20 || (point >= 0x7f && point < 0xa0) || (point >= 0x2028 && point <= 0x202e) ||
+           (point >= 0x2066 && point <= 0x2069);
+}

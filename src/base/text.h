@@ -34,5 +34,8 @@ const char *text_after_last(const char *whole, char separator);
 bool text_matches(const char *whole, const char *pattern);
 /* The length of the UTF-8 sequence at `bytes`, or 0 if it is not a valid one. */
 size_t text_sequence_length(const char *bytes);
+/* These take a valid sequence. The second is true of controls, and of what breaks a line or turns its direction. */
+unsigned text_code_point(const char *bytes);
+bool text_disturbs(const char *bytes);
 
 #endif

@@ -11,15 +11,17 @@
 #include "cli/outputs.h"
 #include "cli/reach.h"
 
-static const char usage[] = "usage: stanch attach [OPTIONS] PID\n"
-                            "\n"
-                            "Watches a running Python job for a time, reports its leaks, and leaves it as it was.\n"
-                            "\n"
-                            "  --seconds N          how long to watch; Ctrl-C ends it sooner (default: 30)\n"
-                            "  -o DIR               keep the record in a new subfolder of DIR (default: stanch-out)\n"
-                            "  --json FILE          also write the report to FILE as JSON\n" JUDGING_USAGE;
+static const char usage[] =
+    "usage: stanch attach [OPTIONS] PID\n"
+    "\n"
+    "Watches a running Python job for a time, reports its leaks, and leaves it as it was.\n"
+    "\n"
+    "  --seconds N          how long to watch; Ctrl-C ends it sooner (default: 30)\n"
+    "  -o DIR               keep the record in a new subfolder of DIR (default: stanch-out)\n"
+    "  --json FILE          also write the report to FILE as JSON\n"
+    "  --html FILE          also write the report to FILE as a page with charts\n" JUDGING_USAGE;
 
-enum { OPTION_JSON = FIRST_OWN_OPTION, OPTION_SECONDS, LONGEST_WATCH = 20 * 24 * 3600 };
+enum { OPTION_JSON = FIRST_OWN_OPTION, OPTION_HTML, OPTION_SECONDS, LONGEST_WATCH = 20 * 24 * 3600 };
 
 struct attach {
     const char *parent;
@@ -38,6 +40,7 @@ static bool parse_number(const char *typed, double most, double *out) {
 
 static int parse(int argc, char **argv, struct attach *attach) {
     static const struct option options[] = {{"json", required_argument, NULL, OPTION_JSON},
+                                            {"html", required_argument, NULL, OPTION_HTML},
                                             {"seconds", required_argument, NULL, OPTION_SECONDS},
                                             {"help", no_argument, NULL, 'h'},
                                             JUDGING_OPTIONS,
@@ -46,6 +49,7 @@ static int parse(int argc, char **argv, struct attach *attach) {
         switch (option) {
         case 'o': attach->parent = optarg; break;
         case OPTION_JSON: attach->outputs.json = optarg; break;
+        case OPTION_HTML: attach->outputs.html = optarg; break;
         case OPTION_SECONDS:
             if (!parse_number(optarg, LONGEST_WATCH, &attach->seconds))
                 return CLI_FAIL("--seconds takes a number above 0 and up to %d, not \"%s\"", LONGEST_WATCH, optarg);

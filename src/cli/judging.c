@@ -65,6 +65,7 @@ bool judging_diagnose(const struct judging *judging, struct job_options options,
         text_add(&problem, "cannot use the suppressions in %s: %s", path, wrong_rule);
     }
     bool diagnosed = !problem.count && job_diagnose(runs, &options, out, &problem);
+    if (diagnosed) out->started = strtod(timeline_fact(&run, FACT_STARTED), NULL);
     if (!diagnosed) cli_say("%s", text_get(&problem));
     vec_free(&problem);
     suppressions_free(&options.suppressions);

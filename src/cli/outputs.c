@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "cli/chores.h"
 #include "cli/progress.h"
+#include "report/html/html.h"
 #include "report/json.h"
 #include "report/terminal.h"
 
@@ -31,13 +32,21 @@ static bool can_replace(const char *path) {
 }
 
 bool outputs_check(const struct outputs *outputs) {
-    return (!outputs->json || can_write(outputs->json)) && (!outputs->metrics || can_replace(outputs->metrics));
+    return (!outputs->json || can_write(outputs->json)) && (!outputs->html || can_write(outputs->html)) &&
+           (!outputs->metrics || can_replace(outputs->metrics));
 }
 
 static void store_beside_record(const struct launch *launch, const char *name, const text *content) {
     char path[PATH_MAX];
     TEXT_SET(path, "%s/%s", launch->absolute, name);
     if (!file_append(path, content->items, content->count)) cli_say("cannot write %s: %s", path, strerror(errno));
+}
+
+void outputs_make_page(struct diagnosis *diagnosis, const struct listing *runs, text *out) {
+    struct retainers retainers;
+    retainers_find(diagnosis, runs, &retainers);
+    html_report(diagnosis, &retainers, out);
+    vec_free(&retainers.answer.holders);
 }
 
 int outputs_write(const struct outputs *outputs, struct launch *launch, const struct judging *judging, int descriptor) {
@@ -59,6 +68,9 @@ int outputs_write(const struct outputs *outputs, struct launch *launch, const st
     if (outputs->json) cli_write(outputs->json, &json);
     if (outputs->metrics) chores_write_metrics(outputs->metrics, &diagnosis);
     file_write(descriptor, shown.text.items, shown.text.count);
+    text html = {0};
+    if (outputs->html) outputs_make_page(&diagnosis, &runs, &html);
+    if (outputs->html) cli_write(outputs->html, &html);
     return diagnosis.verdict == VERDICT_CLEAN  ? 0
            : diagnosis.verdict == VERDICT_LEAK ? STATUS_LEAK
                                                : STATUS_INCONCLUSIVE;

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "cli/judging.h"
+#include "cli/outputs.h"
 #include "cli/progress.h"
 #include "report/json.h"
 #include "report/terminal.h"
@@ -10,7 +11,7 @@ static const char usage[] =
     "\n"
     "Reports from a record. DIR is a run's folder, or a folder of runs, of which the newest job is taken.\n"
     "\n"
-    "  --format text|json   (default: text)\n"
+    "  --format FORMAT      text (the default), json or html\n"
     "  --output FILE        write to FILE and not to standard output\n" JUDGING_USAGE;
 
 enum { OPTION_FORMAT = FIRST_OWN_OPTION, OPTION_OUTPUT };
@@ -33,8 +34,8 @@ int report_command(int argc, char **argv) {
             return STATUS_FAILED;
         }
     }
-    if (!text_equal(format, "text") && !text_equal(format, "json"))
-        return CLI_FAIL("--format takes text or json, not \"%s\"", format);
+    if (!text_equal(format, "text") && !text_equal(format, "json") && !text_equal(format, "html"))
+        return CLI_FAIL("--format takes text, json or html, not \"%s\"", format);
     if (optind == argc) return CLI_FAIL("report needs the folder of a record, such as stanch-out");
 
     struct listing runs = {0};
@@ -49,6 +50,8 @@ int report_command(int argc, char **argv) {
     struct page page = {.colour = !output && page_wants_colour(STDOUT_FILENO)};
     if (text_equal(format, "json")) {
         json_report(&diagnosis, &page.text);
+    } else if (text_equal(format, "html")) {
+        outputs_make_page(&diagnosis, &runs, &page.text);
     } else {
         terminal_report(&diagnosis, &page);
     }

@@ -17,6 +17,7 @@ static const char usage[] =
     "\n"
     "  -o DIR               keep the record in a new subfolder of DIR (default: stanch-out)\n"
     "  --json FILE          also write the report to FILE as JSON\n"
+    "  --html FILE          also write the report to FILE as a page with charts\n"
     "  --prometheus FILE    keep each process's live bytes and leak rate in FILE, as Prometheus text\n"
     "  --contain            free the cycles that are proved dead, so that a leaking job lives\n"
     "  --stop-at SIZE       signal the job once a process or a device uses this much memory\n"
@@ -25,6 +26,7 @@ static const char usage[] =
 
 enum {
     OPTION_JSON = FIRST_OWN_OPTION,
+    OPTION_HTML,
     OPTION_PROMETHEUS,
     OPTION_FAIL_ON_LEAK,
     OPTION_CONTAIN,
@@ -69,6 +71,7 @@ static void tell_agents(struct run *run) {
 
 static bool parse(int argc, char **argv, struct run *run) {
     static const struct option options[] = {{"json", required_argument, NULL, OPTION_JSON},
+                                            {"html", required_argument, NULL, OPTION_HTML},
                                             {"prometheus", required_argument, NULL, OPTION_PROMETHEUS},
                                             {"fail-on-leak", no_argument, NULL, OPTION_FAIL_ON_LEAK},
                                             {"contain", no_argument, NULL, OPTION_CONTAIN},
@@ -81,6 +84,7 @@ static bool parse(int argc, char **argv, struct run *run) {
         switch (option) {
         case 'o': run->parent = optarg; break;
         case OPTION_JSON: run->outputs.json = optarg; break;
+        case OPTION_HTML: run->outputs.html = optarg; break;
         case OPTION_PROMETHEUS: run->outputs.metrics = run->chores.metrics = optarg; break;
         case OPTION_FAIL_ON_LEAK: run->fail_on_leak = true; break;
         case OPTION_CONTAIN: run->contains = true; break;

@@ -11,7 +11,8 @@ struct source_line describe_location(struct diagnosis *diagnosis, const struct t
     const struct location *location = &timeline->locations.items[id];
     struct source_line line = {.file = names_add(&diagnosis->names, names_get(&timeline->names, location->file)),
                                .line = location->line,
-                               .user = location->user};
+                               .user = location->user,
+                               .stamp = location->stamp};
     line.function = names_add(&diagnosis->names, names_get(&timeline->names, location->function));
     return line;
 }

@@ -85,12 +85,20 @@ struct note *diagnosis_add_note(struct diagnosis *diagnosis, enum note_code code
 void diagnosis_free(struct diagnosis *diagnosis) {
     vec_each(struct finding, finding, &diagnosis->findings) vec_free(&finding->processes);
     vec_each(struct note, note, &diagnosis->notes) vec_free(&note->processes);
+    vec_each(struct chart, chart, &diagnosis->charts) vec_free(&chart->points);
+    vec_free(&diagnosis->charts);
     vec_free(&diagnosis->processes);
     vec_free(&diagnosis->findings);
     vec_free(&diagnosis->notes);
     vec_free(&diagnosis->breakdowns);
     vec_free(&diagnosis->usages);
     names_free(&diagnosis->names);
+}
+
+const char *share_name(enum share share) {
+    static const char *const names[SHARE_COUNT] = {"parameters", "gradients", "optimizer state", "saved activations",
+                                                   "everything else"};
+    return names[share];
 }
 
 double breakdown_total(const struct breakdown *breakdown) {

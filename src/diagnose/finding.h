@@ -26,6 +26,7 @@ struct source_line {
     name_id function;
     uint32_t line;
     bool user;
+    uint32_t stamp; /* of the file as the job saw it */
 };
 
 /* What advice rules match on. */
@@ -107,6 +108,7 @@ struct open_scope {
 };
 
 struct process {
+    name_id stem; /* the path of its files, without their suffixes */
     name_id host;
     name_id role;
     long pid;
@@ -214,6 +216,29 @@ struct breakdown {
     size_t holder_count;
 };
 
+struct chart_point {
+    double step;
+    double live;
+    double reserved; /* 0 if it is not known */
+    double leaking;  /* the part of `live` that findings explain */
+    double stuck;    /* what has come to wait on streams or in pools since the first point */
+    bool collected;  /* a collection freed memory since the point before */
+};
+
+enum limit { LIMIT_NONE, LIMIT_MACHINE, LIMIT_ADDRESSES, LIMIT_DEVICE, LIMIT_COUNT };
+
+/* One process's memory on one device, over one stretch of steps. */
+struct chart {
+    uint32_t process;
+    uint8_t space;
+    struct step step;
+    bool leaks;
+    double rate;                    /* of its findings that nothing will free */
+    double seconds;                 /* that a recent step took */
+    double room[LIMIT_COUNT];       /* under each limit at the last point; 0 if there is none, or it is not known */
+    VEC(struct chart_point) points; /* at least two */
+};
+
 struct diagnosis {
     struct names names;
     enum verdict verdict;
@@ -223,6 +248,8 @@ struct diagnosis {
     VEC(struct note) notes;
     VEC(struct breakdown) breakdowns;
     VEC(struct usage) usages;
+    VEC(struct chart) charts;
+    double started; /* in seconds since the epoch; 0 if it is not known */
     size_t suppressed;
     size_t ranks; /* how many have a record */
 };
@@ -240,6 +267,10 @@ struct size_text space_name(uint8_t space);
 struct idle idle_in(const struct timeline *timeline, size_t samples, uint8_t space);
 /* Whether it has a rate at all. */
 bool finding_has_rate(const struct finding *finding);
+/* Whether its path starts at something that nothing holds. */
+static inline bool finding_is_ownerless(const struct finding *finding) {
+    return finding->kind == KIND_LOST_REFERENCE || finding->kind == KIND_NATIVE_LEAK;
+}
 
 static inline const char *diagnosis_text(const struct diagnosis *diagnosis, name_id id) {
     return names_get(&diagnosis->names, id);
@@ -251,6 +282,7 @@ struct note *diagnosis_add_note(struct diagnosis *diagnosis, enum note_code code
                                 ...) PRINTF_LIKE(4);
 void diagnosis_free(struct diagnosis *diagnosis);
 
+const char *share_name(enum share share);
 double breakdown_total(const struct breakdown *breakdown);
 
 void finding_add_remark(struct finding *finding, name_id remark);

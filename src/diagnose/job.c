@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "diagnose/charts.h"
 #include "diagnose/coverage.h"
 #include "diagnose/member.h"
 #include "diagnose/merge.h"
@@ -99,6 +100,7 @@ bool job_diagnose(const struct listing *runs, const struct job_options *options,
     if (problem->count) return false;
     coverage_judge(out, options->one_host);
     merge_all(out, &options->suppressions);
+    charts_rank(out);
     vec_each(const struct note, note, &out->notes) {
         if (note->inconclusive) out->verdict = VERDICT_INCONCLUSIVE;
     }

@@ -147,6 +147,7 @@ void member_add(struct diagnosis *diagnosis, const struct job_options *options, 
         find_files(&member, files, options->depth == JOB_LEAKS ? OUT_OF_MEMORY_SUFFIX : REQUESTED_SUFFIX);
     struct extent from = stored_extent(diagnosis);
     struct process process = identify(diagnosis, timeline);
+    process.stem = names_add(&diagnosis->names, member.stem);
     switch (options->depth) {
     case JOB_LEAKS: diagnose_or_recall(&member, options, &process); break;
     case JOB_TRENDS: diagnose(&member, options->least, &process); break;
@@ -159,5 +160,6 @@ void member_add(struct diagnosis *diagnosis, const struct job_options *options, 
     for (size_t i = from.notes; i < diagnosis->notes.count; i++) vec_push(&diagnosis->notes.items[i].processes, index);
     for (size_t i = from.breakdowns; i < diagnosis->breakdowns.count; i++)
         diagnosis->breakdowns.items[i].process = index;
+    for (size_t i = from.charts; i < diagnosis->charts.count; i++) diagnosis->charts.items[i].process = index;
     vec_free(&member.graphs);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "diagnose/charts.h"
 #include "diagnose/containment.h"
 #include "diagnose/describe.h"
 #include "diagnose/fork_hazard.h"
@@ -22,6 +23,7 @@ struct case_file {
     const struct timeline *timeline;
     struct thresholds least;
     const struct stretch *stretch;
+    bool is_body;
     struct step step;
     struct suspects suspects;
     struct reading reading;
@@ -107,6 +109,17 @@ static void note_untracked_objects(const struct case_file *file) {
                        text_size(rate).text);
 }
 
+/* The body of the run is always drawn, and another stretch only for its findings. */
+static void add_charts(const struct case_file *file, size_t first_finding) {
+    double rate = 0;
+    for (size_t i = first_finding; i < file->diagnosis->findings.count; i++)
+        rate += file->diagnosis->findings.items[i].rate;
+    double explained = file->reading.explained_rate;
+    if (rate > 0 || file->is_body)
+        charts_add(file->diagnosis, file->timeline, file->stretch, &file->suspects, &file->reading,
+                   rate < explained ? rate / explained : explained > 0);
+}
+
 /* Returns the rate of all its suspects. */
 static double diagnose_stretch(struct case_file file, struct snapshots snapshots) {
     file.step = describe_step(file.diagnosis, file.timeline, file.stretch);
@@ -121,7 +134,9 @@ static double diagnose_stretch(struct case_file file, struct snapshots snapshots
         reserved_explain(file.diagnosis, file.timeline, &file.suspects, file.least.growth, &file.reading);
         fork_hazard_find(file.diagnosis, file.timeline, &file.reading, file.step);
     }
+    size_t first_finding = file.diagnosis->findings.count;
     vec_each(const struct lead, lead, &file.reading.leads) file_finding(&file, lead->finding);
+    add_charts(&file, first_finding);
     reading_free(&file.reading);
     suspects_free(&file.suspects);
     return rate;
@@ -160,6 +175,7 @@ static bool ended_before_failure(const struct timeline *timeline, const struct s
 void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeline, struct snapshots snapshots,
                       struct thresholds least, struct process *process) {
     size_t first_finding = diagnosis->findings.count;
+    size_t first_chart = diagnosis->charts.count;
     struct stretches stretches;
     stretches_choose(timeline, STEPS_TO_JUDGE, &stretches);
     for (size_t i = 0; i < stretches.count; i++)
@@ -173,13 +189,16 @@ void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeli
 
     struct case_file file = {.diagnosis = diagnosis, .timeline = timeline, .least = least};
     for (file.stretch = stretches.items; file.stretch < stretches.items + stretches.count; file.stretch++) {
+        file.is_body = file.stretch == stretches.items;
         process->rate = diagnose_stretch(file, snapshots);
     }
     struct stretch interlude;
     file.stretch = &interlude;
+    file.is_body = false;
     if (stretches.count && snapshots.count && interludes_find(timeline, &stretches.items[0], &interlude))
         diagnose_stretch(file, snapshots);
     open_scopes_find(diagnosis, timeline, stretches.count ? &stretches.items[0] : &stretches.nearest);
     containment_explain(diagnosis, timeline, first_finding);
+    charts_set_rates(diagnosis, first_chart, first_finding);
     note_blind_spots(diagnosis, timeline);
 }

@@ -165,9 +165,9 @@ struct retainer {
     bool only_names;  /* a module, a frame or their dictionary: what it names is the retainer */
 };
 
-typedef VEC(struct retainer) retainers;
+typedef VEC(struct retainer) retainer_vec;
 
-static void weigh(const struct analysis *analysis, const struct dominators *dominators, retainers *tree) {
+static void weigh(const struct analysis *analysis, const struct dominators *dominators, retainer_vec *tree) {
     vec_resize(tree, analysis->graph->nodes.count);
     tree->items[0].only_names = true;
     vec_each(const node_id, id, &dominators->order) {
@@ -191,7 +191,7 @@ static bool is_heavier(const void *left, const void *right) {
 }
 
 /* Goes down for as long as one object has nearly all of it. */
-static node_id essence_of(const struct analysis *analysis, const retainers *tree, node_id id) {
+static node_id essence_of(const struct analysis *analysis, const retainer_vec *tree, node_id id) {
     double whole = tree->items[id].bytes;
     for (node_id next = tree->items[id].heaviest; next && tree->items[next].bytes >= 0.9 * whole;
          next = tree->items[next].heaviest) {
@@ -205,8 +205,8 @@ static node_id essence_of(const struct analysis *analysis, const retainers *tree
 
 void questions_top(struct diagnosis *diagnosis, const struct analysis *analysis, size_t count, struct answer *out) {
     struct dominators dominators;
-    retainers tree = {0};
-    retainers list = {0};
+    retainer_vec tree = {0};
+    retainer_vec list = {0};
     dominators_find(analysis->graph, &analysis->counts, &analysis->paths, &dominators);
     weigh(analysis, &dominators, &tree);
     *out = (struct answer){.live = tree.items[0].bytes};

@@ -9,7 +9,7 @@
 #include "record/entries.h"
 
 /* Raise it with any change to the fields below. */
-enum { LAYOUT = 2 };
+enum { LAYOUT = 3 };
 
 /* The same functions write and read, so the two cannot drift apart. */
 struct stream {
@@ -64,7 +64,7 @@ static void pass_names(struct stream *stream, name_id *names, size_t *count, siz
 static void pass_line(struct stream *stream, struct source_line *line) {
     pass_name(stream, &line->file);
     pass_name(stream, &line->function);
-    PASS(stream, line->line);
+    PASS(stream, line->line), PASS(stream, line->stamp);
     pass_flag(stream, &line->user);
 }
 
@@ -148,6 +148,21 @@ static void pass_breakdown(struct stream *stream, struct breakdown *breakdown) {
 
 enum { MOST_ITEMS = 4096 };
 
+static void pass_chart(struct stream *stream, struct chart *chart) {
+    chart->space = (uint8_t)pass_count(stream, chart->space, SPACE_COUNT - 1);
+    pass_step(stream, &chart->step);
+    pass_flag(stream, &chart->leaks);
+    PASS(stream, chart->rate), PASS(stream, chart->seconds), PASS(stream, chart->room);
+    size_t count = pass_count(stream, chart->points.count, MOST_ITEMS);
+    stream->whole &= count >= 2;
+    vec_resize(&chart->points, count);
+    vec_each(struct chart_point, point, &chart->points) {
+        PASS(stream, point->step), PASS(stream, point->live), PASS(stream, point->reserved);
+        PASS(stream, point->leaking), PASS(stream, point->stuck);
+        pass_flag(stream, &point->collected);
+    }
+}
+
 #define PASS_LIST(stream, list, pass_item) \
     for (size_t i = (stream)->from.list, \
                 end = i + pass_count(stream, (stream)->diagnosis->list.count - i, MOST_ITEMS); \
@@ -166,6 +181,7 @@ static void pass_all(struct stream *stream) {
     PASS_LIST(stream, findings, pass_finding)
     PASS_LIST(stream, notes, pass_note)
     PASS_LIST(stream, breakdowns, pass_breakdown)
+    PASS_LIST(stream, charts, pass_chart)
 }
 
 static uint64_t key_for(uint64_t inputs) {
@@ -173,7 +189,8 @@ static uint64_t key_for(uint64_t inputs) {
 }
 
 struct extent stored_extent(const struct diagnosis *diagnosis) {
-    return (struct extent){diagnosis->findings.count, diagnosis->notes.count, diagnosis->breakdowns.count};
+    return (struct extent){diagnosis->findings.count, diagnosis->notes.count, diagnosis->breakdowns.count,
+                           diagnosis->charts.count};
 }
 
 void stored_write(const char *path, uint64_t inputs, struct diagnosis *diagnosis, struct extent from,
@@ -206,5 +223,9 @@ bool stored_read(const char *path, uint64_t inputs, struct diagnosis *diagnosis,
     diagnosis->findings.count = stream.from.findings;
     diagnosis->notes.count = stream.from.notes;
     diagnosis->breakdowns.count = stream.from.breakdowns;
+    while (diagnosis->charts.count > stream.from.charts) {
+        vec_free(&vec_last(&diagnosis->charts)->points);
+        diagnosis->charts.count--;
+    }
     return false;
 }

@@ -12,6 +12,7 @@ struct extent {
     size_t findings;
     size_t notes;
     size_t breakdowns;
+    size_t charts;
 };
 
 struct extent stored_extent(const struct diagnosis *diagnosis);

@@ -1,5 +1,6 @@
 #include "report/json.h"
 
+#include "diagnose/forecast.h"
 #include "diagnose/known_leaks.h"
 
 void json_add_string(text *out, const char *string) {
@@ -9,8 +10,8 @@ void json_add_string(text *out, const char *string) {
         unsigned char byte = (unsigned char)*string;
         if (!length) {
             text_add(out, "\\ufffd");
-        } else if (byte < 0x20 || byte == 0x7f) {
-            text_add(out, "\\u%04x", byte);
+        } else if (text_disturbs(string)) {
+            text_add(out, "\\u%04x", text_code_point(string));
         } else {
             if (byte == '"' || byte == '\\') text_add(out, "\\");
             text_add_bytes(out, string, length);
@@ -222,6 +223,18 @@ static void add_job(const struct diagnosis *diagnosis, text *out) {
     text_add(out, "],\n");
 }
 
+static void add_forecast(const struct diagnosis *diagnosis, text *out) {
+    struct forecast forecast = forecast_make(diagnosis);
+    text_add(out, " \"forecast\": %s", forecast.chart ? "{\"process\": " : "null,\n");
+    if (!forecast.chart) return;
+    begin_process(diagnosis, &diagnosis->processes.items[forecast.chart->process], forecast.chart->space, out);
+    text_add(out, "},\n   \"device\": \"%s\", \"limit\": \"%s\", \"bytes_left\": %.0f, \"steps_left\": %.0f",
+             space_type_name(forecast.chart->space), forecast_limit_name(forecast.limit), forecast.room,
+             forecast.steps);
+    text_add(out, forecast.seconds > 0 ? ", \"seconds_left\": %.1f},\n" : ", \"seconds_left\": null},\n",
+             forecast.seconds);
+}
+
 static void add_breakdown(const struct diagnosis *diagnosis, const struct breakdown *breakdown, text *out) {
     static const char *const keys[SHARE_COUNT] = {"parameters", "gradients", "optimizer_state", "saved_activations",
                                                   "other"};
@@ -290,6 +303,7 @@ void json_report(const struct diagnosis *diagnosis, text *out) {
         text_add(out, "}");
     }
     text_add(out, "],\n");
+    add_forecast(diagnosis, out);
     add_job(diagnosis, out);
     text_add(out, " ");
     add_breakdowns(diagnosis, out);

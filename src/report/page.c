@@ -18,8 +18,7 @@ static void add_escaped(struct page *page, const char *string) {
     while (*string) {
         size_t length = text_sequence_length(string);
         unsigned char byte = (unsigned char)*string;
-        bool control = byte < 0x20 || byte == 0x7f || (byte == 0xc2 && (unsigned char)string[1] < 0xa0);
-        if (!length || control) {
+        if (!length || text_disturbs(string)) {
             text_add(&page->text, "\\x%02x", byte);
             page->column += 4;
             string++;

@@ -29,15 +29,13 @@ static void add_heading(const struct diagnosis *diagnosis, const struct breakdow
 }
 
 void shares_print(const struct diagnosis *diagnosis, size_t most, struct page *page) {
-    static const char *const labels[SHARE_COUNT] = {"parameters", "gradients", "optimizer state", "saved activations",
-                                                    "everything else"};
     for (size_t i = 0; i < diagnosis->breakdowns.count && i < most; i++) {
         const struct breakdown *breakdown = &diagnosis->breakdowns.items[i];
         double all = breakdown_total(breakdown) + idle_total(breakdown->idle);
         add_heading(diagnosis, breakdown, breakdown_total(breakdown), page);
         page_end_line(page);
         for (size_t share = 0; share < SHARE_COUNT; share++)
-            add_row(page, PLAIN, breakdown->shares[share], all, "", labels[share]);
+            add_row(page, PLAIN, breakdown->shares[share], all, "", share_name(share));
         for (size_t holder = 0; holder < breakdown->holder_count; holder++) {
             add_row(page, DIM, breakdown->holders[holder].bytes, all, "  ",
                     diagnosis_text(diagnosis, breakdown->holders[holder].path));

@@ -1,53 +1,26 @@
 #include "report/terminal.h"
 
-#include <limits.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include "base/file.h"
-#include "diagnose/known_leaks.h"
+#include "report/phrases.h"
 #include "report/shares.h"
+#include "report/sketch.h"
+#include "report/sources.h"
 #include "report/whereabouts.h"
-#include "trend/timeline.h"
 
-enum { MARK_COLUMN = 56, MOST_CALLERS = 3, MOST_BREAKDOWNS = 2, LONGEST_SOURCE_LINE = 160, LARGEST_SOURCE = 16 << 20 };
+enum { MARK_COLUMN = 56, MOST_CALLERS = 3, MOST_BREAKDOWNS = 2 };
 
-/* From the working folder, or from the folder of installed packages. */
-static const char *short_path(const char *path) {
-    const char *packages = strstr(path, "-packages/");
-    if (packages) return packages + strlen("-packages/");
-    char here[PATH_MAX];
-    if (!getcwd(here, sizeof(here)) || !text_starts_with(path, here) || path[strlen(here)] != '/') return path;
-    return path + strlen(here) + 1;
-}
-
-static void add_place(const struct diagnosis *diagnosis, struct source_line line, enum style style, struct page *page) {
-    page_add(page, style, line.line ? "%s:%u" : "%s", short_path(diagnosis_text(diagnosis, line.file)), line.line);
-}
-
-static void add_source(const char *path, uint32_t number, struct page *page) {
-    struct stat status;
-    byte_vec source = {0};
-    if (number && stat(path, &status) == 0 && S_ISREG(status.st_mode) && file_read(path, LARGEST_SOURCE, &source)) {
-        const char *line = (const char *)source.items;
-        for (uint32_t passed = 1; passed < number && line; passed++) {
-            line = strchr(line, '\n');
-            if (line) line++;
-        }
-        if (line) line += strspn(line, " \t");
-        size_t length = line ? strcspn(line, "\r\n") : 0;
-        if (length)
-            page_add(page, PLAIN, "      %.*s", length < LONGEST_SOURCE_LINE ? (int)length : LONGEST_SOURCE_LINE, line);
-        if (length) page_end_line(page);
-    }
-    vec_free(&source);
+static void add_source(const struct diagnosis *diagnosis, struct source_line line, struct page *page) {
+    struct excerpt excerpt;
+    sources_read(diagnosis, line, 0, &excerpt);
+    if (excerpt.problem) page_add(page, DIM, "      (the source file %s)", excerpt.problem);
+    if (excerpt.lines[0].count) page_add(page, PLAIN, "      %s", text_get(excerpt.lines));
+    if (page->column) page_end_line(page);
+    sources_free(&excerpt);
 }
 
 static void add_frame(const struct diagnosis *diagnosis, const char *lead, struct source_line line, enum style style,
                       struct page *page) {
     page_add(page, style == DIM ? DIM : PLAIN, "%s ", lead);
-    add_place(diagnosis, line, style, page);
+    phrases_place(diagnosis, line, style, page);
     page_add(page, style == DIM ? DIM : PLAIN, " in %s", diagnosis_text(diagnosis, line.function));
     page_end_line(page);
 }
@@ -62,7 +35,7 @@ static void add_allocation(const struct diagnosis *diagnosis, const struct findi
     }
     struct source_line own = finding_user_line(finding);
     add_frame(diagnosis, scope ? "  begun at" : "  allocated at", own, CYAN, page);
-    add_source(diagnosis_text(diagnosis, own.file), own.line, page);
+    add_source(diagnosis, own, page);
     if (own.user && !finding->allocated_at[0].user && !finding->step.native)
         add_frame(diagnosis, "    inside", finding->allocated_at[0], DIM, page);
     size_t users = 0;
@@ -74,49 +47,10 @@ static void add_allocation(const struct diagnosis *diagnosis, const struct findi
     }
 }
 
-static void add_steps(const struct diagnosis *diagnosis, struct step step, struct page *page) {
-    const char *plural = step.count == 1 ? "" : "s";
-    if (step.source == CLOCK_LOOP) {
-        const char *file = text_after_last(diagnosis_text(diagnosis, step.loop.file), '/');
-        page_add(page, PLAIN, step.native ? "%lu allocation%s under %s" : "%lu turn%s of the loop at %s", step.count,
-                 plural, file);
-        if (step.loop.line) page_add(page, PLAIN, ":%u", step.loop.line);
-    } else if (step.source == CLOCK_SECONDS) {
-        page_add(page, PLAIN, "%lu second%s", step.count, plural);
-    } else if (step.calls) {
-        page_add(page, PLAIN, "%lu repeat%s", step.count, plural);
-    } else if (step.source == CLOCK_EXPLICIT) {
-        page_add(page, PLAIN, "%lu call%s of %s", step.count, plural, step.native ? "stanch_step()" : "stanch.step()");
-    } else {
-        page_add(page, PLAIN, "%lu optimizer step%s", step.count, plural);
-    }
-}
-
-static void add_amount(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
-    if (finding->kind == KIND_FORK_HAZARD) {
-        page_add(page, BOLD, ": %lu dead buffer%s on %s, %s,", finding->buffers, finding->buffers == 1 ? "" : "s",
-                 space_name(finding->space).text, text_size(finding->bytes).text);
-        if (finding->children)
-            page_add(page, PLAIN, " freed in %u forked child%s", finding->children,
-                     finding->children == 1 ? "" : "ren");
-        if (!finding->children) page_add(page, PLAIN, " inherited by a forked child");
-        return;
-    }
-    if (finding->kind == KIND_OPEN_SCOPE) {
-        page_add(page, BOLD, ": %s never ended", diagnosis_text(diagnosis, finding->scope.name));
-        if (finding->scope.count > 1) page_add(page, PLAIN, ", %lu times", finding->scope.count);
-        if (!finding_has_rate(finding)) return;
-    }
-    page_add(page, BOLD, ": %s per %s on %s", text_size(finding->rate).text,
-             finding->step.source == CLOCK_SECONDS ? "second" : "step", space_name(finding->space).text);
-    page_add(page, PLAIN, finding->kind == KIND_COLLECTABLE_CYCLE ? ", up to %s waiting at once in " : ", %s over ",
-             text_size(finding->bytes).text);
-    add_steps(diagnosis, finding->step, page);
-}
-
 static void add_headline(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
     page_add(page, RED, "leak[%s]", kind_name(finding->kind));
-    add_amount(diagnosis, finding, page);
+    page_add(page, BOLD, ": ");
+    phrases_amount(diagnosis, finding, page);
     if (!finding->proved) page_add(page, YELLOW, " (not proved)");
     page_end_line(page);
     text where = {0};
@@ -132,24 +66,18 @@ static void add_object(const struct diagnosis *diagnosis, const struct hop *hop,
     page_add(page, hop->traits & GROWS ? BOLD : PLAIN, "%s", diagnosis_text(diagnosis, hop->object));
     with_maker &= hop->made_at.file != 0;
     if (with_maker || (hop->traits & (GROWS | IS_NATIVE))) page_tab(page, MARK_COLUMN);
-    if (hop->traits & GROWS)
-        page_add(page, YELLOW, "◀ %s",
-                 hop->traits & IS_TENSOR && hop[1].traits & IS_AUTOGRAD ? "its history grows" : "grows");
+    if (hop->traits & GROWS) page_add(page, YELLOW, "◀ %s", phrases_growth(hop));
     if ((hop->traits & (GROWS | IS_NATIVE)) == IS_NATIVE) page_add(page, DIM, with_maker ? "C++, " : "C++");
     if (with_maker) {
         page_add(page, DIM, "made at ");
-        add_place(diagnosis, hop->made_at, DIM, page);
+        phrases_place(diagnosis, hop->made_at, DIM, page);
     }
     page_end_line(page);
 }
 
 static void add_via(const struct diagnosis *diagnosis, const struct hop *hop, const char *margin, struct page *page) {
-    const char *lead = hop->traits & (VIA_ATTRIBUTE | VIA_FIELD) ? "."
-                       : hop->traits & VIA_CELL                  ? "captured "
-                       : hop->traits & VIA_LOCAL                 ? "local "
-                                                                 : "";
     page_add(page, DIM, "  %s", margin);
-    page_add(page, CYAN, "%s%s", lead, diagnosis_text(diagnosis, hop->via));
+    page_add(page, CYAN, "%s%s", phrases_via_lead(hop), diagnosis_text(diagnosis, hop->via));
     if (hop->traits & (CLOSES_CYCLE | VIA_UNSEEN)) page_tab(page, MARK_COLUMN);
     if (hop->traits & CLOSES_CYCLE)
         page_add(page, YELLOW, "◀ closes the cycle%s", hop->traits & VIA_UNSEEN ? "; " : "");
@@ -163,7 +91,6 @@ static void add_line(struct page *page, const char *line) {
 }
 
 static void add_round(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
-    add_line(page, "  held by a cycle that nothing else refers to");
     for (size_t i = 0; i < finding->round_length; i++) {
         add_object(diagnosis, &finding->path[i], i == 0 ? "┌─▶ " : "│   ", true, page);
         add_via(diagnosis, &finding->path[i], i + 1 == finding->round_length ? "└──── " : "│     ", page);
@@ -171,20 +98,16 @@ static void add_round(const struct diagnosis *diagnosis, const struct finding *f
 }
 
 static void add_path(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
-    bool ownerless = finding->kind == KIND_LOST_REFERENCE || finding->kind == KIND_NATIVE_LEAK;
+    page_add(page, PLAIN, "  ");
+    add_line(page, phrases_holding(finding));
     if (finding->round_length) {
         add_round(diagnosis, finding, page);
         if (finding->hop_count == finding->round_length + 1) return;
         page_end_line(page);
         add_line(page, "  which keeps");
-    } else if (ownerless) {
-        add_line(page, finding->kind == KIND_LOST_REFERENCE ? "  kept by a reference that nothing holds, to"
-                                                            : "  nothing points to");
-    } else {
-        add_line(page, "  held by");
     }
     for (size_t i = finding->round_length; i < finding->hop_count; i++) {
-        add_object(diagnosis, &finding->path[i], "  ", ownerless && i == 0, page);
+        add_object(diagnosis, &finding->path[i], "  ", finding_is_ownerless(finding) && i == 0, page);
         if (finding->path[i].via) add_via(diagnosis, &finding->path[i], "    ", page);
     }
 }
@@ -196,13 +119,17 @@ static void add_labelled(struct page *page, const char *indent, enum style style
     page_add_paragraph(page, words);
 }
 
+static void add_remark(void *page, enum style style, const char *label, const char *words) {
+    add_labelled(page, "  ", style, label, words);
+}
+
 static void add_exception(const struct diagnosis *diagnosis, const char *lead, struct exception exception,
                           struct page *page) {
     if (!exception.type) return;
     if (exception.thrown_at.file) {
         page_add(page, PLAIN, "  %s, ", lead);
         add_frame(diagnosis, "at", exception.thrown_at, CYAN, page);
-        add_source(diagnosis_text(diagnosis, exception.thrown_at.file), exception.thrown_at.line, page);
+        add_source(diagnosis, exception.thrown_at, page);
     } else {
         page_add(page, PLAIN, "  %s", lead);
         page_end_line(page);
@@ -215,9 +142,8 @@ static void add_exception(const struct diagnosis *diagnosis, const char *lead, s
 static void add_scope(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
     const struct open_scope *scope = &finding->scope;
     if (scope->label) {
-        page_add(page, PLAIN, "  its %s on %s was left open", diagnosis_text(diagnosis, scope->label),
-                 space_name(finding->space).text);
-        if (scope->count > 1) page_add(page, PLAIN, ", as were %lu more", scope->count - 1);
+        page_add(page, PLAIN, "  ");
+        phrases_open_part(diagnosis, finding, page);
         page_end_line(page);
         page_end_line(page);
     }
@@ -251,42 +177,17 @@ void terminal_finding(const struct diagnosis *diagnosis, const struct finding *f
         page_end_line(page);
         if (i + 1 == finding->native_line_count) page_end_line(page);
     }
-    for (size_t i = 0; i < finding->remark_count; i++)
-        add_labelled(page, "  ", BOLD, "note", diagnosis_text(diagnosis, finding->remarks[i]));
-    if (finding->round_length && finding->kind != KIND_FORK_HAZARD)
-        add_labelled(page, "  ", BOLD, "note",
-                     finding->closed_by_user ? "the cycle is closed in your own code"
-                                             : "the cycle is closed in a library");
-    if (finding->containment)
-        add_labelled(page, "  ", finding->contained ? GREEN : YELLOW,
-                     finding->contained ? "contained" : "not contained",
-                     diagnosis_text(diagnosis, finding->containment));
-    if (finding->known) {
-        char known[512];
-        TEXT_SET(known, "this has the shape of a known leak in PyTorch: %s (%s). PyTorch %s is free of it",
-                 finding->known->summary, finding->known->report, finding->known->free_release);
-        add_labelled(page, "  ", GREEN, "help", known);
-    }
-    add_labelled(page, "  ", GREEN, "help", diagnosis_text(diagnosis, finding->advice));
+    phrases_remarks(diagnosis, finding, add_remark, page);
     page_end_line(page);
 }
 
 static void add_verdict(const struct diagnosis *diagnosis, struct page *page) {
     static const enum style styles[] = {[VERDICT_CLEAN] = GREEN, [VERDICT_LEAK] = RED, [VERDICT_INCONCLUSIVE] = YELLOW};
-    size_t count = diagnosis->findings.count;
     page_add(page, PLAIN, "stanch: ");
     page_add(page, styles[diagnosis->verdict], "%s", verdict_name(diagnosis->verdict));
-    if (count) {
-        page_add(page, PLAIN, ", %zu finding%s", count, count == 1 ? "" : "s");
-    } else if (diagnosis->verdict == VERDICT_CLEAN) {
-        page_add(page, PLAIN, ", no %sleak", diagnosis->suppressed ? "other " : "");
-    }
-    if (diagnosis->step.count) {
-        page_add(page, PLAIN, diagnosis->verdict == VERDICT_INCONCLUSIVE ? " after " : " in ");
-        add_steps(diagnosis, diagnosis->step, page);
-    }
-    if (diagnosis->suppressed) page_add(page, PLAIN, " (%zu suppressed)", diagnosis->suppressed);
-    if (count) page_add(page, DIM, "; see `stanch explain %s`", kind_name(diagnosis->findings.items[0].kind));
+    phrases_after_verdict(diagnosis, page);
+    if (diagnosis->findings.count)
+        page_add(page, DIM, "; see `stanch explain %s`", kind_name(diagnosis->findings.items[0].kind));
     page_end_line(page);
 }
 
@@ -300,6 +201,7 @@ static void add_note(const struct diagnosis *diagnosis, const struct note *note,
 
 void terminal_report(const struct diagnosis *diagnosis, struct page *page) {
     vec_each(const struct finding, finding, &diagnosis->findings) terminal_finding(diagnosis, finding, page);
+    sketch_print(diagnosis, page);
     shares_print(diagnosis, MOST_BREAKDOWNS, page);
     vec_each(const struct note, note, &diagnosis->notes) add_note(diagnosis, note, page);
     add_verdict(diagnosis, page);

@@ -13,6 +13,7 @@ struct location {
     uint32_t line;
     uint8_t user;    /* in the user's own code, not in a library */
     uint64_t offset; /* in a program with no Python, `file` is a library, and this the place of a call in it */
+    uint32_t stamp;  /* of the file, see base/stamp.h */
 };
 
 /* Stacks form a tree, so that they share their outer frames. */
@@ -98,6 +99,8 @@ struct gauge {
     uint64_t resident;        /* without files */
     uint64_t shared;          /* in a forked child: the part of that which it has not yet had to copy */
     uint64_t malloc_free;     /* freed, and not given back to the kernel */
+    uint64_t room;            /* left on the machine or in the cgroup, for all processes; 0 if it is not known */
+    uint64_t own_room;        /* left under `ulimit -v`; 0 if there is no such limit */
 };
 
 /* A fork after which the child's collector could free what was dead at this sample. */
@@ -129,6 +132,7 @@ struct reserve {
     uint64_t waiting;   /* freed, and not to be used again until some stream gets past it */
     uint64_t in_pools;  /* free in private pools that are still in use */
     uint32_t pool_site; /* that began the latest pool to have grown */
+    uint64_t capacity;  /* of the device; 0 if the job was not seen to ask for it */
 };
 
 enum scope_sort {

@@ -23,6 +23,8 @@ static struct {
     void (*report_block)(void *, int64_t, size_t, size_t, struct torch_device);
     void (*report_failure)(int64_t, size_t, size_t, struct torch_device);
     int (*set_device)(int);
+    int (*properties)(char *, int);
+    int (*properties_v2)(char *, int);
     int (*malloc)(void **, size_t);
     int (*malloc_managed)(void **, size_t, unsigned);
     int (*malloc_async)(void **, size_t, void *);
@@ -105,6 +107,25 @@ static int hook_set_device(int device) {
     int result = next.set_device(device);
     if (result == CUDA_SUCCESS) this_cuda_thread.device = device;
     return result;
+}
+
+/* PyTorch asks about each device as it starts CUDA. Since CUDA 10, cudaDeviceProp begins with a name, a UUID, a LUID
+ * and a mask, and then has totalGlobalMem. */
+static int see_properties(int result, const char *properties, int device) {
+    enum { TOTAL_MEMORY_OFFSET = 288 };
+    uint64_t capacity = 0;
+    if (result != CUDA_SUCCESS) return result;
+    memcpy(&capacity, properties + TOTAL_MEMORY_OFFSET, sizeof(capacity));
+    RELAXED_SET(reserves_of_torch[space_of_cuda(device)].capacity, capacity);
+    return result;
+}
+
+static int hook_properties(char *properties, int device) {
+    return see_properties(next.properties(properties, device), properties, device);
+}
+
+static int hook_properties_v2(char *properties, int device) {
+    return see_properties(next.properties_v2(properties, device), properties, device);
 }
 
 static uint8_t current_space(void) { return space_of_cuda(this_cuda_thread.device); }
@@ -241,6 +262,8 @@ bool cuda_memory_watch(void) {
         IMPORT_HOOK("cudaGetDriverEntryPointByVersion", hook_entry_point_by_version, next.entry_point_by_version,
                     ALLOCATOR),
         IMPORT_HOOK("cudaSetDevice", hook_set_device, next.set_device, NULL),
+        IMPORT_HOOK("cudaGetDeviceProperties", hook_properties, next.properties, NULL),
+        IMPORT_HOOK("cudaGetDeviceProperties_v2", hook_properties_v2, next.properties_v2, NULL),
         IMPORT_HOOK("cudaMalloc", hook_malloc, next.malloc, NULL),
         IMPORT_HOOK("cudaMallocManaged", hook_malloc_managed, next.malloc_managed, NULL),
         IMPORT_HOOK("cudaMallocAsync", hook_malloc_async, next.malloc_async, NULL),

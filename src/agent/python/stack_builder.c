@@ -8,6 +8,7 @@
 #include "agent/sites.h"
 #include "agent/turns.h"
 #include "base/hash.h"
+#include "base/stamp.h"
 #include "base/text.h"
 #include "heap/user_code.h"
 #include "record/facts.h"
@@ -42,12 +43,20 @@ static name_id name_of(PyObject *string) {
     return names_add(&agent.timeline.names, name);
 }
 
+static uint32_t stamp_of(name_id file, bool user) {
+    static struct map stamps;
+    uint32_t *stamp = map_slot(&stamps, hash_pair(file, user));
+    if (!*stamp) *stamp = stamp_of_file(names_get(&agent.timeline.names, file), user);
+    return *stamp;
+}
+
 static uint32_t location_of(PyCodeObject *code, int offset) {
     int line = offset < 0 ? code->co_firstlineno : PyCode_Addr2Line(code, offset);
     struct location location = {.file = name_of(code->co_filename),
                                 .line = (uint32_t)MAX(line, 0),
                                 .user = user_code_is_file(code->co_filename)};
     location.function = name_of(code->co_name);
+    location.stamp = stamp_of(location.file, location.user);
     return sites_add_location(location);
 }
 

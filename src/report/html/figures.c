@@ -1,0 +1,173 @@
+/* The shapes stretch with the page, in a box of 100 by 100. Labels are HTML, so that they keep their size. */
+#include "report/html/figures.h"
+
+#include <sys/param.h>
+
+#include "report/phrases.h"
+#include "report/plot.h"
+
+enum { LEADING_CHARTS = 2, MOST_CHARTS = 66, POINTS_IN_SMALL = 64 };
+
+struct frame_of_plot {
+    struct markup *markup;
+    const struct chart *chart;
+    struct axis axis;
+    double first;
+    double last;
+    size_t stride;
+};
+
+static double across(const struct frame_of_plot *plot, double step) {
+    return 100 * (step - plot->first) / (plot->last - plot->first);
+}
+
+static double down(const struct frame_of_plot *plot, double bytes) {
+    return 100 * (plot->axis.high - MAX(bytes, plot->axis.low)) / (plot->axis.high - plot->axis.low);
+}
+
+static double other_of(const struct chart_point *point) { return point->live - point->leaking; }
+static double live_of(const struct chart_point *point) { return point->live; }
+static double with_stuck(const struct chart_point *point) { return point->live + point->stuck; }
+
+/* A filled shape reaches down to the axis, and the next one is painted over it. */
+static void add_shape(const struct frame_of_plot *plot, const char *style, double (*height)(const struct chart_point *),
+                      bool filled) {
+    const struct chart *chart = plot->chart;
+    markup_add(plot->markup, filled ? "<polygon class=\"%s\" points=\"" : "<polyline class=\"%s\" points=\"", style);
+    for (size_t i = 0; i < chart->points.count; i++) {
+        const struct chart_point *point = &chart->points.items[i];
+        if (i % plot->stride == 0 || i + 1 == chart->points.count)
+            markup_add(plot->markup, "%f,%f ", across(plot, point->step), down(plot, height(point)));
+    }
+    if (filled) markup_add(plot->markup, "%f,100 0,100", across(plot, vec_last(&chart->points)->step));
+    markup_add(plot->markup, "\"/>");
+}
+
+static void add_labels(const struct frame_of_plot *plot) {
+    for (int mark = 0; plot->axis.low + mark * plot->axis.tick <= plot->axis.high; mark++) {
+        double bytes = plot->axis.low + mark * plot->axis.tick;
+        markup_add(plot->markup, "<span class=\"y\" style=\"top:%f%\"><i>%s</i></span>", down(plot, bytes),
+                   plot_mark(bytes).text);
+    }
+    double gap = 1;
+    for (int i = 0; gap * (plot->last < 1e4 ? 5 : 3) < plot->last - plot->first && i < 60; i++)
+        gap *= i % 3 == 1 ? 2.5 : 2;
+    for (int mark = 0; mark < 8; mark++) {
+        double step = ((double)(uint64_t)(plot->first / gap) + mark) * gap;
+        if (step >= plot->first && step <= plot->last)
+            markup_add(plot->markup, "<span class=\"x\" style=\"left:%f%\">%s</span>", across(plot, step),
+                       phrases_count(step).text);
+    }
+}
+
+/* Leaves the svg open. */
+static void begin_plot(const struct frame_of_plot *plot) {
+    const struct chart *chart = plot->chart;
+    const struct chart_point *end = vec_last(&chart->points);
+    markup_add(plot->markup,
+               "<div class=\"plot\" role=\"img\" aria-label=\"Live memory goes from %s to %s, of which %s leaks\">",
+               text_size(chart->points.items[0].live).text, text_size(end->live).text, text_size(end->leaking).text);
+    add_labels(plot);
+    markup_add(plot->markup, "<svg viewBox=\"0 0 100 100\" preserveAspectRatio=\"none\">");
+    if (end->reserved > 0) add_shape(plot, "reserved", plot_top, true);
+    if (chart->leaks && end->stuck > 0) add_shape(plot, "stuck", with_stuck, true);
+    if (chart->leaks) add_shape(plot, "leaking", live_of, true);
+    add_shape(plot, "other", other_of, true);
+    add_shape(plot, "live", live_of, false);
+}
+
+static bool add_collections(const struct frame_of_plot *plot) {
+    double latest = -100;
+    vec_each(const struct chart_point, point, &plot->chart->points) {
+        if (!point->collected || across(plot, point->step) < latest + (double)plot->stride) continue;
+        latest = across(plot, point->step);
+        markup_add(plot->markup, "<span class=\"gc\" style=\"left:%f%\"></span>", latest);
+    }
+    return latest >= 0;
+}
+
+static struct frame_of_plot frame_for(const struct chart *chart, size_t points, struct markup *markup) {
+    return (struct frame_of_plot){markup,
+                                  chart,
+                                  plot_axis(chart),
+                                  chart->points.items[0].step,
+                                  vec_last(&chart->points)->step,
+                                  chart->points.count / points + 1};
+}
+
+static void add_key(struct markup *markup, const char *style, const char *label) {
+    markup_add(markup, "<li><b class=\"%s\"></b>%s</li>", style, label);
+}
+
+static void add_chart(const struct diagnosis *diagnosis, const struct chart *chart, size_t points,
+                      struct markup *markup) {
+    struct frame_of_plot plot = frame_for(chart, points, markup);
+    const struct chart_point *end = vec_last(&chart->points);
+    phrases_chart_title(diagnosis, chart, &markup->words);
+    markup_add(markup, "<figure class=\"chart\"><figcaption><strong>%w</strong>");
+    phrases_steps(diagnosis, chart->step, &markup->words);
+    markup_add(markup, " <span>over %w</span></figcaption>");
+    begin_plot(&plot);
+    markup_add(markup, "</svg>");
+    bool collected = add_collections(&plot);
+    markup_add(markup, "</div><ul class=\"keys\">");
+    if (chart->leaks) add_key(markup, "leaking", "leaking");
+    if (chart->leaks && end->stuck > 0) add_key(markup, "stuck", "freed, but not reusable");
+    add_key(markup, "other", chart->leaks ? "other live memory" : "live memory");
+    if (end->reserved > 0) add_key(markup, "reserved", "reserved");
+    if (collected) add_key(markup, "gc", "collection");
+    markup_add(markup, "</ul></figure>\n");
+}
+
+static void add_forecast(struct forecast forecast, struct markup *markup) {
+    struct frame_of_plot plot = frame_for(forecast.chart, POINTS_IN_SMALL, markup);
+    struct chart_point now = *vec_last(&forecast.chart->points);
+    double limit = plot_top(&now) + forecast.room / (double)forecast.sharers;
+    plot.axis = plot_axis_between(0, limit);
+    plot.last += forecast.steps;
+    markup_add(markup, "<figure class=\"chart\" id=\"forecast\"><figcaption><strong>Forecast</strong> <span>if nothing "
+                       "changes</span></figcaption>");
+    begin_plot(&plot);
+    markup_add(markup, "<line class=\"limit\" x1=\"0\" x2=\"100\" y1=\"%f\" y2=\"%f\"/>", down(&plot, limit),
+               down(&plot, limit));
+    markup_add(markup, "<line class=\"ahead\" x1=\"%f\" x2=\"100\" y1=\"%f\" y2=\"%f\"/></svg>",
+               across(&plot, now.step), down(&plot, plot_top(&now)), down(&plot, limit));
+    markup_add(markup, "<span class=\"now\" style=\"left:%f%;top:%f%\"></span></div><ul class=\"keys\">",
+               across(&plot, now.step), down(&plot, plot_top(&now)));
+    add_key(markup, "now", "last step seen");
+    add_key(markup, "ahead", "forecast");
+    add_key(markup, "limit", "limit");
+    markup_add(markup, "</ul></figure>\n");
+}
+
+void figures_add(const struct diagnosis *diagnosis, struct markup *markup) {
+    if (!diagnosis->charts.count) return;
+    struct forecast forecast = forecast_make(diagnosis);
+    const struct chart *lead = forecast.chart ? forecast.chart : diagnosis->charts.items;
+    markup_add(markup, "<section id=\"memory\"><h2>Memory per step</h2>\n");
+    if (forecast.chart) {
+        phrases_forecast(forecast, &markup->words);
+        markup_add(markup, "<p class=\"forecast\">");
+        markup_add_sentence(markup, text_get(&markup->words.text));
+        vec_free(&markup->words.text);
+        markup_add(markup, "</p>");
+    }
+    markup_add(markup, "<div class=\"charts\">");
+    add_chart(diagnosis, lead, SIZE_MAX, markup);
+    if (forecast.chart) add_forecast(forecast, markup);
+    size_t leading = LEADING_CHARTS - (forecast.chart != NULL);
+    size_t shown = 1;
+    vec_each(const struct chart, chart, &diagnosis->charts) {
+        if (chart == lead || shown == MOST_CHARTS) continue;
+        if (shown++ == leading)
+            markup_add(markup,
+                       "</div><details><summary>Other devices and processes (%u)</summary><div class=\"charts small\">",
+                       diagnosis->charts.count - leading);
+        add_chart(diagnosis, chart, shown <= leading ? SIZE_MAX : POINTS_IN_SMALL, markup);
+    }
+    markup_add(markup, "</div>");
+    if (shown < diagnosis->charts.count)
+        markup_add(markup, "<p class=\"aside\">Not drawn: %u more, none of which leaks faster.</p>",
+                   diagnosis->charts.count - shown);
+    markup_add(markup, shown > leading ? "</details></section>\n" : "</section>\n");
+}

@@ -1,0 +1,10 @@
+/* The page's charts of memory per step, and its forecast. */
+#ifndef STANCH_REPORT_HTML_FIGURES_H
+#define STANCH_REPORT_HTML_FIGURES_H
+
+#include "diagnose/finding.h"
+#include "report/html/markup.h"
+
+void figures_add(const struct diagnosis *diagnosis, struct markup *markup);
+
+#endif

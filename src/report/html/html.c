@@ -1,0 +1,97 @@
+#include "report/html/html.h"
+
+#include <sys/param.h>
+#include <time.h>
+
+#include "report/html/cards.h"
+#include "report/html/figures.h"
+#include "report/html/tables.h"
+#include "report/phrases.h"
+#include "report/whereabouts.h"
+#include "style_sheet.h"
+
+enum { MOST_CARDS = 40, MOST_NOTES = 100 };
+
+static void add_head(const struct diagnosis *diagnosis, struct markup *markup) {
+    phrases_after_verdict(diagnosis, &markup->words);
+    markup_add(
+        markup,
+        "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
+        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'; img-src "
+        "data:\">\n"
+        "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\"><link rel=\"icon\" href=\"data:,\">\n"
+        "<title>Stanch: %s%w</title>\n",
+        verdict_name(diagnosis->verdict));
+    text_add(markup->out, "<style>%s</style></head>\n", STYLE_SHEET);
+}
+
+static void add_contents(const struct diagnosis *diagnosis, size_t cards, struct markup *markup) {
+    if (cards) markup_add(markup, "<nav aria-label=\"Findings\"><ol>");
+    for (size_t i = 0; i < cards; i++) {
+        const struct finding *finding = &diagnosis->findings.items[i];
+        const struct hop *holder = finding->round_length ? NULL : finding_holder(finding);
+        markup_add(markup, "<li><a href=\"#finding-%u\">%s</a>", i + 1, kind_name(finding->kind));
+        if (finding_has_rate(finding))
+            markup_add(markup, ", %s per %s", text_size(finding->rate).text,
+                       finding->step.source == CLOCK_SECONDS ? "second" : "step");
+        if (holder) markup_add(markup, ", held by <code>%s</code>", diagnosis_text(diagnosis, holder->via));
+        if (finding->line_count) phrases_place(diagnosis, finding_user_line(finding), PLAIN, &markup->words);
+        if (finding->line_count)
+            markup_add(markup, ", from <code>%s</code>", text_after_last(text_get(&markup->words.text), '/'));
+        vec_free(&markup->words.text);
+        markup_add(markup, "</li>");
+    }
+    if (cards) markup_add(markup, "</ol></nav>");
+    if (cards < diagnosis->findings.count)
+        markup_add(markup, "<p>The text and JSON reports have %u more.</p>", diagnosis->findings.count - cards);
+}
+
+static void add_notes(const struct diagnosis *diagnosis, bool inconclusive, struct markup *markup) {
+    size_t count = 0;
+    vec_each(const struct note, note, &diagnosis->notes) {
+        if (note->inconclusive != inconclusive || count++ >= MOST_NOTES) continue;
+        if (count == 1 && !inconclusive) markup_add(markup, "<section id=\"notes\"><h2>Notes</h2>");
+        text words = {0};
+        whereabouts_spell(diagnosis, &note->processes, &words);
+        text_add(&words, "%s%s", words.count ? ": " : "", diagnosis_text(diagnosis, note->message));
+        markup_add(markup, "<p class=\"remark %s\"><b>%s</b> ", inconclusive ? "doubt" : "fact",
+                   note_code_name(note->code));
+        markup_add_sentence(markup, text_get(&words));
+        markup_add(markup, "</p>");
+        vec_free(&words);
+    }
+    if (count > MOST_NOTES) markup_add(markup, "<p>The text and JSON reports have %u more.</p>", count - MOST_NOTES);
+    if (count && !inconclusive) markup_add(markup, "</section>\n");
+}
+
+/* What stands in the way of a clean verdict is part of the verdict. */
+static void add_verdict(const struct diagnosis *diagnosis, size_t cards, struct markup *markup) {
+    char date[40] = "";
+    struct tm parts;
+    time_t started = diagnosis->started > 0 && diagnosis->started < 1e11 ? (time_t)diagnosis->started : 0;
+    if (started && gmtime_r(&started, &parts)) strftime(date, sizeof(date), " · %Y-%m-%d %H:%M UTC", &parts);
+    phrases_after_verdict(diagnosis, &markup->words);
+    markup_add(markup, "<header class=\"%s\"><p class=\"aside\">Stanch %s%s</p><h1><b>%s</b>%w</h1>",
+               verdict_name(diagnosis->verdict), STANCH_VERSION, date, verdict_name(diagnosis->verdict));
+    add_contents(diagnosis, cards, markup);
+    add_notes(diagnosis, true, markup);
+    markup_add(markup, "</header>\n");
+}
+
+void html_report(const struct diagnosis *diagnosis, const struct retainers *retainers, text *out) {
+    struct markup markup = {.out = out};
+    size_t cards = MIN(diagnosis->findings.count, (size_t)MOST_CARDS);
+    add_head(diagnosis, &markup);
+    markup_add(&markup, "<body>");
+    add_verdict(diagnosis, cards, &markup);
+    markup_add(&markup, "<main>");
+    figures_add(diagnosis, &markup);
+    if (cards) markup_add(&markup, "<section id=\"findings\"><h2>Findings</h2>\n");
+    for (size_t number = 1; number <= cards; number++) cards_add(diagnosis, number, &markup);
+    if (cards) markup_add(&markup, "</section>\n");
+    tables_add_breakdowns(diagnosis, &markup);
+    add_notes(diagnosis, false, &markup);
+    tables_add_retainers(diagnosis, retainers, &markup);
+    tables_add_ranks(diagnosis, cards, &markup);
+    markup_add(&markup, "</main></body></html>\n");
+}

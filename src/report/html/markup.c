@@ -1,0 +1,64 @@
+#include "report/html/markup.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <string.h>
+
+/* The page shows controls and invalid bytes as the terminal does. */
+static void add_escaped(text *out, const char *string, size_t length) {
+    struct page visible = {0};
+    page_add(&visible, PLAIN, "%.*s", (int)length, string);
+    for (const char *letter = text_get(&visible.text); *letter; letter++) {
+        if (strchr("<>&\"'", *letter)) {
+            text_add(out, "&#%d;", *letter);
+        } else {
+            text_add_bytes(out, letter, 1);
+        }
+    }
+    vec_free(&visible.text);
+}
+
+void markup_add(struct markup *markup, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    for (; *format; format++) {
+        int code = format[0] == '%' && format[1] && strchr("swuf", format[1]) ? *++format : 0;
+        if (code == 's') {
+            const char *string = va_arg(arguments, const char *);
+            add_escaped(markup->out, string, strlen(string));
+        } else if (code == 'w') {
+            add_escaped(markup->out, text_get(&markup->words.text), markup->words.text.count);
+            vec_free(&markup->words.text);
+        } else if (code == 'u') {
+            text_add(markup->out, "%zu", va_arg(arguments, size_t));
+        } else if (code == 'f') {
+            text_add(markup->out, "%.2f", va_arg(arguments, double));
+        } else {
+            text_add_bytes(markup->out, format, 1);
+        }
+    }
+    va_end(arguments);
+}
+
+/* A sentence may begin with a name from the job, which keeps its case. */
+static bool begins_with_plain_word(const char *words) {
+    static const char *const plain[] = {"a ",   "an ", "the ",    "this ",      "these ", "it ",
+                                        "its ", "at ", "each ",   "every ",     "no ",    "nothing ",
+                                        "in ",  "on ", "memory ", "something ", "one "};
+    for (size_t i = 0; i < COUNT_OF(plain); i++) {
+        if (text_starts_with(words, plain[i])) return true;
+    }
+    return false;
+}
+
+void markup_add_sentence(struct markup *markup, const char *words) {
+    bool ends = text_ends_with(words, ".");
+    if (begins_with_plain_word(words)) text_add(markup->out, "%c", toupper((unsigned char)*words++));
+    for (const char *open; (open = strchr(words, '`')) && strchr(open + 1, '`'); words = strchr(open + 1, '`') + 1) {
+        add_escaped(markup->out, words, (size_t)(open - words));
+        text_add(markup->out, "<code>");
+        add_escaped(markup->out, open + 1, strcspn(open + 1, "`"));
+        text_add(markup->out, "</code>");
+    }
+    markup_add(markup, ends ? "%s" : "%s.", words);
+}

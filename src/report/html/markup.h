@@ -1,0 +1,17 @@
+/* Writes HTML. Markup comes only from literals, and every other string goes through one escape. */
+#ifndef STANCH_REPORT_HTML_MARKUP_H
+#define STANCH_REPORT_HTML_MARKUP_H
+
+#include "report/page.h"
+
+struct markup {
+    text *out;
+    struct page words; /* a scratch page for phrases, which %w takes and empties */
+};
+
+/* The format is markup, in which %s is text to escape, %w is `words`, %u is a size_t, and %f a double to two places. */
+void markup_add(struct markup *markup, const char *format, ...);
+/* Escaped like %s, with a capital, a full stop, and `code` set as code. */
+void markup_add_sentence(struct markup *markup, const char *words);
+
+#endif

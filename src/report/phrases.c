@@ -1,0 +1,160 @@
+#include "report/phrases.h"
+
+#include <string.h>
+
+#include "diagnose/known_leaks.h"
+#include "record/facts.h"
+#include "report/sources.h"
+
+void phrases_place(const struct diagnosis *diagnosis, struct source_line line, enum style style, struct page *page) {
+    page_add(page, style, line.line ? "%s:%u" : "%s", sources_short_path(diagnosis_text(diagnosis, line.file)),
+             line.line);
+}
+
+void phrases_steps(const struct diagnosis *diagnosis, struct step step, struct page *page) {
+    const char *plural = step.count == 1 ? "" : "s";
+    if (step.source == CLOCK_LOOP) {
+        const char *file = text_after_last(diagnosis_text(diagnosis, step.loop.file), '/');
+        page_add(page, PLAIN, step.native ? "%lu allocation%s under %s" : "%lu turn%s of the loop at %s", step.count,
+                 plural, file);
+        if (step.loop.line) page_add(page, PLAIN, ":%u", step.loop.line);
+    } else if (step.source == CLOCK_SECONDS) {
+        page_add(page, PLAIN, "%lu second%s", step.count, plural);
+    } else if (step.calls) {
+        page_add(page, PLAIN, "%lu repeat%s", step.count, plural);
+    } else if (step.source == CLOCK_EXPLICIT) {
+        page_add(page, PLAIN, "%lu call%s of %s", step.count, plural, step.native ? "stanch_step()" : "stanch.step()");
+    } else {
+        page_add(page, PLAIN, "%lu optimizer step%s", step.count, plural);
+    }
+}
+
+void phrases_amount(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
+    if (finding->kind == KIND_FORK_HAZARD) {
+        page_add(page, BOLD, "%lu dead buffer%s on %s, %s,", finding->buffers, finding->buffers == 1 ? "" : "s",
+                 space_name(finding->space).text, text_size(finding->bytes).text);
+        if (finding->children)
+            page_add(page, PLAIN, " freed in %u forked child%s", finding->children,
+                     finding->children == 1 ? "" : "ren");
+        if (!finding->children) page_add(page, PLAIN, " inherited by a forked child");
+        return;
+    }
+    if (finding->kind == KIND_OPEN_SCOPE) {
+        page_add(page, BOLD, "%s never ended", diagnosis_text(diagnosis, finding->scope.name));
+        if (finding->scope.count > 1) page_add(page, PLAIN, ", %lu times", finding->scope.count);
+        if (!finding_has_rate(finding)) return;
+    }
+    page_add(page, BOLD, "%s per %s on %s", text_size(finding->rate).text,
+             finding->step.source == CLOCK_SECONDS ? "second" : "step", space_name(finding->space).text);
+    page_add(page, PLAIN, finding->kind == KIND_COLLECTABLE_CYCLE ? ", up to %s waiting at once in " : ", %s over ",
+             text_size(finding->bytes).text);
+    phrases_steps(diagnosis, finding->step, page);
+}
+
+void phrases_after_verdict(const struct diagnosis *diagnosis, struct page *page) {
+    size_t count = diagnosis->findings.count;
+    if (count) {
+        page_add(page, PLAIN, ", %zu finding%s", count, count == 1 ? "" : "s");
+    } else if (diagnosis->verdict == VERDICT_CLEAN) {
+        page_add(page, PLAIN, ", no %sleak", diagnosis->suppressed ? "other " : "");
+    }
+    if (diagnosis->step.count) {
+        page_add(page, PLAIN, diagnosis->verdict == VERDICT_INCONCLUSIVE ? " after " : " in ");
+        phrases_steps(diagnosis, diagnosis->step, page);
+    }
+    if (diagnosis->suppressed) page_add(page, PLAIN, " (%zu suppressed)", diagnosis->suppressed);
+}
+
+void phrases_open_part(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
+    page_add(page, PLAIN, "its %s on %s was left open", diagnosis_text(diagnosis, finding->scope.label),
+             space_name(finding->space).text);
+    if (finding->scope.count > 1) page_add(page, PLAIN, ", as were %lu more", finding->scope.count - 1);
+}
+
+void phrases_chart_title(const struct diagnosis *diagnosis, const struct chart *chart, struct page *page) {
+    const struct process *process = &diagnosis->processes.items[chart->process];
+    const char *role = diagnosis_text(diagnosis, process->role);
+    page_add(page, BOLD, "%s", space_name(chart->space).text);
+    if (process->rank >= 0) page_add(page, BOLD, ", rank %ld", process->rank);
+    if (!text_equal(role, ROLE_MAIN)) page_add(page, BOLD, ", %s", role);
+    if (diagnosis->processes.count > 1) page_add(page, PLAIN, " (pid %ld)", process->pid);
+}
+
+struct size_text phrases_count(double count) {
+    char digits[18];
+    struct size_text grouped = {""};
+    TEXT_SET(digits, "%.0f", count);
+    for (const char *digit = digits; *digit; digit++)
+        TEXT_APPEND(grouped.text, "%s%c", digit > digits && strlen(digit) % 3 == 0 ? "," : "", *digit);
+    return grouped;
+}
+
+/* A forecast is good for two digits at most. */
+static double roughly(double number) {
+    double unit = 1;
+    while (number >= 100 * unit && unit < 1e15) unit *= 10;
+    return number < 100 * unit ? (double)(int)(number / unit + 0.5) * unit : number;
+}
+
+static void add_duration(double seconds, struct page *page) {
+    static const struct unit {
+        double seconds;
+        const char *name;
+    } units[] = {{365 * 86400.0, "years"}, {86400, "days"}, {3600, "hours"}, {60, "minutes"}, {1, "seconds"}};
+    for (const struct unit *unit = units; unit < units + COUNT_OF(units); unit++) {
+        if (seconds < 2 * unit->seconds) continue;
+        page_add(page, PLAIN, " (%s %s)", phrases_count(roughly(seconds / unit->seconds)).text, unit->name);
+        return;
+    }
+}
+
+void phrases_forecast(struct forecast forecast, struct page *page) {
+    page_add(page, PLAIN, "at this rate");
+    if (forecast.sharers > 1) page_add(page, PLAIN, ", with %zu ranks leaking on one host", forecast.sharers);
+    page_add(page, PLAIN, ", the %s left ", text_size(forecast.room).text);
+    if (forecast.limit == LIMIT_DEVICE) page_add(page, PLAIN, "on %s", space_name(forecast.chart->space).text);
+    if (forecast.limit == LIMIT_MACHINE) page_add(page, PLAIN, "of host memory");
+    if (forecast.limit == LIMIT_ADDRESSES) page_add(page, PLAIN, "under `ulimit -v`");
+    const char *unit = forecast.chart->step.source == CLOCK_SECONDS ? "seconds" : "steps";
+    if (forecast.steps < 1.5) {
+        page_add(page, PLAIN, " is as good as gone");
+        return;
+    }
+    page_add(page, PLAIN, " is gone in about %s more %s", phrases_count(roughly(forecast.steps)).text, unit);
+    if (forecast.chart->step.source != CLOCK_SECONDS || forecast.seconds >= 120) add_duration(forecast.seconds, page);
+}
+
+const char *phrases_holding(const struct finding *finding) {
+    if (finding->round_length) return "held by a cycle that nothing else refers to";
+    if (finding->kind == KIND_LOST_REFERENCE) return "kept by a reference that nothing holds, to";
+    return finding->kind == KIND_NATIVE_LEAK ? "nothing points to" : "held by";
+}
+
+const char *phrases_via_lead(const struct hop *hop) {
+    if (hop->traits & (VIA_ATTRIBUTE | VIA_FIELD)) return ".";
+    return hop->traits & VIA_CELL ? "captured " : hop->traits & VIA_LOCAL ? "local " : "";
+}
+
+const char *phrases_growth(const struct hop *hop) {
+    return hop->traits & IS_TENSOR && hop[1].traits & IS_AUTOGRAD ? "its history grows" : "grows";
+}
+
+void phrases_remarks(const struct diagnosis *diagnosis, const struct finding *finding,
+                     void (*add)(void *context, enum style style, const char *label, const char *words),
+                     void *context) {
+    for (size_t i = 0; i < finding->remark_count; i++)
+        add(context, BOLD, "note", diagnosis_text(diagnosis, finding->remarks[i]));
+    if (finding->round_length && finding->kind != KIND_FORK_HAZARD)
+        add(context, BOLD, "note",
+            finding->closed_by_user ? "the cycle is closed in your own code" : "the cycle is closed in a library");
+    if (finding->containment)
+        add(context, finding->contained ? GREEN : YELLOW, finding->contained ? "contained" : "not contained",
+            diagnosis_text(diagnosis, finding->containment));
+    if (finding->known) {
+        char known[512];
+        TEXT_SET(known, "this has the shape of a known leak in PyTorch: %s (%s). PyTorch %s is free of it",
+                 finding->known->summary, finding->known->report, finding->known->free_release);
+        add(context, GREEN, "help", known);
+    }
+    add(context, GREEN, "help", diagnosis_text(diagnosis, finding->advice));
+}

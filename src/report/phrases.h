@@ -1,0 +1,36 @@
+/* The words that the terminal and the HTML page have in common. */
+#ifndef STANCH_REPORT_PHRASES_H
+#define STANCH_REPORT_PHRASES_H
+
+#include "diagnose/forecast.h"
+#include "report/page.h"
+
+/* "train.py:12". */
+void phrases_place(const struct diagnosis *diagnosis, struct source_line line, enum style style, struct page *page);
+/* "30 optimizer steps". */
+void phrases_steps(const struct diagnosis *diagnosis, struct step step, struct page *page);
+/* "1.0 MiB per step on cpu, 29 MiB over 30 optimizer steps". */
+void phrases_amount(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page);
+/* ", 2 findings in 30 optimizer steps". */
+void phrases_after_verdict(const struct diagnosis *diagnosis, struct page *page);
+/* "its pool (0, 1) on cuda:0 was left open". */
+void phrases_open_part(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page);
+/* "cuda:1, rank 1". */
+void phrases_chart_title(const struct diagnosis *diagnosis, const struct chart *chart, struct page *page);
+/* "at this rate, the 20 GiB left on the machine last about 4,100 more steps (12 minutes)". */
+void phrases_forecast(struct forecast forecast, struct page *page);
+/* "1,200,000". */
+struct size_text phrases_count(double count);
+
+/* What comes before the path: "held by", say. */
+const char *phrases_holding(const struct finding *finding);
+/* What comes before the name of the way to the next hop. */
+const char *phrases_via_lead(const struct hop *hop);
+/* For a hop that grows. */
+const char *phrases_growth(const struct hop *hop);
+
+/* Calls `add` for each note and piece of advice, in order. */
+void phrases_remarks(const struct diagnosis *diagnosis, const struct finding *finding,
+                     void (*add)(void *context, enum style style, const char *label, const char *words), void *context);
+
+#endif
