@@ -65,3 +65,29 @@ def check_containment(stanch, name, steps=300):
     assert finding["kind"] == CASES[name]["kind"], contained.err
     assert finding["containment"]["bytes_given_back"] > 0.7 * steps * finding["bytes_per_step"], contained.err
     assert "was given back" in contained.err
+
+
+def check_shared_hook(stanch):
+    """At each step's end a live loss shares the hooked node, of which a dead cycle is otherwise the only owner."""
+    source = """
+        import stanch, torch
+        def tangle(**attributes):
+            leaf = torch.zeros(1 << 20, requires_grad=True)
+            leaf.__dict__.update(attributes)
+            leaf.grad = leaf.neg()
+        weight = torch.ones(1, requires_grad=True)
+        history = weight * 1
+        history.grad_fn.next_functions[0][0].register_prehook(lambda grads: (grads[0].clamp(max=0.125),))
+        tangle(history=history)
+        del history
+        for _ in range(30):
+            tangle()
+            loss = weight * 5
+            stanch.step()
+            del loss
+        (weight * 5).backward()
+        print(weight.grad.item())
+    """
+    result = stanch.run_source(source, options=["--contain"])
+    assert result.out == "0.125\n"
+    assert result.only("unbreakable-cycle")["containment"]["contained"]

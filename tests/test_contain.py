@@ -6,14 +6,14 @@ import textwrap
 import pytest
 
 from harness import TESTS, slow, torchrun
-from structures import check_contained_structures, check_containment
+from structures import check_contained_structures, check_containment, check_shared_hook
 from truths import CASES
 
 CONTAIN = ["--contain"]
 START = """
 import gc, sys, weakref, stanch, torch
-def tangle(**attributes):
-    leaf = torch.zeros(1 << 20, requires_grad=True)
+def tangle(size=1 << 20, **attributes):
+    leaf = torch.zeros(size, requires_grad=True)
     leaf.__dict__.update(attributes)
     leaf.grad = leaf.neg()
     return leaf
@@ -58,6 +58,61 @@ def test_dead_owner_of_a_live_parameters_hook_is_left_alone(stanch):
     result = contained(stanch, source)
     assert result.out == "0.125\n"
     assert result.only("unbreakable-cycle")["containment"]["contained"]
+
+
+def test_hook_that_a_live_graph_shares_with_a_dead_cycle_outlives_both(stanch):
+    check_shared_hook(stanch)
+
+
+def test_object_that_is_shared_for_now_stays_within_reach_of_its_weak_reference(stanch):
+    source = """
+        class Settings:
+            pass
+        settings = Settings()
+        reference = weakref.ref(settings)
+        owner = weakref.ref(tangle(settings=settings).grad.untyped_storage())
+        steps()
+        del settings
+        print(owner() is None, type(reference()).__name__)
+    """
+    assert contained(stanch, source).out == "True Settings\n"
+
+
+def test_exception_of_a_signal_handler_reaches_the_job(stanch):
+    source = """
+        import _thread, functools, signal
+        def preempt(*_):
+            raise TimeoutError
+        signal.signal(signal.SIGINT, preempt)
+        raised, caught = [], 0
+        # The signal comes from C as containment's collection ends, so it is pending throughout the proof.
+        class Trip(functools.partial):
+            __del__ = staticmethod(_thread.interrupt_main)
+        gc.disable()
+        for _ in range(40):
+            try:
+                trip = Trip(print)
+                trip.cycle, gone = trip, weakref.ref(trip, raised.append)
+                del trip
+                steps(count=1)
+                abs(0)
+            except TimeoutError:
+                caught += 1
+        print(caught == len(raised) > 0)
+    """
+    assert contained(stanch, source).out == "True\n"
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "steps(lambda: [tangle(768) for _ in range(300)], 100)",
+        "for _ in range(30):\n    tangle()\n    with torch.inference_mode():\n        stanch.step()",
+    ],
+    ids=["small tensors", "inference mode"],
+)
+def test_cycles_are_contained_all_the_same(stanch, loop):
+    assert contained(stanch, loop).findings[0]["containment"]["contained"]
 
 
 def test_what_a_live_weak_reference_reaches_is_left_alone_if_it_has_state(stanch):

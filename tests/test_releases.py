@@ -5,7 +5,13 @@ import pytest
 from attaching import attach, running_job
 from environments import RELEASES, create, install, on, python_with
 from harness import LEAK, Stanch, path_of
-from structures import check_contained_structures, check_containment, check_each_kind, check_random_structures
+from structures import (
+    check_contained_structures,
+    check_containment,
+    check_each_kind,
+    check_random_structures,
+    check_shared_hook,
+)
 from truths import CASES, check_healthy, check_leak
 
 pytestmark = pytest.mark.releases
@@ -136,3 +142,4 @@ def test_containment(stanch, release, name):
 @pytest.mark.parametrize("release", [on(release) for release in RELEASES if release != "1.7.1"])
 def test_contained_structures(stanch, release):
     check_contained_structures(stanch, 1)
+    check_shared_hook(stanch)

@@ -35,15 +35,3 @@ def probe(torch: "Any", agent: "Any") -> None:
         sine.grad_fn._raw_saved_self.register_hooks(pack, hook)
         agent.observe_packed(sine.grad_fn._raw_saved_self, pack, hook, packed)
         agent.observe_hook(node, node.register_prehook(hook).hooks_dict_ref())
-
-
-def call_plainly(torch: "Any", tensors: "list[Any]", action: str) -> None:
-    """Runs none of a subclass's code, and none of a mode's."""
-    base = getattr(torch._C, "TensorBase", None) or torch._C._TensorBase
-    no_dispatch = getattr(torch._C, "_DisableTorchDispatch", torch._C.DisableTorchFunction)
-    with torch._C.DisableTorchFunction(), no_dispatch():
-        for tensor in tensors:
-            if action == "grad":
-                base.grad.__set__(tensor, None)
-            elif hasattr(base, action):
-                getattr(base, action)(tensor)

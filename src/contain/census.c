@@ -29,7 +29,8 @@ thing_id census_native(struct census *census, uintptr_t address, uintptr_t contr
     uintptr_t key = control ? control : address;
     thing_id known = address ? map_get(&census->thing_at, key) : 0;
     if (known || !address) return known;
-    struct thing thing = {.address = address, .size = (uint32_t)shadow_get(address).size, .kind = (uint8_t)kind};
+    struct thing thing = {
+        .address = address, .control = control, .size = (uint32_t)shadow_get(address).size, .kind = (uint8_t)kind};
     if (control && address == control + CONTROL_PAYLOAD && shadow_get(control).site)
         thing.size = (uint32_t)shadow_get(control).size - CONTROL_PAYLOAD;
     thing.count = control ? half_word_at(control + CONTROL_STRONG) : torch_strong_count(census->torch, address);

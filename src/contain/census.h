@@ -20,8 +20,9 @@ enum thing_kind {
 
 struct thing {
     uintptr_t address;
-    uint32_t size;  /* 0 if it cannot be scanned */
-    uint32_t count; /* 0 for a block that has none */
+    uintptr_t control; /* a shared_ptr's control block, or 0 */
+    uint32_t size;     /* 0 if it cannot be scanned */
+    uint32_t count;    /* 0 for a block that has none */
     uint32_t weak;
     uint32_t sure;       /* links to it */
     uint32_t from_freed; /* links of any sort from what would be freed */

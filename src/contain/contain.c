@@ -16,12 +16,13 @@
 /* The budget doubles while attempts free nothing, so that a job that rightly grows pays for few. */
 #define LARGEST_BUDGET ((int64_t)(1024 * MIB))
 
-/* A leak is named from a snapshot with several steps of it. Small blocks count against no budget. */
-enum { STEPS_OF_EVIDENCE = 5, MOST_SNAPSHOTS = 4, MOST_STEPS_BETWEEN = 8192 };
+/* A leak is named from a snapshot with several steps of it. Python's small objects count against no budget. */
+enum { STEPS_OF_EVIDENCE = 5, MOST_SNAPSHOTS = 4, MOST_STEPS_BETWEEN = 8192, STEPS_BETWEEN_COUNTS = 8 };
 
 static struct {
     int64_t floor; /* the least that has been live since the last attempt */
     int64_t budget;
+    int64_t small; /* the bytes of small blocks, which take a while to add up */
     uint64_t steps;
     unsigned snapshots;
     bool is_paying; /* the last attempt freed most of the rise */
@@ -55,7 +56,17 @@ static bool is_inside_backward(void) {
     return stack->calls_engine || stack->under_engine || this_thread.serves_backward;
 }
 
-static bool has_paid(int64_t live) { return (live - ledger_large_bytes()) * 2 > live - pace.floor; }
+static void count_small_blocks(void *unused) {
+    (void)unused;
+    pace.small = ledger_totals().all - ledger_large_bytes();
+}
+
+static int64_t live_bytes(bool afresh) {
+    if (afresh) agent_locked(count_small_blocks, NULL);
+    return ledger_large_bytes() + pace.small;
+}
+
+static bool has_paid(int64_t live) { return (live - live_bytes(true)) * 2 > live - pace.floor; }
 
 static void collect(int generation) {
     if (!PyErr_Occurred()) Py_XDECREF(PyObject_CallMethod(collector, "collect", "i", generation));
@@ -76,29 +87,29 @@ static void attempt(int64_t live) {
     this_thread.gives_back = false;
     pace.is_paying = has_paid(live);
     pace.budget = pace.is_paying ? CONTAINMENT_BUDGET : MIN(2 * pace.budget, LARGEST_BUDGET);
-    pace.floor = ledger_large_bytes();
+    pace.floor = live_bytes(false);
     pace.steps = 0;
 }
 
 static void see_step(void) {
-    int64_t live = ledger_large_bytes();
+    int64_t live = live_bytes(pace.steps % STEPS_BETWEEN_COUNTS == 0);
     pace.floor = MIN(pace.floor, live);
     pace.steps++;
     bool over_budget = live - pace.floor >= pace.budget && (pace.is_paying || pace.steps >= STEPS_OF_EVIDENCE);
     if ((!over_budget && pace.steps < MOST_STEPS_BETWEEN) || is_inside_backward()) return;
     if (over_budget && !pace.is_paying && pace.snapshots++ < MOST_SNAPSHOTS)
         snapshot_take(FOR_LEAK, (struct failed_allocation){0});
-    attempt(live);
+    attempt(live_bytes(true));
 }
 
 bool contain_serve(bool step_has_ended) {
     if (!step_has_ended) agent_set_fact(FACT_CONTAINS, "yes");
     prepare();
+    if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception)) PyErr_Clear();
     if (!cuda_pools_are_capturing()) {
         cuda_pools_repair();
         if (step_has_ended && collector && !PyErr_Occurred()) see_step();
     }
-    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return false;
-    PyErr_Clear();
-    return true;
+    /* An exception by now is that of one of the job's signal handlers. */
+    return !PyErr_Occurred();
 }

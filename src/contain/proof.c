@@ -90,9 +90,9 @@ static void mark_owners(struct proof *proof, byte_vec *marks) {
     }
 }
 
-static bool is_class(const struct census *census, const struct thing *thing, const char *ending) {
+bool proof_is_accumulator(const struct census *census, const struct thing *thing) {
     const char *name = thing->kind == THING_NODE ? rtti_name(&census->memory, thing->address) : NULL;
-    return name && text_ends_with(name, ending);
+    return name && text_ends_with(name, "AccumulateGradE");
 }
 
 /* One from before a late start has no known size, and so may hold anything. */
@@ -101,7 +101,7 @@ static bool is_unread(const struct thing *thing) {
 }
 
 /* Values aside, a bare tensor or node is the same as one that is made anew. */
-static bool has_state(const struct census *census, const struct thing *thing) {
+bool proof_has_state(const struct census *census, const struct thing *thing) {
     if (thing->kind != THING_PYTHON) return thing->is_hook;
     PyObject *object = (PyObject *)thing->address;
     if (PyDict_Check(object)) return PyDict_GET_SIZE(object) > 0;
@@ -109,7 +109,7 @@ static bool has_state(const struct census *census, const struct thing *thing) {
 }
 
 /* A base class lists its subclasses weakly, and the collector pays that no heed either. */
-static bool is_weakly_reached(const struct census *census, thing_id id) {
+bool proof_is_weakly_reached(const struct census *census, thing_id id) {
     const struct thing *thing = census_thing(census, id);
     if (thing->kind == THING_PYTHON) {
         PyObject *object = (PyObject *)thing->address;
@@ -120,7 +120,7 @@ static bool is_weakly_reached(const struct census *census, thing_id id) {
         return false;
     }
     /* A stale word could pass for its leaf's weak pointer, and this is the case that matters most. */
-    if (is_class(census, thing, "AccumulateGradE")) {
+    if (proof_is_accumulator(census, thing)) {
         census_each_link(link, census, id) {
             const struct thing *leaf = census_thing(census, link->to);
             if (leaf->kind == THING_TENSOR && leaf->alive) return true;
@@ -134,7 +134,7 @@ static const char *objection_to(const struct proof *proof, thing_id id) {
     if (is_unread(thing)) return "it owns an object from before Stanch started, which cannot be examined";
     if (thing->kind == THING_PYTHON && Py_TYPE((PyObject *)thing->address)->tp_del)
         return "it owns an object with an old-style finalizer";
-    if (proof->leads_to_state.items[id] && is_weakly_reached(proof->census, id))
+    if (proof->leads_to_state.items[id] && proof_is_weakly_reached(proof->census, id))
         return "a live object has a weak pointer to a part of it that has hooks or other state";
     return NULL;
 }
@@ -144,7 +144,7 @@ static const char *spare(struct proof *proof) {
     struct census *census = proof->census;
     index_owners(proof);
     vec_each(const thing_id, id, &proof->freed) {
-        if (has_state(census, census_thing(census, *id))) vec_push(&proof->stack, *id);
+        if (proof_has_state(census, census_thing(census, *id))) vec_push(&proof->stack, *id);
     }
     mark_owners(proof, &proof->leads_to_state);
     const char *reason = NULL;

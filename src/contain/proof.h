@@ -7,5 +7,10 @@
 /* Afterwards those are the things that are not `alive`. Returns why some dead ones were spared, or NULL. If the census
  * is then incomplete, nothing is proved. */
 const char *proof_judge(struct census *census);
+bool proof_is_accumulator(const struct census *census, const struct thing *thing);
+/* Of its own, not counting what it leads to. */
+bool proof_has_state(const struct census *census, const struct thing *thing);
+/* From outside what would be freed. */
+bool proof_is_weakly_reached(const struct census *census, thing_id id);
 
 #endif

@@ -4,6 +4,8 @@
 #include "agent/hooks.h"
 #include "agent/python/torch_watch.h"
 #include "contain/anatomy.h"
+#include "contain/keepsakes.h"
+#include "contain/plain_calls.h"
 #include "contain/proof.h"
 #include "heap/rtti.h"
 #include "record/facts.h"
@@ -74,7 +76,8 @@ static void find_proof(void *argument) {
     vec_each(const struct victim, victim, &severance->victims) {
         if (census_thing(census, map_get(&census->thing_at, (uintptr_t)victim->object))->alive) return;
     }
-    severance->is_proved = severance->victims.count > 0;
+    if (severance->is_held) keepsakes_keep(census);
+    severance->is_proved = severance->victims.count > 0 && !census->incomplete;
 }
 
 static bool prove(struct severance *severance) {
@@ -87,25 +90,17 @@ static bool prove(struct severance *severance) {
     return severance->is_proved;
 }
 
-static bool is_tensor(const struct victim *victim) { return victim->is_tensor; }
-static bool has_history(const struct victim *victim) { return victim->has_history; }
-static bool has_grad(const struct victim *victim) { return victim->has_grad; }
-
-static bool call_on_tensors(const struct severance *severance, bool (*wanted)(const struct victim *),
-                            const char *action) {
-    PyObject *tensors = PyList_New(0);
-    bool listed = tensors != NULL;
-    vec_each(const struct victim, victim, &severance->victims)
-        listed = listed && (!wanted(victim) || PyList_Append(tensors, victim->object) == 0);
-    cpython_pause_tracing(true);
-    PyObject *result =
-        listed ? PyObject_CallMethod(anatomy.script, "call_plainly", "OOs",
-                                     PyDict_GetItemString(PyImport_GetModuleDict(), "torch"), tensors, action)
-               : NULL;
-    cpython_pause_tracing(false);
-    Py_XDECREF(tensors);
-    Py_XDECREF(result);
-    return result != NULL;
+static bool call_on_tensors(const struct severance *severance, enum tensor_action action) {
+    VEC(PyObject *) tensors = {0};
+    vec_each(const struct victim, victim, &severance->victims) {
+        bool wanted = action == ACTION_DETACH      ? victim->has_history
+                      : action == ACTION_DROP_GRAD ? victim->has_grad
+                                                   : victim->is_tensor;
+        if (wanted) vec_push(&tensors, victim->object);
+    }
+    bool well = plain_calls_make(action, tensors.items, tensors.count);
+    vec_free(&tensors);
+    return well;
 }
 
 /* All are cleared before any callback runs, and one that is itself a victim gets no call. */
@@ -146,7 +141,7 @@ static void clear(PyObject *object) {
 
 /* Tensors are cut first, while their classes are whole. */
 static void sever(const struct severance *severance) {
-    if (!call_on_tensors(severance, has_grad, "grad") || !call_on_tensors(severance, has_history, "detach_")) return;
+    if (!call_on_tensors(severance, ACTION_DROP_GRAD) || !call_on_tensors(severance, ACTION_DETACH)) return;
     vec_each(const struct victim, victim, &severance->victims) clear(victim->object);
 }
 
@@ -159,7 +154,9 @@ void severance_free_dead(void) {
         vec_each(const struct victim, victim, &severance.victims) Py_INCREF(victim->object);
         /* In some releases, C++ owns a tensor's Python object until it is told that Python holds that again. */
         bool reversible = torch_watch_layout()->wrappers[WRAPPER_TENSOR].ownership == OWNS_ONE_WAY;
-        if ((!reversible || call_on_tensors(&severance, is_tensor, "_fix_weakref")) && prove(&severance)) {
+        /* A signal that came during the proof is handled now, as a finalizer would swallow its exception. */
+        if ((!reversible || call_on_tensors(&severance, ACTION_REVIVE)) && PyErr_CheckSignals() == 0 &&
+            prove(&severance)) {
             finalize(&severance);
             if (prove(&severance)) sever(&severance);
         }
