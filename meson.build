@@ -71,25 +71,25 @@ without_python = files(
 )
 diagnose = files(
   'src/diagnose/advice.c', 'src/diagnose/advice_rules.c', 'src/diagnose/analysis.c', 'src/diagnose/breakdown.c',
-  'src/diagnose/causes.c', 'src/diagnose/charts.c', 'src/diagnose/containment.c', 'src/diagnose/coverage.c',
-  'src/diagnose/cpp_names.c', 'src/diagnose/describe.c', 'src/diagnose/evidence.c', 'src/diagnose/exhibit.c',
-  'src/diagnose/finding.c', 'src/diagnose/forecast.c', 'src/diagnose/fork_hazard.c', 'src/diagnose/job.c',
-  'src/diagnose/known_leaks.c', 'src/diagnose/member.c', 'src/diagnose/merge.c', 'src/diagnose/native_lines.c',
-  'src/diagnose/open_scopes.c', 'src/diagnose/outside.c', 'src/diagnose/positions.c', 'src/diagnose/process.c',
-  'src/diagnose/questions.c', 'src/diagnose/reading.c', 'src/diagnose/reserved.c', 'src/diagnose/retainers.c',
-  'src/diagnose/route.c', 'src/diagnose/stored.c', 'src/diagnose/suppressions.c',
+  'src/diagnose/causes.c', 'src/diagnose/charts.c', 'src/diagnose/comparison.c', 'src/diagnose/containment.c',
+  'src/diagnose/coverage.c', 'src/diagnose/cpp_names.c', 'src/diagnose/describe.c', 'src/diagnose/evidence.c',
+  'src/diagnose/exhibit.c', 'src/diagnose/finding.c', 'src/diagnose/forecast.c', 'src/diagnose/fork_hazard.c',
+  'src/diagnose/job.c', 'src/diagnose/known_leaks.c', 'src/diagnose/member.c', 'src/diagnose/merge.c',
+  'src/diagnose/native_lines.c', 'src/diagnose/open_scopes.c', 'src/diagnose/outside.c', 'src/diagnose/positions.c',
+  'src/diagnose/process.c', 'src/diagnose/questions.c', 'src/diagnose/reading.c', 'src/diagnose/reserved.c',
+  'src/diagnose/retainers.c', 'src/diagnose/route.c', 'src/diagnose/stored.c', 'src/diagnose/suppressions.c',
 )
 report = files(
-  'src/report/html/cards.c', 'src/report/html/figures.c', 'src/report/html/html.c', 'src/report/html/markup.c',
-  'src/report/html/tables.c', 'src/report/json.c', 'src/report/page.c', 'src/report/phrases.c', 'src/report/plot.c',
-  'src/report/prometheus.c', 'src/report/shares.c', 'src/report/sketch.c', 'src/report/sources.c',
-  'src/report/terminal.c', 'src/report/whereabouts.c',
+  'src/report/changes.c', 'src/report/html/cards.c', 'src/report/html/figures.c', 'src/report/html/html.c',
+  'src/report/html/markup.c', 'src/report/html/tables.c', 'src/report/json.c', 'src/report/page.c',
+  'src/report/phrases.c', 'src/report/plot.c', 'src/report/prometheus.c', 'src/report/shares.c',
+  'src/report/sketch.c', 'src/report/sources.c', 'src/report/terminal.c', 'src/report/whereabouts.c',
 )
 cli = files(
-  'src/cli/answer.c', 'src/cli/attach.c', 'src/cli/chores.c', 'src/cli/cli.c', 'src/cli/doctor.c', 'src/cli/early.c',
-  'src/cli/explain.c', 'src/cli/judging.c', 'src/cli/launch.c', 'src/cli/main.c', 'src/cli/outputs.c',
-  'src/cli/progress.c', 'src/cli/reach.c', 'src/cli/report.c', 'src/cli/run.c', 'src/cli/signals.c',
-  'src/cli/snapshot.c',
+  'src/cli/answer.c', 'src/cli/attach.c', 'src/cli/chores.c', 'src/cli/cli.c', 'src/cli/diff.c', 'src/cli/doctor.c',
+  'src/cli/early.c', 'src/cli/explain.c', 'src/cli/judging.c', 'src/cli/launch.c', 'src/cli/main.c',
+  'src/cli/outputs.c', 'src/cli/progress.c', 'src/cli/reach.c', 'src/cli/report.c', 'src/cli/run.c',
+  'src/cli/signals.c', 'src/cli/snapshot.c',
 )
 
 core = static_library('core', base, graph, trend, record, include_directories: source, pic: true)

@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 enum status {
+    STATUS_WORSE = 1,
     STATUS_LEAK = 23,
     STATUS_INCONCLUSIVE = 24,
     STATUS_FAILED = 125,
@@ -19,6 +20,7 @@ enum status {
 
 int run_command(int argc, char **argv);
 int report_command(int argc, char **argv);
+int diff_command(int argc, char **argv);
 int snapshot_command(int argc, char **argv);
 int attach_command(int argc, char **argv);
 int answer_command(int argc, char **argv);

@@ -8,6 +8,7 @@ static const char usage[] = "Stanch finds who holds the memory that a PyTorch jo
                             "  stanch run [OPTIONS] [--] COMMAND...   run a job and report its leaks\n"
                             "  stanch attach [OPTIONS] PID            watch a running job for a time\n"
                             "  stanch report [OPTIONS] DIR...         report again from a run's record\n"
+                            "  stanch diff [OPTIONS] BEFORE AFTER     say which leaks are fixed, still there or new\n"
                             "  stanch snapshot DIR                    ask a running job what fills its memory\n"
                             "  stanch explain [KIND]                  describe a kind of finding\n"
                             "  stanch doctor                          say what Stanch can and cannot see here\n"
@@ -22,7 +23,7 @@ int main(int argc, char **argv) {
         int (*run)(int argc, char **argv);
     } commands[] = {{"run", run_command},           {"report", report_command},  {"attach", attach_command},
                     {"snapshot", snapshot_command}, {"_answer", answer_command}, {"explain", explain_command},
-                    {"doctor", doctor_command}};
+                    {"doctor", doctor_command},     {"diff", diff_command}};
 
     memory_on_exhaustion(out_of_memory);
     if (argc < 2) {
@@ -35,5 +36,6 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (text_equal(argv[1], commands[i].name)) return commands[i].run(argc - 1, argv + 1);
     }
-    return CLI_FAIL("%s is not a command; the commands are run, attach, report, snapshot, explain and doctor", argv[1]);
+    return CLI_FAIL("%s is not a command; the commands are run, attach, report, diff, snapshot, explain and doctor",
+                    argv[1]);
 }
