@@ -126,6 +126,7 @@ python.install_sources(
   'python/stanch/_attach.py', 'python/stanch/_contain.py', 'python/stanch/_knock.py', 'python/stanch/_probe.py',
   'python/stanch/_pytest_checks.py', 'python/stanch/_pytest_plugin.py', 'python/stanch/_results.py',
   'python/stanch/_selfcheck.py', 'python/stanch/_session.py', 'python/stanch/_vetting.py', 'python/stanch/py.typed',
+  'python/stanch/report.schema.json',
   subdir: 'stanch',
 )
 

@@ -1,11 +1,11 @@
 """A running job, and `stanch attach` on it."""
 
-import json
 import signal
 import subprocess
 from contextlib import contextmanager
 
 from harness import PROGRAMS
+from schemas import load_report
 
 
 def ask(job):
@@ -33,5 +33,5 @@ def attach(stanch, job, rounds=30):
         command.send_signal(signal.SIGINT)
         result = stanch.finish(command)
     assert result.status == 0, result.err
-    result.report = json.loads((stanch.folder / "attached.json").read_text())
+    result.report = load_report((stanch.folder / "attached.json").read_text())
     return result

@@ -1,6 +1,5 @@
 """Runs Stanch as a user would, in a test's own folder."""
 
-import json
 import os
 import signal
 import socket
@@ -13,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+from schemas import load_report
 
 TESTS = Path(__file__).resolve().parent
 PROJECT = TESTS.parent
@@ -129,7 +130,7 @@ class Stanch:
         report.unlink(missing_ok=True)
         result = self("run", "--json", report, *options, "--", *command)
         assert report.exists(), result.err
-        result.report = json.loads(report.read_text(encoding="utf-8"))
+        result.report = load_report(report.read_text(encoding="utf-8"))
         return result
 
     def run(self, *arguments, options=()):
@@ -145,7 +146,7 @@ class Stanch:
         """Runs a script with a late start."""
         result = self.execute(self.python, PROGRAMS / "watched.py", "report.json", *arguments)
         assert result.status == 0, result.err
-        result.report = json.loads((self.folder / "report.json").read_text())
+        result.report = load_report((self.folder / "report.json").read_text())
         return result
 
     def python_source(self, source):
@@ -162,7 +163,7 @@ class Stanch:
     def report(self, *arguments):
         result = self("report", "--format", "json", *(arguments or ["stanch-out"]))
         assert result.status == 0, result.err
-        result.report = json.loads(result.out)
+        result.report = load_report(result.out)
         return result
 
     def namespace(self, kind):

@@ -1,11 +1,11 @@
 """--contain, stanch.contain() and --stop-at."""
 
-import json
 import textwrap
 
 import pytest
 
 from harness import TESTS, slow, torchrun
+from schemas import load_report
 from structures import check_contained_structures, check_containment, check_shared_hook
 from truths import CASES
 
@@ -238,7 +238,7 @@ def test_stop_at_signals_the_job_in_time(stanch):
     assert result.out == "saved 10\n"
     assert 80 < int((stanch.folder / "steps").read_text()) < 100
     assert "so --stop-at signalled the job" in result.notes["stopped-at"]
-    assert json.loads(stanch.files("report.json")[0].read_text())["verdict"] == "leak"
+    assert load_report(stanch.files("report.json")[0].read_text())["verdict"] == "leak"
 
 
 def test_stop_at_reaches_the_jobs_other_main_processes(stanch):

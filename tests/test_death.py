@@ -1,6 +1,5 @@
 """Jobs that are killed, crash, or run out of memory."""
 
-import json
 import os
 import random
 import signal
@@ -9,6 +8,7 @@ import subprocess
 import pytest
 
 from harness import LEAK, PROGRAMS, path_of, slow, wait_until
+from schemas import SNAPSHOT, load_report
 
 MIB = 1 << 20
 SHARES = {"parameters": 32, "gradients": 32, "optimizer_state": 64, "saved_activations": 96}
@@ -90,7 +90,7 @@ def test_snapshot_asks_a_job_that_is_idle(stanch):
             result = stanch("snapshot", "--json", "answer.json", "stanch-out")
             assert result.status == 0, result.err
             assert "saved activations" in result.out
-            assert_shares(*json.loads((stanch.folder / "answer.json").read_text())["breakdowns"])
+            assert_shares(*load_report((stanch.folder / "answer.json").read_text(), SNAPSHOT)["breakdowns"])
         process.communicate("\n")
     assert process.returncode == 0
     result = stanch("snapshot", "stanch-out")

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from harness import LEAK, PROJECT, Stanch
+from schemas import SCHEMA_FILE
 
 pytestmark = pytest.mark.slow
 
@@ -34,6 +35,8 @@ def test_installed_stanch_works_outside_the_checkout(tmp_path, way):
 
     added = set(call(python, "-m", "pip", "list", "--format=freeze").split()) - before
     assert [name.partition("==")[0] for name in added] == ["stanch"]
+    (schema,) = python.parents[1].glob("lib/*/site-packages/stanch/report.schema.json")
+    assert schema.read_bytes() == SCHEMA_FILE.read_bytes()
     stanch = Stanch(tmp_path, python)
     assert stanch.run_source(LEAK).verdict == "leak"
     assert stanch.execute(python, "-m", "stanch", "run", "--fail-on-leak", python, "job.py").status == 23

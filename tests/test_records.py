@@ -1,11 +1,11 @@
 """A record of each released format must go on opening, with the findings that it had."""
 
-import json
 import tarfile
 
 import pytest
 
 from harness import TESTS
+from schemas import load_report
 
 
 def essentials(report):
@@ -21,6 +21,6 @@ def test_released_record_opens(stanch, name, left_out):
         for member in (member for member in archive if member.isfile() and not member.name.endswith(left_out)):
             (stanch.folder / member.name).parent.mkdir(exist_ok=True)
             (stanch.folder / member.name).write_bytes(archive.extractfile(member).read())
-    stored = json.loads((stanch.folder / "run/report.json").read_text())
+    stored = load_report((stanch.folder / "run/report.json").read_text())
     assert len(stored["findings"]) == 2
     assert essentials(stanch.report("run").report) == essentials(stored)
