@@ -80,15 +80,16 @@ diagnose = files(
   'src/diagnose/retainers.c', 'src/diagnose/route.c', 'src/diagnose/stored.c', 'src/diagnose/suppressions.c',
 )
 report = files(
-  'src/report/changes.c', 'src/report/html/cards.c', 'src/report/html/figures.c', 'src/report/html/html.c',
-  'src/report/html/markup.c', 'src/report/html/tables.c', 'src/report/json.c', 'src/report/page.c',
-  'src/report/phrases.c', 'src/report/plot.c', 'src/report/prometheus.c', 'src/report/shares.c',
-  'src/report/sketch.c', 'src/report/sources.c', 'src/report/terminal.c', 'src/report/whereabouts.c',
+  'src/report/changes.c', 'src/report/heapsnapshot.c', 'src/report/html/cards.c', 'src/report/html/figures.c',
+  'src/report/html/html.c', 'src/report/html/markup.c', 'src/report/html/tables.c', 'src/report/json.c',
+  'src/report/page.c', 'src/report/phrases.c', 'src/report/plot.c', 'src/report/pprof.c', 'src/report/prometheus.c',
+  'src/report/shares.c', 'src/report/sketch.c', 'src/report/sources.c', 'src/report/terminal.c',
+  'src/report/whereabouts.c',
 )
 cli = files(
   'src/cli/answer.c', 'src/cli/attach.c', 'src/cli/chores.c', 'src/cli/cli.c', 'src/cli/diff.c', 'src/cli/doctor.c',
-  'src/cli/early.c', 'src/cli/explain.c', 'src/cli/judging.c', 'src/cli/launch.c', 'src/cli/main.c',
-  'src/cli/outputs.c', 'src/cli/progress.c', 'src/cli/reach.c', 'src/cli/report.c', 'src/cli/run.c',
+  'src/cli/early.c', 'src/cli/explain.c', 'src/cli/exports.c', 'src/cli/judging.c', 'src/cli/launch.c',
+  'src/cli/main.c', 'src/cli/outputs.c', 'src/cli/progress.c', 'src/cli/reach.c', 'src/cli/report.c', 'src/cli/run.c',
   'src/cli/signals.c', 'src/cli/snapshot.c',
 )
 
