@@ -56,6 +56,10 @@ def test_each_kind_is_found_on_the_device(cuda):
     assert "state" in path_of(findings["graph-chain"])
     assert "> grad >" in path_of(findings["unbreakable-cycle"])
     assert "per step on cuda:0" in result.err
+    forecast = result.report["forecast"]
+    capacity = int(cuda.python_source("import torch\nprint(torch.cuda.get_device_properties(0).total_memory)"))
+    assert (forecast["limit"], "· reserved" in result.err) == ("device", True)
+    assert forecast["bytes_left"] == pytest.approx(capacity - device_of(result)["reserved_bytes"], abs=64 * MIB)
 
 
 def test_fixed_twin_is_clean(cuda):

@@ -2,6 +2,7 @@
 
 #include "cli/exports.h"
 #include "cli/judging.h"
+#include "cli/outputs.h"
 #include "cli/progress.h"
 #include "report/json.h"
 #include "report/terminal.h"
@@ -11,7 +12,7 @@ static const char usage[] =
     "\n"
     "Reports from a record. DIR is a run's folder, or a folder of runs, of which the newest job is taken.\n"
     "\n"
-    "  --format FORMAT      text (the default), json, heapsnapshot (for Chrome DevTools) or pprof\n"
+    "  --format FORMAT      text (the default), json, html, heapsnapshot (for Chrome DevTools) or pprof\n"
     "  --pid N              the process to export as heapsnapshot or pprof\n"
     "  --output FILE        write to FILE and not to standard output\n" JUDGING_USAGE;
 
@@ -39,8 +40,9 @@ int report_command(int argc, char **argv) {
             return STATUS_FAILED;
         }
     }
-    if (!text_equal(format, "text") && !text_equal(format, "json") && !exports_has_format(format))
-        return CLI_FAIL("--format takes text, json, heapsnapshot or pprof, not \"%s\"", format);
+    if (!text_equal(format, "text") && !text_equal(format, "json") && !text_equal(format, "html") &&
+        !exports_has_format(format))
+        return CLI_FAIL("--format takes text, json, html, heapsnapshot or pprof, not \"%s\"", format);
     const struct export_options exporting = {format, output, pid};
     if (!exports_check(&exporting)) return STATUS_FAILED;
     if (optind == argc) return CLI_FAIL("report needs the folder of a record, such as stanch-out");
@@ -58,6 +60,8 @@ int report_command(int argc, char **argv) {
     struct page page = {.colour = !output && page_wants_colour(STDOUT_FILENO)};
     if (text_equal(format, "json")) {
         json_report(&diagnosis, &page.text);
+    } else if (text_equal(format, "html")) {
+        outputs_make_page(&diagnosis, &runs, &page.text);
     } else {
         terminal_report(&diagnosis, &page);
     }

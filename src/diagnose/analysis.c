@@ -9,7 +9,7 @@ enum cost {
     COST_GUESS = 2,
     COST_DETOUR = 12, /* from an instance to its class, or from a function to its globals */
     COST_BELOW_THE_TOP = 16,
-    COST_TEMPORARY = 20, /* a result on its way to a name */
+    COST_TEMPORARY = 20, /* a result on its way to a name, or an object whose method is being called */
     COST_INTERPRETER = 24,
     COST_PASSING_HISTORY = 32,
     COST_LIBRARY = 32,
@@ -94,7 +94,7 @@ static unsigned price_edge(const void *context, const struct edge *edge) {
     unsigned cost = edge->label ? price_label(pricing, edge) : 0;
     if (graph_node(graph, edge->to)->role == ROLE_MODULE && (graph_node(graph, edge->to)->flags & NODE_ROOT))
         return PATHS_HIGHEST_COST;
-    if (analysis_is_temporary(graph, edge) && graph_node(graph, edge->to)->role == ROLE_TENSOR) cost += COST_TEMPORARY;
+    if (analysis_is_temporary(graph, edge) && !analysis_is_inner_part(graph, edge)) cost += COST_TEMPORARY;
     /* Of several guesses, the field of a known object is likelier to own than a word in a bare block. */
     if (counts_hold(&pricing->analysis->counts, graph, edge) == HOLD_UNCERTAIN)
         cost += graph_node(graph, edge->from)->role == ROLE_BLOCK ? 2 * COST_UNCERTAIN : COST_UNCERTAIN;

@@ -1,7 +1,6 @@
 #include "diagnose/exhibit.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 #include "diagnose/native_lines.h"
 #include "record/graph_file.h"
@@ -9,9 +8,7 @@
 
 struct candidate {
     const struct process *process;
-    const char *path;
-    bool leaks;
-    double written;
+    bool leaks; /* it has the first finding */
 };
 
 bool exhibit_read_timeline(const struct diagnosis *diagnosis, const struct process *process, struct timeline *out) {
@@ -23,40 +20,27 @@ bool exhibit_read_timeline(const struct diagnosis *diagnosis, const struct proce
     return true;
 }
 
-static struct candidate weigh(const struct diagnosis *diagnosis, const char *path) {
-    struct candidate candidate = {.path = path};
-    struct stat status;
-    if (stat(path, &status) != 0) return candidate;
-    candidate.written = (double)status.st_mtim.tv_sec + (double)status.st_mtim.tv_nsec / 1e9;
-    vec_each(const struct process, process, &diagnosis->processes) {
-        const char *stem = diagnosis_text(diagnosis, process->stem);
-        if (text_starts_with(path, stem) && path[strlen(stem)] == '.') candidate.process = process;
-    }
-    if (!diagnosis->findings.count) return candidate;
-    vec_each(const uint32_t, index, &diagnosis->findings.items[0].processes)
-        candidate.leaks |= &diagnosis->processes.items[*index] == candidate.process;
-    return candidate;
-}
-
-/* Newer files come later in a listing too, which decides where a copy has lost their times. */
-static bool is_worse(const void *left_pointer, const void *right_pointer) {
+static bool tells_more(const void *left_pointer, const void *right_pointer) {
     const struct candidate *left = left_pointer;
     const struct candidate *right = right_pointer;
-    return left->leaks != right->leaks ? right->leaks : left->written < right->written;
+    return left->leaks != right->leaks ? left->leaks : left->process->rate > right->process->rate;
 }
 
-static bool read_candidate(const struct diagnosis *diagnosis, const struct candidate *candidate, struct exhibit *out) {
-    if (exhibit_read_timeline(diagnosis, candidate->process, &out->timeline) &&
-        graph_file_read(candidate->path, &out->graph) == RECORD_OK) {
-        out->pid = candidate->process->pid;
-        TEXT_SET(out->path, "%s", candidate->path);
-        analysis_run(&out->graph, &out->timeline, &out->analysis);
-        return true;
+/* Snapshots are written side by side, so the times of their files do not say which was taken last. Of those after one
+ * sample, the last in `files` is taken. */
+static bool read_newest(const char *stem, const struct listing *files, struct exhibit *out) {
+    for (size_t i = 0; i < listing_count(files); i++) {
+        const char *path = listing_path(files, i);
+        if (!text_starts_with(path, stem) || path[strlen(stem)] != '.') continue;
+        struct graph graph;
+        enum record_status status = graph_file_read(path, &graph);
+        if (status != RECORD_OK) TEXT_SET(out->damage, "%s %s", path, record_status_text(status));
+        bool newer = status == RECORD_OK && graph.sample >= out->graph.sample;
+        graph_free(newer ? &out->graph : &graph);
+        if (newer) out->graph = graph;
+        if (newer) TEXT_SET(out->path, "%s", path);
     }
-    out->damaged++;
-    graph_free(&out->graph);
-    timeline_free(&out->timeline);
-    return false;
+    return out->graph.nodes.count > 0;
 }
 
 bool exhibit_open(const struct diagnosis *diagnosis, const struct listing *runs, long pid, struct exhibit *out) {
@@ -67,13 +51,21 @@ bool exhibit_open(const struct diagnosis *diagnosis, const struct listing *runs,
         for (size_t i = 0; i < COUNT_OF(suffixes); i++) folder_list(listing_path(runs, run), "", suffixes[i], &files);
     }
     VEC(struct candidate) candidates = {0};
-    for (size_t i = 0; i < listing_count(&files); i++) {
-        struct candidate candidate = weigh(diagnosis, listing_path(&files, i));
-        if (candidate.process && (!pid || candidate.process->pid == pid)) vec_push(&candidates, candidate);
+    vec_each(const struct process, process, &diagnosis->processes)
+        vec_push(&candidates, (struct candidate){process, false});
+    if (diagnosis->findings.count) {
+        vec_each(const uint32_t, index, &diagnosis->findings.items[0].processes) candidates.items[*index].leaks = true;
     }
-    vec_sort(&candidates, is_worse);
+    vec_sort(&candidates, tells_more);
     bool found = false;
-    for (size_t i = candidates.count; !found && i-- > 0;) found = read_candidate(diagnosis, &candidates.items[i], out);
+    for (size_t i = 0; !found && i < candidates.count; i++) {
+        const struct process *process = candidates.items[i].process;
+        out->pid = process->pid;
+        found = (!pid || process->pid == pid) && read_newest(diagnosis_text(diagnosis, process->stem), &files, out) &&
+                exhibit_read_timeline(diagnosis, process, &out->timeline);
+        if (!found) exhibit_close(out);
+    }
+    if (found) analysis_run(&out->graph, &out->timeline, &out->analysis);
     vec_free(&candidates);
     listing_free(&files);
     return found;

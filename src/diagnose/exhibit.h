@@ -12,7 +12,7 @@
 struct exhibit {
     long pid;
     char path[PATH_MAX];
-    size_t damaged; /* snapshots that were passed over */
+    char damage[PATH_MAX]; /* what was wrong with a snapshot that was passed over */
     struct timeline timeline;
     struct graph graph;
     struct analysis analysis;
