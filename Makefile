@@ -17,6 +17,8 @@ test: test-unit $(VENV)/has-stanch $(VENV)/has-test
 	$(PYTEST) -m 'not slow and not releases and not cuda'
 
 test-slow: test-unit $(VENV)/has-stanch $(VENV)/has-test
+	@tools/get chromium
+	@tools/get gdb
 	$(PYTEST) -m slow
 
 test-releases: test-unit $(VENV)/has-test
@@ -67,10 +69,10 @@ $(VENV)/has-stanch: $(SOURCES) $(VENV)/has-build
 	@touch $@
 
 build/unit/build.ninja: | $(VENV)/has-build
-	@tools/get-cmocka
+	@tools/get cmocka
 	$(BIN)/meson setup build/unit -Dunit_tests=true -Dwerror=$(if $(CI),true,false)
 
 build/sanitized/build.ninja: | $(VENV)/has-build
-	@tools/get-cmocka
+	@tools/get cmocka
 	$(BIN)/meson setup build/sanitized -Dunit_tests=true -Db_sanitize=address,undefined -Db_lundef=false \
 		-Dc_args=-fno-sanitize-recover=all

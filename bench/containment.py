@@ -1,4 +1,4 @@
-"""Prints the table of docs/contain.md: each cycle case for 2,000 steps, unaided and under --contain.
+"""Prints the table of docs/figures.md: each cycle case for 2,000 steps, unaided and under --contain.
 
 Arguments are names of cases, or ENVIRONMENT=PYTHON for a case's old release, such as torch-2.4.1=env/bin/python.
 """

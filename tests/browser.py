@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from contextlib import contextmanager
 
-from harness import PATIENCE, PROJECT, wait_until
+from harness import PATIENCE, wait_until
 
 
 class Tab:
@@ -93,7 +93,6 @@ class Page(Tab):
 
 @contextmanager
 def chromium(stanch):
-    subprocess.run([PROJECT / "tools" / "get-chromium"], check=True)
     browser = [shutil.which("chromium") or "chromium-browser", "--headless", "--remote-debugging-pipe"]
     offline = ["--disable-background-networking", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"]
     # Its sandbox does not start as root. The pipe is descriptors 3 and 4.

@@ -92,7 +92,7 @@ def test_clean_and_inconclusive_runs_say_so_first(stanch, page):
     assert (len(page.each("polyline")), page.each(".leaking")) == (1, [])
     stanch.run_source("pass", options=HTML)
     page.open(stanch.folder / "page.html")
-    assert page.each("h1 b, header .remark b") == ["Inconclusive", "TOO-FEW-STEPS"]
+    assert page.each("h1 b, header .remark b") == ["Inconclusive", "too-few-steps"]
 
 
 def test_table_shows_which_rank_leaks(stanch, page):

@@ -48,7 +48,7 @@ static uint64_t ticks_of(const struct timeline *timeline, uint32_t clock) {
 }
 
 /* The loop around the main one is the user's idea of a step, and was passed over only for being too short to judge. */
-static struct stretch outermost_of(const struct timeline *timeline, struct stretch stretch) {
+struct stretch open_scopes_stretch(const struct timeline *timeline, struct stretch stretch) {
     const struct clock *clocks = timeline->clocks.items;
     for (uint32_t outer = clocks[stretch.clock].outer; outer && ticks_of(timeline, outer) >= RISE_FEWEST_POINTS;
          outer = clocks[outer].outer)
@@ -96,7 +96,7 @@ static void add_finding(struct diagnosis *diagnosis, const struct timeline *time
                         const struct open_scopes *row, size_t first_finding) {
     struct finding finding = {
         .kind = KIND_OPEN_SCOPE, .proved = true, .scope = {.count = row->count, .repaired = row->repaired}};
-    struct stretch stretch = outermost_of(timeline, *main);
+    struct stretch stretch = open_scopes_stretch(timeline, *main);
     finding.step = describe_step(diagnosis, timeline, &stretch);
     describe_site(diagnosis, timeline, row->site, &finding);
     finding.space = row->space;

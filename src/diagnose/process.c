@@ -172,6 +172,19 @@ static bool ended_before_failure(const struct timeline *timeline, const struct s
     return last_work <= strtoull(failure, NULL, 10);
 }
 
+static void find_open_scopes(struct diagnosis *diagnosis, const struct timeline *timeline,
+                             const struct stretches *stretches) {
+    const struct stretch *main = stretches->count ? &stretches->items[0] : &stretches->nearest;
+    size_t first_finding = diagnosis->findings.count;
+    open_scopes_find(diagnosis, timeline, main);
+    struct stretch stretch = open_scopes_stretch(timeline, *main);
+    if (diagnosis->findings.count == first_finding || (stretches->count && stretch.clock == main->clock)) return;
+    struct suspects steps = {0};
+    suspects_select_samples(timeline, &stretch, &steps);
+    charts_add(diagnosis, timeline, &stretch, &steps, NULL, 0);
+    suspects_free(&steps);
+}
+
 void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeline, struct snapshots snapshots,
                       struct thresholds least, struct process *process) {
     size_t first_finding = diagnosis->findings.count;
@@ -197,7 +210,7 @@ void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeli
     file.is_body = false;
     if (stretches.count && snapshots.count && interludes_find(timeline, &stretches.items[0], &interlude))
         diagnose_stretch(file, snapshots);
-    open_scopes_find(diagnosis, timeline, stretches.count ? &stretches.items[0] : &stretches.nearest);
+    find_open_scopes(diagnosis, timeline, &stretches);
     containment_explain(diagnosis, timeline, first_finding);
     charts_set_rates(diagnosis, first_chart, first_finding);
     note_blind_spots(diagnosis, timeline);

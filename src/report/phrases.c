@@ -43,6 +43,7 @@ void phrases_amount(const struct diagnosis *diagnosis, const struct finding *fin
         page_add(page, BOLD, "%s never ended", diagnosis_text(diagnosis, finding->scope.name));
         if (finding->scope.count > 1) page_add(page, PLAIN, ", %lu times", finding->scope.count);
         if (!finding_has_rate(finding)) return;
+        page_add(page, BOLD, ": ");
     }
     page_add(page, BOLD, "%s per %s on %s", text_size(finding->rate).text,
              finding->step.source == CLOCK_SECONDS ? "second" : "step", space_name(finding->space).text);

@@ -26,7 +26,7 @@ static void add_frame(const struct diagnosis *diagnosis, struct source_line line
     markup_add(markup, "<code>%w</code> in <code>%s</code>", diagnosis_text(diagnosis, line.function));
 }
 
-static void add_stacks(const struct diagnosis *diagnosis, const struct finding *finding, struct markup *markup) {
+static void add_stack(const struct diagnosis *diagnosis, const struct finding *finding, struct markup *markup) {
     if (finding->line_count > 1) {
         markup_add(markup, "<details class=\"stack\"><summary>Whole stack, %u frames</summary><ol>",
                    finding->line_count);
@@ -37,11 +37,14 @@ static void add_stacks(const struct diagnosis *diagnosis, const struct finding *
         }
         markup_add(markup, "</ol></details>");
     }
+}
+
+static void add_native_stack(const struct diagnosis *diagnosis, const struct finding *finding, struct markup *markup) {
     if (!finding->native_line_count || finding->step.native) return;
-    markup_add(markup, "<details class=\"stack\" open><summary>Native stack</summary><ol>");
+    markup_add(markup, "<h4>Made by this native stack</h4><ol class=\"stack\">");
     for (size_t i = 0; i < finding->native_line_count; i++)
         markup_add(markup, "<li><code>%s</code></li>", diagnosis_text(diagnosis, finding->native_stack[i]));
-    markup_add(markup, "</ol></details>");
+    markup_add(markup, "</ol>");
 }
 
 static void add_allocation(const struct diagnosis *diagnosis, const struct finding *finding, struct markup *markup) {
@@ -49,7 +52,7 @@ static void add_allocation(const struct diagnosis *diagnosis, const struct findi
     if (finding->line_count) add_frame(diagnosis, finding_user_line(finding), markup);
     markup_add(markup, "%s</p>", finding->line_count ? "" : "A thread that runs no Python code.");
     if (finding->line_count) add_source(diagnosis, finding_user_line(finding), SOURCE_CONTEXT, markup);
-    add_stacks(diagnosis, finding, markup);
+    add_stack(diagnosis, finding, markup);
 }
 
 static void add_object(const struct diagnosis *diagnosis, const struct hop *hop, bool with_maker,
@@ -140,6 +143,7 @@ void cards_add(const struct diagnosis *diagnosis, size_t number, struct markup *
     add_allocation(diagnosis, finding, markup);
     markup_add(markup, "</div><div class=\"holder\">");
     if (finding->hop_count) cards_add_path(diagnosis, finding, markup);
+    add_native_stack(diagnosis, finding, markup);
     add_scope(diagnosis, finding, markup);
     markup_add(markup, "</div><div><h4>What to do</h4>");
     phrases_remarks(diagnosis, finding, add_remark, markup);

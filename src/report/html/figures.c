@@ -73,6 +73,7 @@ static void begin_plot(const struct frame_of_plot *plot) {
     if (chart->leaks && end->stuck > 0) add_shape(plot, "stuck", with_stuck, true);
     if (chart->leaks) add_shape(plot, "leaking", live_of, true);
     add_shape(plot, "other", other_of, true);
+    if (end->reserved > 0) add_shape(plot, "ceiling", plot_top, false);
     add_shape(plot, "live", live_of, false);
 }
 
@@ -114,7 +115,7 @@ static void add_chart(const struct diagnosis *diagnosis, const struct chart *cha
     if (chart->leaks) add_key(markup, "leaking", "leaking");
     if (chart->leaks && end->stuck > 0) add_key(markup, "stuck", "freed, but not reusable");
     add_key(markup, "other", chart->leaks ? "other live memory" : "live memory");
-    if (end->reserved > 0) add_key(markup, "reserved", "reserved");
+    if (end->reserved > 0) add_key(markup, "ceiling", "reserved");
     if (collected) add_key(markup, "gc", "collection");
     markup_add(markup, "</ul></figure>\n");
 }
@@ -147,7 +148,7 @@ void figures_add(const struct diagnosis *diagnosis, struct markup *markup) {
     markup_add(markup, "<section id=\"memory\"><h2>Memory per step</h2>\n");
     if (forecast.chart) {
         phrases_forecast(forecast, &markup->words);
-        markup_add(markup, "<p class=\"forecast\">");
+        markup_add(markup, "<p class=\"forecast sentence\">");
         markup_add_sentence(markup, text_get(&markup->words.text));
         vec_free(&markup->words.text);
         markup_add(markup, "</p>");

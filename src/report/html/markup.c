@@ -1,6 +1,5 @@
 #include "report/html/markup.h"
 
-#include <ctype.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -40,20 +39,8 @@ void markup_add(struct markup *markup, const char *format, ...) {
     va_end(arguments);
 }
 
-/* A sentence may begin with a name from the job, which keeps its case. */
-static bool begins_with_plain_word(const char *words) {
-    static const char *const plain[] = {"a ",   "an ", "the ",    "this ",      "these ", "it ",
-                                        "its ", "at ", "each ",   "every ",     "no ",    "nothing ",
-                                        "in ",  "on ", "memory ", "something ", "one "};
-    for (size_t i = 0; i < COUNT_OF(plain); i++) {
-        if (text_starts_with(words, plain[i])) return true;
-    }
-    return false;
-}
-
 void markup_add_sentence(struct markup *markup, const char *words) {
     bool ends = text_ends_with(words, ".");
-    if (begins_with_plain_word(words)) text_add(markup->out, "%c", toupper((unsigned char)*words++));
     for (const char *open; (open = strchr(words, '`')) && strchr(open + 1, '`'); words = strchr(open + 1, '`') + 1) {
         add_escaped(markup->out, words, (size_t)(open - words));
         text_add(markup->out, "<code>");

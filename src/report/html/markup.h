@@ -11,7 +11,7 @@ struct markup {
 
 /* The format is markup, in which %s is text to escape, %w is `words`, %u is a size_t, and %f a double to two places. */
 void markup_add(struct markup *markup, const char *format, ...);
-/* Escaped like %s, with a capital, a full stop, and `code` set as code. */
+/* Escaped like %s, with a full stop, and `code` set as code. */
 void markup_add_sentence(struct markup *markup, const char *words);
 
 #endif
