@@ -161,3 +161,54 @@ def test_mixin(stanch):
     result = stanch.execute(stanch.python, "-m", "unittest", stanch.write("test_it.py", source).stem)
     assert re.findall(r"FAIL: (\w+)", result.err) == ["test_leak"]
     assert all(words in result.err for words in (".kept", "(failures=1, skipped=1)"))
+
+
+def test_each_run_has_its_own_timer_and_the_diagnosis_none(stanch):
+    source = """
+        import pytest, signal, stanch._session
+        kept = []
+        def loads(text, real=stanch._session.loads):
+            assert signal.getitimer(signal.ITIMER_REAL)[0] == 0
+            return real(text)
+        stanch._session.loads = loads
+        @pytest.mark.timeout(10_000)
+        def test_leak():
+            assert signal.setitimer(signal.ITIMER_REAL, 1000)[0] > 1000
+            kept.append(bytearray(1 << 20))
+        def test_untimed():
+            assert signal.getitimer(signal.ITIMER_REAL)[0] == 0
+    """
+    result = stanch.pytest(source, "--stanch")
+    assert (failures(result), result.out.count("\nleak[growth]")) == ({"test_leak"}, 1), result.out
+
+
+MOCKING = """
+    import contextlib, pytest
+    from unittest import mock
+    kept = []
+    @pytest.fixture(scope="module", autouse=True)
+    def mocks():
+        with contextlib.ExitStack() as stack:
+            for name in {names}:
+                stack.enter_context(mock.patch(name, side_effect=OSError("mocked")))
+            yield
+    def test_first():
+        pass
+    def test_leak():
+        kept.append(bytearray(1 << 20))
+    def test_fails():
+        assert not kept
+"""
+
+
+def test_mocks_do_not_reach_stanch(stanch):
+    names = ["subprocess.run", "subprocess.Popen", "tempfile.mkdtemp", "shutil.rmtree", "json.loads"]
+    result = stanch.pytest(MOCKING.format(names=names), "--stanch")
+    assert (failures(result), "leak[growth]" in result.out) == ({"test_leak", "test_fails"}, True), result.out
+
+
+@pytest.mark.parametrize("broken", ["mkdtemp", "Popen"], ids=["before the test", "after it"])
+def test_failure_of_stanch_leaves_the_tests_own_result(stanch, broken):
+    result = stanch.pytest(MOCKING.format(names=[f"stanch._session.{broken}"]), "--stanch")
+    assert (failures(result), "1 failed, 2 passed" in result.out) == ({"test_fails"}, True), result.out
+    assert "test_leak: Stanch failed: OSError: mocked" in result.out

@@ -14,11 +14,13 @@ from _pytest.runner import runtestprotocol
 from ._api import require_at_least
 from ._results import Finding
 from ._session import agent
-from ._vetting import Level, NotRepeatable, Vetting, leaks_of, spell
+from ._vetting import Level, Unjudged, Vetting, leaks_of, spell
 
 RUNNERS = "_pytest|pytest|pluggy|xdist|execnet|coverage|pytest_cov|stanch"
 RUNNER_ROOT = re.compile(rf"module ({RUNNERS})\b|running function (pytest_|_?main$|wrap_session|_multicall|_hookexec)")
 RUNNER_FILE = re.compile(rf"/({RUNNERS})/[^/]+(/[^/]+)?\.py$")
+# A repeat is slower than the first run, since its every allocation is traced to a line.
+TIMEOUTS_FOR_A_REPEAT = 3
 STANDARD_FILE = re.compile(r"^<frozen |/lib(64)?/python3\.\d+/(?!site-packages|dist-packages)")
 
 
@@ -73,35 +75,59 @@ def unheard(hook: Any) -> Iterator[None]:
 class Trial:
     """The runs of one test. Only the first is reported."""
 
-    def __init__(self, item: pytest.Item, nextitem: pytest.Item | None, tolerance: float) -> None:
+    def __init__(self, item: pytest.Item, nextitem: pytest.Item | None, tolerance: float, timer: Any) -> None:
         self.item = item
+        self.timer = timer
         self.nextitem = nextitem
         self.reports: list[pytest.TestReport] = []
         self.vetting = Vetting(self.run, tolerance)
 
+    @contextlib.contextmanager
+    def timed(self, timeouts: int = 1) -> Iterator[None]:
+        """pytest-timeout's timer runs while the test does, and not while Stanch does."""
+        hook, timer = self.item.config.hook, self.timer
+        if timer:
+            hook.pytest_timeout_set_timer(item=self.item, settings=timer._replace(timeout=timer.timeout * timeouts))
+        try:
+            yield
+        finally:
+            self.stop_timer()
+
+    def stop_timer(self) -> None:
+        if self.timer:
+            self.item.config.hook.pytest_timeout_cancel_timer(item=self.item)
+
     def run(self) -> bool:
         if not self.reports:
-            self.reports = runtestprotocol(self.item, log=False, nextitem=self.nextitem)
+            with self.timed():
+                self.reports = runtestprotocol(self.item, log=False, nextitem=self.nextitem)
             return all(report.passed for report in self.reports)
         sections, properties = list(self.item._report_sections), list(self.item.user_properties)
         # With its parent as the next item, only the test's own fixtures are torn down.
-        with warnings.catch_warnings(record=True), unheard(self.item.config.hook.pytest_runtest_logreport):
-            reports = runtestprotocol(self.item, log=False, nextitem=self.item.parent)  # type: ignore[arg-type]
-        self.item._report_sections[:], self.item.user_properties[:] = sections, properties
+        logreport = self.item.config.hook.pytest_runtest_logreport
+        try:
+            with warnings.catch_warnings(record=True), unheard(logreport), self.timed(TIMEOUTS_FOR_A_REPEAT):
+                reports = runtestprotocol(self.item, log=False, nextitem=self.item.parent)  # type: ignore[arg-type]
+        except pytest.fail.Exception:  # The timer fired between two phases.
+            return False
+        finally:
+            self.item._report_sections[:], self.item.user_properties[:] = sections, properties
         return all(report.passed for report in reports)
 
     def tear_down_the_rest(self) -> None:
         stack = self.item.session._setupstate
-        call = pytest.CallInfo.from_call(lambda: stack.teardown_exact(self.nextitem), "teardown")
+        with self.timed():
+            call = pytest.CallInfo.from_call(lambda: stack.teardown_exact(self.nextitem), "teardown")
         if call.excinfo:
             self.reports[-1] = pytest.TestReport.from_item_and_call(self.item, call)
 
     def judge(self) -> None:
         unjudged = ""
+        self.stop_timer()
         try:
             report = self.vetting.report()
-        except NotRepeatable:
-            report, unjudged = None, "it left memory behind, and failed when it was repeated"
+        except Unjudged as why:
+            report, unjudged = None, str(why)
         if self.vetting.runs > 1:
             self.tear_down_the_rest()
         if leaks := [finding for finding in leaks_of(report) if not is_pytests_own(finding)]:
@@ -114,13 +140,20 @@ class Trial:
 
 class Checks:
     trial: Trial | None = None
+    timer: Any = None
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self, settings: Any) -> None:
+        if not self.trial and not settings.func_only:
+            self.timer = settings
 
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+        timer, self.timer = self.timer, None
         tolerance = tolerance_of(item)
         if tolerance is None:
             return None
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        self.trial = trial = Trial(item, nextitem, tolerance)
+        self.trial = trial = Trial(item, nextitem, tolerance, timer)
         try:
             trial.judge()
         finally:

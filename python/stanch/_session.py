@@ -6,12 +6,14 @@ import _thread
 import contextlib
 import importlib.machinery
 import itertools
-import json
 import os
-import shutil
-import subprocess
 import sys
-import tempfile
+
+# These are bound now, since a test may mock them.
+from json import loads
+from shutil import rmtree
+from subprocess import DEVNULL, PIPE, Popen
+from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
 PACKAGE = os.path.dirname(os.path.abspath(__file__))
@@ -96,10 +98,14 @@ def stay_on() -> None:
 
 
 def answer(*question: str | bytes) -> Any:
-    done = subprocess.run([f"{PACKAGE}/_stanch", "_answer", *question], stdin=subprocess.DEVNULL, capture_output=True)
-    if done.returncode or not done.stdout:
-        raise RuntimeError(done.stderr.decode(errors="replace").strip() or "stanch: the diagnosis was killed")
-    return json.loads(done.stdout)
+    with Popen([f"{PACKAGE}/_stanch", "_answer", *question], stdin=DEVNULL, stdout=PIPE, stderr=PIPE) as command:
+        try:
+            out, err = command.communicate()
+        finally:
+            command.kill()
+    if command.returncode or not out:
+        raise RuntimeError(err.decode(errors="replace").strip() or "stanch: the diagnosis was killed")
+    return loads(out)
 
 
 class Session:
@@ -116,7 +122,7 @@ class Session:
         self.marker = b""
         self.folder = b""
         try:
-            self.folder = shared.folder if shared else folder or os.fsencode(tempfile.mkdtemp(prefix="stanch-"))
+            self.folder = shared.folder if shared else folder or os.fsencode(mkdtemp(prefix="stanch-"))
             if not shared and mode == JOB:
                 self.marker = os.path.join(self.folder, OPEN_FILE)
                 open(self.marker, "x").close()
@@ -151,4 +157,4 @@ class Session:
 
     def discard(self) -> None:
         if self.is_temporary and self.folder and self.pid == os.getpid():
-            shutil.rmtree(self.folder, ignore_errors=True)
+            rmtree(self.folder, ignore_errors=True)

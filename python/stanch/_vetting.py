@@ -40,8 +40,8 @@ class Level(NamedTuple):
         return notable and max(self.blocks, 0) + SMALL_OBJECT_SIZE * max(self.small_objects, 0) > tolerance
 
 
-class NotRepeatable(Exception):
-    """The test passed at first, and not when it was run again."""
+class Unjudged(Exception):
+    """The test has run, and its first result stands. The message says why."""
 
 
 class Vetting:
@@ -53,14 +53,15 @@ class Vetting:
         #: Where the run in hand started. A test runner may move it past what it keeps for itself.
         self.start = Level()
         self.runs = 0
+        self.has_result = False
 
     def run_once(self) -> bool:
         self.runs += 1
-        if self.run():
-            return True
-        if self.runs > 1:
-            raise NotRepeatable
-        return False
+        passed = self.run()
+        self.has_result = True
+        if not passed and self.runs > 1:
+            raise Unjudged("it left memory behind, and failed when it was repeated")
+        return passed
 
     def left_memory(self) -> bool:
         """A full collection is slow. A first run gets a young one, and later runs a full one of only what they made."""
@@ -93,12 +94,24 @@ class Vetting:
         self.run_once()
         gc.collect(1)
 
-    def report(self) -> Report | None:
+    def examine(self) -> Report | None:
         stay_on()
         counted = self.count()
         if isinstance(counted, Report):
             return counted
         return check(self.repeat, warmup=1, tolerance=self.tolerance) if counted else None
+
+    def report(self) -> Report | None:
+        """Runs the test whatever becomes of Stanch. Raises Unjudged, or what the first run raised."""
+        try:
+            return self.examine()
+        except Exception as error:
+            if isinstance(error, Unjudged) or (self.runs and not self.has_result):
+                raise
+            problem = f"Stanch failed: {type(error).__name__}: {error}"
+        if not self.runs:
+            self.run_once()
+        raise Unjudged(problem)
 
 
 def recover_from_captures() -> None:
@@ -161,8 +174,8 @@ class LeakCheckMixin(unittest.TestCase):
         vetting = Vetting(run, self.stanch_tolerance)
         try:
             report = vetting.report()
-        except NotRepeatable:
-            warnings.warn(f"{self.id()} left memory behind, and failed when it was repeated", stacklevel=1)
+        except Unjudged as why:
+            warnings.warn(f"{self.id()} could not be judged: {why}", stacklevel=1)
             return
         if leaks := leaks_of(report):
             self.fail(f"this test leaks\n\n{spell(leaks)}")
