@@ -81,6 +81,30 @@ def test_buffer_that_was_full_before_the_start_is_no_leak(stanch):
     """)
 
 
+@pytest.mark.parametrize(
+    ("older_kib", "gained_kib", "every", "verdict"),
+    [
+        pytest.param(1024, [256], 1, "leak", id="drain"),
+        pytest.param(512, [256], 1, "inconclusive", id="slow drain"),
+        pytest.param(1024, [1024, 256], 1, "inconclusive", id="leak beside a full buffer"),
+        pytest.param(256, [256], 3, "clean", id="buffer that turns at some steps"),
+    ],
+)
+def test_only_matching_frees_of_older_memory_excuse_growth(stanch, older_kib, gained_kib, every, verdict):
+    out = stanch.python_source(f"""
+        import stanch
+        older, kept = [bytearray({older_kib} << 10) for _ in range(50)], []
+        with stanch.watch() as watch:
+            for step in range(40):
+                if step % {every} == 0:
+                    older.pop()
+                    kept += [bytearray(size << 10) for size in {gained_kib}]
+                stanch.step()
+        print(watch.report.verdict)
+    """)
+    assert out.split() == [verdict]
+
+
 def test_older_holder_in_another_threads_heap(stanch):
     stanch.python_source("""
         import stanch, threading, torch

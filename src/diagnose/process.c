@@ -99,6 +99,15 @@ static void note_unexplained(const struct case_file *file) {
     note->weight = rate;
 }
 
+static void note_doubtful_replacement(const struct case_file *file) {
+    double rate = file->suspects.doubtful_rate;
+    if (rate < SMALLEST_RATE || rate < file->least.growth || rate < file->least.unexplained) return;
+    diagnosis_add_note(file->diagnosis, NOTE_UNEXPLAINED_GROWTH, true,
+                       "new memory grows by %s per step while memory from before the watch is freed, and the two match "
+                       "too poorly to tell a full buffer from a leak; watch for longer, or from the start",
+                       text_size(rate).text);
+}
+
 static void note_untracked_objects(const struct case_file *file) {
     double rate = file->suspects.arena_rate;
     if (rate < file->least.growth || rate < DEFAULT_MIN_RATE || !timeline_fact(file->timeline, FACT_SMALL_OBJECTS)[0])
@@ -128,6 +137,7 @@ static double diagnose_stretch(struct case_file file, struct snapshots snapshots
     if (rate >= SMALLEST_RATE) reading_take(file.diagnosis, file.timeline, &file.suspects, snapshots, &file.reading);
     if (!file.stretch->is_interlude) {
         note_unexplained(&file);
+        note_doubtful_replacement(&file);
         note_untracked_objects(&file);
         outside_note_look_alikes(file.diagnosis, file.timeline, &file.suspects);
         outside_count_processes(file.diagnosis, file.timeline, &file.suspects, &file.reading);

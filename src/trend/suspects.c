@@ -6,6 +6,8 @@
 #include "trend/histories.h"
 
 enum { FEWEST_NEW_BLOCKS = 4, FEWEST_IN_A_FAMILY = 4 };
+/* Frees of so many times a gain are something else being emptied. */
+enum { DRAIN_FACTOR = 3 };
 
 void suspects_select_samples(const struct timeline *timeline, const struct stretch *stretch, struct suspects *out) {
     uint64_t count = 0;
@@ -79,10 +81,17 @@ static bool examine_blocks(const struct histories *histories, double rate, struc
     return true;
 }
 
+static double late_slope(const struct series *series) {
+    size_t half = series->points.count / 2;
+    return rise_slope(series->points.items + half, series->points.count - half);
+}
+
 static bool examine(const struct histories *histories, uint32_t site, struct suspect *out) {
     *out = (struct suspect){.site = site};
     bool bytes_rise = examine_bytes(histories, out);
-    return examine_blocks(histories, out->rate, out) || bytes_rise;
+    bool blocks_rise = examine_blocks(histories, out->rate, out);
+    out->block_rate = late_slope(&histories->blocks);
+    return blocks_rise || bytes_rise;
 }
 
 struct relative {
@@ -152,7 +161,7 @@ static double real_share(double replaced, double gained) {
 
 /* Small objects are tracked from some moment on, so a full cache that swaps old entries for new ones seems to grow.
  * The frees of the old ones show how much of the growth is real. */
-static double real_share_of_pooled(struct histories *histories, const struct suspects *suspects) {
+static double real_share_of_pooled(struct histories *histories, struct suspects *suspects) {
     histories_clear(histories);
     histories_add(histories, SITE_OLDER_OBJECTS);
     size_t count = histories->live.points.count;
@@ -162,7 +171,19 @@ static double real_share_of_pooled(struct histories *histories, const struct sus
     vec_each(const struct suspect, suspect, &suspects->list) {
         if (histories->timeline->sites.items[suspect->site].pooled) gained += suspect->rate;
     }
+    if (replaced > DRAIN_FACTOR * gained) suspects->doubtful_rate += gained;
     return real_share(replaced, gained);
+}
+
+static bool is_about(double freed, double gained) { return freed * 4 > gained * 3 && freed * 3 < gained * 4; }
+
+/* A median, so that one large block's free hides no leak. A buffer that turns only at some steps has a median of
+ * nothing, and is known by a match in both halves of the stretch. */
+static double freeing_rate(const struct series *older, double gained) {
+    size_t half = older->points.count / 2;
+    double late = -late_slope(older);
+    if (is_about(late, gained) && is_about(-rise_slope(older->points.items, half + 1), gained)) return late;
+    return -rise_median_slope(older->points.items + half, older->points.count - half);
 }
 
 /* After a late start the same is true of all other blocks, such as those of a replay buffer that was already full. */
@@ -171,13 +192,22 @@ static void discount_replacements(struct histories *histories, uint32_t older, s
     histories_clear(histories);
     histories_add(histories, older);
     double gained = 0;
+    double gained_blocks = 0;
     vec_each(const struct suspect, suspect, &suspects->list) {
-        if (!sites[suspect->site].pooled && sites[suspect->site].space == sites[older].space) gained += suspect->rate;
+        if (sites[suspect->site].pooled || sites[suspect->site].space != sites[older].space) continue;
+        gained += suspect->rate;
+        gained_blocks += suspect->block_rate;
     }
-    /* A median, so that one large block's free hides no leak. */
-    size_t half = histories->live.points.count / 2;
-    double share = real_share(
-        -rise_median_slope(histories->live.points.items + half, histories->live.points.count - half), gained);
+    double freed = freeing_rate(&histories->live, gained);
+    if (freed > DRAIN_FACTOR * gained) return;
+    double share = real_share(freed, gained);
+    if (share == 0 && !is_about(freed, gained)) {
+        suspects->doubtful_rate += gained;
+    } else if (share == 0 && !is_about(freeing_rate(&histories->blocks, gained_blocks), gained_blocks)) {
+        /* The smallest blocks decide the count, so only bytes that agree closely can overrule it. */
+        double difference = MAX(gained - freed, freed - gained);
+        suspects->doubtful_rate += difference * 32 > gained ? difference : 0;
+    }
     vec_each(struct suspect, suspect, &suspects->list) {
         if (sites[suspect->site].pooled || sites[suspect->site].space != sites[older].space) continue;
         suspect->rate *= share;

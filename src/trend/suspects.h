@@ -12,6 +12,7 @@ struct suspect {
     uint32_t first_sample; /* where its rise starts */
     double rate;           /* bytes a step, with those that collections freed */
     double kept_rate;      /* the same without them */
+    double block_rate;     /* live blocks a step, over the second half of the stretch */
     double gained;         /* live bytes at the end, above the lowest since the rise began */
     double peak;           /* the most that `gained` has been */
     double collected;      /* bytes that collections freed since the rise began */
@@ -36,8 +37,9 @@ struct suspects {
     double rate;       /* sums over the list */
     double kept_rate;
     double gained;
-    double pooled_rate; /* the part of kept_rate that is Python's small objects */
-    double arena_rate;  /* how fast the arenas behind those objects grow, whether or not they are tracked */
+    double pooled_rate;   /* the part of kept_rate that is Python's small objects */
+    double doubtful_rate; /* left out of the list for frees of older blocks, which match it too poorly to be sure */
+    double arena_rate;    /* how fast the arenas behind those objects grow, whether or not they are tracked */
 };
 
 void suspects_find(const struct timeline *timeline, const struct stretch *stretch, struct suspects *out);
