@@ -23,6 +23,22 @@ def test_check_finds_a_leak_of_a_few_hundred_bytes(stanch):
     """)
 
 
+def test_check_repeats_more_for_a_leak_at_only_some_calls(stanch):
+    stanch.python_source("""
+        import itertools, stanch
+        def check(leaks_at):
+            kept, calls = [], itertools.count(1)
+            report = stanch.check(lambda: leaks_at(next(calls)) and kept.append(bytearray(1 << 20)), warmup=0)
+            return report.verdict, next(calls) - 1
+        for every in (2, 3, 4, 5):
+            assert check(lambda call: call % every == 0) == ("leak", 8 * every), every
+        assert check(lambda call: call <= 4) == ("clean", 10)
+        assert check(lambda call: call in (3, 6, 9, 12)) == ("clean", 19)
+        verdict, calls = check(lambda call: call in (4, 8, 16, 32, 64))
+        assert verdict != "clean" and calls == 80
+    """)
+
+
 def test_assert_no_leak(stanch):
     stanch.python_source("""
         import pickle, pytest, stanch

@@ -152,8 +152,8 @@ class Session:
             else:
                 agent.pause()
 
-    def diagnose(self, *tolerance: float) -> Any:
-        return answer("report", self.folder, self.name, *map(str, tolerance))
+    def diagnose(self, *details: float | str) -> Any:
+        return answer("report", self.folder, self.name, *map(str, details))
 
     def discard(self) -> None:
         if self.is_temporary and self.folder and self.pid == os.getpid():

@@ -1,6 +1,6 @@
 /* What the Python API runs, so that the diagnosis takes none of the job's memory. It is private to one version:
- *   _answer report FOLDER SESSION [TOLERANCE]   with a tolerance, the session is a check of one function
- *   _answer why STEM, _answer top STEM COUNT    STEM is the record's path without its suffix
+ *   _answer report FOLDER SESSION [TOLERANCE [unsettled]]   with a tolerance, the session is a check of one function
+ *   _answer why STEM, _answer top STEM COUNT                STEM is the record's path without its suffix
  * Each prints JSON. */
 #include <limits.h>
 #include <stdlib.h>
@@ -26,7 +26,13 @@ static struct thresholds thresholds_of_check(double tolerance) {
     return (struct thresholds){MAX(tolerance, SMALLEST_RATE), MAX(tolerance, DEFAULT_MIN_RATE), tolerance, 4 * KIB};
 }
 
-static int report(const char *folder, const char *session, const char *tolerance) {
+static void note_unsettled(struct diagnosis *diagnosis) {
+    diagnosis_add_note(diagnosis, NOTE_TOO_FEW_STEPS, true,
+                       "memory rose at a few calls and never fell, which is too few to judge; raise `repeat`");
+    diagnosis->verdict = VERDICT_INCONCLUSIVE;
+}
+
+static int report(const char *folder, const char *session, const char *tolerance, bool unsettled) {
     struct listing runs = {0};
     listing_add(&runs, folder);
     folder_await_snapshots(folder);
@@ -34,6 +40,7 @@ static int report(const char *folder, const char *session, const char *tolerance
     if (tolerance) options.least = thresholds_of_check(strtod(tolerance, NULL));
     struct diagnosis diagnosis;
     if (!judging_diagnose(&(struct judging){0}, options, &runs, &diagnosis)) return STATUS_FAILED;
+    if (unsettled && diagnosis.verdict == VERDICT_CLEAN) note_unsettled(&diagnosis);
     if (tolerance) diagnosis.step.calls = true;
     vec_each(struct finding, finding, &diagnosis.findings) finding->step.calls = tolerance != NULL;
     text out = {0};
@@ -89,7 +96,7 @@ static int answer_question(const char *stem, const char *count) {
 }
 
 int answer_command(int argc, char **argv) {
-    if ((argc == 4 || argc == 5) && text_equal(argv[1], "report")) return report(argv[2], argv[3], argv[4]);
+    if (argc >= 4 && argc <= 6 && text_equal(argv[1], "report")) return report(argv[2], argv[3], argv[4], argc == 6);
     if ((argc == 3 && text_equal(argv[1], "why")) || (argc == 4 && text_equal(argv[1], "top")))
         return answer_question(argv[2], argv[3]);
     return CLI_FAIL("_answer is for the Python API's own use");
