@@ -212,3 +212,12 @@ def test_failure_of_stanch_leaves_the_tests_own_result(stanch, broken):
     result = stanch.pytest(MOCKING.format(names=[f"stanch._session.{broken}"]), "--stanch")
     assert (failures(result), "1 failed, 2 passed" in result.out) == ({"test_fails"}, True), result.out
     assert "test_leak: Stanch failed: OSError: mocked" in result.out
+
+
+def test_folder_named_as_a_runner_hides_no_leak(stanch):
+    files = ["coverage/test_a.py", "tests/pytest/test_b.py", "tests/stanch/test_c.py", "execnet/test_d.py"]
+    for file in files:
+        stanch.write(file, LEAKY.format(marker=""))
+    stanch.write("execnet/__init__.py", "")
+    result = stanch.pytest("", "--stanch", "-p", "no:xdist", "-p", "no:cov")
+    assert sorted(re.findall(r"^FAILED (\S+)::", result.out, re.MULTILINE)) == sorted(files), result.out

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
+import sys
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -16,22 +18,33 @@ from ._results import Finding
 from ._session import agent
 from ._vetting import Level, Unjudged, Vetting, leaks_of, spell
 
-RUNNERS = "_pytest|pytest|pluggy|xdist|execnet|coverage|pytest_cov|stanch"
-RUNNER_ROOT = re.compile(rf"module ({RUNNERS})\b|running function (pytest_|_?main$|wrap_session|_multicall|_hookexec)")
-RUNNER_FILE = re.compile(rf"/({RUNNERS})/[^/]+(/[^/]+)?\.py$")
+# A module of each package, such as a user's own package of that name would not have.
+RUNNERS = f"_pytest pytest pluggy xdist.plugin execnet.gateway_base coverage.control pytest_cov.plugin {__name__}"
+RUNNER_FRAME = re.compile(r"running function (pytest_|_?main$|wrap_session|_multicall|_hookexec)")
 # A repeat is slower than the first run, since its every allocation is traced to a line.
 TIMEOUTS_FOR_A_REPEAT = 3
 STANDARD_FILE = re.compile(r"^<frozen |/lib(64)?/python3\.\d+/(?!site-packages|dist-packages)")
+
+
+def file_of(module: str) -> str:
+    return getattr(sys.modules.get(module), "__file__", None) or ""
+
+
+def is_runner_file(file: str) -> bool:
+    homes = filter(None, map(file_of, RUNNERS.split()))
+    folders = tuple(os.path.dirname(os.path.realpath(home)) + os.sep for home in homes)
+    return bool(file) and os.path.realpath(file).startswith(folders)
 
 
 def is_pytests_own(finding: Finding) -> bool:
     """A fixture's value is kept by pytest, and what grows in it is the test's doing."""
     if finding.kind == "open-scope" or any(hop.via == "cached_result" for hop in finding.path):
         return False
-    if finding.kind == "growth" and finding.path and RUNNER_ROOT.match(finding.path[0].object):
+    root = finding.path[0].object if finding.kind == "growth" and finding.path else ""
+    if RUNNER_FRAME.match(root) or is_runner_file(file_of(root.partition("module ")[2])):
         return True
     files = (place.file for place in finding.allocated_at if place.file and not STANDARD_FILE.search(place.file))
-    return bool(RUNNER_FILE.search(next(files, "")))
+    return is_runner_file(next(files, ""))
 
 
 def tolerance_of(item: pytest.Item) -> float | None:
