@@ -76,6 +76,37 @@ def test_job_that_ends_meanwhile_is_reported(stanch):
     assert (result.status, "ended while it was watched" in result.err) == (0, True)
 
 
+@pytest.mark.parametrize("call", ["stanch.check(leak)", "watch()", "in_child()"])
+def test_jobs_own_check_is_unharmed(stanch, call):
+    source = f"""
+        import os, stanch, sys
+        kept = []
+        def leak():
+            kept.append(bytearray(1 << 20))
+        def watch():
+            with stanch.watch() as watch:
+                for _ in range(20):
+                    leak()
+                    stanch.step()
+            return watch.report
+        def in_child():
+            if os.fork():
+                sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+            return stanch.check(leak)
+        stanch.listen()
+        print(flush=True)
+        input()
+        print({call}.verdict, flush=True)
+    """
+    with stanch.spawn(stanch.python, "-Wignore", stanch.write("job.py", source), stdin=subprocess.PIPE) as job:
+        job.stdout.readline()
+        with stanch.start("attach", "--seconds", 1000, job.pid) as command:
+            assert "watching process" in command.stderr.readline()
+            print(file=job.stdin, flush=True)
+            assert stanch.finish(command).status == 0
+        assert digests_of(stanch, job) == ["leak"]
+
+
 def assert_refused(stanch, words, *arguments):
     result = stanch("attach", *arguments)
     assert (result.status, words in result.err) == (125, True), result.err

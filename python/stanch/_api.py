@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Callable
 
 from ._results import Answer, Inconclusive, LeakError, Report
-from ._session import CHECK, COUNT, JOB, Session, adopt_device_blocks, agent, answer, in_fresh_thread, state
+from ._session import CHECK, COUNT, JOB, Session, adopt_device_blocks, agent, answer, in_fresh_thread, make_room, state
 
 FEWEST_REPEATS = 10
 # It takes this many rises to show a trend, and check() goes up to this many times `repeat` to see them.
@@ -121,6 +121,7 @@ class Containment(Watch):
     """What contain() returns. It has already begun."""
 
     def __init__(self) -> None:
+        make_room()
         self._has_record = not state()
         if self._has_record:
             super().__enter__()
@@ -156,6 +157,7 @@ def contain() -> Containment:
 
 
 def ask(question: str, box: list[object], *details: str) -> Answer:
+    make_room()
     now = state()
     if now and now.mode != COUNT:
         return Answer(answer(question, agent.ask(box), *details))

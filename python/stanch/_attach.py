@@ -8,10 +8,9 @@ import contextlib
 import os
 import struct
 
-from ._session import JOB, Session, state
+from ._session import JOB, Session, guests, state
 
 _listener: _socket.socket | None = None
-_connections: set[_socket.socket] = set()
 
 
 def is_from_owner(connection: _socket.socket) -> bool:
@@ -42,23 +41,25 @@ def say(connection: _socket.socket, line: str) -> None:
 
 
 def serve(connection: _socket.socket) -> None:
-    """Watches until the other end stops writing, or dies."""
-    _connections.add(connection)
-    with contextlib.suppress(OSError):
-        connection.settimeout(None)
-        try:
-            session = start_watching(connection)
-        except (OSError, RuntimeError) as error:
-            say(connection, str(error))
-        else:
+    """Watches until the other end stops writing, or dies, or the job has its own use for Stanch."""
+    guests.add(connection)
+    try:
+        with contextlib.suppress(OSError):
+            connection.settimeout(None)
+            try:
+                session = start_watching(connection)
+            except (OSError, RuntimeError) as error:
+                say(connection, str(error))
+                return
             try:
                 say(connection, "watching")
                 connection.recv(1)
             finally:
                 session.end()
             say(connection, "done")
-    _connections.discard(connection)
-    connection.close()
+    finally:
+        guests.discard(connection)
+        connection.close()
 
 
 def accept(listener: _socket.socket) -> None:
@@ -87,9 +88,8 @@ def listen() -> None:
 
 def close_in_child() -> None:
     global _listener
-    for connection in [*_connections, *([_listener] if _listener else [])]:
-        connection.close()
-    _connections.clear()
+    if _listener:
+        _listener.close()
     _listener = None
 
 

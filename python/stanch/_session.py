@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _socket
 import _thread
 import contextlib
 import importlib.machinery
@@ -29,11 +30,25 @@ else:
     _loader = importlib.machinery.ExtensionFileLoader("stanch._agent", _library or f"{PACKAGE}/libstanch_agent.so")
     agent = _loader.create_module(importlib.machinery.ModuleSpec(_loader.name, _loader, origin=_loader.path))
 
-__all__ = ["CHECK", "COUNT", "JOB", "Session", "agent", "answer", "in_fresh_thread", "state", "stay_on"]
+__all__ = [
+    "CHECK",
+    "COUNT",
+    "JOB",
+    "Session",
+    "agent",
+    "answer",
+    "guests",
+    "in_fresh_thread",
+    "make_room",
+    "state",
+    "stay_on",
+]
 
 _turn = _thread.RLock()
 _numbers = itertools.count(1)
 _has_met_torch = False
+#: The connections of `stanch attach`. A guest's session ends when there is no more to read from its connection.
+guests: set[_socket.socket] = set()
 
 
 class State(NamedTuple):
@@ -47,6 +62,36 @@ def state() -> State | None:
     """What the agent is recording, if it is on."""
     now = agent.state()
     return State(*now) if now else None
+
+
+def take_turn() -> bool:
+    """The job's own use of Stanch comes first, and ends a guest's. Returns False if another thread has the turn."""
+    while True:
+        leaving = list(guests)
+        for connection in leaving:
+            with contextlib.suppress(OSError):
+                connection.shutdown(_socket.SHUT_RD)
+        if _turn.acquire(timeout=0.01):
+            return True
+        if not leaving and not guests:
+            return False
+
+
+def make_room() -> None:
+    if guests and take_turn():
+        _turn.release()
+
+
+def forget_guests_in_child() -> None:
+    """The thread that has a guest's turn is not in the child."""
+    global _turn
+    if guests:
+        _turn = _thread.RLock()
+    while guests:
+        guests.pop().close()
+
+
+os.register_at_fork(after_in_child=forget_guests_in_child)
 
 
 def in_fresh_thread(work: Callable[[], None]) -> None:
@@ -93,6 +138,7 @@ def begin(folder: bytes, name: str, mode: int) -> None:
 
 def stay_on() -> None:
     """Leaves the hooks in between sessions, for a caller that has many."""
+    make_room()
     if not state():
         begin(b"", "", COUNT)
 
@@ -112,7 +158,8 @@ class Session:
     """One inside another shares its folder, so that the outer one is judged on both."""
 
     def __init__(self, mode: int, folder: bytes = b"") -> None:
-        if not _turn.acquire(blocking=False):
+        """Only a guest brings a folder."""
+        if not (_turn.acquire(blocking=False) if folder else take_turn()):
             raise RuntimeError("Stanch is already checking or watching from another thread")
         self.pid = os.getpid()
         self.outer = outer = state()
@@ -141,16 +188,18 @@ class Session:
         try:
             return agent.end(scopes_are_due)
         finally:
-            # At exit, this may not be the thread that began it.
-            with contextlib.suppress(RuntimeError):
-                _turn.release()
-            if self.marker and self.pid == os.getpid():
-                with contextlib.suppress(OSError):
-                    os.unlink(self.marker)
-            if self.outer:
-                agent.begin(*self.outer[:3])
-            else:
-                agent.pause()
+            try:
+                if self.outer:
+                    agent.begin(*self.outer[:3])
+                else:
+                    agent.pause()
+            finally:
+                # At exit, this may not be the thread that began it.
+                with contextlib.suppress(RuntimeError):
+                    _turn.release()
+                if self.marker and self.pid == os.getpid():
+                    with contextlib.suppress(OSError):
+                        os.unlink(self.marker)
 
     def diagnose(self, *details: float | str) -> Any:
         return answer("report", self.folder, self.name, *map(str, details))
