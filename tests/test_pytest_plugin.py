@@ -221,3 +221,43 @@ def test_folder_named_as_a_runner_hides_no_leak(stanch):
     stanch.write("execnet/__init__.py", "")
     result = stanch.pytest("", "--stanch", "-p", "no:xdist", "-p", "no:cov")
     assert sorted(re.findall(r"^FAILED (\S+)::", result.out, re.MULTILINE)) == sorted(files), result.out
+
+
+def test_flaky_test_is_rerun_and_checked(stanch):
+    source = """
+        import itertools, pytest
+        kept, attempts, runs = [], itertools.count(), itertools.count()
+        pytestmark = pytest.mark.flaky(reruns=1)
+        @pytest.fixture(scope="module", autouse=True)
+        def server():
+            yield
+            print("<down>")
+        def test_flaky():
+            assert next(attempts)
+        def test_leak():
+            kept.append(bytearray(1 << 20))
+        def test_passes_only_once():
+            kept.append(bytearray(1 << 20))
+            assert not next(runs)
+    """
+    result = stanch.pytest(source, "--stanch", "-s")
+    assert (failures(result), "1 failed, 2 passed, 2 rerun" in result.out) == ({"test_leak"}, True), result.out
+    assert result.out.count("<down>") == 2
+
+
+def test_bounded_cache_may_fill(stanch):
+    source = """
+        import collections, functools, stanch._vetting
+        stanch._vetting.MOST_FILLING_SECONDS = 1000
+        recent, kept = collections.deque(maxlen=32), []
+        def test_deque():
+            recent.append(bytearray(1 << 16))
+        def test_lru(cached=functools.lru_cache(lambda _: bytearray(1 << 16))):
+            cached(object())
+        def test_leak_beside_a_cache(recent=collections.deque(maxlen=32)):
+            recent.append(bytearray(1 << 20))
+            kept.append(bytearray(1 << 12))
+    """
+    result = stanch.pytest(source, "--stanch")
+    assert (failures(result), result.out.count("\nleak[")) == ({"test_leak_beside_a_cache"}, 1), result.out
+    assert ".kept" in result.out and "could not judge" not in result.out

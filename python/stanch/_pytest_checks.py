@@ -16,7 +16,7 @@ from _pytest.runner import runtestprotocol
 from ._api import require_at_least
 from ._results import Finding
 from ._session import agent
-from ._vetting import Level, Unjudged, Vetting, leaks_of, spell
+from ._vetting import Level, Unjudged, Vetting, spell
 
 # A module of each package, such as a user's own package of that name would not have.
 RUNNERS = f"_pytest pytest pluggy xdist.plugin execnet.gateway_base coverage.control pytest_cov.plugin {__name__}"
@@ -93,7 +93,7 @@ class Trial:
         self.timer = timer
         self.nextitem = nextitem
         self.reports: list[pytest.TestReport] = []
-        self.vetting = Vetting(self.run, tolerance)
+        self.vetting = Vetting(self.run, tolerance, is_pytests_own)
 
     @contextlib.contextmanager
     def timed(self, timeouts: int = 1) -> Iterator[None]:
@@ -117,6 +117,10 @@ class Trial:
             return all(report.passed for report in self.reports)
         sections, properties = list(self.item._report_sections), list(self.item.user_properties)
         # With its parent as the next item, only the test's own fixtures are torn down.
+        # Where pytest-rerunfailures expects to rerun a failure, it puts the wider fixtures aside.
+        attempt = self.item.__dict__.get("execution_count")
+        if attempt:
+            self.item.__dict__["execution_count"] = sys.maxsize
         logreport = self.item.config.hook.pytest_runtest_logreport
         try:
             with warnings.catch_warnings(record=True), unheard(logreport), self.timed(TIMEOUTS_FOR_A_REPEAT):
@@ -125,6 +129,8 @@ class Trial:
             return False
         finally:
             self.item._report_sections[:], self.item.user_properties[:] = sections, properties
+            if attempt:
+                self.item.__dict__["execution_count"] = attempt
         return all(report.passed for report in reports)
 
     def tear_down_the_rest(self) -> None:
@@ -143,7 +149,7 @@ class Trial:
             report, unjudged = None, str(why)
         if self.vetting.runs > 1:
             self.tear_down_the_rest()
-        if leaks := [finding for finding in leaks_of(report) if not is_pytests_own(finding)]:
+        if leaks := self.vetting.leaks_of(report):
             blame(self.reports, leaks)
         elif report and report.verdict == "inconclusive":
             unjudged = "; ".join(note.message for note in report.notes if not note.code.startswith("small-"))
@@ -165,13 +171,23 @@ class Checks:
         tolerance = tolerance_of(item)
         if tolerance is None:
             return None
+
+        def vet(*_arguments: object, **_options: object) -> list[pytest.TestReport]:
+            self.trial = trial = Trial(item, nextitem, tolerance, timer)
+            try:
+                trial.judge()
+            finally:
+                self.trial = None
+            return trial.reports
+
+        # Only one plugin can run a test. pytest-rerunfailures has no hook for an attempt, so it is lent this one.
+        if rerunner := item.config.pluginmanager.get_plugin("rerunfailures"):
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(rerunner, "runtestprotocol", vet, raising=False)
+                if rerunner.pytest_runtest_protocol(item, nextitem):
+                    return True
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        self.trial = trial = Trial(item, nextitem, tolerance, timer)
-        try:
-            trial.judge()
-        finally:
-            self.trial = None
-        for report in trial.reports:
+        for report in vet():
             item.ihook.pytest_runtest_logreport(report=report)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True

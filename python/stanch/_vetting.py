@@ -8,9 +8,10 @@ import gc
 import sys
 import unittest
 import warnings
+from time import perf_counter
 from typing import Any, Callable, NamedTuple
 
-from ._api import check
+from ._api import FEWEST_REPEATS, check
 from ._results import Finding, Report
 from ._session import COUNT, Session, agent, stay_on
 
@@ -19,6 +20,11 @@ FEWEST_BYTES = 4096
 FEWEST_SMALL_OBJECTS = 128
 SMALL_OBJECT_SIZE = 64
 COUNTED_RUNS = 3
+# What growth is given to level off in. The runs are enough to fill an lru_cache of the default size.
+MOST_FILLING_RUNS = 160
+MOST_FILLING_SECONDS = 5
+MOST_FILLING_BYTES = 256 << 20
+SCARCE = {"descriptors_per_step", "processes_per_step"}
 # With more than this frozen, the tests have called gc.freeze() themselves, and that must not be undone.
 FROZEN_BY_PYTHON = 4096
 
@@ -45,10 +51,14 @@ class Unjudged(Exception):
 
 
 class Vetting:
-    """`run` runs the test, and returns whether it passed."""
+    """`run` runs the test, and returns whether it passed. `is_runners` picks the findings that are not its doing."""
 
-    def __init__(self, run: Callable[[], bool], tolerance: float) -> None:
+    def __init__(
+        self, run: Callable[[], bool], tolerance: float, is_runners: Callable[[Finding], bool] = lambda _: False
+    ) -> None:
         self.run = run
+        self.is_runners = is_runners
+        self.fastest_run = float(MOST_FILLING_SECONDS)
         self.tolerance = tolerance
         #: Where the run in hand started. A test runner may move it past what it keeps for itself.
         self.start = Level()
@@ -91,15 +101,35 @@ class Vetting:
             recover_from_captures()
 
     def repeat(self) -> None:
+        started = perf_counter()
         self.run_once()
         gc.collect(1)
+        self.fastest_run = min(self.fastest_run, perf_counter() - started)
+
+    def leaks_of(self, report: Report | None) -> list[Finding]:
+        """What the collector frees is no test's leak."""
+        findings = [found for found in (report.findings if report else []) if not self.is_runners(found)]
+        return [found for found in findings if found.kind not in ("collectable-cycle", "fork-hazard")]
+
+    def let_caches_fill(self, report: Report) -> Report:
+        """A bounded cache grows like a leak until it is full. Descriptors and processes are too scarce to try."""
+        leaks = self.leaks_of(report)
+        if not leaks or any(leak.kind != "growth" or SCARCE & leak.keys() for leak in leaks):
+            return report
+        rate = max(sum(leak.bytes_per_step or 0 for leak in leaks), 1)
+        in_time = int(MOST_FILLING_SECONDS / max(self.fastest_run, 1e-6))
+        runs = min(MOST_FILLING_RUNS, in_time, MOST_FILLING_BYTES // rate)
+        with contextlib.suppress(Unjudged):
+            if runs > FEWEST_REPEATS:
+                return check(self.repeat, warmup=runs - FEWEST_REPEATS, tolerance=self.tolerance)
+        return report
 
     def examine(self) -> Report | None:
         stay_on()
         counted = self.count()
         if isinstance(counted, Report):
             return counted
-        return check(self.repeat, warmup=1, tolerance=self.tolerance) if counted else None
+        return self.let_caches_fill(check(self.repeat, warmup=1, tolerance=self.tolerance)) if counted else None
 
     def report(self) -> Report | None:
         """Runs the test whatever becomes of Stanch. Raises Unjudged, or what the first run raised."""
@@ -125,13 +155,6 @@ def recover_from_captures() -> None:
         warnings.simplefilter("ignore")
         with cuda.graph(cuda.CUDAGraph()):
             pass
-
-
-def leaks_of(report: Report | None) -> list[Finding]:
-    """What the collector frees is no test's leak."""
-    return [
-        found for found in (report.findings if report else []) if found.kind not in ("collectable-cycle", "fork-hazard")
-    ]
 
 
 def spell(leaks: list[Finding]) -> str:
@@ -177,7 +200,7 @@ class LeakCheckMixin(unittest.TestCase):
         except Unjudged as why:
             warnings.warn(f"{self.id()} could not be judged: {why}", stacklevel=1)
             return
-        if leaks := leaks_of(report):
+        if leaks := vetting.leaks_of(report):
             self.fail(f"this test leaks\n\n{spell(leaks)}")
         if report and report.verdict == "inconclusive":
             warnings.warn(f"{self.id()} could not be judged\n{report}", stacklevel=1)
