@@ -72,8 +72,8 @@ def accept(listener: _socket.socket) -> None:
 def listen() -> None:
     """Let `stanch attach` reach this process with no ptrace. Only the process's owner can.
 
-    This starts a thread that waits on a local socket, and nothing is watched until then. A forked child must call it for
-    itself.
+    This starts a thread that waits on a local socket, and nothing is watched until then. A forked child must call it
+    for itself.
     """
     global _listener
     if _listener:
