@@ -195,6 +195,15 @@ def test_why_of_what_is_dead_or_gone(stanch):
     """)
 
 
+def test_why_of_a_shared_object_blames_neither_stanch_nor_native_code(stanch):
+    stanch.python_source("""
+        import gc, stanch, torch
+        gc.disable()
+        assert not [holder for holder in stanch.why(5).holders if holder.hint]
+        assert "StanchProbe" not in str(stanch.why(torch.autograd.function.BackwardCFunction))
+    """)
+
+
 def test_top_goes_by_what_would_be_freed(stanch):
     stanch.python_source("""
         import stanch

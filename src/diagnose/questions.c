@@ -100,9 +100,12 @@ static bool is_new(const struct diagnosis *diagnosis, const struct finding *hold
     return first;
 }
 
-/* A word of the C stack is as likely to be stale, and says nothing. */
+/* A word of the C stack is as likely to be stale, and says nothing. Nor does anything dead or lost that points to an
+ * object which is never freed. */
 static bool is_holder(const struct analysis *analysis, const struct edge *edge) {
     const struct graph *graph = analysis->graph;
+    if ((graph_node(graph, edge->to)->flags & NODE_ROOT) && analysis->fates.of_node.items[edge->from] != FATE_ALIVE)
+        return false;
     bool reached = analysis->paths.way_in.items[edge->from] || analysis->fates.origin.items[edge->from];
     return reached && counts_hold(&analysis->counts, graph, edge) &&
            !(graph_node(graph, edge->from)->flags & NODE_DOUBTFUL);
@@ -127,7 +130,8 @@ static void list_holders(struct diagnosis *diagnosis, struct analysis *analysis,
         struct finding holder;
         analysis->paths.way_in.items[edge->to] = (uint32_t)(edge - graph->edges.items) + 1;
         describe_holder(diagnosis, analysis, edge->to, analysis->fates.of_node.items[edge->from], &holder);
-        if (is_new(diagnosis, &holder, &seen)) vec_push(&out->holders, holder);
+        bool is_from_probe = has_hop(diagnosis, &holder, "class StanchProbe*", "*");
+        if (!is_from_probe && is_new(diagnosis, &holder, &seen)) vec_push(&out->holders, holder);
     }
     map_free(&seen);
 }
