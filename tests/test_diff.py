@@ -244,3 +244,20 @@ def test_fork_hazard_has_no_rate_and_needs_a_child(stanch):
     assert hazard("fork", "fork")["status"] == "still-there"
     assert hazard("fork", "fork")["after"]["bytes_per_step"] is None
     assert (hazard("fork", "stay")["status"], hazard("fork", "stay")["doubt"]) == ("not-seen", "no-fork")
+
+
+def test_run_too_short_to_meet_a_rare_leak_fixes_nothing(stanch):
+    def rare(steps):
+        return leak(size=8 * MIB, steps=steps).replace("step >= 0", "step % 20 == 19")
+
+    record(stanch, "before", rare(400)).only("growth")
+    record(stanch, "after", rare(18))
+    assert only(diff(stanch))["doubt"] == "ended-early"
+
+
+def test_leak_is_not_fixed_by_a_longer_loop_after_it(stanch):
+    record(stanch, "before", LEAK).only("growth")
+    record(stanch, "after", LEAK + HEALTHY.replace("30", "300"))
+    assert only(diff(stanch))["status"] != "fixed"
+    record(stanch, "moved", "\n\n" + HEALTHY)
+    assert only(diff(stanch, "before", "moved"))["status"] == "fixed"

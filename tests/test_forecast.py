@@ -47,3 +47,22 @@ def test_what_is_clean_or_suppressed_has_no_chart_and_no_forecast(stanch):
 def test_ranks_on_one_host_use_up_its_memory_together(stanch):
     forecast = stanch.run(*torchrun(2), stanch.write("job.py", LEAK)).report["forecast"]
     assert forecast["steps_left"] == pytest.approx(forecast["bytes_left"] / 2**21, rel=0.01)
+
+
+def test_suppressed_growth_is_left_out_of_the_forecast(stanch):
+    source = "meant = []\n" + LEAK + "    meant.append(bytearray(3 << 20))\n"
+    result = stanch.run_source(source, options=["--suppressions", stanch.write("rules", "growth: meant")])
+    forecast = result.report["forecast"]
+    assert forecast["steps_left"] == pytest.approx(forecast["bytes_left"] / 2**20, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("step", "proviso"),
+    [
+        ("kept.append(bytearray(step << 15))", "the leak is speeding up"),
+        ("knot = [bytearray(1 << 20)]; knot.append(knot)", "unless the collector runs"),
+    ],
+)
+def test_forecast_says_what_it_depends_on(stanch, step, proviso):
+    result = stanch.run_source(f"import gc\ngc.disable()\nkept = []\nfor step in range(80):\n    {step}\n")
+    assert proviso in " ".join(result.err.split())

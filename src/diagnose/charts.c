@@ -149,6 +149,12 @@ void charts_add(struct diagnosis *diagnosis, const struct timeline *timeline, co
     }
 }
 
+/* A collectable cycle that has piled up for the whole run may never be collected. */
+static bool lasts(const struct finding *finding) {
+    return !finding->contained && (finding->kind != KIND_COLLECTABLE_CYCLE ||
+                                   finding->bytes > 0.9 * finding->rate * (double)finding->step.count);
+}
+
 void charts_set_rates(struct diagnosis *diagnosis, size_t first_chart, size_t first_finding) {
     for (size_t i = first_chart; i < diagnosis->charts.count; i++) {
         struct chart *chart = &diagnosis->charts.items[i];
@@ -158,7 +164,9 @@ void charts_set_rates(struct diagnosis *diagnosis, size_t first_chart, size_t fi
                 finding->step.count != chart->step.count || finding->step.loop.line != chart->step.loop.line)
                 continue;
             chart->leaks = true;
-            if (finding->kind != KIND_COLLECTABLE_CYCLE && !finding->contained) chart->rate += finding->rate;
+            if (!lasts(finding)) continue;
+            chart->rate += finding->rate;
+            chart->awaits_collector |= finding->kind == KIND_COLLECTABLE_CYCLE;
         }
     }
 }
@@ -172,19 +180,45 @@ static bool comes_first(const void *left_pointer, const void *right_pointer) {
     return left->process < right->process;
 }
 
+static void look_at_the_end(struct chart *chart) {
+    const struct chart_point *end = vec_last(&chart->points);
+    const struct chart_point *from = end - 1;
+    while (from > chart->points.items && from->step > 0.75 * end->step) from--;
+    double recent = (end->leaking - from->leaking) / (end->step - from->step);
+    chart->quickens = chart->rate > 0 && end - from >= 4 && !end->collected && recent > 1.3 * chart->rate &&
+                      end->leaking > (end->step - from->step) * recent * 1.5;
+    if (chart->quickens) chart->rate = recent;
+}
+
+struct blame {
+    bool any;
+    double rate;
+};
+
+/* Suppressed growth is drawn as other memory. */
+static void keep_reported(struct chart *chart, struct blame blame) {
+    chart->leaks &= blame.any;
+    double share = !chart->leaks ? 0 : blame.rate < chart->rate ? blame.rate / chart->rate : 1;
+    chart->rate *= share;
+    vec_each(struct chart_point, point, &chart->points) {
+        point->leaking *= share;
+        point->stuck *= share;
+    }
+}
+
 void charts_rank(struct diagnosis *diagnosis) {
-    byte_vec blamed = {0};
-    vec_resize(&blamed, diagnosis->processes.count);
+    VEC(struct blame) blames = {0}; /* two for each process: the host's, and its devices' */
+    vec_resize(&blames, 2 * diagnosis->processes.count);
     vec_each(const struct finding, finding, &diagnosis->findings) {
-        vec_each(const uint32_t, index, &finding->processes)
-            blamed.items[*index] |= finding->space >= SPACE_CUDA ? 2 : 1;
+        vec_each(const uint32_t, index, &finding->processes) {
+            struct blame *blame = &blames.items[2 * *index + (finding->space >= SPACE_CUDA)];
+            *blame = (struct blame){true, blame->rate + finding->rate};
+        }
     }
     vec_each(struct chart, chart, &diagnosis->charts) {
-        chart->leaks &= (blamed.items[chart->process] & (chart->space >= SPACE_CUDA ? 2 : 1)) != 0;
-        if (chart->leaks) continue;
-        chart->rate = 0;
-        vec_each(struct chart_point, point, &chart->points) point->leaking = point->stuck = 0;
+        keep_reported(chart, blames.items[2 * chart->process + (chart->space >= SPACE_CUDA)]);
+        look_at_the_end(chart);
     }
     vec_sort(&diagnosis->charts, comes_first);
-    vec_free(&blamed);
+    vec_free(&blames);
 }

@@ -1,6 +1,10 @@
 #include "diagnose/comparison.h"
 
+#include <sys/param.h>
+
 #include "base/hash.h"
+#include "diagnose/describe.h"
+#include "diagnose/exhibit.h"
 #include "record/facts.h"
 #include "trend/stretches.h"
 
@@ -90,6 +94,50 @@ static bool uses_cuda(const struct diagnosis *diagnosis, const struct process *p
     return false;
 }
 
+/* A leak that comes now and then has to come several times. */
+static double steps_to_recur(const struct diagnosis *diagnosis, const struct process *process, uint8_t space) {
+    enum { RISES = 4 };
+    vec_each(const struct chart, chart, &diagnosis->charts) {
+        if (&diagnosis->processes.items[chart->process] != process || chart->space != space_device(space) ||
+            !chart->leaks)
+            continue;
+        const struct chart_point *points = chart->points.items;
+        for (size_t i = 1, rises = 0; i < chart->points.count; i++) {
+            rises += points[i].leaking - points[i - 1].leaking > chart->rate / 2;
+            if (rises == RISES) return points[i].step;
+        }
+    }
+    return 0;
+}
+
+/* Whether the finding's function, at some time, piled up half as much again in the other job's process. */
+static bool piles_up_again(const struct search *search, const struct process *candidate) {
+    struct timeline timeline;
+    VEC(struct change) latest = {0};
+    id_vec rises = {0};
+    const struct diagnosis *own = &search->own->reported;
+    const char *function = diagnosis_text(own, finding_user_line(search->finding).function);
+    bool found = !exhibit_read_timeline(&search->other->reported, candidate, &timeline);
+    vec_resize(&latest, timeline.sites.count);
+    vec_resize(&rises, timeline.sites.count);
+    for (size_t i = 0; !found && i < timeline.changes.count; i++) {
+        const struct change *change = &timeline.changes.items[i];
+        rises.items[change->site] += change->live > latest.items[change->site].live;
+        latest.items[change->site] = *change;
+        if (rises.items[change->site] < STEPS_TO_SNAPSHOT || (double)change->live * 2 < search->finding->bytes)
+            continue;
+        struct diagnosis names = {0};
+        struct finding where = {0};
+        describe_site(&names, &timeline, change->site, &where);
+        found = text_equal(diagnosis_text(&names, finding_user_line(&where).function), function);
+        diagnosis_free(&names);
+    }
+    vec_free(&latest);
+    vec_free(&rises);
+    timeline_free(&timeline);
+    return found;
+}
+
 /* How many of the process's own steps it takes to meet the leak. One that is counted in another loop, such as an
  * evaluation, may come after them all. */
 static double steps_to_meet(const struct search *search, const struct process *process) {
@@ -99,7 +147,9 @@ static double steps_to_meet(const struct search *search, const struct process *p
     if (finding->rate <= 0 || !same_clock(own, finding->step, own, process->step)) return all / NOISE_FACTOR;
     if (finding->kind == KIND_COLLECTABLE_CYCLE) return 0;
     double onset = (double)finding->step.count - (finding->bytes + finding->given_back) / finding->rate;
-    return onset + STEPS_TO_JUDGE / 2.0 < all ? onset + STEPS_TO_JUDGE / 2.0 : all;
+    double needed =
+        MAX(onset + (onset > STEPS_TO_JUDGE / 2.0 ? STEPS_TO_JUDGE : 0), steps_to_recur(own, process, finding->space));
+    return MIN(needed, all);
 }
 
 /* To break the cycle, to collect before the fork and to spawn are all fixes. To start no child is not. */
@@ -122,6 +172,9 @@ static enum doubt doubt_stand_in(const struct search *search, const struct proce
     bool on_cuda = search->finding->space >= SPACE_CUDA || uses_cuda(own, process);
     if (on_cuda && !uses_cuda(other, candidate)) return DOUBT_DEVICE;
     if (process->judged && !same_clock(own, process->step, other, candidate->step)) return DOUBT_OTHER_STEPS;
+    /* The fix may have moved the loop, or another loop of the function may have been judged in its place. */
+    if (process->step.loop.line != candidate->step.loop.line && piles_up_again(search, candidate))
+        return DOUBT_OTHER_STEPS;
     if ((double)candidate->step.count < steps_to_meet(search, process)) return DOUBT_ENDED_EARLY;
     bool shows_at_end =
         search->finding->kind == KIND_OPEN_SCOPE || !same_clock(own, search->finding->step, own, process->step);

@@ -53,7 +53,7 @@ bool exhibit_open(const struct diagnosis *diagnosis, const struct listing *runs,
     VEC(struct candidate) candidates = {0};
     vec_each(const struct process, process, &diagnosis->processes)
         vec_push(&candidates, (struct candidate){process, false});
-    if (diagnosis->findings.count) {
+    if (diagnosis->findings.count && candidates.count) {
         vec_each(const uint32_t, index, &diagnosis->findings.items[0].processes) candidates.items[*index].leaks = true;
     }
     vec_sort(&candidates, tells_more);

@@ -233,6 +233,8 @@ struct chart {
     uint8_t space;
     struct step step;
     bool leaks;
+    bool quickens;                  /* then `rate` is that of its last steps */
+    bool awaits_collector;          /* `rate` counts cycles that no collection has yet freed */
     double rate;                    /* of its findings that nothing will free */
     double seconds;                 /* that a recent step took */
     double room[LIMIT_COUNT];       /* under each limit at the last point; 0 if there is none, or it is not known */

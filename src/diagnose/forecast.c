@@ -23,6 +23,17 @@ static double rate_on_machine(const struct diagnosis *diagnosis, const struct ch
     return rate;
 }
 
+static size_t count_alike(const struct diagnosis *diagnosis, const struct chart *chart) {
+    const struct process *process = &diagnosis->processes.items[chart->process];
+    size_t count = 0;
+    vec_each(const struct chart, other, &diagnosis->charts) {
+        const struct process *peer = &diagnosis->processes.items[other->process];
+        count += other->rate > 0 && other->space == chart->space && peer->host == process->host &&
+                 peer->role == process->role;
+    }
+    return count;
+}
+
 static bool is_sooner(struct forecast left, struct forecast right) {
     if (!right.chart) return true;
     return left.seconds > 0 && right.seconds > 0 ? left.seconds < right.seconds : left.steps < right.steps;
@@ -30,6 +41,9 @@ static bool is_sooner(struct forecast left, struct forecast right) {
 
 struct forecast forecast_make(const struct diagnosis *diagnosis) {
     struct forecast soonest = {0};
+    vec_each(const struct note, note, &diagnosis->notes) {
+        if (note->code == NOTE_OUT_OF_MEMORY) return soonest;
+    }
     vec_each(const struct chart, chart, &diagnosis->charts) {
         for (enum limit limit = LIMIT_MACHINE; limit < LIMIT_COUNT && chart->rate > 0; limit++) {
             struct forecast forecast = {.chart = chart, .limit = limit, .room = chart->room[limit], .sharers = 1};
@@ -41,6 +55,7 @@ struct forecast forecast_make(const struct diagnosis *diagnosis) {
             if (is_sooner(forecast, soonest)) soonest = forecast;
         }
     }
+    if (soonest.chart && !is_main(diagnosis, soonest.chart)) soonest.alike = count_alike(diagnosis, soonest.chart);
     return soonest;
 }
 

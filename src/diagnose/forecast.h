@@ -5,10 +5,12 @@
 #include "diagnose/finding.h"
 
 struct forecast {
-    const struct chart *chart; /* of the process and device that get there first; NULL if none does, or none knows */
+    const struct chart
+        *chart; /* of the process and device that get there first; NULL if none does, none knows, or one already has */
     enum limit limit;
     double room;    /* what is left under it */
     size_t sharers; /* the leaking ranks that use it up together */
+    size_t alike;   /* for a child or a worker: how many of its role leak on its host, itself included */
     double steps;   /* from the chart's last point */
     double seconds; /* 0 if the steps were too quick to time */
 };

@@ -56,6 +56,9 @@ static void file_finding(const struct case_file *file, struct finding finding) {
     if (file->stretch->is_interlude && needs_size && (finding.kind != KIND_GROWTH || !keeps_history(&finding))) return;
     double least = finding.kind == KIND_GROWTH ? file->least.growth : file->least.collectable;
     bool scarce = finding.descriptor_rate > 0 || finding.process_rate > 0;
+    /* Beside a leak, a stale pointer to a few of its blocks can pass for a second holder. */
+    if (!finding.proved && file->reading.leads.count > 1 && least < file->least.unexplained)
+        least = file->least.unexplained;
     if (needs_size && !scarce && finding.rate < least && finding.bytes + finding.given_back < LARGE_TOTAL) {
         if (finding.rate >= NOTEWORTHY_RATE) note_small(file->diagnosis, &finding);
         return;

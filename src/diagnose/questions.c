@@ -167,6 +167,7 @@ struct retainer {
     node_id node;
     node_id heaviest; /* of those that it dominates directly */
     bool only_names;  /* a module, a frame or their dictionary: what it names is the retainer */
+    uint32_t others;  /* that it stands for */
 };
 
 typedef VEC(struct retainer) retainer_vec;
@@ -178,8 +179,12 @@ static void weigh(const struct analysis *analysis, const struct dominators *domi
         const struct node *node = graph_node(analysis->graph, *id);
         bool on_device = timeline_space(analysis->timeline, node->site) >= SPACE_CUDA;
         bool names = (node->flags & NODE_ROOT) || ((node->flags & NODE_PYTHON) && node->role == ROLE_PLUMBING);
-        tree->items[*id] = (struct retainer){(double)node->size, on_device ? (double)node->size : 0, *id, 0,
-                                             names && tree->items[dominators->parent.items[*id]].only_names};
+        tree->items[*id] = (struct retainer){(double)node->size,
+                                             on_device ? (double)node->size : 0,
+                                             *id,
+                                             0,
+                                             names && tree->items[dominators->parent.items[*id]].only_names,
+                                             0};
     }
     for (size_t i = dominators->order.count; i-- > 0;) {
         const struct retainer *child = &tree->items[dominators->order.items[i]];
@@ -207,24 +212,44 @@ static node_id essence_of(const struct analysis *analysis, const retainer_vec *t
     return id;
 }
 
+/* Dead sets from one line are one retainer, or a leak of cycles would fill the list. */
+static void add_retainer(const struct analysis *analysis, const struct retainer *retainer, struct map *by_sort,
+                         retainer_vec *list) {
+    const struct node *node = graph_node(analysis->graph, retainer->node);
+    enum fate fate = analysis->fates.of_node.items[retainer->node];
+    bool alone = fate == FATE_ALIVE || node->site < SITE_FIRST_STACK;
+    uint32_t *index = map_slot(by_sort, alone ? retainer->node : hash_mix(hash_pair(node->site, node->type), fate));
+    if (*index) {
+        list->items[*index - 1].bytes += retainer->bytes;
+        list->items[*index - 1].on_devices += retainer->on_devices;
+        list->items[*index - 1].others++;
+    } else {
+        vec_push(list, *retainer);
+        *index = (uint32_t)list->count;
+    }
+}
+
 void questions_top(struct diagnosis *diagnosis, const struct analysis *analysis, size_t count, struct answer *out) {
     struct dominators dominators;
     retainer_vec tree = {0};
     retainer_vec list = {0};
+    struct map by_sort = {0};
     dominators_find(analysis->graph, &analysis->counts, &analysis->paths, &dominators);
     weigh(analysis, &dominators, &tree);
     *out = (struct answer){.live = tree.items[0].bytes};
     vec_each(const node_id, id, &dominators.order) {
         const struct retainer *retainer = &tree.items[*id];
         if (!retainer->only_names && tree.items[dominators.parent.items[*id]].only_names && retainer->bytes >= KIB)
-            vec_push(&list, *retainer);
+            add_retainer(analysis, retainer, &by_sort, &list);
     }
+    map_free(&by_sort);
     vec_sort(&list, is_heavier);
     for (size_t i = 0; i < count && i < list.count; i++) {
         struct finding holder;
         node_id id = essence_of(analysis, &tree, list.items[i].node);
         describe_holder(diagnosis, analysis, id, analysis->fates.of_node.items[id], &holder);
         holder.bytes = list.items[i].bytes;
+        holder.buffers = list.items[i].others + 1;
         holder.space = list.items[i].on_devices * 2 > holder.bytes ? SPACE_CUDA : SPACE_HOST;
         vec_push(&out->holders, holder);
     }

@@ -5,7 +5,8 @@
 #include "diagnose/analysis.h"
 #include "diagnose/finding.h"
 
-/* Each holder is a finding with only a path, bytes and perhaps a hint as its advice. */
+/* Each holder is a finding with only a path, bytes, perhaps a hint as its advice, and in `buffers` how many like it the
+ * bytes are of. */
 struct answer {
     name_id subject; /* what was asked about */
     name_id remark;

@@ -9,7 +9,7 @@
 #include "record/entries.h"
 
 /* Raise it with any change to the fields below. */
-enum { LAYOUT = 3 };
+enum { LAYOUT = 4 };
 
 /* The same functions write and read, so the two cannot drift apart. */
 struct stream {
@@ -151,7 +151,7 @@ enum { MOST_ITEMS = 4096 };
 static void pass_chart(struct stream *stream, struct chart *chart) {
     chart->space = (uint8_t)pass_count(stream, chart->space, SPACE_COUNT - 1);
     pass_step(stream, &chart->step);
-    pass_flag(stream, &chart->leaks);
+    pass_flag(stream, &chart->leaks), pass_flag(stream, &chart->awaits_collector);
     PASS(stream, chart->rate), PASS(stream, chart->seconds), PASS(stream, chart->room);
     size_t count = pass_count(stream, chart->points.count, MOST_ITEMS);
     stream->whole &= count >= 2;

@@ -109,20 +109,35 @@ static void add_duration(double seconds, struct page *page) {
     }
 }
 
-void phrases_forecast(struct forecast forecast, struct page *page) {
+static void add_provisos(struct forecast forecast, struct page *page) {
+    if (forecast.chart->quickens) page_add(page, PLAIN, ", or sooner, as the leak is speeding up");
+    if (forecast.chart->awaits_collector) page_add(page, PLAIN, ", unless the collector runs");
+    if (forecast.alike) page_add(page, PLAIN, ". That is if this one process lives so long");
+    if (forecast.alike > 1)
+        page_add(page, PLAIN, "; %zu leak alike, and those that run at once get there sooner", forecast.alike);
+}
+
+void phrases_forecast(const struct diagnosis *diagnosis, struct forecast forecast, struct page *page) {
     page_add(page, PLAIN, "at this rate");
     if (forecast.sharers > 1) page_add(page, PLAIN, ", with %zu ranks leaking on one host", forecast.sharers);
     page_add(page, PLAIN, ", the %s left ", text_size(forecast.room).text);
     if (forecast.limit == LIMIT_DEVICE) page_add(page, PLAIN, "on %s", space_name(forecast.chart->space).text);
     if (forecast.limit == LIMIT_MACHINE) page_add(page, PLAIN, "of host memory");
     if (forecast.limit == LIMIT_ADDRESSES) page_add(page, PLAIN, "under `ulimit -v`");
-    const char *unit = forecast.chart->step.source == CLOCK_SECONDS ? "seconds" : "steps";
+    struct step step = forecast.chart->step;
+    bool own_loop = step.source == CLOCK_LOOP && !step.native && step.loop.line != diagnosis->step.loop.line;
     if (forecast.steps < 1.5) {
         page_add(page, PLAIN, " is as good as gone");
         return;
     }
-    page_add(page, PLAIN, " is gone in about %s more %s", phrases_count(roughly(forecast.steps)).text, unit);
+    page_add(page, PLAIN, " is gone in about %s more %s", phrases_count(roughly(forecast.steps)).text,
+             step.source == CLOCK_SECONDS ? "seconds"
+             : own_loop                   ? "turns of the loop at "
+                                          : "steps");
+    if (own_loop)
+        page_add(page, PLAIN, "%s:%u", text_after_last(diagnosis_text(diagnosis, step.loop.file), '/'), step.loop.line);
     if (forecast.chart->step.source != CLOCK_SECONDS || forecast.seconds >= 120) add_duration(forecast.seconds, page);
+    add_provisos(forecast, page);
 }
 
 const char *phrases_holding(const struct finding *finding) {

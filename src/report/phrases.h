@@ -17,8 +17,8 @@ void phrases_after_verdict(const struct diagnosis *diagnosis, struct page *page)
 void phrases_open_part(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page);
 /* "cuda:1, rank 1". */
 void phrases_chart_title(const struct diagnosis *diagnosis, const struct chart *chart, struct page *page);
-/* "at this rate, the 20 GiB left on the machine last about 4,100 more steps (12 minutes)". */
-void phrases_forecast(struct forecast forecast, struct page *page);
+/* "at this rate, the 20 GiB left of host memory is gone in about 4,100 more steps (12 minutes)". */
+void phrases_forecast(const struct diagnosis *diagnosis, struct forecast forecast, struct page *page);
 /* "1,200,000". */
 struct size_text phrases_count(double count);
 

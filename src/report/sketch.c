@@ -36,7 +36,11 @@ static void add_rows(const struct chart *chart, struct page *page) {
         page_end_line(page);
     }
     char start[48];
-    TEXT_SET(start, "%s %s", chart->step.source == CLOCK_SECONDS ? "second" : "step", phrases_count(first).text);
+    TEXT_SET(start, "%s %s",
+             chart->step.source == CLOCK_SECONDS ? "second"
+             : chart->step.source == CLOCK_LOOP  ? "turn"
+                                                 : "step",
+             phrases_count(first).text);
     page_add(page, DIM, "  %10s  %s%*s", "", start, COLUMNS - (int)strlen(start), phrases_count(last).text);
     page_end_line(page);
 }
@@ -54,7 +58,7 @@ void sketch_print(const struct diagnosis *diagnosis, struct page *page) {
     add_rows(chart, page);
     if (forecast.chart) {
         struct page words = {0};
-        phrases_forecast(forecast, &words);
+        phrases_forecast(diagnosis, forecast, &words);
         page_add(page, YELLOW, "forecast:");
         page_add(page, PLAIN, " ");
         page_add_paragraph(page, text_get(&words.text));

@@ -229,6 +229,7 @@ void terminal_answer(const struct diagnosis *diagnosis, const struct answer *ans
         page_end_line(page);
         if (!answer->subject) {
             page_add(page, BOLD, "%s on %s", text_size(holder->bytes).text, space_name(holder->space).text);
+            if (holder->buffers > 1) page_add(page, PLAIN, ", in %lu like this", holder->buffers);
             page_end_line(page);
         }
         add_path(diagnosis, holder, page);

@@ -59,7 +59,10 @@ static void add_object(const struct diagnosis *diagnosis, const struct hop *hop,
                        struct markup *markup) {
     bool native = hop->traits & IS_NATIVE;
     markup_add(markup, "<div class=\"object %s%s\"><span class=\"side\">%s</span><code>%s</code>",
-               native ? "native" : "python", hop->traits & GROWS ? " grows" : "", native ? "C++" : "Python",
+               native ? "native" : "python", hop->traits & GROWS ? " grows" : "",
+               !native                  ? "Python"
+               : diagnosis->step.native ? "native"
+                                        : "C++",
                diagnosis_text(diagnosis, hop->object));
     if (hop->traits & GROWS) markup_add(markup, "<span class=\"mark\">%s</span>", phrases_growth(hop));
     if (with_maker && hop->made_at.file) {

@@ -147,7 +147,7 @@ void figures_add(const struct diagnosis *diagnosis, struct markup *markup) {
     const struct chart *lead = forecast.chart ? forecast.chart : diagnosis->charts.items;
     markup_add(markup, "<section id=\"memory\"><h2>Memory per step</h2>\n");
     if (forecast.chart) {
-        phrases_forecast(forecast, &markup->words);
+        phrases_forecast(diagnosis, forecast, &markup->words);
         markup_add(markup, "<p class=\"forecast sentence\">");
         markup_add_sentence(markup, text_get(&markup->words.text));
         vec_free(&markup->words.text);

@@ -39,32 +39,32 @@ static void add_contents(const struct diagnosis *diagnosis, size_t cards, struct
         if (finding->line_count)
             markup_add(markup, ", from <code>%s</code>", text_after_last(text_get(&markup->words.text), '/'));
         vec_free(&markup->words.text);
-        markup_add(markup, "</li>");
+        markup_add(markup, finding->contained ? " (contained)</li>" : "</li>");
     }
     if (cards) markup_add(markup, "</ol></nav>");
     if (cards < diagnosis->findings.count)
         markup_add(markup, "<p>The text and JSON reports have %u more.</p>", diagnosis->findings.count - cards);
 }
 
-static void add_notes(const struct diagnosis *diagnosis, bool inconclusive, struct markup *markup) {
+static void add_notes(const struct diagnosis *diagnosis, bool leading, struct markup *markup) {
     size_t count = 0;
     vec_each(const struct note, note, &diagnosis->notes) {
-        if (note->inconclusive != inconclusive || count++ >= MOST_NOTES) continue;
-        if (count == 1 && !inconclusive) markup_add(markup, "<section id=\"notes\"><h2>Notes</h2>");
+        bool leads = note->inconclusive || note->code == NOTE_OUT_OF_MEMORY || note->code == NOTE_STOPPED_AT;
+        if (leads != leading || count++ >= MOST_NOTES) continue;
+        if (count == 1 && !leading) markup_add(markup, "<section id=\"notes\"><h2>Notes</h2>");
         text words = {0};
         whereabouts_spell(diagnosis, &note->processes, &words);
         text_add(&words, "%s%s", words.count ? ": " : "", diagnosis_text(diagnosis, note->message));
-        markup_add(markup, "<p class=\"remark %s\"><b>%s</b> ", inconclusive ? "doubt" : "fact",
-                   note_code_name(note->code));
+        markup_add(markup, "<p class=\"remark %s\"><b>%s</b> ", leading ? "doubt" : "fact", note_code_name(note->code));
         markup_add_sentence(markup, text_get(&words));
         markup_add(markup, "</p>");
         vec_free(&words);
     }
     if (count > MOST_NOTES) markup_add(markup, "<p>The text and JSON reports have %u more.</p>", count - MOST_NOTES);
-    if (count && !inconclusive) markup_add(markup, "</section>\n");
+    if (count && !leading) markup_add(markup, "</section>\n");
 }
 
-/* What stands in the way of a clean verdict is part of the verdict. */
+/* What stands in the way of a clean verdict, or ended the job, is part of the verdict. */
 static void add_verdict(const struct diagnosis *diagnosis, size_t cards, struct markup *markup) {
     char date[40] = "";
     struct tm parts;

@@ -29,6 +29,7 @@ void tables_add_retainers(const struct diagnosis *diagnosis, const struct retain
         markup_add(markup, "<details class=\"row\"><summary>");
         add_bar(holder->bytes, retainers->answer.holders.items[0].bytes, markup);
         markup_add(markup, "<span class=\"what\">");
+        if (holder->buffers > 1) markup_add(markup, "%u × ", (size_t)holder->buffers);
         if (holder->hop_count > 1)
             markup_add(markup, "<code><b>%s</b></code> → ",
                        diagnosis_text(diagnosis, named ? named->via : holder->path[0].object));
@@ -96,6 +97,13 @@ static void gather_rows(const struct diagnosis *diagnosis, size_t findings, rows
         vec_each(const uint32_t, index, &diagnosis->findings.items[i].processes)
             found.items[*index] |= (uint64_t)1 << i;
     }
+    /* By its exit a process has freed most of what it had. */
+    VEC(double) live = {0};
+    vec_resize(&live, diagnosis->processes.count);
+    vec_each(const struct chart, chart, &diagnosis->charts) {
+        if (chart->space == SPACE_HOST)
+            live.items[chart->process] = MAX(live.items[chart->process], vec_last(&chart->points)->live);
+    }
     struct map by_sort = {0};
     for (uint32_t index = 0; index < diagnosis->processes.count; index++) {
         const struct process *process = &diagnosis->processes.items[index];
@@ -104,11 +112,13 @@ static void gather_rows(const struct diagnosis *diagnosis, size_t findings, rows
         if (!*row) vec_push(out, (struct row){.findings = found.items[index]});
         if (!*row) *row = (uint32_t)out->count;
         vec_push(&out->items[*row - 1].processes, index);
-        out->items[*row - 1].live = MAX(out->items[*row - 1].live, process->live);
+        out->items[*row - 1].live =
+            MAX(out->items[*row - 1].live, live.items[index] > 0 ? live.items[index] : process->live);
     }
     if (out->count > MOST_ROWS) vec_sort(out, has_more_findings);
     map_free(&by_sort);
     vec_free(&found);
+    vec_free(&live);
 }
 
 static void add_row(const struct diagnosis *diagnosis, const struct row *row, size_t findings, struct markup *markup) {
@@ -137,7 +147,7 @@ void tables_add_ranks(const struct diagnosis *diagnosis, size_t findings, struct
     gather_rows(diagnosis, findings, &all);
     markup_add(markup, "<section id=\"ranks\"><h2>Ranks and findings</h2><div class=\"scroll\" tabindex=\"0\" "
                        "role=\"region\" aria-label=\"Ranks and findings\">"
-                       "<table><thead><tr><th>Rank</th><th>Process</th><th>Live on the host</th>");
+                       "<table><thead><tr><th>Rank</th><th>Process</th><th>Host memory, last step</th>");
     for (size_t i = 0; i < findings; i++)
         markup_add(markup, "<th><a href=\"#finding-%u\">%u. %s</a></th>", i + 1, i + 1,
                    kind_name(diagnosis->findings.items[i].kind));
