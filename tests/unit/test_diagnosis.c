@@ -91,6 +91,7 @@ TEST(growth_is_printed_with_its_path) {
         "leak[growth]: 1.0 MiB per step on cpu, 11 MiB over 12 optimizer steps\n"
         "\n"
         "  allocated at train.py:12 in main\n"
+        "      (the source file is missing)\n"
         "\n"
         "  held by\n"
         "    module __main__\n"
