@@ -1,7 +1,9 @@
 #include "agent/agent.h"
 
 #include <dirent.h>
+#include <pthread.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "agent/gauges.h"
@@ -76,6 +78,19 @@ static uint64_t room_for_mappings(void) {
     return limit.rlim_cur > mapped ? limit.rlim_cur - mapped : 1;
 }
 
+/* The cgroup's files take more stack than the smallest thread has. */
+static uint64_t room_on_machine(void) {
+    size_t size = SIZE_MAX;
+    pthread_attr_t attributes;
+    if (syscall(SYS_gettid) != getpid()) {
+        if (pthread_getattr_np(pthread_self(), &attributes) != 0) return 0;
+        pthread_attr_getstacksize(&attributes, &size);
+        pthread_attr_destroy(&attributes);
+    }
+    uint64_t room = size >= 256 * KIB ? headroom_measure("") : UINT64_MAX;
+    return room >= (uint64_t)1 << 62 ? 0 : room | 1;
+}
+
 static void add_gauge(void *argument) {
     struct gauge *gauge = argument;
     gauge->samples = (uint32_t)agent.timeline.samples.count;
@@ -91,8 +106,7 @@ void gauges_read(void) {
     bool entered = agent_enter();
     struct gauge gauge = {.resident = file_number("/proc/self/status", "RssAnon:", 0) * KIB};
     gauge.malloc_free = glibc_totals().free;
-    uint64_t room = headroom_measure("");
-    gauge.room = room >= (uint64_t)1 << 62 ? 0 : room | 1;
+    gauge.room = room_on_machine();
     gauge.own_room = room_for_mappings();
     if (forked) gauge.shared = file_number("/proc/self/smaps_rollup", "Shared_Dirty:", 0) * KIB;
     count_descendants(&gauge);
