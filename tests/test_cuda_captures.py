@@ -140,7 +140,7 @@ def test_later():
 
 @pytest.mark.parametrize("build", [on(CONDA_CUDA)])
 def test_containment_ends_the_capture(cuda):
-    result = cuda.run(FAILED_CAPTURE, "--steps", 30, options=["--contain"])
+    result = cuda.run(FAILED_CAPTURE, "--steps", 30, options=["--contain", "--min-rate", "1MiB"])
     reserved = [line.split()[-2] for line in result.out.splitlines() if line.startswith("step")]
     assert len(set(reserved[1:])) == 1
     assert "finished" in result.out

@@ -83,7 +83,8 @@ def test_masked_tensor_backward_fails_an_ordinary_test(stanch, release):
     source = """
         import torch
         def test_backward():
-            values = torch.masked.masked_tensor(torch.ones(2, 3), torch.ones(2, 3, dtype=torch.bool), requires_grad=True)
+            mask = torch.ones(2, 3, dtype=torch.bool)
+            values = torch.masked.masked_tensor(torch.ones(2, 3), mask, requires_grad=True)
             values.sum().backward()
     """
     assert stanch.pytest(source).status == 0

@@ -111,6 +111,11 @@ static bool is_holder(const struct analysis *analysis, const struct edge *edge) 
            !(graph_node(graph, edge->from)->flags & NODE_DOUBTFUL);
 }
 
+static bool is_stray(const struct analysis *analysis, const struct edge *edge) {
+    return counts_hold(&analysis->counts, analysis->graph, edge) == HOLD_UNCERTAIN &&
+           graph_node(analysis->graph, edge->from)->role == ROLE_BLOCK;
+}
+
 /* With the object's own edges cut, what only it leads to is no holder. */
 static void list_holders(struct diagnosis *diagnosis, struct analysis *analysis, const node_id halves[2],
                          struct answer *out) {
@@ -121,8 +126,15 @@ static void list_holders(struct diagnosis *diagnosis, struct analysis *analysis,
     analysis_find_paths(analysis);
     struct map seen = {0};
     size_t tried = 0;
+    /* Where there are more guesses than references, a word in a bare block gives way to a known object's field. */
+    bool has_likelier = false;
+    vec_each(const struct edge, edge, &graph->edges) {
+        has_likelier |= (edge->to == halves[0] || edge->to == halves[1]) && is_holder(analysis, edge) &&
+                        counts_hold(&analysis->counts, graph, edge) == HOLD_UNCERTAIN && !is_stray(analysis, edge);
+    }
     vec_each(const struct edge, edge, &graph->edges) {
         if ((edge->to != halves[0] && edge->to != halves[1]) || !is_holder(analysis, edge)) continue;
+        if (has_likelier && is_stray(analysis, edge)) continue;
         if (out->holders.count == MOST_HOLDERS_SHOWN || tried++ >= MOST_HOLDERS_TRIED) {
             out->left_out++;
             continue;

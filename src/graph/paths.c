@@ -63,8 +63,9 @@ struct stride {
     bool left_home; /* an edge other than a wrapper's has been taken */
 };
 
-void paths_round(const struct graph *graph, const struct counts *counts, const struct fates *fates, node_id start,
-                 id_vec *out) {
+/* The round must have an edge with none of the `homely` flags. */
+static void find_round(const struct graph *graph, const struct counts *counts, const struct fates *fates, node_id start,
+                       uint8_t homely, id_vec *out) {
     VEC(struct stride) strides = {0};
     struct map seen = {0};
     vec_push(&strides, (struct stride){.node = start});
@@ -74,7 +75,7 @@ void paths_round(const struct graph *graph, const struct counts *counts, const s
         graph_each_edge(edge, graph, here.node) {
             if (!counts_hold(counts, graph, edge) || fates->origin.items[edge->to] != fates->origin.items[start])
                 continue;
-            bool left_home = here.left_home || !(edge->flags & EDGE_WRAPPER);
+            bool left_home = here.left_home || !(edge->flags & homely);
             if ((*map_slot(&seen, (uint64_t)edge->to << 1 | left_home))++) continue;
             vec_push(&strides,
                      (struct stride){edge->to, (uint32_t)(edge - graph->edges.items), (uint32_t)at, left_home});
@@ -86,4 +87,12 @@ void paths_round(const struct graph *graph, const struct counts *counts, const s
     vec_free(&backwards);
     vec_free(&strides);
     map_free(&seen);
+}
+
+void paths_round(const struct graph *graph, const struct counts *counts, const struct fates *fates, node_id start,
+                 id_vec *out) {
+    size_t before = out->count;
+    if (fates->of_node.items[start] == FATE_UNBREAKABLE)
+        find_round(graph, counts, fates, start, EDGE_WRAPPER | EDGE_COLLECTOR, out);
+    if (out->count == before) find_round(graph, counts, fates, start, EDGE_WRAPPER, out);
 }

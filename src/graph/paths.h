@@ -28,7 +28,8 @@ static inline const struct edge *paths_way_in(const struct paths *paths, const s
 }
 
 /* Appends the indices of the edges of a shortest way from `start` back to itself, within its cycle. The round trip
- * between an object and its own wrapper does not count as one. */
+ * between an object and its own wrapper does not count as one, nor in an unbreakable cycle does a round that the
+ * collector could open, such as that of a class and its __mro__. */
 void paths_round(const struct graph *graph, const struct counts *counts, const struct fates *fates, node_id start,
                  id_vec *out);
 
