@@ -233,7 +233,8 @@ def test_notebook_names_the_output_cache_and_a_stored_traceback(stanch):
         client.wait_for_ready(timeout=300)
         cell("import stanch, torch, weakref\nresult = torch.zeros(30 << 20)\nshown = weakref.ref(result)\nresult")
         cell(
-            "del result\ndef train():\n global local\n batch = torch.zeros(20 << 20)\n local = weakref.ref(batch)\n 1 / 0\ntrain()"
+            "del result\ndef train():\n global local\n batch = torch.zeros(20 << 20)\n"
+            " local = weakref.ref(batch)\n 1 / 0\ntrain()"
         )
         assert "output cache" in cell("stanch.why(shown)")["text/plain"]
         assert "stored traceback" in cell("stanch.why(local)")["text/html"]

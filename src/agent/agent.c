@@ -96,6 +96,7 @@ static void attempt_on_own_stack(struct task task) {
     own.uc_link = &caller;
     makecontext(&own, attempt_deep_task, 0);
     swapcontext(&caller, &own);
+    deep_task = (struct task){0};
 }
 
 static bool run_locked(void (*run)(struct task), struct task task) {

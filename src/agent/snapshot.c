@@ -115,6 +115,7 @@ static void start_child(struct order *order, struct slot *slot) {
     order->descriptor = file_open(order->unfinished, O_WRONLY | O_CREAT | O_TRUNC);
     if (order->descriptor < 0) {
         note_problem("its file could not be made", strerror(errno));
+        order->unfinished = NULL;
         return;
     }
     /* The child inherits the lock, and so tells readers of the record to wait for it. */

@@ -108,7 +108,7 @@ static bool run_tool(char *const *command, const char *log) {
     pid_t child = fork();
     if (child == 0) {
         setsid();
-        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+        dup2(file_open("/dev/null", O_RDONLY), STDIN_FILENO);
         dup2(file_open(log, O_WRONLY | O_CREAT | O_TRUNC), STDOUT_FILENO);
         dup2(STDOUT_FILENO, STDERR_FILENO);
         execvp(command[0], command); /* NOLINT(clang-analyzer-optin.taint.GenericTaint): the user's own Python */

@@ -93,7 +93,9 @@ static struct cause cause_of(const struct election *election, node_id id) {
     uint32_t origin = own;
     uint32_t outermost = own;
     uint32_t history = 0;
+    bool below_class = false; /* that of a node, through which no history goes on */
     while (list[origin].parent) {
+        below_class |= list[origin].role == ROLE_CLASS && list[list[origin].parent].role == ROLE_AUTOGRAD;
         if (list[origin].role == ROLE_AUTOGRAD && steps_count(list[origin].oldest | list[origin].newest) > 1)
             history = origin;
         outermost = origin;
@@ -106,13 +108,13 @@ static struct cause cause_of(const struct election *election, node_id id) {
     if (growth) {
         cause.holder = growth == origin ? origin : list[growth].parent;
         cause.recurs = true;
-        if (list[growth].role == ROLE_AUTOGRAD && list[cause.holder].role != ROLE_CONTAINER)
+        if (!below_class && list[growth].role == ROLE_AUTOGRAD && list[cause.holder].role != ROLE_CONTAINER)
             cause.kind = KIND_GRAPH_CHAIN;
     } else if (list[own].holds_growth && list[own].role != ROLE_TENSOR) {
         /* A container's own table. */
         cause.holder = own;
         cause.recurs = true;
-    } else if (history && list[list[history].parent].role == ROLE_TENSOR &&
+    } else if (history && !below_class && list[list[history].parent].role == ROLE_TENSOR &&
                list[list[list[history].parent].parent].role != ROLE_CONTAINER) {
         /* One history that only two steps have added to, but each of them a great deal. */
         cause = (struct cause){.kind = KIND_GRAPH_CHAIN, .fate = fate, .holder = list[history].parent};

@@ -231,7 +231,7 @@ static void add_retainer(const struct analysis *analysis, const struct retainer 
     enum fate fate = analysis->fates.of_node.items[retainer->node];
     bool alone = fate == FATE_ALIVE || node->site < SITE_FIRST_STACK;
     uint32_t *index = map_slot(by_sort, alone ? retainer->node : hash_mix(hash_pair(node->site, node->type), fate));
-    if (*index) {
+    if (*index && list->items) {
         list->items[*index - 1].bytes += retainer->bytes;
         list->items[*index - 1].on_devices += retainer->on_devices;
         list->items[*index - 1].others++;

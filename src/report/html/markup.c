@@ -41,11 +41,12 @@ void markup_add(struct markup *markup, const char *format, ...) {
 
 void markup_add_sentence(struct markup *markup, const char *words) {
     bool ends = text_ends_with(words, ".");
-    for (const char *open; (open = strchr(words, '`')) && strchr(open + 1, '`'); words = strchr(open + 1, '`') + 1) {
+    for (const char *open = strchr(words, '`'); open && strchr(open + 1, '`'); open = strchr(words, '`')) {
         add_escaped(markup->out, words, (size_t)(open - words));
         text_add(markup->out, "<code>");
         add_escaped(markup->out, open + 1, strcspn(open + 1, "`"));
         text_add(markup->out, "</code>");
+        words = open + strcspn(open + 1, "`") + 2;
     }
     markup_add(markup, ends ? "%s" : "%s.", words);
 }

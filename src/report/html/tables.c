@@ -109,7 +109,7 @@ static void gather_rows(const struct diagnosis *diagnosis, size_t findings, rows
         const struct process *process = &diagnosis->processes.items[index];
         uint64_t sort = hash_pair(hash_pair(process->role, process->judged), found.items[index]);
         uint32_t *row = map_slot(&by_sort, hash_pair(sort, diagnosis->ranks <= 16 ? (uint64_t)process->rank : 0));
-        if (!*row) vec_push(out, (struct row){.findings = found.items[index]});
+        if (!*row || !out->items) vec_push(out, (struct row){.findings = found.items[index]});
         if (!*row) *row = (uint32_t)out->count;
         vec_push(&out->items[*row - 1].processes, index);
         out->items[*row - 1].live =
