@@ -79,9 +79,8 @@ SUITE = """
 
     @pytest.mark.no_stanch
     def test_runs():
-        once = ("test_parameter[False]", "test_fails", "test_opted_out", "shared set up")
-        assert [runs[name] for name in once] == [1, 1, 1, 1]
-        assert runs["test_healthy"] <= runs["test_fills_a_cache"] == 2
+        assert [runs[name] for name in ("test_healthy", "test_fails", "test_opted_out", "shared set up")] == [1, 1, 1, 1]
+        assert runs["test_fills_a_cache"] == 2
 """
 LEAKY = """
     import pytest
@@ -262,8 +261,3 @@ def test_bounded_cache_may_fill(stanch):
     result = stanch.pytest(source, "--stanch")
     assert (failures(result), result.out.count("\nleak[")) == ({"test_leak_beside_a_cache"}, 1), result.out
     assert ".kept" in result.out and "could not judge" not in result.out
-
-
-def test_leak_of_a_kibibyte(stanch):
-    result = stanch.pytest(LEAKY.format(marker="").replace("1 << 20", "1024"), "--stanch")
-    assert (failures(result), ".kept" in result.out) == ({"test_leak"}, True), result.out

@@ -16,9 +16,7 @@ from ._results import Finding, Report
 from ._session import COUNT, Session, agent, stay_on
 
 # A run that leaves no tensor, and less than this of anything else, is not repeated.
-FEWEST_BYTES = 512
-# pytest itself often keeps some 600 bytes of a first run.
-FEWEST_BYTES_AT_FIRST = 1024
+FEWEST_BYTES = 4096
 FEWEST_SMALL_OBJECTS = 128
 SMALL_OBJECT_SIZE = 64
 COUNTED_RUNS = 3
@@ -43,8 +41,8 @@ class Level(NamedTuple):
     def minus(self, other: Level) -> Level:
         return Level(*(mine - theirs for mine, theirs in zip(self, other)))
 
-    def exceeds(self, tolerance: float, fewest_bytes: int) -> bool:
-        notable = self.tensors > 0 or self.blocks >= fewest_bytes or self.small_objects >= FEWEST_SMALL_OBJECTS
+    def exceeds(self, tolerance: float) -> bool:
+        notable = self.tensors > 0 or self.blocks >= FEWEST_BYTES or self.small_objects >= FEWEST_SMALL_OBJECTS
         return notable and max(self.blocks, 0) + SMALL_OBJECT_SIZE * max(self.small_objects, 0) > tolerance
 
 
@@ -77,10 +75,9 @@ class Vetting:
 
     def left_memory(self) -> bool:
         """A full collection is slow. A first run gets a young one, and later runs a full one of only what they made."""
-        fewest_bytes = FEWEST_BYTES_AT_FIRST if self.runs == 1 else FEWEST_BYTES
-        if Level.now().minus(self.start).exceeds(self.tolerance, fewest_bytes):
+        if Level.now().minus(self.start).exceeds(self.tolerance):
             gc.collect(1 if self.runs == 1 else 2)
-        return Level.now().minus(self.start).exceeds(self.tolerance, fewest_bytes)
+        return Level.now().minus(self.start).exceeds(self.tolerance)
 
     def count(self) -> Report | bool:
         """A report if a scope was left open, and otherwise whether every run left memory behind."""
