@@ -79,7 +79,9 @@ def test_chart_shows_what_leaks_and_when_the_collector_ran(stanch, page):
     page.open(stanch.folder / "page.html")
     assert len(page.each(".plot .gc")) == 4
     assert page.each("#forecast") == []
-    assert sum("bytearray" in row for row in page.each(".row summary")) <= 2
+    stanch.run_source(source.replace("gc.collect()", "gc.disable()"), options=HTML)
+    page.open(stanch.folder / "page.html")
+    assert " \N{MULTIPLICATION SIGN} " in page.each(".row summary")[0]
     stanch.run_source(LEAK, options=HTML)
     page.open(stanch.folder / "page.html")
     assert page.each(".plot", "it.ariaLabel")[0].endswith("of which 29 MiB leaks")

@@ -79,7 +79,7 @@ SUITE = """
 
     @pytest.mark.no_stanch
     def test_runs():
-        assert [runs[name] for name in ("test_healthy", "test_fails", "test_opted_out", "shared set up")] == [1, 1, 1, 1]
+        assert [runs[name] for name in ("test_healthy", "test_fails", "test_opted_out", "shared set up")] == [1] * 4
         assert runs["test_fills_a_cache"] == 2
 """
 LEAKY = """
