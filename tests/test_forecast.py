@@ -60,7 +60,7 @@ def test_suppressed_growth_is_left_out_of_the_forecast(stanch):
     ("step", "proviso"),
     [
         ("kept.append(bytearray(step << 15))", "the leak is speeding up"),
-        ("knot = [bytearray(1 << 20)]; knot.append(knot)", "unless the collector runs"),
+        ("knot = [bytearray(1 << 20)]; knot.append(knot)", "later if the collector runs"),
     ],
 )
 def test_forecast_says_what_it_depends_on(stanch, step, proviso):

@@ -111,7 +111,7 @@ static void add_duration(double seconds, struct page *page) {
 
 static void add_provisos(struct forecast forecast, struct page *page) {
     if (forecast.chart->quickens) page_add(page, PLAIN, ", or sooner, as the leak is speeding up");
-    if (forecast.chart->awaits_collector) page_add(page, PLAIN, ", unless the collector runs");
+    if (forecast.chart->awaits_collector) page_add(page, PLAIN, ", or later if the collector runs");
     if (forecast.alike) page_add(page, PLAIN, ". That is if this one process lives so long");
     if (forecast.alike > 1)
         page_add(page, PLAIN, "; %zu leak alike, and those that run at once get there sooner", forecast.alike);

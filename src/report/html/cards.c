@@ -58,6 +58,10 @@ static void add_allocation(const struct diagnosis *diagnosis, const struct findi
 static void add_object(const struct diagnosis *diagnosis, const struct hop *hop, bool with_maker,
                        struct markup *markup) {
     bool native = hop->traits & IS_NATIVE;
+    if (text_starts_with(diagnosis_text(diagnosis, hop->object), "... ")) {
+        markup_add(markup, "<p class=\"aside\">%s</p>", diagnosis_text(diagnosis, hop->object));
+        return;
+    }
     markup_add(markup, "<div class=\"object %s%s\"><span class=\"side\">%s</span><code>%s</code>",
                native ? "native" : "python", hop->traits & GROWS ? " grows" : "",
                !native                  ? "Python"
