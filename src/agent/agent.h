@@ -4,12 +4,14 @@
 
 #include "heap/cpython.h"
 
+#include "agent/hot.h"
 #include "trend/timeline.h"
 
 /* Counters that threads update without the lock. A lost update costs a little accuracy and nothing else. */
 #define RELAXED_GET(variable) __atomic_load_n(&(variable), __ATOMIC_RELAXED)
 #define RELAXED_SET(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELAXED)
 
+struct lane;
 struct loop;
 struct stack;
 
@@ -25,12 +27,16 @@ struct agent_thread {
     bool awaits_backward; /* see backward.h */
     bool serves_backward;
     uint8_t events;
+    uint32_t work; /* not yet added to the agent's */
+    struct lane *lane;           /* see tallies.h */
+    const struct stack *settled; /* more small blocks under this stack say nothing about steps */
     /* The innermost frame at the latest allocation, and its stack. */
     int offset;
     const void *frame;
     const void *code;
     struct stack *stack;
     const struct loop *served_call; /* see struct stack */
+    uint32_t shared_additions;
 };
 
 extern _Thread_local struct agent_thread this_thread __attribute__((tls_model("initial-exec")));
@@ -72,9 +78,9 @@ static inline bool agent_enter(void) {
 static inline void agent_leave(void) { this_thread.busy = false; }
 
 /* Runs `work` under the lock. It must not call malloc, Python or the loader. Returns false if the agent is off. */
-bool agent_locked(void (*work)(void *argument), void *argument);
+APART bool agent_locked(void (*work)(void *argument), void *argument);
 /* The same on the caller's own stack, which saves a microsecond, for work that needs little of it. */
-bool agent_locked_briefly(void (*work)(void *argument), void *argument);
+APART bool agent_locked_briefly(void (*work)(void *argument), void *argument);
 /* Runs work that uses vectors with no lock. If memory runs out, it is cut short and the agent is turned off. */
 void agent_guarded(void (*work)(void *argument), void *argument);
 void agent_set_fact(const char *key, const char *value);

@@ -61,6 +61,7 @@ void clocks_look_closer(void) {
 }
 
 void clocks_take_sample(uint32_t sampled) {
+    ledger_add_work();
     int64_t live = ledger_add_changes();
     for (uint32_t clock = 0; clock < agent.timeline.clocks.count; clock++) {
         struct counter *counter = &counters[clock];
@@ -116,6 +117,7 @@ static void watch_peak(struct counter *counter, uint64_t count) {
 
 static void advance(uint32_t clock, uint64_t count) {
     struct counter *counter = &counters[clock];
+    ledger_add_work();
     RELAXED_SET(counter->count, count);
     RELAXED_SET(counter->work, RELAXED_GET(agent.work));
     watch_peak(counter, count);

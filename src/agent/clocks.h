@@ -16,8 +16,8 @@ void clocks_look_closer(void);
 /* This takes it, and returns false if the agent is off. */
 bool clocks_sample_now(void);
 /* These take it when a sample is due. */
-void clocks_tick(uint32_t clock, uint32_t ticks);
-void clocks_count_seconds(void);
+APART void clocks_tick(uint32_t clock, uint32_t ticks);
+APART void clocks_count_seconds(void);
 /* For stanch.step() and stanch_step(). */
 void clocks_mark_step(void);
 

@@ -31,12 +31,12 @@ static __attribute__((noinline, cold)) void *fail(size_t size) {
 static inline void *leave(void *block, size_t size, bool zero) {
     if (!block) return fail(size);
     if (zero && size <= LARGEST_ZEROED) memset(block, 0, size);
-    ledger_allocated(block, size, false);
+    if (!ledger_allocated_plainly(block, size)) ledger_allocated(block, size, false);
     agent_leave();
     return block;
 }
 
-static void *hook_malloc(size_t size) {
+static WHOLE void *hook_malloc(size_t size) {
     return agent_enter() ? leave(next.malloc(padded(size)), size, true) : next.malloc(size);
 }
 
@@ -69,20 +69,30 @@ static __attribute__((noinline, cold)) void wait_to_free(void) {
 static void count_older(void *block) { ledger_adjust(older_site, -(int64_t)size_of_older(block)); }
 
 /* glibc's smallest free chunks cannot be told from live ones, so they must not keep their pointers. */
-static __attribute__((noinline)) void see_free_after_late_start(void *block, struct live_block entry) {
+static APART void see_free_after_late_start(void *block, struct live_block entry) {
     this_thread.frees++;
     if (!entry.site) count_older(block);
     if (entry.size <= LARGEST_FAST_CHUNK) explicit_bzero(block, entry.size);
 }
 
-static void hook_free(void *block) {
-    if (!block) return;
+static WHOLE APART void free_with_care(void *block) {
     if (RELAXED_GET(frees_held)) wait_to_free();
     struct live_block entry = ledger_freed(block);
     bool entered = agent_enter();
     if (size_of_older && entered) see_free_after_late_start(block, entry);
     next.free(block);
     if (entered) agent_leave();
+}
+
+static WHOLE void hook_free(void *block) {
+    if (!block) return;
+    if (UNLIKELY(RELAXED_GET(frees_held) || size_of_older || this_thread.busy || !ledger_freed_plainly(block))) {
+        free_with_care(block);
+        return;
+    }
+    this_thread.busy = true;
+    next.free(block);
+    agent_leave();
 }
 
 static void *hook_realloc(void *block, size_t size) {
@@ -102,7 +112,7 @@ static void *hook_realloc(void *block, size_t size) {
 }
 
 /* Tensor data comes from here, and is left as it is. */
-static int hook_posix_memalign(void **out, size_t alignment, size_t size) {
+static WHOLE int hook_posix_memalign(void **out, size_t alignment, size_t size) {
     if (!agent_enter()) return next.posix_memalign(out, alignment, size);
     int error = next.posix_memalign(out, alignment, padded(size));
     if (error) errno = error;

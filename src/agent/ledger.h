@@ -2,10 +2,8 @@
 #ifndef STANCH_AGENT_LEDGER_H
 #define STANCH_AGENT_LEDGER_H
 
-#include "agent/agent.h"
 #include "agent/shadow.h"
-
-enum { MOST_SITES = 1 << 19 };
+#include "agent/tallies.h"
 
 /* These four need the lock. */
 void ledger_start(void);
@@ -25,10 +23,16 @@ bool ledger_allocated(const void *block, size_t size, bool pooled);
 struct live_block ledger_observe(const void *block, size_t size, uint8_t space);
 /* Call it before the real free, or another thread may be given the address first. */
 struct live_block ledger_freed(const void *block);
+/* Nine in ten calls are for a small block with nothing else to it, such as a new stack or a collection. These two count
+ * such a block at half the cost, and return false, with nothing done, for any other. */
+bool ledger_allocated_plainly(const void *block, size_t size);
+bool ledger_freed_plainly(const void *block);
 /* Enters a block under a site that is already known. */
 void ledger_enter(const void *block, struct live_block entry);
 /* Counts the free of a block that is not in the map of live blocks. */
 void ledger_count_free(struct live_block entry);
+/* Brings `work` up to date with the calling thread's allocations. */
+void ledger_add_work(void);
 bool ledger_is_collecting(void);
 void ledger_adjust(uint32_t site, int64_t bytes);
 /* Needs the lock. The live bytes of the blocks that were seen to be allocated: all of them, and those that

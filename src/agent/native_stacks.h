@@ -11,7 +11,7 @@ extern uint8_t native_stacks_wanted[MOST_SITES];
 /* Asks for the native stacks of the site's next allocations, unless that was done before. Needs the lock. */
 void native_stacks_want(uint32_t site);
 /* Must be called without the lock: unwinding can call the loader. */
-void native_stacks_capture(const void *block, uint32_t site, size_t size);
+APART void native_stacks_capture(const void *block, uint32_t site, size_t size);
 /* For a snapshot's child: names the frames and adds them to the graph. */
 void native_stacks_add_to(struct graph *graph);
 

@@ -3,6 +3,8 @@
 #ifndef STANCH_AGENT_SAFE_POINT_H
 #define STANCH_AGENT_SAFE_POINT_H
 
+#include "agent/hot.h"
+
 enum want {
     WANT_LOOK_AROUND = 1 << 0, /* at what the job has imported and started */
     WANT_WINDOW_OPEN = 1 << 1,
@@ -15,9 +17,9 @@ enum want {
 };
 
 /* Safe inside an allocator, and under the lock. */
-void safe_point_request(enum want want);
+APART void safe_point_request(enum want want);
 /* Does what was asked for at once. Call it only where that is safe. Returns -1 with an exception of the job's set. */
-int safe_point_serve(void);
+APART int safe_point_serve(void);
 void safe_point_restart(void);
 
 #endif

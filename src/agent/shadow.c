@@ -2,17 +2,15 @@
 
 #include <sys/mman.h>
 
-enum { ADDRESS_BITS = 48, BRANCH_BITS = 32, LEAF_BITS = 22, LARGE_BITS = 10, SMALL_BITS = 5, BORN_BITS = 32 };
+enum { ADDRESS_BITS = 48, BRANCH_BITS = 32, LEAF_BITS = 22, LARGE_BITS = 10, SMALL_BITS = 5 };
+_Static_assert(SHADOW_LARGE_BLOCK == 1 << LARGE_BITS, "a small block's size must fit in its cell");
 
 #define LEAF_SPAN ((uintptr_t)1 << LEAF_BITS)
 #define LARGE_SPAN ((uintptr_t)1 << LARGE_BITS)
 
-struct small_cell {
-    uint64_t site : SHADOW_SITE_BITS;
-    uint64_t size : LARGE_BITS;
-    uint64_t word : 2; /* at which of the cell's four words the block starts */
-    uint64_t born : BORN_BITS;
-};
+/* From the top: birth, site, at which of the cell's four words the block starts, and size. 0 for no block. */
+typedef uint64_t small_cell;
+enum { SITE_SHIFT = 32 - SHADOW_SITE_BITS, WORD_MASK = 3 << LARGE_BITS };
 
 struct large_cell {
     uint64_t size : 64 - LARGE_BITS;
@@ -33,7 +31,7 @@ struct branch {
 
 static void *branches[1 << (ADDRESS_BITS - BRANCH_BITS)];
 
-static __attribute__((noinline)) void *fill(void **slot, size_t size) {
+static APART void *fill(void **slot, size_t size) {
     void *fresh = memory_try_map(size);
     void *present = NULL;
     if (!fresh || __atomic_compare_exchange_n(slot, &present, fresh, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
@@ -53,19 +51,28 @@ static inline struct leaves *leaves_of(uintptr_t address, bool create) {
     return branch ? &branch->leaves[(uint32_t)address >> LEAF_BITS] : NULL;
 }
 
-static inline struct small_cell *small_cell(struct leaves *leaves, uintptr_t address, bool create) {
-    struct small_cell *cells = child_at(&leaves->small, (LEAF_SPAN >> SMALL_BITS) * sizeof(*cells), create);
+static inline small_cell *small_at(struct leaves *leaves, uintptr_t address, bool create) {
+    small_cell *cells = child_at(&leaves->small, (LEAF_SPAN >> SMALL_BITS) * sizeof(*cells), create);
     return cells ? &cells[address % LEAF_SPAN >> SMALL_BITS] : NULL;
 }
 
-static inline struct large_cell *large_cell(struct leaves *leaves, uintptr_t address, bool create) {
+static inline struct large_cell *large_at(struct leaves *leaves, uintptr_t address, bool create) {
     struct large_cell *cells = child_at(&leaves->large, (LEAF_SPAN >> LARGE_BITS) * sizeof(*cells), create);
     return cells ? &cells[address % LEAF_SPAN >> LARGE_BITS] : NULL;
 }
 
-static inline struct live_block from_small(struct small_cell cell) {
-    return (struct live_block){cell.size, cell.site, cell.born};
+static inline uint32_t word_of(uintptr_t address) { return (uint32_t)address / 8 << LARGE_BITS & WORD_MASK; }
+
+static inline small_cell to_small(uintptr_t address, struct live_block block) {
+    return (uint64_t)block.born << 32 | block.site << SITE_SHIFT | word_of(address) | block.size;
 }
+
+static inline bool starts_at(small_cell cell, uintptr_t address) { return cell && (cell & WORD_MASK) == word_of(address); }
+
+static inline struct live_block from_small(small_cell cell) {
+    return (struct live_block){cell % LARGE_SPAN, (uint32_t)cell >> SITE_SHIFT, (uint32_t)(cell >> 32)};
+}
+
 static inline struct live_block from_large(struct large_cell cell) {
     return (struct live_block){cell.size, cell.site, cell.born};
 }
@@ -74,12 +81,12 @@ bool shadow_put(uintptr_t address, struct live_block block, struct live_block *r
     struct leaves *leaves = leaves_of(address, true);
     if (!leaves) return false;
     if (block.size < LARGE_SPAN) {
-        struct small_cell *cell = small_cell(leaves, address, true);
+        small_cell *cell = small_at(leaves, address, true);
         if (!cell) return false;
         *replaced = from_small(*cell);
-        *cell = (struct small_cell){block.site, block.size, address / 8 % 4, block.born};
+        *cell = to_small(address, block);
     } else {
-        struct large_cell *cell = large_cell(leaves, address, true);
+        struct large_cell *cell = large_at(leaves, address, true);
         if (!cell) return false;
         *replaced = from_large(*cell);
         *cell = (struct large_cell){block.size, address % LARGE_SPAN, block.site, block.born};
@@ -91,13 +98,13 @@ static inline struct live_block look_up(uintptr_t address, bool take) {
     struct live_block block = {0};
     struct leaves *leaves = leaves_of(address, false);
     if (!leaves) return block;
-    struct small_cell *small = small_cell(leaves, address, false);
-    if (small && small->site && small->word == address / 8 % 4) {
+    small_cell *small = small_at(leaves, address, false);
+    if (small && starts_at(*small, address)) {
         block = from_small(*small);
-        if (take) *small = (struct small_cell){0};
+        if (take) *small = 0;
         return block;
     }
-    struct large_cell *large = large_cell(leaves, address, false);
+    struct large_cell *large = large_at(leaves, address, false);
     if (large && large->site && large->offset == address % LARGE_SPAN) {
         block = from_large(*large);
         if (take) *large = (struct large_cell){0};
@@ -109,6 +116,26 @@ struct live_block shadow_get(uintptr_t address) { return look_up(address, false)
 
 struct live_block shadow_take(uintptr_t address) { return look_up(address, true); }
 
+static inline small_cell *present_small_cell(uintptr_t address) {
+    struct leaves *leaves = leaves_of(address, false);
+    return leaves ? small_at(leaves, address, false) : NULL;
+}
+
+bool shadow_put_small(uintptr_t address, struct live_block block) {
+    small_cell *cell = present_small_cell(address);
+    if (UNLIKELY(!cell || *cell)) return false;
+    *cell = to_small(address, block);
+    return true;
+}
+
+bool shadow_take_small(uintptr_t address, struct live_block *out) {
+    small_cell *cell = present_small_cell(address);
+    if (UNLIKELY(!cell || !starts_at(*cell, address))) return false;
+    *out = from_small(*cell);
+    *cell = 0;
+    return true;
+}
+
 struct visitor {
     void (*visit)(void *, uintptr_t, struct live_block);
     void *context;
@@ -118,13 +145,12 @@ struct visitor {
 static void visit_leaves(struct leaves *leaves, uintptr_t base, void *argument) {
     const struct visitor *visitor = argument;
     for (uintptr_t start = base; start < base + LEAF_SPAN; start += LARGE_SPAN) {
-        const struct small_cell *small = small_cell(leaves, start, false);
+        const small_cell *small = small_at(leaves, start, false);
         for (uintptr_t i = 0; small && i < LARGE_SPAN >> SMALL_BITS; i++) {
-            if (small[i].site)
-                visitor->visit(visitor->context, start + (i << SMALL_BITS) + (uintptr_t)small[i].word * 8,
-                               from_small(small[i]));
+            uintptr_t address = start + (i << SMALL_BITS) + ((small[i] & WORD_MASK) >> LARGE_BITS) * 8;
+            if (small[i]) visitor->visit(visitor->context, address, from_small(small[i]));
         }
-        const struct large_cell *large = large_cell(leaves, start, false);
+        const struct large_cell *large = large_at(leaves, start, false);
         if (large && large->site) visitor->visit(visitor->context, start + large->offset, from_large(*large));
     }
 }
@@ -146,7 +172,7 @@ void shadow_each(void (*visit)(void *context, uintptr_t address, struct live_blo
 
 static void clear_leaves(struct leaves *leaves, uintptr_t base, void *unused) {
     (void)base, (void)unused;
-    if (leaves->small) madvise(leaves->small, (LEAF_SPAN >> SMALL_BITS) * sizeof(struct small_cell), MADV_DONTNEED);
+    if (leaves->small) madvise(leaves->small, (LEAF_SPAN >> SMALL_BITS) * sizeof(small_cell), MADV_DONTNEED);
     if (leaves->large) madvise(leaves->large, (LEAF_SPAN >> LARGE_BITS) * sizeof(struct large_cell), MADV_DONTNEED);
 }
 

@@ -4,9 +4,10 @@
 #ifndef STANCH_AGENT_SHADOW_H
 #define STANCH_AGENT_SHADOW_H
 
+#include "agent/hot.h"
 #include "base/vec.h"
 
-enum { SHADOW_SITE_BITS = 20, SHADOW_SMALLEST_BLOCK = 24 };
+enum { SHADOW_SITE_BITS = 20, SHADOW_SMALLEST_BLOCK = 24, SHADOW_LARGE_BLOCK = 1024 };
 
 struct live_block {
     uint64_t size;
@@ -18,6 +19,9 @@ struct live_block {
 bool shadow_put(uintptr_t address, struct live_block block, struct live_block *replaced);
 struct live_block shadow_get(uintptr_t address);
 struct live_block shadow_take(uintptr_t address);
+/* Short cuts for a block below SHADOW_LARGE_BLOCK. They return false, with nothing done, in all but the plain case. */
+bool shadow_put_small(uintptr_t address, struct live_block block);
+bool shadow_take_small(uintptr_t address, struct live_block *out);
 /* Visits the blocks in order of address. */
 void shadow_each(void (*visit)(void *context, uintptr_t address, struct live_block block), void *context);
 /* Forgets them all, and gives back the memory. A thread that is still at work in the map comes to no harm. */

@@ -15,14 +15,18 @@ struct token {
     bool called_once; /* one run of the caller's instruction makes at most one such frame */
 };
 
+/* What every allocation reads comes first. */
 struct stack {
     uint32_t site;
     uint32_t pooled_site;       /* the one after `site`; 0 where small objects are not tracked */
-    uint32_t elsewhere;         /* the latest answer of sites_in_space, and its space */
     const struct token *tokens; /* NULL in a library's import, or with no Python frame */
-    uint32_t token_count;
     const void *optimizer_step; /* the code of the outermost frame that is an optimizer's step */
-    uint64_t optimizer_caller;  /* tells apart the places that call it */
+    struct loop *served_call; /* the outermost function of the user's, where a server with no Python loop calls it */
+    uint8_t token_count;
+    uint8_t loop_count;
+    /* Where to find the last loop's iterator, if it is near: how many frames out, and among how many others. */
+    uint8_t iterator_depth;
+    uint8_t iterators;
     bool makes_optimizer;
     bool runs_backward; /* which allocates layer after layer under this one stack */
     bool calls_engine;  /* its innermost frame waits for autograd's engine */
@@ -31,16 +35,15 @@ struct stack {
         struct loop *loop;
         uint32_t token;
     } loops[MOST_LOOPS_PER_STACK];
-    uint32_t loop_count;
-    struct loop *served_call; /* the outermost function of the user's, where a server with no Python loop calls it */
-    /* Where to find the last loop's iterator, if it is near: how many frames out, and among how many others. */
-    uint8_t iterator_depth;
-    uint8_t iterators;
+    uint64_t optimizer_caller; /* tells apart the places that call the step */
+    uint32_t elsewhere;        /* the latest answer of sites_in_space, and its space */
 };
 
 /* Needs the lock. */
 void stacks_start(void);
 /* For a block of this size. A small block trusts the innermost frame to tell whether the stack has changed. */
 struct stack *stacks_current(size_t size);
+/* Whether that is sure to give this stack again for a small block. `stack` may be NULL. */
+bool stacks_is_current(const struct stack *stack);
 
 #endif

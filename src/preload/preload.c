@@ -36,7 +36,7 @@ static bool is_early(const void *block) { return (uintptr_t)block - (uintptr_t)e
 
 #define RESOLVE(name) (*(void **)&contract.allocator.name = dlsym(RTLD_NEXT, #name))
 
-static bool resolve(void) {
+static __attribute__((noinline, cold)) bool resolve(void) {
     static bool resolving;
     if (resolving) return false;
     resolving = true;

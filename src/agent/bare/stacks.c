@@ -143,3 +143,8 @@ struct stack *stacks_current(size_t size) {
     struct stack *stack = unwind(bottom, bucket, searched < LONGEST_SEARCH);
     return stack ? stack : &overflow;
 }
+
+bool stacks_is_current(const struct stack *stack) {
+    (void)stack;
+    return false;
+}

@@ -39,13 +39,13 @@ static void add_clock(void *argument) {
     RELAXED_SET(loop->clock, clock);
 }
 
-void turns_observe(const struct stack *stack, size_t size, bool pooled) {
-    (void)pooled;
+bool turns_observe(const struct stack *stack, size_t size, bool pooled) {
+    (void)size, (void)pooled;
     struct loop *loop = stack->loop_count && !clocks_are_explicit() ? stack->loops[0].loop : NULL;
     if (loop && !RELAXED_GET(loop->clock) && ++loop->visits >= VISITS_TO_COUNT && may_add_clock())
         agent_locked(add_clock, loop);
     if (loop && RELAXED_GET(loop->clock)) clocks_tick(loop->clock, 1);
-    if (++this_thread.events % 32 == 0 || size >= 4 * KIB) clocks_count_seconds();
     /* In a realloc the ledger has neither the old block nor the new. */
     if (!this_thread.resizing) safe_point_serve();
+    return false;
 }

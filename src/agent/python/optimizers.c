@@ -34,7 +34,7 @@ static const void *optimizer_at_work(const struct stack *stack) {
 }
 
 /* A turn begins when an optimizer steps again, or when a place steps again with one that has been made since. */
-static __attribute__((noinline)) void count_step(const struct stack *stack) {
+static APART void count_step(const struct stack *stack) {
     const void *optimizer = optimizer_at_work(stack);
     size_t count = RELAXED_GET(stepped_count);
     bool begins = count == 0 || count == MOST_OPTIMIZERS;

@@ -70,7 +70,7 @@ static bool untrack(void *block) {
     return !entry.site && agent.late;
 }
 
-static void *hook_malloc(void *context, size_t size) {
+static WHOLE void *hook_malloc(void *context, size_t size) {
     const PyMemAllocatorEx *next = context;
     return tracking() ? track(next->malloc(next->ctx, padded(size)), size, 0) : next->malloc(next->ctx, size);
 }
@@ -93,7 +93,7 @@ static void *hook_realloc(void *context, void *block, size_t size) {
     return block;
 }
 
-static void hook_free(void *context, void *block) {
+static WHOLE void hook_free(void *context, void *block) {
     const PyMemAllocatorEx *next = context;
     bool in_doubt = block && window_open && agent.on && untrack(block) && !this_thread.busy;
     uint8_t frees = this_thread.frees;

@@ -8,7 +8,7 @@
 #include "base/hash.h"
 #include "heap/user_code.h"
 
-enum { MOST_STACKS = (MOST_SITES - SITE_FIRST_STACK) / 2, SLOTS = MOST_SITES, SMALL_BLOCK = 4096 };
+enum { MOST_STACKS = (MOST_SITES - SITE_FIRST_STACK) / 2, SLOTS = MOST_SITES, RECENT = 4096, SMALL_BLOCK = 4096 };
 
 /* The upper half of a hash, and the stack's index plus one. Readers need no lock: a slot is written once. */
 static uint64_t *slots;
@@ -17,6 +17,8 @@ static struct known_stack {
     struct stack stack;
 } *stacks;
 static uint32_t stack_count;
+/* The slots of a loop's stacks lie on hundreds of pages, and these on a few. */
+static uint32_t recent[RECENT];
 
 static struct stack no_frame = {.site = SITE_NO_FRAME};
 static struct stack importing = {.site = SITE_IMPORT};
@@ -28,13 +30,12 @@ void stacks_start(void) {
     stacks = memory_resize(NULL, 0, MOST_STACKS * sizeof(*stacks));
 }
 
-static struct stack *find(uint64_t hash, uint64_t **free_slot) {
+static struct known_stack *find(uint64_t hash, uint64_t **free_slot) {
     for (size_t at = hash % SLOTS;; at = (at + 1) % SLOTS) {
         uint64_t slot = __atomic_load_n(&slots[at], __ATOMIC_ACQUIRE);
         *free_slot = &slots[at];
         if (!slot) return NULL;
-        if (slot >> 32 == hash >> 32 && stacks[(uint32_t)slot - 1].hash == hash)
-            return &stacks[(uint32_t)slot - 1].stack;
+        if (slot >> 32 == hash >> 32 && stacks[(uint32_t)slot - 1].hash == hash) return &stacks[(uint32_t)slot - 1];
     }
 }
 
@@ -48,14 +49,15 @@ struct request {
 static void add(void *argument) {
     struct request *request = argument;
     uint64_t *slot = NULL;
-    struct stack *stack = find(request->hash, &slot);
-    if (!stack && stack_count < MOST_STACKS) {
-        stacks[stack_count].hash = request->hash;
-        stack = &stacks[stack_count].stack;
-        stack_builder_describe(request->top, request->under, stack);
-        __atomic_store_n(slot, request->hash >> 32 << 32 | ++stack_count, __ATOMIC_RELEASE);
+    struct known_stack *known = find(request->hash, &slot);
+    if (!known && stack_count < MOST_STACKS) {
+        known = &stacks[stack_count];
+        known->hash = request->hash;
+        stack_builder_describe(request->top, request->under, &known->stack);
+        RELAXED_SET(stack_count, stack_count + 1);
+        __atomic_store_n(slot, request->hash >> 32 << 32 | stack_count, __ATOMIC_RELEASE);
     }
-    if (stack) request->stack = stack;
+    if (known) request->stack = &known->stack;
 }
 
 /* Imports allocate millions of times, so the answer for the latest file is kept, in the pointer's lowest bit. */
@@ -70,46 +72,60 @@ static bool is_user_module(const PyCodeObject *code) {
 }
 
 /* What a library allocates while it is imported is all one site: it happens once, under a great many stacks. */
-static struct stack *look_up(python_frame *top, uint32_t under) {
-    uint64_t hash = under;
+static bool is_importing(python_frame *top) {
     const PyCodeObject *inner = NULL;
-    bool in_user_module = false;
     for (python_frame *frame = top; frame; frame = cpython_caller(frame)) {
         const PyCodeObject *code = cpython_frame_code(frame);
         if (!code) continue;
-        if (!in_user_module && user_code_is_importer(code->co_filename)) {
-            in_user_module = inner && is_user_module(inner);
-            if (!in_user_module) return &importing;
-        }
-        /* The name and the line tell a code object from an earlier one at the same address. */
-        uint64_t place = (uint64_t)(uint32_t)cpython_frame_offset(frame, code) << 40 ^ (uint64_t)code->co_firstlineno
-                                                                                           << 24;
-        hash = hash_mix(hash, (uintptr_t)code ^ place) + (uintptr_t)code->co_name;
+        if (user_code_is_importer(code->co_filename)) return !inner || !is_user_module(inner);
         inner = code;
     }
-    uint64_t *slot = NULL;
-    struct request request = {hash_mix(hash, 0), top, under, &overflow};
-    struct stack *stack = find(request.hash, &slot);
-    if (!stack && RELAXED_GET(stack_count) < MOST_STACKS) agent_locked(add, &request);
-    return stack ? stack : request.stack;
+    return false;
 }
 
-struct stack *stacks_current(size_t size) {
-    PyThreadState *thread = cpython_this_thread();
-    python_frame *top = thread ? cpython_top_frame(thread) : NULL;
+static uint64_t hash_frames(python_frame *top, uint64_t hash) {
+    for (python_frame *frame = top; frame; frame = cpython_caller(frame)) {
+        const PyCodeObject *code = cpython_frame_code(frame);
+        if (!code) continue;
+        /* The name and the line tell a code object from an earlier one at the same address. */
+        uint64_t offset = (uint32_t)cpython_frame_offset(frame, code);
+        uint64_t place = offset << 40 ^ (uint64_t)code->co_firstlineno << 24;
+        hash = hash_mix(hash, (uintptr_t)code ^ place) + (uintptr_t)code->co_name;
+    }
+    return hash_mix(hash, 0);
+}
+
+static APART struct stack *find_or_add(struct request request) {
+    uint64_t *slot = NULL;
+    struct known_stack *known = find(request.hash, &slot);
+    if (known) {
+        __atomic_store_n(&recent[request.hash % RECENT], (uint32_t)(known - stacks) + 1, __ATOMIC_RELEASE);
+        return &known->stack;
+    }
+    if (is_importing(request.top)) return &importing;
+    if (RELAXED_GET(stack_count) < MOST_STACKS) agent_locked(add, &request);
+    return request.stack;
+}
+
+/* No stack of an import is in the table, so outside one that question can wait for a miss. */
+static struct stack *look_up(python_frame *top, uint32_t under) {
+    if (this_thread.stack == &importing && is_importing(top)) return &importing;
+    uint64_t hash = hash_frames(top, under);
+    uint32_t index = __atomic_load_n(&recent[hash % RECENT], __ATOMIC_ACQUIRE);
+    if (index && stacks[index - 1].hash == hash) return &stacks[index - 1].stack;
+    return find_or_add((struct request){hash, top, under, &overflow});
+}
+
+static struct stack *change_stack(python_frame *top) {
     while (top && !cpython_frame_code(top)) top = cpython_caller(top);
     struct stack *caller = this_thread.serves_backward ? RELAXED_GET(backward_caller) : NULL;
     if (!top) return caller ? caller : &no_frame;
-    const PyCodeObject *code = cpython_frame_code(top);
-    int offset = cpython_frame_offset(top, code);
-    if (size < SMALL_BLOCK && top == this_thread.frame && code == this_thread.code && offset == this_thread.offset)
-        return this_thread.stack;
-
     struct stack *stack = look_up(top, caller ? caller->site : 0);
     backward_see_stack(stack);
+    const PyCodeObject *code = cpython_frame_code(top);
     this_thread.frame = top;
     this_thread.code = code;
-    this_thread.offset = offset;
+    this_thread.offset = cpython_frame_offset(top, code);
     this_thread.stack = stack;
     /* The end of an import is the moment to see whether it brought PyTorch in. */
     if (RELAXED_GET(imported) != (stack == &importing)) {
@@ -118,3 +134,20 @@ struct stack *stacks_current(size_t size) {
     }
     return stack;
 }
+
+static inline python_frame *top_frame(void) {
+    const PyThreadState *thread = cpython_this_thread();
+    return thread ? cpython_top_frame(thread) : NULL;
+}
+
+static inline bool has_not_moved(const python_frame *top) {
+    const PyCodeObject *code = top && top == this_thread.frame ? cpython_frame_code(top) : NULL;
+    return code && code == this_thread.code && cpython_frame_offset(top, code) == this_thread.offset;
+}
+
+struct stack *stacks_current(size_t size) {
+    python_frame *top = top_frame();
+    return size < SMALL_BLOCK && has_not_moved(top) ? this_thread.stack : change_stack(top);
+}
+
+bool stacks_is_current(const struct stack *stack) { return stack == this_thread.stack && has_not_moved(top_frame()); }

@@ -195,7 +195,15 @@ static void observe_loop(struct loop *loop, struct spot spot, uint64_t iterator,
     }
 }
 
-void turns_observe(const struct stack *stack, size_t size, bool pooled) {
+/* Only the innermost loop can take the same stack twice for a turn, and only while it has no surer sign. */
+static bool has_settled(const struct stack *stack) {
+    if (stack->iterators) return false;
+    if (!stack->loop_count || stack->runs_backward) return true;
+    const struct loop *loop = stack->loops[stack->loop_count - 1].loop;
+    return loop->certain_natively && loop->sign > SIGN_REPEAT;
+}
+
+bool turns_observe(const struct stack *stack, size_t size, bool pooled) {
     if (stack->served_call != this_thread.served_call) {
         this_thread.served_call = stack->served_call;
         if (stack->served_call) clocks_tick(stack->served_call->clock, 1);
@@ -205,5 +213,5 @@ void turns_observe(const struct stack *stack, size_t size, bool pooled) {
         observe_loop(stack->loops[i].loop, (struct spot){stack, stack->loops[i].token}, iterator, size, pooled);
     }
     optimizers_observe(stack, pooled);
-    if (++this_thread.events % 32 == 0 || size >= 4 * KIB) clocks_count_seconds();
+    return !pooled && !this_thread.resizing && has_settled(stack);
 }

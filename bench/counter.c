@@ -1,0 +1,9 @@
+/* Turns callgrind on and off from inside the job, so that only steps are counted. */
+#include <valgrind/callgrind.h>
+
+void counter_start(void);
+void counter_stop(void);
+
+void counter_start(void) { CALLGRIND_START_INSTRUMENTATION; }
+
+void counter_stop(void) { CALLGRIND_STOP_INSTRUMENTATION; }

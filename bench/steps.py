@@ -1,0 +1,87 @@
+"""The cost of a step under each tool, in time and in instructions.
+
+For time, the jobs are alive at once and take turns at a few steps each, so that the machine's drift hits all alike.
+A second bare job shows how far two equal processes differ.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import random
+import re
+import statistics
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+from tools import HERE, TOOLS, start
+
+STEPS_PER_TURN = {"tiny_ops": 25, "transformer": 1, "pure_python": 100, "two_threads": 1}
+# Until about here Stanch tracks Python's small objects too.
+WARM_UP = {"tiny_ops": 400, "transformer": 130, "pure_python": 400, "two_threads": 60}
+CONTROL = "bare again"
+
+
+def take_turns(workload: str, tools: list[str], rounds: int) -> list[dict[str, float]]:
+    with ExitStack() as stack:
+        jobs = {tool: stack.enter_context(start(tool.split()[0], workload)) for tool in tools}
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda job: job.ask("time", WARM_UP[workload]), jobs.values()))
+        orders = [random.Random(seed).sample(tools, len(tools)) for seed in range(rounds)]
+        return [{tool: jobs[tool].ask("time", STEPS_PER_TURN[workload]) for tool in order} for order in orders]
+
+
+def count_instructions(workload: str, tool: str) -> float:
+    """Per step, in all threads of the job, and in no other process of the tool."""
+    with tempfile.TemporaryDirectory() as folder:
+        counter = f"{folder}/counter.so"
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", counter, HERE / "counter.c"], check=True)
+        callgrind = ["valgrind", "--tool=callgrind", "--instr-atstart=no", f"--callgrind-out-file={folder}/%p"]
+        children = ["--trace-children=yes", "--trace-children-skip=*/heaptrack_interpret,*/zstd,*/gzip"]
+        with start(tool, workload, ["env", f"BENCH_COUNTER={counter}", *callgrind, *children]) as job:
+            job.ask("time", WARM_UP[workload] if tool == "stanch" else 3)
+            pid = int(job.ask("count", STEPS_PER_TURN[workload]))
+        totals = re.findall(rb"^totals: (\d+)", (Path(folder) / str(pid)).read_bytes(), re.MULTILINE)
+        return int(totals[0]) / STEPS_PER_TURN[workload]
+
+
+def show_times(workloads: list[str], tools: list[str], sets: int, rounds: int) -> None:
+    print(f"{'workload':12} {'tool':10} {'ms a step':>9} {'times bare':>10}  quartiles of {sets} x {rounds} rounds")
+    tools = [tools[0], CONTROL, *tools[1:]]
+    for workload in workloads:
+        turns = [turn for _ in range(sets) for turn in take_turns(workload, tools, rounds)]
+        for tool in tools:
+            milliseconds = 1000 * statistics.median(turn[tool] for turn in turns)
+            low, median, high = statistics.quantiles(turn[tool] / turn["bare"] for turn in turns)
+            print(f"{workload:12} {tool:10} {milliseconds:9.3f} {median:10.3f}  {low:.2f} to {high:.2f}", flush=True)
+
+
+def show_instructions(workloads: list[str], tools: list[str]) -> None:
+    print(f"{'workload':12} {'tool':10} {'instructions a step':>19} {'times bare':>10}")
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        counts = {(work, tool): pool.submit(count_instructions, work, tool) for work in workloads for tool in tools}
+        for (workload, tool), count in counts.items():
+            ratio = count.result() / counts[workload, "bare"].result()
+            print(f"{workload:12} {tool:10} {count.result():19,.0f} {ratio:10.3f}", flush=True)
+
+
+def main() -> None:
+    others = [tool for tool in TOOLS if tool != "bare"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=["time", "instructions"])
+    parser.add_argument("--workloads", nargs="+", choices=STEPS_PER_TURN, default=list(STEPS_PER_TURN))
+    parser.add_argument("--tools", nargs="+", choices=others, default=others)
+    parser.add_argument("--sets", type=int, default=3, help="of fresh processes")
+    parser.add_argument("--rounds", type=int, default=60)
+    options = parser.parse_args()
+    if options.measure == "time":
+        show_times(options.workloads, ["bare", *options.tools], options.sets, options.rounds)
+    else:
+        show_instructions(options.workloads, ["bare", *options.tools])
+
+
+if __name__ == "__main__":
+    main()
