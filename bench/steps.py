@@ -21,7 +21,7 @@ from tools import HERE, TOOLS, start
 
 STEPS_PER_TURN = {"tiny_ops": 25, "transformer": 1, "pure_python": 100, "two_threads": 1}
 # Until about here Stanch tracks Python's small objects too.
-WARM_UP = {"tiny_ops": 400, "transformer": 130, "pure_python": 400, "two_threads": 60}
+WARM_UP = {"tiny_ops": 300, "transformer": 60, "pure_python": 3000, "two_threads": 15}
 CONTROL = "bare again"
 
 

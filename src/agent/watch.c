@@ -14,15 +14,11 @@
 
 /* A job of ten steps must be judged, so the first snapshot comes before then, and native stacks before that. */
 enum { FIRST_CHECK = 6, EVERY_SAMPLE_UNTIL = 32, STEPS_OF_EVIDENCE = 3 };
-/* The window on small objects stays open for at least this long, and while they grow by this much a step or in all.
- * It waits longer in a loop that has another around it, which may yet turn out to be the main one. */
-enum {
-    WINDOW_STEPS = 48,
-    WINDOW_EVENTS = 100000,
-    INNER_WINDOW_EVENTS = 4000000,
-    WINDOW_RATE = 4096,
-    WINDOW_TOTAL = 16 << 20
-};
+/* The window on small objects stays open for at least this long, and while they grow by this much a step or in all. */
+enum { WINDOW_STEPS = 48, WINDOW_EVENTS = 100000, WINDOW_RATE = 4096, WINDOW_TOTAL = 16 << 20 };
+/* A loop that has another around it, which may yet turn out to be the main one, keeps it open until it has cost this
+ * much. Fewer steps then do for any loop. */
+enum { COSTLY_EVENTS = 4000000, COSTLY_STEPS = 12 };
 
 enum { FREE_LIST_RATE = 1024 };
 enum { WORKERS_PER_CLAIM = 8, NOTABLE_RATE = 16 * 1024, LONG_LIFE = 1000 };
@@ -65,11 +61,15 @@ static bool is_worth_the_window(double rate, uint64_t step) {
     return rate >= WINDOW_RATE || (rate >= SMALLEST_RATE && rate * (double)step >= WINDOW_TOTAL);
 }
 
+static bool has_seen_enough(uint64_t step) {
+    if (pooled_events() >= COSTLY_EVENTS) return step >= watch.window_changed + COSTLY_STEPS;
+    return step >= watch.window_changed + WINDOW_STEPS && pooled_events() >= WINDOW_EVENTS &&
+           !agent.timeline.clocks.items[watch.clock].outer;
+}
+
 static void steer_window(const struct suspects *suspects, uint64_t step) {
     if (pooled_window_is_open()) {
-        uint64_t events = agent.timeline.clocks.items[watch.clock].outer ? INNER_WINDOW_EVENTS : WINDOW_EVENTS;
-        bool seen_enough = step >= watch.window_changed + WINDOW_STEPS && pooled_events() >= events;
-        if (!seen_enough || is_worth_the_window(suspects->pooled_rate, step)) return;
+        if (!has_seen_enough(step) || is_worth_the_window(suspects->pooled_rate, step)) return;
         safe_point_request(WANT_WINDOW_CLOSED);
     } else {
         bool rested = step >= 2 * watch.window_changed;
@@ -124,6 +124,11 @@ bool watch_is_step(uint32_t clock) {
     return followed ? clock == followed : clock == CLOCK_EXPLICIT || clock == CLOCK_OPTIMIZER;
 }
 
+static bool lies_within(uint32_t inner, uint32_t outer) {
+    while (inner && inner != outer) inner = agent.timeline.clocks.items[inner].outer;
+    return inner != 0;
+}
+
 void watch_after_sample(uint32_t clock, uint64_t count, int64_t live) {
     if (identity_is(ROLE_HELPER) && pooled_window_is_open()) safe_point_request(WANT_WINDOW_CLOSED);
     if (count < FIRST_CHECK || identity_is(ROLE_HELPER)) return;
@@ -131,8 +136,10 @@ void watch_after_sample(uint32_t clock, uint64_t count, int64_t live) {
     stretches_choose(&agent.timeline, FIRST_CHECK, &stretches);
     if (!stretches.count || stretches.items[stretches.count - 1].clock != clock) return;
     if (clock != watch.clock) {
+        bool was_seen = !pooled_window_is_open() && lies_within(watch.clock, clock);
         watch_restart();
         watch.clock = clock;
+        watch.window_changed = was_seen ? 1 : 0;
     }
     watch.checks++;
     if (watch.checks > EVERY_SAMPLE_UNTIL && watch.checks % 3) return;
