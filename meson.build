@@ -47,6 +47,7 @@ in_every_job = files(
   'src/agent/agent.c', 'src/agent/alarms.c', 'src/agent/ceiling.c', 'src/agent/clocks.c', 'src/agent/exceptions.c',
   'src/agent/forks.c', 'src/agent/gauges.c', 'src/agent/headroom.c', 'src/agent/hooks.c', 'src/agent/identity.c',
   'src/agent/imports.c', 'src/agent/ledger.c', 'src/agent/marks.c', 'src/agent/native_stacks.c',
+  'src/agent/lasting.c', 'src/agent/loader.c', 'src/agent/losses.c', 'src/agent/rivals.c',
   'src/agent/own_blocks.c', 'src/agent/reserves.c', 'src/agent/scopes.c', 'src/agent/shadow.c', 'src/agent/sites.c',
   'src/agent/snapshot.c', 'src/agent/snapshot_child.c', 'src/agent/tallies.c', 'src/agent/watch.c',
   'src/heap/blocks.c',

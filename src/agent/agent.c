@@ -1,8 +1,11 @@
 /* The agent's life: start, fork, exit and failure. */
 #include "agent/agent.h"
 
+#include <locale.h>
 #include <pthread.h>
 #include <setjmp.h>
+#include <sys/mman.h>
+#include <sys/param.h>
 #include <ucontext.h>
 
 #include "agent/alarms.h"
@@ -14,14 +17,16 @@
 #include "agent/identity.h"
 #include "agent/ledger.h"
 #include "agent/language.h"
+#include "agent/loader.h"
+#include "agent/losses.h"
 #include "agent/marks.h"
 #include "agent/reserves.h"
+#include "agent/rivals.h"
 #include "agent/scopes.h"
 #include "agent/safe_point.h"
 #include "agent/snapshot.h"
 #include "agent/stacks.h"
 #include "agent/watch.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "record/facts.h"
 #include "record/timeline_file.h"
@@ -32,23 +37,34 @@ _Thread_local struct agent_thread this_thread;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local jmp_buf *way_out __attribute__((tls_model("initial-exec")));
 static struct timeline_writer writer;
+static locale_t plain_locale;
 static bool exhausted;        /* so that its tables may be half-written */
 static bool outlives_session; /* it was forked during a late start, which only its parent can end */
 
-static void file_path(char *out, size_t size, const char *suffix) {
-    text_format(out, size, "%s/%s%s", agent.folder, agent.name, suffix);
+const char *agent_error_text(int error) { return strerror_l(error, plain_locale); }
+
+static int write_error; /* why the timeline's file is behind, or 0 */
+static _Thread_local bool has_lock __attribute__((tls_model("initial-exec")));
+
+static void take_lock(void) {
+    pthread_mutex_lock(&lock);
+    has_lock = true;
+}
+
+static void drop_lock(void) {
+    has_lock = false;
+    pthread_mutex_unlock(&lock);
 }
 
 void agent_stop(const char *reason) {
     if (!__atomic_exchange_n(&agent.on, false, __ATOMIC_SEQ_CST)) return;
     int saved_errno = errno;
     hooks_remove();
-    char message[PATH_MAX];
-    TEXT_SET(message, "stanch: stopped watching process %d: %s\n", getpid(), reason);
-    file_write(STDERR_FILENO, message, strlen(message));
-    /* A file of its own, since the timeline may be the very thing that cannot grow. */
-    file_path(message, sizeof(message), STOPPED_SUFFIX);
-    file_append(message, reason, strlen(reason));
+    bool had_lock = has_lock;
+    if (!had_lock) take_lock();
+    losses_mark(reason);
+    if (!had_lock) drop_lock();
+    losses_announce(reason);
     errno = saved_errno;
 }
 
@@ -58,7 +74,7 @@ void agent_pause(void) {
 }
 
 static void leave_exhausted(void) {
-    exhausted = true;
+    RELAXED_SET(exhausted, true);
     if (way_out) longjmp(*way_out, 1);
 }
 
@@ -73,7 +89,7 @@ static void attempt(struct task task) {
     way_out = &here;
     if (setjmp(here) != 0) {
         agent_stop("it has no memory left for Stanch's tables");
-    } else if (agent.on) {
+    } else if (RELAXED_GET(agent.on)) {
         task.work(task.argument);
     }
     way_out = outer;
@@ -81,18 +97,24 @@ static void attempt(struct task task) {
 
 void agent_guarded(void (*work)(void *argument), void *argument) { attempt((struct task){work, argument}); }
 
+enum { LARGEST_PAGE = 64 * 1024 };
+
 static struct task deep_task;
+static _Alignas(16) char own_stack[512 * KIB + 2 * (size_t)LARGEST_PAGE];
+
+void agent_fence_stack(void) {
+    mprotect((void *)roundup((uintptr_t)own_stack, LARGEST_PAGE), LARGEST_PAGE, PROT_NONE);
+}
 
 static void attempt_deep_task(void) { attempt(deep_task); }
 
 /* A thread or a coroutine may have only a few KiB of stack left when it calls malloc. */
 static void attempt_on_own_stack(struct task task) {
-    static _Alignas(16) char stack[512 * KIB];
     static ucontext_t caller;
     static ucontext_t own;
     deep_task = task;
     getcontext(&own);
-    own.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof(stack)};
+    own.uc_stack = (stack_t){.ss_sp = own_stack, .ss_size = sizeof(own_stack)};
     own.uc_link = &caller;
     makecontext(&own, attempt_deep_task, 0);
     swapcontext(&caller, &own);
@@ -104,9 +126,9 @@ static bool run_locked(void (*run)(struct task), struct task task) {
     int saved_errno = errno;
     bool was_busy = this_thread.busy;
     this_thread.busy = true;
-    pthread_mutex_lock(&lock);
+    take_lock();
     run(task);
-    pthread_mutex_unlock(&lock);
+    drop_lock();
     this_thread.busy = was_busy;
     errno = saved_errno;
     return RELAXED_GET(agent.on);
@@ -120,15 +142,33 @@ bool agent_locked_briefly(void (*work)(void *argument), void *argument) {
     return run_locked(attempt, (struct task){work, argument});
 }
 
+static bool may_pass(int error) {
+    return error == EMFILE || error == ENFILE || error == ENOSPC || error == EDQUOT || error == ENOMEM || error == EIO;
+}
+
+/* The whole timeline is in memory, so a write that fails is made up for by the next. Until then the record is marked,
+ * in case there is none. */
 void agent_flush(void) {
     char path[PATH_MAX];
     TEXT_SET(path, "%s/" OPEN_FILE, agent.folder);
     if (outlives_session && access(path, F_OK) != 0) agent_pause();
-    if (!agent.on || !agent.folder[0]) return;
-    file_path(path, sizeof(path), TIMELINE_SUFFIX);
-    if (timeline_file_append(&writer, &agent.timeline, RECORD_TIMELINE, path)) return;
-    TEXT_SET(path, "its record cannot be written (%s)", strerror(errno));
-    agent_stop(path);
+    if (!RELAXED_GET(agent.on) || !agent.folder[0]) return;
+    TEXT_SET(path, "%s/%s" TIMELINE_SUFFIX, agent.folder, agent.name);
+    if (writer.started && access(path, F_OK) != 0 && errno == ENOENT)
+        writer = (struct timeline_writer){.buffer = writer.buffer};
+    struct timeline_writer before = writer;
+    if (timeline_file_append(&writer, &agent.timeline, RECORD_TIMELINE, path)) {
+        if (write_error) losses_unmark();
+        write_error = 0;
+        return;
+    }
+    int error = errno;
+    before.buffer = writer.buffer;
+    writer = before;
+    TEXT_SET(path, "its record cannot be written (%s)", agent_error_text(error));
+    if (!may_pass(error)) agent_stop(path);
+    if (may_pass(error) && error != write_error) losses_mark(path);
+    write_error = error;
 }
 
 static void set_fact(void *pair) {
@@ -140,6 +180,8 @@ void agent_set_fact(const char *key, const char *value) { agent_locked(set_fact,
 
 static void start_tables(void *unused) {
     (void)unused;
+    /* A name comes before any allocation, since a failure is reported under it. */
+    TEXT_SET(agent.name, "%d", getpid());
     timeline_start(&agent.timeline);
     identity_start(false);
     identity_name_record();
@@ -161,12 +203,12 @@ static void before_fork(void) {
     if (busy_before_fork) return;
     agent_locked(prepare_fork, NULL);
     this_thread.busy = true;
-    pthread_mutex_lock(&lock);
+    take_lock();
 }
 
 static void after_fork(void) {
     if (busy_before_fork) return;
-    pthread_mutex_unlock(&lock);
+    drop_lock();
     this_thread.busy = false;
 }
 
@@ -176,6 +218,8 @@ void agent_begin_record(void) {
         FACT_UNSEEN_CAPTURE,   FACT_PILING_SCOPES, FACT_EXITED};
     struct timeline *timeline = &agent.timeline;
     writer = (struct timeline_writer){.buffer = writer.buffer};
+    write_error = 0;
+    losses_restart();
     timeline->samples.count = timeline->changes.count = timeline->ticks.count = 0;
     timeline->gauges.count = timeline->forks.count = timeline->child_frees.count = 0;
     timeline->reserves.count = timeline->open_scopes.count = 0;
@@ -207,6 +251,7 @@ static void become_child(void *unused) {
 
 static void after_fork_in_child(void) {
     after_fork();
+    loader_see_fork();
     if (busy_before_fork || (agent.late && agent.mode != MODE_JOB)) {
         agent_pause();
         return;
@@ -228,6 +273,9 @@ bool agent_start(const char *folder, const char *library) {
     TEXT_SET(agent.package, "%.*s", (int)(text_after_last(library, '/') - library), library);
     agent.first_thread = pthread_self();
     memory_on_exhaustion(leave_exhausted);
+    plain_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    losses_start();
+    loader_learn();
     return agent_locked(start_tables, NULL) && pthread_atfork(before_fork, after_fork, after_fork_in_child) == 0;
 }
 
@@ -238,6 +286,10 @@ void stanch_agent_start(struct agent_contract *contract) {
     if (!folder || !library || !agent_start(folder, library)) return;
     ceiling_start();
     language_start(contract);
+    /* A program that uses stanch.h says itself what it allocates. */
+    if (!rivals_divert(&contract->allocator) && !contract->marked)
+        agent_stop("its program has a malloc of its own, which cannot be hooked");
+    if (!agent.on) return;
     hooks_install(&contract->allocator);
     contract->event = marks_receive;
 }

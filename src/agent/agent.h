@@ -7,10 +7,6 @@
 #include "agent/hot.h"
 #include "trend/timeline.h"
 
-/* Counters that threads update without the lock. A lost update costs a little accuracy and nothing else. */
-#define RELAXED_GET(variable) __atomic_load_n(&(variable), __ATOMIC_RELAXED)
-#define RELAXED_SET(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELAXED)
-
 struct lane;
 struct loop;
 struct stack;
@@ -86,6 +82,10 @@ void agent_guarded(void (*work)(void *argument), void *argument);
 void agent_set_fact(const char *key, const char *value);
 /* Needs the lock. Appends what is new in the timeline to its file. */
 void agent_flush(void);
+/* Unlike strerror, it loads no translation, which would call malloc. */
+const char *agent_error_text(int error);
+/* For a snapshot's child: makes an overflow of the stack that agent_locked runs on a fault. */
+void agent_fence_stack(void);
 /* Turns the agent off and says why, once. */
 void agent_stop(const char *reason);
 

@@ -47,14 +47,14 @@ static void look(void *signals_self) {
     *(bool *)signals_self = identity_is(ROLE_MAIN);
     TEXT_SET(words, "pid %d bytes %ld space %d signalled %d\n", getpid(), used[fullest], fullest,
              *(bool *)signals_self);
-    file_write(descriptor, words, strlen(words));
+    file_write_quietly(descriptor, words, strlen(words));
     file_close(descriptor);
 }
 
 void ceiling_check(bool must) {
     int64_t large = ledger_large_bytes();
     int64_t before = RELAXED_GET(large_at_last_look);
-    if (!must && large < before + (int64_t)(ceiling_bytes / LOOKS_ON_THE_WAY)) return;
+    if (!must && large < before + (int64_t)(RELAXED_GET(ceiling_bytes) / LOOKS_ON_THE_WAY)) return;
     RELAXED_SET(large_at_last_look, large);
     bool signals_self = false;
     agent_locked(look, &signals_self);

@@ -50,13 +50,15 @@ uint32_t clocks_add(struct clock clock) {
 }
 
 void clocks_set_count(uint32_t clock, uint64_t count) {
-    counters[clock].count = count;
-    counters[clock].work = RELAXED_GET(agent.work);
+    RELAXED_SET(counters[clock].count, count);
+    RELAXED_SET(counters[clock].work, RELAXED_GET(agent.work));
 }
 
 void clocks_look_closer(void) {
     for (size_t clock = 0; clock < agent.timeline.clocks.count; clock++) {
-        counters[clock].dense_since = counters[clock].next_sample = RELAXED_GET(counters[clock].count);
+        uint64_t count = RELAXED_GET(counters[clock].count);
+        RELAXED_SET(counters[clock].dense_since, count);
+        RELAXED_SET(counters[clock].next_sample, count);
     }
 }
 
@@ -66,7 +68,7 @@ void clocks_take_sample(uint32_t sampled) {
     for (uint32_t clock = 0; clock < agent.timeline.clocks.count; clock++) {
         struct counter *counter = &counters[clock];
         uint64_t count = RELAXED_GET(counter->count);
-        if (count != counter->written) vec_push(&agent.timeline.ticks, (struct tick){clock, count, counter->work});
+        if (count != counter->written) vec_push(&agent.timeline.ticks, (struct tick){clock, count, RELAXED_GET(counter->work)});
         counter->written = count;
     }
     timeline_add_sample(&agent.timeline, sampled, milliseconds(), RELAXED_GET(agent.work));
@@ -86,7 +88,8 @@ void clocks_take_sample(uint32_t sampled) {
 static bool is_detail(uint32_t clock) {
     const struct clock *clocks = agent.timeline.clocks.items;
     for (uint32_t outer = clocks[clock].outer; outer; outer = clocks[outer].outer) {
-        if (counters[outer].count > 2 * THINNING && counters[clock].count > 2 * counters[outer].count) return true;
+        uint64_t turns = RELAXED_GET(counters[outer].count);
+        if (turns > 2 * THINNING && RELAXED_GET(counters[clock].count) > 2 * turns) return true;
     }
     return false;
 }
@@ -95,9 +98,10 @@ static void sample_if_due(void *argument) {
     uint32_t clock = *(uint32_t *)argument;
     struct counter *counter = &counters[clock];
     uint64_t count = RELAXED_GET(counter->count);
-    if (count < counter->next_sample) return;
+    if (count < RELAXED_GET(counter->next_sample)) return;
     bool outermost = clock != CLOCK_SECONDS && !agent.timeline.clocks.items[clock].outer;
-    uint64_t gap = MAX((count - MIN(count, counter->dense_since)) / THINNING, (uint64_t)1);
+    uint64_t dense_since = RELAXED_GET(counter->dense_since);
+    uint64_t gap = MAX((count - MIN(count, dense_since)) / THINNING, (uint64_t)1);
     if (outermost && count < DENSE_TICKS) gap = 1;
     RELAXED_SET(counter->next_sample, count + (clock == CLOCK_SECONDS ? MIN(gap, (uint64_t)LONGEST_SILENCE) : gap));
     if (!is_detail(clock)) clocks_take_sample(clock);
@@ -121,7 +125,7 @@ static void advance(uint32_t clock, uint64_t count) {
     RELAXED_SET(counter->count, count);
     RELAXED_SET(counter->work, RELAXED_GET(agent.work));
     watch_peak(counter, count);
-    if (ceiling_bytes) ceiling_check(clock == CLOCK_SECONDS || count >= RELAXED_GET(counter->next_sample));
+    if (RELAXED_GET(ceiling_bytes)) ceiling_check(clock == CLOCK_SECONDS || count >= RELAXED_GET(counter->next_sample));
     if (agent.contains && watch_is_step(clock)) safe_point_request(WANT_CONTAINMENT);
     if (count >= RELAXED_GET(counter->next_sample)) agent_locked(sample_if_due, &clock);
 }

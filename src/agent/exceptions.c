@@ -56,7 +56,5 @@ static void learn_torch_errors(void) {
 void exceptions_watch(void) {
     static const struct import_hook hooks[] = {IMPORT_HOOK("__cxa_throw", hook_throw, next_throw, NULL)};
     static struct import_set set = {.hooks = hooks, .count = COUNT_OF(hooks)};
-    size_t known = set.libraries_done;
-    imports_patch(&set);
-    if (set.libraries_done != known) learn_torch_errors();
+    if (imports_patch(&set)) learn_torch_errors();
 }

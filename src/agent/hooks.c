@@ -161,11 +161,19 @@ static void *hook_mremap(void *address, size_t old_size, size_t new_size, int fl
     return pages;
 }
 
+#define PUBLISH(name) __atomic_store_n(&installed->name, functions.name, __ATOMIC_RELEASE)
+
+/* Other threads are calling through the table, and a plain copy may go byte by byte. */
+static void publish(struct allocator functions) {
+    PUBLISH(free), PUBLISH(realloc), PUBLISH(munmap), PUBLISH(mremap), PUBLISH(malloc);
+    PUBLISH(calloc), PUBLISH(posix_memalign), PUBLISH(aligned_alloc), PUBLISH(memalign), PUBLISH(mmap);
+}
+
 void hooks_install(struct allocator *table) {
     installed = table;
     next = *table;
-    *table = (struct allocator){hook_malloc,        hook_calloc,   hook_realloc, hook_free,   hook_posix_memalign,
-                                hook_aligned_alloc, hook_memalign, hook_mmap,    hook_munmap, hook_mremap};
+    publish((struct allocator){hook_malloc, hook_calloc, hook_realloc, hook_free, hook_posix_memalign,
+                               hook_aligned_alloc, hook_memalign, hook_mmap, hook_munmap, hook_mremap});
 }
 
 void hooks_count_older(uint32_t site, size_t (*size_of)(void *)) {
@@ -175,7 +183,7 @@ void hooks_count_older(uint32_t site, size_t (*size_of)(void *)) {
 
 void hooks_remove(void) {
     __atomic_store_n(&frees_held, false, __ATOMIC_SEQ_CST);
-    if (installed) *installed = next;
+    if (installed) publish(next);
 }
 
 static void *bypass_memalign(size_t alignment, size_t size) {

@@ -7,4 +7,14 @@
 #define APART __attribute__((noinline))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
+/* Counters that threads update without the lock. A lost update costs a little accuracy and nothing else. */
+#define RELAXED_GET(variable) __atomic_load_n(&(variable), __ATOMIC_RELAXED)
+#define RELAXED_SET(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELAXED)
+#define RELAXED_ADD(variable, amount) \
+    __extension__({ \
+        __typeof__(variable) sum_ = RELAXED_GET(variable) + (amount); \
+        RELAXED_SET(variable, sum_); \
+        sum_; \
+    })
+
 #endif

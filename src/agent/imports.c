@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "agent/loader.h"
 #include "base/elf.h"
 #include "base/text.h"
 
@@ -88,6 +89,7 @@ static void patch_slot(const struct library *library, struct import_set *set, co
                        void **slot) {
     void **next = hook->next;
     if (set->restoring && next && *slot == (void *)hook->hook) write_slot(&library->info, slot, *next);
+    if (set->only_known && !(next && *next)) return;
     if (set->restoring || *slot == (void *)hook->hook || (hook->only_in && !strstr(library->path, hook->only_in)))
         return;
     void *target = target_of(library, *slot, hook->name);
@@ -128,8 +130,9 @@ static void patch_library(struct library *library, struct import_set *set) {
     dlerror();
 }
 
-void imports_patch(struct import_set *set) {
-    if (__atomic_exchange_n(&set->at_work, true, __ATOMIC_ACQUIRE)) return;
+bool imports_patch(struct import_set *set) {
+    if (loader_is_lost() || __atomic_exchange_n(&set->at_work, true, __ATOMIC_ACQUIRE)) return false;
+    bool patched = false;
     int saved_errno = errno;
     for (struct library library;;) {
         library.to_skip = set->libraries_done;
@@ -140,12 +143,54 @@ void imports_patch(struct import_set *set) {
         } else if (found) {
             patch_library(&library, set);
             set->libraries_done++;
+            patched = true;
         } else {
             break;
         }
     }
     errno = saved_errno;
     __atomic_store_n(&set->at_work, false, __ATOMIC_RELEASE);
+    return patched;
+}
+
+void imports_find(const struct dl_phdr_info *library, const struct import_hook *hooks, size_t count) {
+    for (const struct import_hook *hook = hooks; hook < hooks + count; hook++) {
+        void *function = imports_resolve(hook->name);
+        if (elf_segment_at(library, PT_LOAD, (uintptr_t)function)) *(void **)hook->next = function;
+    }
+    dlerror();
+}
+
+/* A symbol's value counts from the library's base, and may wrap. */
+static bool redefine(const struct dl_phdr_info *library, const struct import_hook *hook) {
+    const char *names = elf_table(library, DT_STRTAB);
+    size_t names_size = elf_entry(library, DT_STRSZ);
+    ElfW(Sym) *symbol = (ElfW(Sym) *)elf_table(library, DT_SYMTAB);
+    const ElfW(Phdr) *segment = elf_segment_at(library, PT_LOAD, (uintptr_t)symbol);
+    while (segment && elf_segment_at(library, PT_LOAD, (uintptr_t)(symbol + 1) - 1) == segment) {
+        if (library->dlpi_addr + symbol->st_value == *(uintptr_t *)hook->next && symbol->st_name < names_size &&
+            text_equal(names + symbol->st_name, hook->name)) {
+            size_t size = (size_t)getpagesize();
+            void *page = (void *)((uintptr_t)&symbol->st_value / size * size);
+            int usual = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0) | (segment->p_flags & PF_W ? PROT_WRITE : 0);
+            if (mprotect(page, size, usual | PROT_WRITE) != 0) return false;
+            __atomic_store_n(&symbol->st_value, (uintptr_t)hook->hook - library->dlpi_addr, __ATOMIC_RELEASE);
+            mprotect(page, size, usual);
+            return true;
+        }
+        symbol++;
+    }
+    return false;
+}
+
+/* A slot that is not bound yet finds the new definition. */
+bool imports_divert(const struct dl_phdr_info *library, const struct import_hook *hooks, size_t count) {
+    imports_find(library, hooks, count);
+    for (const struct import_hook *hook = hooks; hook < hooks + count; hook++) {
+        if (*(void **)hook->next && !redefine(library, hook)) return false;
+    }
+    imports_patch(&(struct import_set){.hooks = hooks, .count = count, .only_known = true});
+    return true;
 }
 
 void imports_restore(struct import_set *set) {

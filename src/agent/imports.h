@@ -2,6 +2,7 @@
 #ifndef STANCH_AGENT_IMPORTS_H
 #define STANCH_AGENT_IMPORTS_H
 
+#include "base/elf.h"
 #include "base/vec.h"
 
 struct import_hook {
@@ -22,13 +23,18 @@ struct import_set {
     unsigned long long unloads; /* how many the loader had counted by then */
     bool at_work;
     bool restoring;
+    bool only_known; /* a hook whose `next` is not set yet is left out */
     bool met_rival; /* a library was left alone, since it has another function of the same name */
 };
 
-/* Patches the libraries that have been loaded since the last call. */
-void imports_patch(struct import_set *set);
+/* Patches the libraries that have been loaded since the last call. Returns whether there were any. */
+bool imports_patch(struct import_set *set);
 /* Takes the hooks out again. One that is being called, or whose address the job has kept, must go on working. */
 void imports_restore(struct import_set *set);
+/* Sets each hook's `next` to the function that calls of its name reach, if that is this library's. */
+void imports_find(const struct dl_phdr_info *library, const struct import_hook *hooks, size_t count);
+/* Hooks those functions for good, also for the libraries that are yet to be loaded. Returns false if it cannot. */
+bool imports_divert(const struct dl_phdr_info *library, const struct import_hook *hooks, size_t count);
 /* The function that a call of this name reaches. */
 void *imports_resolve(const char *name);
 /* Changes a pointer that the loader may have made read-only, as it does import tables and vtables. */

@@ -5,6 +5,7 @@
 #include "agent/alarms.h"
 #include "agent/clocks.h"
 #include "agent/forks.h"
+#include "agent/lasting.h"
 #include "agent/native_stacks.h"
 #include "agent/sites.h"
 #include "agent/turns.h"
@@ -40,8 +41,13 @@ static const int never_collecting;
 static const int *collector_flag = &never_collecting;
 
 void ledger_start(void) {
-    accounts = memory_resize(NULL, 0, MOST_SITES * sizeof(*accounts));
+    accounts = lasting_make(MOST_SITES * sizeof(*accounts));
     tallies_start();
+}
+
+void ledger_make_room(size_t sites) {
+    lasting_extend(accounts, sites * sizeof(*accounts));
+    tallies_make_room(sites);
 }
 
 void ledger_restart(void) {

@@ -5,8 +5,9 @@
 #include "agent/shadow.h"
 #include "agent/tallies.h"
 
-/* These four need the lock. */
+/* These five need the lock. */
 void ledger_start(void);
+void ledger_make_room(size_t sites);
 void ledger_restart(void);
 /* Forgets every block. */
 void ledger_clear(void);

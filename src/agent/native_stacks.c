@@ -2,6 +2,7 @@
 
 #include <unwind.h>
 
+#include "agent/loader.h"
 #include "base/elf.h"
 #include "base/hash.h"
 #include "base/text.h"
@@ -77,6 +78,8 @@ static void keep(void *argument) {
 void native_stacks_capture(const void *block, uint32_t site, size_t size) {
     uint8_t left = RELAXED_GET(native_stacks_wanted[site]);
     RELAXED_SET(native_stacks_wanted[site], left - (left > 0));
+    /* Before glibc 2.35 the unwinder asks the loader. */
+    if (loader_is_lost()) return;
     struct capture capture = {{.site = site, .size = size}, (uintptr_t)block};
     _Unwind_Backtrace(add_frame, &capture.stack);
     agent_locked(keep, &capture);

@@ -46,6 +46,7 @@ static struct map instance_of_identity; /* these two give an index plus one */
 static struct map group_of_place;
 static VEC(struct group) groups;
 static uint64_t serials;
+static bool any_open; /* for those who do not have the lock */
 static struct {
     size_t highest; /* of the open scopes at any sample */
     uint32_t risen_at;
@@ -97,6 +98,7 @@ static void forget(struct instance *instance) {
     exceptions[instance->exception].text[0] = '\0';
     map_remove(&instance_of_identity, instance->identity);
     *instance = vec_pop(&instances);
+    RELAXED_SET(any_open, instances.count > 0);
     if (instance < instances.items + instances.count)
         *map_slot(&instance_of_identity, instance->identity) = (uint32_t)(instance - instances.items) + 1;
 }
@@ -119,6 +121,7 @@ static void begin(void *argument) {
     TEXT_SET(instance.name, "%s", scope->name);
     if (scope->label) TEXT_SET(instance.label, "%s", scope->label);
     vec_push(&instances, instance);
+    RELAXED_SET(any_open, true);
     *map_slot(&instance_of_identity, instance.identity) = (uint32_t)instances.count;
 }
 
@@ -195,7 +198,7 @@ static void take_over(void *scope) {
 
 void scopes_take_over(struct scope scope) { agent_locked(take_over, &scope); }
 
-bool scopes_are_open(void) { return RELAXED_GET(instances.count) > 0; }
+bool scopes_are_open(void) { return RELAXED_GET(any_open); }
 
 /* In a capture, an exception that was caught and did no harm gives way to the one that spoiled it. */
 static void offer_first(struct instance *instance, const struct exception *exception) {

@@ -13,10 +13,8 @@ typedef uint64_t small_cell;
 enum { SITE_SHIFT = 32 - SHADOW_SITE_BITS, WORD_MASK = 3 << LARGE_BITS };
 
 struct large_cell {
-    uint64_t size : 64 - LARGE_BITS;
-    uint64_t offset : LARGE_BITS;
-    uint32_t site;
-    uint32_t born;
+    uint64_t extent; /* the size, above the offset in its KiB */
+    uint64_t origin; /* the birth, above the site; 0 for no block */
 };
 
 /* Apart, so that large blocks cost little address space, which a ulimit counts. */
@@ -73,9 +71,12 @@ static inline struct live_block from_small(small_cell cell) {
     return (struct live_block){cell % LARGE_SPAN, (uint32_t)cell >> SITE_SHIFT, (uint32_t)(cell >> 32)};
 }
 
-static inline struct live_block from_large(struct large_cell cell) {
-    return (struct live_block){cell.size, cell.site, cell.born};
+static inline struct live_block from_large(const struct large_cell *cell) {
+    uint64_t origin = RELAXED_GET(cell->origin);
+    return (struct live_block){RELAXED_GET(cell->extent) >> LARGE_BITS, (uint32_t)origin, (uint32_t)(origin >> 32)};
 }
+
+static inline uintptr_t offset_of(const struct large_cell *cell) { return RELAXED_GET(cell->extent) % LARGE_SPAN; }
 
 bool shadow_put(uintptr_t address, struct live_block block, struct live_block *replaced) {
     struct leaves *leaves = leaves_of(address, true);
@@ -83,13 +84,14 @@ bool shadow_put(uintptr_t address, struct live_block block, struct live_block *r
     if (block.size < LARGE_SPAN) {
         small_cell *cell = small_at(leaves, address, true);
         if (!cell) return false;
-        *replaced = from_small(*cell);
-        *cell = to_small(address, block);
+        *replaced = from_small(RELAXED_GET(*cell));
+        RELAXED_SET(*cell, to_small(address, block));
     } else {
         struct large_cell *cell = large_at(leaves, address, true);
         if (!cell) return false;
-        *replaced = from_large(*cell);
-        *cell = (struct large_cell){block.size, address % LARGE_SPAN, block.site, block.born};
+        *replaced = from_large(cell);
+        RELAXED_SET(cell->extent, block.size << LARGE_BITS | address % LARGE_SPAN);
+        RELAXED_SET(cell->origin, (uint64_t)block.born << 32 | block.site);
     }
     return true;
 }
@@ -99,15 +101,16 @@ static inline struct live_block look_up(uintptr_t address, bool take) {
     struct leaves *leaves = leaves_of(address, false);
     if (!leaves) return block;
     small_cell *small = small_at(leaves, address, false);
-    if (small && starts_at(*small, address)) {
-        block = from_small(*small);
-        if (take) *small = 0;
+    small_cell found = small ? RELAXED_GET(*small) : 0;
+    if (starts_at(found, address)) {
+        block = from_small(found);
+        if (take) RELAXED_SET(*small, 0);
         return block;
     }
     struct large_cell *large = large_at(leaves, address, false);
-    if (large && large->site && large->offset == address % LARGE_SPAN) {
-        block = from_large(*large);
-        if (take) *large = (struct large_cell){0};
+    if (large && RELAXED_GET(large->origin) && offset_of(large) == address % LARGE_SPAN) {
+        block = from_large(large);
+        if (take) RELAXED_SET(large->origin, 0);
     }
     return block;
 }
@@ -123,16 +126,17 @@ static inline small_cell *present_small_cell(uintptr_t address) {
 
 bool shadow_put_small(uintptr_t address, struct live_block block) {
     small_cell *cell = present_small_cell(address);
-    if (UNLIKELY(!cell || *cell)) return false;
-    *cell = to_small(address, block);
+    if (UNLIKELY(!cell || RELAXED_GET(*cell))) return false;
+    RELAXED_SET(*cell, to_small(address, block));
     return true;
 }
 
 bool shadow_take_small(uintptr_t address, struct live_block *out) {
     small_cell *cell = present_small_cell(address);
-    if (UNLIKELY(!cell || !starts_at(*cell, address))) return false;
-    *out = from_small(*cell);
-    *cell = 0;
+    small_cell found = cell ? RELAXED_GET(*cell) : 0;
+    if (UNLIKELY(!starts_at(found, address))) return false;
+    *out = from_small(found);
+    RELAXED_SET(*cell, 0);
     return true;
 }
 
@@ -147,11 +151,13 @@ static void visit_leaves(struct leaves *leaves, uintptr_t base, void *argument) 
     for (uintptr_t start = base; start < base + LEAF_SPAN; start += LARGE_SPAN) {
         const small_cell *small = small_at(leaves, start, false);
         for (uintptr_t i = 0; small && i < LARGE_SPAN >> SMALL_BITS; i++) {
-            uintptr_t address = start + (i << SMALL_BITS) + ((small[i] & WORD_MASK) >> LARGE_BITS) * 8;
-            if (small[i]) visitor->visit(visitor->context, address, from_small(small[i]));
+            small_cell cell = RELAXED_GET(small[i]);
+            uintptr_t address = start + (i << SMALL_BITS) + ((cell & WORD_MASK) >> LARGE_BITS) * 8;
+            if (cell) visitor->visit(visitor->context, address, from_small(cell));
         }
         const struct large_cell *large = large_at(leaves, start, false);
-        if (large && large->site) visitor->visit(visitor->context, start + large->offset, from_large(*large));
+        struct live_block block = large ? from_large(large) : (struct live_block){0};
+        if (block.site) visitor->visit(visitor->context, start + offset_of(large), block);
     }
 }
 

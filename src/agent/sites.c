@@ -37,6 +37,7 @@ uint32_t sites_add(uint64_t identity, uint32_t frame, uint8_t space) {
     }
     uint32_t *site = map_slot(&sites_by_hash, hash);
     if (!*site) {
+        ledger_make_room(agent.timeline.sites.count + 2);
         *site = (uint32_t)agent.timeline.sites.count;
         vec_push(&agent.timeline.sites, (struct site){.frame = frame, .space = space});
         vec_push(&agent.timeline.sites, (struct site){.frame = frame, .pooled = true, .space = space});

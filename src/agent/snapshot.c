@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/param.h>
@@ -9,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "agent/headroom.h"
+#include "agent/loader.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "record/facts.h"
@@ -39,11 +41,7 @@ static void note_problem(const char *what, const char *why) {
     agent_flush();
 }
 
-static void note_no_room(void) { note_problem("it was given up", "too little memory is left under the job's limit"); }
-
-static void unfinished_path(char *out, unsigned number) {
-    text_format(out, PATH_MAX, "%s/%s.%u" UNFINISHED_SUFFIX, agent.folder, agent.name, number);
-}
+static void note_no_room(void) { note_problem(SNAPSHOT_GIVEN_UP, SNAPSHOT_NO_ROOM); }
 
 /* Returns false if the child is still at work. */
 static bool collect(pid_t *child, int options, int *status) {
@@ -55,9 +53,9 @@ static bool collect(pid_t *child, int options, int *status) {
     return ended != 0;
 }
 
-static void remove_unfinished(const struct slot *slot) {
+static void remove_unfinished(const struct slot *slot, int error) {
     char path[PATH_MAX];
-    unfinished_path(path, slot->number);
+    snapshot_child_path(path, slot->number, error);
     unlink(path);
 }
 
@@ -71,13 +69,14 @@ static void cancel(struct slot *slot) {
     kill(-slot->child, SIGKILL);
     *place = slot->child;
     slot->child = 0;
-    remove_unfinished(slot);
+    remove_unfinished(slot, 0);
 }
 
 static void reap(struct slot *slot, int options) {
     int status = 0;
     if (!slot->child || !collect(&slot->child, options, &status)) return;
-    remove_unfinished(slot);
+    remove_unfinished(slot, 0);
+    if (WIFEXITED(status) && WEXITSTATUS(status)) remove_unfinished(slot, WEXITSTATUS(status));
     if (WIFSIGNALED(status)) {
         char why[32];
         TEXT_SET(why, "signal %d", WTERMSIG(status));
@@ -85,20 +84,22 @@ static void reap(struct slot *slot, int options) {
     } else if (WEXITSTATUS(status) == ENOMEM) {
         note_no_room();
     } else if (WEXITSTATUS(status)) {
-        note_problem("the heap could not be read or written", strerror(WEXITSTATUS(status)));
+        note_problem(SNAPSHOT_FAILED, agent_error_text(WEXITSTATUS(status)));
     }
 }
 
-/* With no exit signal and no fork handlers, the job cannot tell that it has a child. */
+/* With no exit signal and no fork handlers, the job cannot tell that it has a child. A debugger would
+ * take such a child for a thread. */
 static long clone_self(struct order *order) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0) return -1;
     order->all_clear = ends[1];
+    order->spare = ends[0];
     sigset_t all;
     sigset_t usual;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &usual);
-    long child = syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
+    long child = syscall(SYS_clone, (long)CLONE_UNTRACED, 0L, 0L, 0L, 0L);
     if (child == 0) snapshot_child_run(order);
     file_close(ends[1]);
     if (child > 0) syscall(SYS_ppoll, &(struct pollfd){.fd = ends[0]}, 1, &(struct timespec){.tv_sec = 2}, NULL, 0);
@@ -107,14 +108,18 @@ static long clone_self(struct order *order) {
     return child;
 }
 
+static bool is_shortage(int error) { return error == EMFILE || error == ENFILE || error == EAGAIN || error == ENOMEM; }
+
 static void start_child(struct order *order, struct slot *slot) {
     slot->number = taken++;
     char unfinished[PATH_MAX];
-    unfinished_path(unfinished, slot->number);
+    snapshot_child_path(unfinished, slot->number, 0);
+    order->serial = slot->number;
     order->unfinished = unfinished;
     order->descriptor = file_open(order->unfinished, O_WRONLY | O_CREAT | O_TRUNC);
     if (order->descriptor < 0) {
-        note_problem("its file could not be made", strerror(errno));
+        order->is_put_off = is_shortage(errno);
+        note_problem("its file could not be made", agent_error_text(errno));
         order->unfinished = NULL;
         return;
     }
@@ -125,7 +130,8 @@ static void start_child(struct order *order, struct slot *slot) {
     if (child > 0) {
         slot->child = (pid_t)child;
     } else {
-        note_problem("the process could not be cloned", strerror(errno));
+        order->is_put_off = is_shortage(errno);
+        note_problem("the process could not be cloned", agent_error_text(errno));
         unlink(order->unfinished);
     }
     order->unfinished = NULL;
@@ -147,20 +153,30 @@ static void take(void *argument) {
         return;
     }
     order->number = taken_for_leaks;
-    taken_for_leaks += order->purpose == FOR_LEAK;
     start_child(order, slot);
+    taken_for_leaks += order->purpose == FOR_LEAK && slot->child;
     if (room < 2 * resident + 8 * HEADROOM_RESERVE) reap(slot, 0);
 }
 
-void snapshot_take(enum purpose purpose, struct failed_allocation failed) {
+/* The child reads the list of libraries, which must not be half-changed. Whoever keeps it for long only reads it. */
+static void place(struct order *order) {
+    int saved_errno = errno;
+    bool held = loader_hold(LOADER_LIST);
+    agent_locked(take, order);
+    if (held) loader_release(LOADER_LIST);
+    errno = saved_errno;
+}
+
+bool snapshot_take(enum purpose purpose, struct failed_allocation failed) {
     struct order order = {.purpose = purpose, .failed = failed, .stack_in_use = (uintptr_t)__builtin_frame_address(0)};
-    agent_locked(take, &order);
+    place(&order);
+    return !order.is_put_off;
 }
 
 void snapshot_ask(PyObject **target) {
     struct order order = {
         .purpose = FOR_QUESTION, .target = target, .stack_in_use = (uintptr_t)__builtin_frame_address(0)};
-    agent_locked(take, &order);
+    place(&order);
 }
 
 static void reap_all(void *argument) {

@@ -5,8 +5,8 @@
 #include "agent/snapshot_child.h"
 
 /* A snapshot for a leak must be taken between two bytecodes, with the GIL. The others may be taken anywhere outside
- * the agent's lock, even in a signal handler. */
-void snapshot_take(enum purpose purpose, struct failed_allocation failed);
+ * the agent's lock, even in a signal handler. Returns false if it failed for a shortage that may pass. */
+bool snapshot_take(enum purpose purpose, struct failed_allocation failed);
 /* For stanch.why() and stanch.top(), with the GIL. */
 void snapshot_ask(PyObject **target);
 /* Collects the children that have ended, and notes in the record why any of them failed. Returns whether any is

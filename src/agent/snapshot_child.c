@@ -7,7 +7,9 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -16,6 +18,7 @@
 #include "agent/identity.h"
 #include "agent/native_stacks.h"
 #include "agent/language.h"
+#include "agent/loader.h"
 #include "agent/own_blocks.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -32,7 +35,34 @@ enum {
     DROPPED = 1 << 30
 };
 
-static void give_up(void) { _exit(ENOMEM); }
+/* The graph takes about this much for each node and each edge, and may have this share of the disk's free room. */
+enum { BYTES_PER_NODE = 16, BYTES_PER_EDGE = 10, SHARE_OF_DISK = 4 };
+
+static const struct order *own_order;
+
+void snapshot_child_path(char *out, unsigned serial, int error) {
+    text_format(out, PATH_MAX, "%s/%s.%u", agent.folder, agent.name, serial);
+    if (error) text_append(out, PATH_MAX, ".%d", error);
+    text_append(out, PATH_MAX, UNFINISHED_SUFFIX);
+}
+
+/* The job may have ended, so the file's new name tells the report. What was written goes, since the job may need the
+ * room. */
+static _Noreturn void fail(int error) {
+    static char path[PATH_MAX];
+    snapshot_child_path(path, own_order->serial, error);
+    syscall(SYS_ftruncate, 0, 0L);
+    rename(own_order->unfinished, path);
+    _exit(error);
+}
+
+static void give_up(void) { fail(ENOMEM); }
+
+static bool fits_on_disk(const struct graph *graph) {
+    struct statfs disk;
+    uint64_t bytes = graph->nodes.count * BYTES_PER_NODE + graph->edges.count * BYTES_PER_EDGE;
+    return fstatfs(0, &disk) != 0 || !disk.f_blocks || bytes <= disk.f_bavail * (uint64_t)disk.f_bsize / SHARE_OF_DISK;
+}
 
 static void check_headroom(int signal_number) {
     (void)signal_number;
@@ -54,6 +84,8 @@ static void step_out_of_reach(void) {
 static void cut_loose(void) {
     hooks_bypass_allocator();
     agent.on = false;
+    agent_fence_stack();
+    loader_break_lock();
     memory_on_exhaustion(give_up);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     setpriority(PRIO_PROCESS, 0, BACKGROUND_NICENESS);
@@ -118,19 +150,51 @@ static void make_room(void) {
 static uint64_t open_files[MOST_OPEN_FILES];
 static size_t open_file_count;
 
+/* Returns whether it is open. A plain fstat may ask a file's server. */
+static bool note_file(int descriptor) {
+    struct statx known;
+    struct stat status;
+    if (syscall(SYS_statx, descriptor, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &known) == 0) {
+        status = (struct stat){.st_mode = known.stx_mode,
+                               .st_dev = makedev(known.stx_dev_major, known.stx_dev_minor),
+                               .st_ino = known.stx_ino};
+    } else if (errno == EBADF || fstat(descriptor, &status) != 0) {
+        return errno != EBADF;
+    }
+    if (S_ISREG(status.st_mode) && open_file_count < MOST_OPEN_FILES)
+        open_files[open_file_count++] = mappings_file_id(status.st_dev, status.st_ino);
+    return true;
+}
+
+/* Returns a number above every descriptor. From Linux 6.2 the folder's size is how many are open, which spares the
+ * empty slots. */
+static int note_files(void) {
+    struct stat folder;
+    long left = stat("/proc/self/fd", &folder) == 0 && folder.st_size > 0 ? folder.st_size : LONG_MAX;
+    int slots = (int)file_number("/proc/self/status", "FDSize:", KIB);
+    int descriptor = 0;
+    for (; descriptor < slots && left > 0; descriptor++) left -= note_file(descriptor);
+    return descriptor;
+}
+
+static void close_all(int first, int end) {
+#ifdef SYS_close_range
+    if (syscall(SYS_close_range, first, UINT_MAX, 0) == 0) return;
+#endif
+    while (first < end) file_close(first++);
+}
+
 /* The job waits for this, since a file that it unlocks or a socket that it closes would otherwise stay open here.
  * Afterwards the graph's file is descriptor 0. */
 static void close_files(const struct order *order) {
-    for (int descriptor = (int)file_number("/proc/self/status", "FDSize:", KIB); descriptor-- > 0;) {
-        struct stat status;
-        if (descriptor == order->descriptor || descriptor == order->all_clear || fstat(descriptor, &status) != 0)
-            continue;
-        if (S_ISREG(status.st_mode) && open_file_count < MOST_OPEN_FILES)
-            open_files[open_file_count++] = mappings_file_id(status.st_dev, status.st_ino);
-        file_close(descriptor);
-    }
-    file_close(order->all_clear);
-    if (order->descriptor > 0) syscall(SYS_dup3, order->descriptor, 0, 0);
+    /* The job may have no descriptor to spare, and /proc takes one. */
+    file_close(order->spare);
+    int end = note_files();
+    int all_clear = order->all_clear ? order->all_clear : (int)syscall(SYS_dup, 0);
+    if (order->descriptor != 0) syscall(SYS_dup3, order->descriptor, 0, 0);
+    if (all_clear != 1) syscall(SYS_dup3, all_clear, 1, 0);
+    close_all(2, MAX(end, all_clear + 1));
+    file_close(1);
 }
 
 /* A mapping that was partly unmapped has kept its old size, and may reach into the next block. */
@@ -161,19 +225,21 @@ _Noreturn void snapshot_child_run(const struct order *order) {
                         .first_thread = agent.first_thread,
                         .target = order->target};
     struct graph graph = {.sample = agent.samples, .failed = order->failed};
+    own_order = order;
     prctl(PR_SET_NAME, SNAPSHOT_PROCESS_NAME);
-    setpgid(0, 0);
     close_files(order);
+    setpgid(0, 0);
     cut_loose();
     make_room();
     for (size_t i = 0; i < open_file_count; i++) ++*map_slot(&heap.open_files, open_files[i]);
     own_blocks_each_with_others(add_block, &heap);
     if (agent.late && !older_add(&heap, language_pool_at)) graph.unreadable++;
-    if (!heap_read(&heap, &graph)) _exit(EIO);
+    if (!heap_read(&heap, &graph)) fail(errno ? errno : EIO);
     if (order->purpose == FOR_LEAK) native_stacks_add_to(&graph);
     char path[PATH_MAX];
     finished_path(path, order->purpose, order->number);
-    if (!graph_file_write(&graph, 0) || rename(order->unfinished, path) != 0) _exit(errno);
+    if (!fits_on_disk(&graph)) fail(ENOSPC);
+    if (!graph_file_write(&graph, 0) || rename(order->unfinished, path) != 0) fail(errno);
     for (unsigned older = 0; order->purpose == FOR_LEAK && older + GRAPHS_KEPT <= order->number; older++) {
         finished_path(path, FOR_LEAK, older);
         unlink(path);

@@ -19,11 +19,16 @@ struct order {
     PyObject **target; /* see struct heap */
     uintptr_t stack_in_use;
     unsigned number; /* among the snapshots for leaks */
+    unsigned serial; /* among all */
     int descriptor;
     int all_clear; /* a pipe that the child closes once it has closed the job's files */
+    int spare;     /* its other end */
     const char *unfinished;
+    bool is_put_off; /* the answer: no child could be started, but one may be later */
 };
 
+/* The file of a snapshot that is being written, or of one that has failed with an errno. `out` has PATH_MAX bytes. */
+void snapshot_child_path(char *out, unsigned serial, int error);
 /* Exits with 0, or with an errno. */
 _Noreturn void snapshot_child_run(const struct order *order);
 

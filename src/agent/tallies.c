@@ -3,6 +3,8 @@
 #include <sys/param.h>
 #include <sys/syscall.h>
 
+#include "agent/lasting.h"
+
 /* Lanes are small, since a ulimit counts their address space. Later sites and further threads use the shared tallies. */
 enum { MOST_LANES = 32, SITES_PER_LANE = 1 << 16, ADDITIONS_TO_CLAIM = 1024 };
 
@@ -17,9 +19,11 @@ static struct lane *lanes[MOST_LANES];
 static pid_t owners[MOST_LANES];
 
 void tallies_start(void) {
-    shared = memory_resize(NULL, 0, MOST_SITES * sizeof(*shared));
+    shared = lasting_make(MOST_SITES * sizeof(*shared));
     moved = memory_resize(NULL, 0, MOST_SITES);
 }
+
+void tallies_make_room(size_t sites) { lasting_extend(shared, sites * sizeof(*shared)); }
 
 static struct lane *lane_at(size_t index) { return __atomic_load_n(&lanes[index], __ATOMIC_ACQUIRE); }
 

@@ -14,6 +14,7 @@ struct tally {
 
 /* These need the lock. */
 void tallies_start(void);
+void tallies_make_room(size_t sites);
 /* Makes every site count as moved, for a new record. After a fork it must come before the child's second thread. */
 void tallies_restart(void);
 void tallies_clear(void);

@@ -24,7 +24,6 @@ enum { FREE_LIST_RATE = 1024 };
 enum { WORKERS_PER_CLAIM = 8, NOTABLE_RATE = 16 * 1024, LONG_LIFE = 1000 };
 
 static struct {
-    uint32_t clock; /* the one being followed */
     uint32_t checks;
     uint32_t claimed;
     uint64_t window_changed; /* at which of its steps */
@@ -36,7 +35,12 @@ static struct {
     } snapshot;
 } watch;
 
-void watch_restart(void) { memset(&watch, 0, sizeof(watch)); }
+static uint32_t followed; /* which clock */
+
+void watch_restart(void) {
+    RELAXED_SET(followed, 0);
+    memset(&watch, 0, sizeof(watch));
+}
 
 /* Just after a collection, too few dead cycles are left to be seen. This is the rate of what a snapshot would show. */
 static double visible_rate(const struct suspects *suspects) {
@@ -64,7 +68,7 @@ static bool is_worth_the_window(double rate, uint64_t step) {
 static bool has_seen_enough(uint64_t step) {
     if (pooled_events() >= COSTLY_EVENTS) return step >= watch.window_changed + COSTLY_STEPS;
     return step >= watch.window_changed + WINDOW_STEPS && pooled_events() >= WINDOW_EVENTS &&
-           !agent.timeline.clocks.items[watch.clock].outer;
+           !agent.timeline.clocks.items[followed].outer;
 }
 
 static void steer_window(const struct suspects *suspects, uint64_t step) {
@@ -120,8 +124,8 @@ static void check(const struct stretch *stretch, uint64_t step, int64_t live) {
 }
 
 bool watch_is_step(uint32_t clock) {
-    uint32_t followed = RELAXED_GET(watch.clock);
-    return followed ? clock == followed : clock == CLOCK_EXPLICIT || clock == CLOCK_OPTIMIZER;
+    uint32_t step = RELAXED_GET(followed);
+    return step ? clock == step : clock == CLOCK_EXPLICIT || clock == CLOCK_OPTIMIZER;
 }
 
 static bool lies_within(uint32_t inner, uint32_t outer) {
@@ -135,10 +139,10 @@ void watch_after_sample(uint32_t clock, uint64_t count, int64_t live) {
     struct stretches stretches;
     stretches_choose(&agent.timeline, FIRST_CHECK, &stretches);
     if (!stretches.count || stretches.items[stretches.count - 1].clock != clock) return;
-    if (clock != watch.clock) {
-        bool was_seen = !pooled_window_is_open() && lies_within(watch.clock, clock);
+    if (clock != followed) {
+        bool was_seen = !pooled_window_is_open() && lies_within(followed, clock);
         watch_restart();
-        watch.clock = clock;
+        RELAXED_SET(followed, clock);
         watch.window_changed = was_seen ? 1 : 0;
     }
     watch.checks++;

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -24,11 +26,42 @@ bool file_write(int descriptor, const void *bytes, size_t length) {
     return true;
 }
 
+bool file_write_quietly(int descriptor, const void *bytes, size_t length) {
+    sigset_t raised;
+    sigset_t usual;
+    sigset_t waiting;
+    sigemptyset(&raised);
+    sigaddset(&raised, SIGPIPE);
+    sigaddset(&raised, SIGXFSZ);
+    sigprocmask(SIG_BLOCK, &raised, &usual);
+    /* Only a signal that was blocked before can be the job's own, and still wait. */
+    sigemptyset(&waiting);
+    if (sigismember(&usual, SIGPIPE) || sigismember(&usual, SIGXFSZ)) sigpending(&waiting);
+    bool written = file_write(descriptor, bytes, length);
+    int error = errno;
+    int number = error == EPIPE ? SIGPIPE : SIGXFSZ;
+    if (!written && (error == EPIPE || error == EFBIG) && !sigismember(&waiting, number)) {
+        sigdelset(&raised, number == SIGPIPE ? SIGXFSZ : SIGPIPE);
+        syscall(SYS_rt_sigtimedwait, &raised, NULL, &(struct timespec){0}, NSIG / CHAR_BIT);
+    }
+    sigprocmask(SIG_SETMASK, &usual, NULL);
+    errno = error;
+    return written;
+}
+
+/* A network's file system may report a full disk only when the file is closed. */
 bool file_append(const char *path, const void *bytes, size_t length) {
     int descriptor = file_open(path, O_WRONLY | O_CREAT | O_APPEND);
     if (descriptor < 0) return false;
-    bool written = file_write(descriptor, bytes, length);
-    file_close(descriptor);
+    off_t end = lseek(descriptor, 0, SEEK_END);
+    bool written = file_write_quietly(descriptor, bytes, length);
+    int error = errno;
+    if (syscall(SYS_close, descriptor) != 0 && written && errno != EINTR) {
+        written = false;
+        error = errno;
+    }
+    if (!written && end >= 0) syscall(SYS_truncate, path, end);
+    errno = error;
     return written;
 }
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "agent/allocator.h"
+#include "base/file.h"
 #include "record/facts.h"
 
 #define PRELOAD_LIBRARY "libstanch_preload.so"
@@ -49,6 +50,8 @@ static bool store_time(struct launch *launch, const char *key) {
     TEXT_SET(seconds, "%ld.%06ld", now.tv_sec, now.tv_nsec / 1000);
     timeline_set_fact(&launch->facts, key, seconds);
     TEXT_SET(path, "%s/" RUN_FILE, launch->absolute);
+    /* Its absence is how the diagnosis knows that the record was deleted. */
+    if (launch->writer.started && access(path, F_OK) != 0) return false;
     return timeline_file_append(&launch->writer, &launch->facts, RECORD_RUN, path);
 }
 
@@ -97,6 +100,9 @@ bool launch_make_record(struct launch *launch, const char *parent, const struct 
     } else if (!make_folder(launch, parent) || !store_time(launch, FACT_STARTED)) {
         cli_say("cannot write to the output folder %s: %s", parent, strerror(errno));
     } else {
+        char spare[PATH_MAX];
+        TEXT_SET(spare, "%s/" SPARE_FILE, launch->absolute);
+        file_append(spare, "", 0);
         return true;
     }
     return false;
@@ -161,5 +167,8 @@ void launch_abandon(struct launch *launch) {
 void launch_finish(struct launch *launch) {
     store_time(launch, FACT_ENDED);
     remove_link(launch);
+    char spare[PATH_MAX];
+    TEXT_SET(spare, "%s/" SPARE_FILE, launch->absolute);
+    unlink(spare);
     folder_await_snapshots(launch->absolute);
 }

@@ -39,7 +39,8 @@ bool outputs_check(const struct outputs *outputs) {
 static void store_beside_record(const struct launch *launch, const char *name, const text *content) {
     char path[PATH_MAX];
     TEXT_SET(path, "%s/%s", launch->absolute, name);
-    if (!file_append(path, content->items, content->count)) cli_say("cannot write %s: %s", path, strerror(errno));
+    /* If the folder is gone, the report says so. */
+    if (!file_append(path, content->items, content->count) && errno != ENOENT) cli_say("cannot write %s: %s", path, strerror(errno));
 }
 
 void outputs_make_page(struct diagnosis *diagnosis, const struct listing *runs, text *out) {

@@ -46,7 +46,7 @@ int signals_named(const char *typed) {
 
 void signals_take(struct signals *signals, char **argv) {
     static const int numbers[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
-                                  SIGXCPU, SIGABRT, SIGWINCH, SIGURG,  SIGPIPE, SIGCHLD};
+                                  SIGXCPU, SIGABRT, SIGWINCH, SIGURG,  SIGPIPE, SIGXFSZ, SIGCHLD};
     sigemptyset(&signals->taken);
     for (size_t i = 0; i < COUNT_OF(numbers); i++) sigaddset(&signals->taken, numbers[i]);
     for (int number = SIGRTMIN; number <= SIGRTMAX; number++) sigaddset(&signals->taken, number);
@@ -73,8 +73,8 @@ static bool reached_the_group(const struct signals *signals, int number) {
 
 int signals_wait(const struct signals *signals, pid_t job) {
     int number = sigtimedwait(&signals->taken, NULL, &(struct timespec){1, 0});
-    /* SIGPIPE is the answer to a write of our own. */
-    if (number <= 0 || number == SIGCHLD || number == SIGPIPE) return 0;
+    /* SIGPIPE and SIGXFSZ are answers to a write of our own. */
+    if (number <= 0 || number == SIGCHLD || number == SIGPIPE || number == SIGXFSZ) return 0;
     if (job && (!reached_the_group(signals, number) || getpgid(job) != getpgrp())) kill(job, number);
     return number;
 }

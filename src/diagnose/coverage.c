@@ -124,19 +124,28 @@ static bool has_note(const struct diagnosis *diagnosis, enum note_code code) {
     return false;
 }
 
+static bool has_lost_record(const struct diagnosis *diagnosis) {
+    vec_each(const struct note, note, &diagnosis->notes) {
+        if (note->inconclusive && (note->code == NOTE_AGENT_STOPPED || note->code == NOTE_DAMAGED_RECORD)) return true;
+    }
+    return false;
+}
+
 void coverage_judge(struct diagnosis *diagnosis, bool one_host) {
     name_subprocesses(diagnosis);
     note_missing_ranks(diagnosis, one_host);
     const struct process *lead = NULL;
     vec_each(const struct process, process, &diagnosis->processes)
         lead = !lead || outranks(process, lead) ? process : lead;
+    if (lead) diagnosis->step = lead->step;
+    /* The job may have run for long enough, and it is the record that falls short. */
+    if ((!lead || !lead->judged) && has_lost_record(diagnosis)) return;
     if (!lead) {
         diagnosis_add_note(diagnosis, NOTE_NO_PYTHON, true,
                            "no process was watched: the command started no Python, and no program that uses stanch.h "
                            "or lies outside the system's folders");
         return;
     }
-    diagnosis->step = lead->step;
     if (!lead->judged) {
         diagnosis_add_note(diagnosis, NOTE_TOO_FEW_STEPS, true,
                            "the job ran %lu step%s, and it takes %d to judge; run it for longer, or mark its steps "

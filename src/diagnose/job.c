@@ -1,6 +1,9 @@
 #include "diagnose/job.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "diagnose/charts.h"
@@ -48,7 +51,9 @@ static void add_marker(struct diagnosis *diagnosis, const char *path, const char
     int length = (int)(strlen(name) - strlen(suffix));
     char content[KIB];
     bool has_content = file_read_start(path, content, sizeof(content));
-    if (text_equal(suffix, STOPPED_SUFFIX)) {
+    if (text_equal(suffix, STOPPED_SUFFIX) && !has_content && strstr(name, STOPPED_REASON)) {
+        diagnosis_add_note(diagnosis, NOTE_AGENT_STOPPED, true, "Stanch stopped watching process %.*s", length, name);
+    } else if (text_equal(suffix, STOPPED_SUFFIX)) {
         diagnosis_add_note(diagnosis, NOTE_AGENT_STOPPED, true, "Stanch stopped watching process %.*s: %s", length,
                            name, has_content ? content : "its record cannot be written");
     } else if (text_equal(suffix, PROGRAM_SUFFIX)) {
@@ -70,11 +75,21 @@ static void note_ceiling(struct diagnosis *diagnosis, const char *path) {
                        space_name((uint8_t)file_number(path, "space ", 0)).text);
 }
 
+/* The Python API's folder has no run file. */
+static void note_deletion(const struct job *job, const char *run) {
+    char path[PATH_MAX];
+    TEXT_SET(path, "%s/%s", run, job->options->session ? "" : RUN_FILE);
+    if (access(path, F_OK) == 0 || (errno != ENOENT && errno != ENOTDIR)) return;
+    diagnosis_add_note(job->diagnosis, NOTE_DAMAGED_RECORD, true,
+                       "the record in %s was deleted while the job ran; keep it where the job does not tidy up", run);
+}
+
 static void add_run(struct job *job, const char *run) {
     struct listing files = {0};
     folder_list(run, PYTHON_FILE, "", &files);
     job->has_python = listing_count(&files) > 0;
     folder_list(run, "", "", &files);
+    note_deletion(job, run);
     for (size_t i = 0; i < listing_count(&files) && !job->problem->count; i++) {
         const char *path = listing_path(&files, i);
         if (text_ends_with(path, TIMELINE_SUFFIX)) add_timeline(job, &files, path);

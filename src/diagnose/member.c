@@ -1,5 +1,6 @@
 #include "diagnose/member.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,8 @@
 #include "record/graph_file.h"
 #include "record/timeline_file.h"
 
+enum { MOST_BROKEN_TYPES = 16 };
+
 struct member {
     struct diagnosis *diagnosis;
     struct timeline *timeline;
@@ -20,6 +23,7 @@ struct member {
     VEC(const char *) graphs;
     const char *breakdown;
     bool has_unfinished;
+    int snapshot_error; /* the errno with which the latest of those failed, if it could say */
 };
 
 static void find_files(struct member *member, const struct listing *files, const char *breakdown_suffix) {
@@ -29,13 +33,35 @@ static void find_files(struct member *member, const struct listing *files, const
         if (strncmp(path, member->stem, length) != 0 || path[length] != '.') continue;
         if (text_ends_with(path, GRAPH_SUFFIX)) vec_push(&member->graphs, path);
         if (text_ends_with(path, breakdown_suffix)) member->breakdown = path;
-        member->has_unfinished |= text_ends_with(path, UNFINISHED_SUFFIX);
+        if (!text_ends_with(path, UNFINISHED_SUFFIX)) continue;
+        member->has_unfinished = true;
+        const char *after_number = strchr(path + length + 1, '.');
+        member->snapshot_error = after_number ? (int)strtol(after_number + 1, NULL, 10) : 0;
     }
+}
+
+/* One object that crashes may only have been half-built by another thread. */
+static void note_broken_traverse(struct diagnosis *diagnosis, const struct graph *graph) {
+    struct map seen = {0};
+    vec_each(const struct node, node, &graph->nodes) {
+        if (!(node->flags & (NODE_CRASHED | NODE_HUNG)) || seen.count == MOST_BROKEN_TYPES) continue;
+        if (++*map_slot(&seen, node->type) != (node->flags & NODE_HUNG ? 1 : 2)) continue;
+        const char *type = names_get(&graph->names, node->type);
+        diagnosis_add_note(diagnosis, NOTE_BROKEN_TRAVERSE, false,
+                           "the tp_traverse of %s %s in a snapshot, so what such objects hold is known only from "
+                           "scanned pointers",
+                           type, node->flags & NODE_HUNG ? "did not end" : "crashed")
+            ->subject = hash_bytes(0, type, strlen(type));
+    }
+    map_free(&seen);
 }
 
 static bool read_graph(const struct member *member, const char *path, struct graph *out) {
     enum record_status status = graph_file_read(path, out);
-    if (status == RECORD_OK) return true;
+    if (status == RECORD_OK) {
+        note_broken_traverse(member->diagnosis, out);
+        return true;
+    }
     diagnosis_add_note(member->diagnosis, NOTE_DAMAGED_RECORD, false, "%s %s", text_after_last(path, '/'),
                        record_status_text(status));
     timeline_set_fact(member->timeline, FACT_SNAPSHOT_PROBLEM, "its file is damaged");
@@ -63,7 +89,10 @@ static void diagnose(struct member *member, struct thresholds least, struct proc
     struct timeline *timeline = member->timeline;
     /* A job that ends first never learns what became of its last snapshots. */
     if (member->has_unfinished && !timeline_fact(timeline, FACT_SNAPSHOT_PROBLEM)[0]) {
-        timeline_set_fact(timeline, FACT_SNAPSHOT_PROBLEM, "it was killed, or ran out of memory");
+        char problem[256] = "it was killed, or ran out of memory";
+        if (member->snapshot_error) TEXT_SET(problem, SNAPSHOT_FAILED " (%s)", strerror(member->snapshot_error));
+        if (member->snapshot_error == ENOMEM) TEXT_SET(problem, SNAPSHOT_GIVEN_UP " (" SNAPSHOT_NO_ROOM ")");
+        timeline_set_fact(timeline, FACT_SNAPSHOT_PROBLEM, problem);
     }
     process_diagnose(member->diagnosis, timeline, (struct snapshots){load_graph, member, member->graphs.count}, least,
                      process);

@@ -40,6 +40,8 @@ enum node_flag {
     NODE_SHARED = 1 << 10,      /* a mapping of shared memory */
     NODE_FILE = 1 << 11,        /* a mapping of any other file */
     NODE_LAST_RESORT = 1 << 12, /* a root with free lists, whose guesses hold only what no other guess could */
+    NODE_CRASHED = 1 << 13,     /* its tp_traverse did, so its edges are scanned ones */
+    NODE_HUNG = 1 << 14,        /* the same for one that does not end */
 };
 
 struct node {

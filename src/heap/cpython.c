@@ -34,6 +34,7 @@ bool cpython_call_soon(PyThreadState *thread, int (*function)(void *)) {
 }
 #else
 static int (*wanted_call)(void *);
+static _Thread_local Py_tracefunc jobs_profiler __attribute__((tls_model("initial-exec")));
 
 static void set_own_profiler(PyThreadState *thread, Py_tracefunc profiler) {
     thread->c_profilefunc = profiler;
@@ -49,18 +50,17 @@ static void set_own_profiler(PyThreadState *thread, Py_tracefunc profiler) {
 
 /* The interpreter works out afresh whether to go on tracing when this returns. */
 static int profile_once(PyObject *self, PyFrameObject *frame, int event, PyObject *argument) {
-    (void)self, (void)frame, (void)event, (void)argument;
-    set_own_profiler(PyThreadState_Get(), NULL);
-    return wanted_call(NULL);
+    set_own_profiler(PyThreadState_Get(), jobs_profiler);
+    if (jobs_profiler && jobs_profiler(self, frame, event, argument) != 0) return -1;
+    return __atomic_load_n(&wanted_call, __ATOMIC_RELAXED)(NULL);
 }
 
 /* Pending calls wait for the main thread here, and it may be asleep in a join. Any other thread borrows its own
- * profile hook for one event, if nothing else uses it. */
+ * profile hook for one event, which it passes on. */
 bool cpython_call_on_own_thread(PyThreadState *thread, int (*function)(void *)) {
-    if (thread->interp != PyInterpreterState_Main() || thread->thread_id == _PyRuntime.main_thread ||
-        thread->c_profilefunc)
-        return false;
-    wanted_call = function;
+    if (thread->interp != PyInterpreterState_Main() || thread->thread_id == _PyRuntime.main_thread) return false;
+    __atomic_store_n(&wanted_call, function, __ATOMIC_RELAXED);
+    if (thread->c_profilefunc != profile_once) jobs_profiler = thread->c_profilefunc;
     set_own_profiler(thread, profile_once);
     return true;
 }

@@ -243,8 +243,12 @@ static void read_object(struct walk *walk, const void *argument) {
     label_members(&reader);
     if (PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_HEAPTYPE))
         label_field(&reader, (PyObject *)Py_TYPE(object), "__class__");
-    if (PyObject_IS_GC(object) && Py_TYPE(object)->tp_traverse)
-        Py_TYPE(object)->tp_traverse(object, add_reported, &reader);
+    size_t first_edge = walk->graph->edges.count;
+    if (PyObject_IS_GC(object) && Py_TYPE(object)->tp_traverse && !guard_traverse(walk, found, add_reported, &reader)) {
+        /* Half an answer may be a wrong one. The scan below takes its place. */
+        while (walk->graph->edges.count > first_edge) mark_of(walk, vec_pop(&walk->graph->edges).to)->reported_by = 0;
+    }
+    if (PyFrame_Check(object)) roots_read_suspended(walk, found);
 
     /* In some releases a tensor reports nothing at all while C++ also holds it. */
     add_unreported(&reader, NULL, dict, true);

@@ -31,6 +31,17 @@ static PyObject *global_named(PyObject *module, const char *wanted) {
     return NULL;
 }
 
+/* cProfile and others run a script in a dictionary that is no module's, and its frame then stands for one. */
+static void add_loose_globals(struct walk *walk, node_id frame, PyObject *globals) {
+    PyObject *module = NULL;
+    for (Py_ssize_t position = 0; PyDict_Next(cpython_modules(), &position, NULL, &module);) {
+        if (PyModule_Check(module) && cpython_instance_dict(module) == globals) return;
+    }
+    node_id node = objects_node(walk, globals);
+    walk_node(walk, node)->role = ROLE_PLUMBING;
+    graph_add_edge(walk->graph, (struct edge){frame, node, 0, EDGE_PRESERVING, 0});
+}
+
 static void add_modules(struct walk *walk, const void *modules) {
     PyObject *name = NULL;
     PyObject *module = NULL;
@@ -45,12 +56,16 @@ static void add_modules(struct walk *walk, const void *modules) {
     }
 }
 
+/* The set of the frames that a thread leads to. */
+static struct map on_threads;
+
 static void add_thread(struct walk *walk, const void *argument) {
     const PyThreadState *thread = argument;
     bool asks = thread->thread_id == pthread_self();
     for (python_frame *frame = cpython_top_frame(thread); frame; frame = cpython_caller(frame)) {
         PyCodeObject *code = cpython_frame_code(frame);
         if (!code) continue;
+        *map_slot(&on_threads, (uintptr_t)frame) = 1;
         char name[PATH_MAX];
         cpython_text(code->co_name, name, sizeof(name));
         struct root root = {walk, roots_add(walk, "frame", name, user_code_is_file(code->co_filename) ? NODE_USER : 0),
@@ -59,12 +74,41 @@ static void add_thread(struct walk *walk, const void *argument) {
         asks = asks && text_ends_with(name, "/stanch/_api.py");
         cpython_each_local(frame, (struct reference_visitor){add_reference, &root});
         cpython_each_frame_part(frame, (struct reference_visitor){add_reference, &root});
+        if (text_equal(names_get(&walk->graph->names, walk_node(walk, root.node)->detail), "<module>"))
+            add_loose_globals(walk, root.node, frame->f_globals);
     }
     /* The state holds the thread's locals, its context variables and the exception that it is handling. */
     node_id state = roots_add(walk, "thread state", "", 0);
     node_id block = blocks_find(walk, (uintptr_t)thread);
     if (block) natives_claim(walk, state, block, ROLE_PLUMBING);
     natives_scan_range(walk, state, (uintptr_t)thread, (uintptr_t)(thread + 1));
+}
+
+/* Its tp_traverse leaves them to the thread. The callers up to the next with an object of its own count as part of it.
+ * A frame on the C stack ends the chain, since that stack now belongs to whatever runs instead. */
+void roots_read_suspended(struct walk *walk, struct found_object found) {
+#if PY_VERSION_HEX >= 0x030B0000
+    python_frame *first = ((PyFrameObject *)found.object)->f_frame;
+    if (first->owner == FRAME_OWNED_BY_FRAME_OBJECT || map_get(&on_threads, (uintptr_t)first)) return;
+    struct root root = {walk, found.node, 0, false};
+    for (python_frame *frame = first; frame; frame = cpython_caller(frame)) {
+        const struct mapping *home = mappings_find(&walk->memory, (uintptr_t)frame);
+        if (!home || home->stack || map_get(&on_threads, (uintptr_t)frame)) return;
+        if (!cpython_frame_code(frame)) continue;
+        /* A generator reports what its own frame holds. */
+        bool is_threads = frame->owner == FRAME_OWNED_BY_THREAD;
+        if (frame != first && frame->frame_obj) {
+            if (is_threads) add_reference(&root, NULL, (PyObject *)frame->frame_obj, true);
+            return;
+        }
+        if (!is_threads) continue;
+        if (frame == first) walk_node(walk, found.node)->detail = objects_name(walk, cpython_frame_code(frame)->co_name);
+        cpython_each_local(frame, (struct reference_visitor){add_reference, &root});
+        cpython_each_frame_part(frame, (struct reference_visitor){add_reference, &root});
+    }
+#else
+    (void)walk, (void)found; /* such a frame is an object like any other */
+#endif
 }
 
 static void add_tracked(void *context, PyObject *object, bool frozen) {

@@ -84,6 +84,8 @@ bool blocks_in_arena(const struct walk *walk, uintptr_t address);
 /* guard.c: runs `read`, and counts it as unreadable if it faults. */
 void guard_install(void);
 void guard_call(struct walk *walk, void (*read)(struct walk *, const void *), const void *argument);
+/* Calls the object's tp_traverse. If that crashes or does not end, it flags the node, and returns false. */
+bool guard_traverse(struct walk *walk, struct found_object found, visitproc visit, void *context);
 
 /* objects.c: finding Python objects. */
 void objects_find_in_blocks(struct walk *walk);
@@ -128,6 +130,8 @@ void bookkeeping_disown(struct walk *walk);
 
 /* roots.c and statics.c */
 void roots_add_python(struct walk *walk);
+/* The edges of a frame object whose frame runs, but on no thread, as in a greenlet that waits. */
+void roots_read_suspended(struct walk *walk, struct found_object found);
 node_id roots_add(struct walk *walk, const char *kind, const char *name, uint16_t flags);
 void statics_add_roots(struct walk *walk);
 

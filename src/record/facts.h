@@ -26,6 +26,9 @@
 #define FACT_UNSEEN_DEVICE "unseen device"
 #define FACT_SNAPSHOT_PROBLEM "snapshot problem"
 #define FACT_SMALL_OBJECTS "small objects"
+#define SNAPSHOT_FAILED "the heap could not be read or written"
+#define SNAPSHOT_GIVEN_UP "it was given up"
+#define SNAPSHOT_NO_ROOM "too little memory is left under the job's limit"
 #define CALIBRATED "ok"
 #define MARKED "marked"
 #define UNMARKED "unmarked"
@@ -48,8 +51,11 @@
 #define DELIVERED_FILE "snapshot.delivered"
 /* An empty file by which a worker takes one of the few turns at a snapshot for a set of sites. */
 #define CLAIM_SUFFIX ".claim"
-/* Holds the reason for which the agent turned itself off in a process. */
+/* Holds the reason for which a process's record ends early. Where it cannot, its name does, after STOPPED_REASON. */
 #define STOPPED_SUFFIX ".stopped"
+#define STOPPED_REASON ": "
+/* An empty file that a process renames to the above, if the disk has no room for a new one. */
+#define SPARE_FILE "spare"
 /* An empty file, made by the first process that runs Python. Other programs are from then on its helpers. */
 #define PYTHON_FILE "python.seen"
 /* Named after a program of the user's own with no Python, which no Python process started. */

@@ -4,6 +4,8 @@
 
 #include <unwind.h>
 
+#include "agent/lasting.h"
+#include "agent/loader.h"
 #include "agent/turns.h"
 #include "base/elf.h"
 #include "base/hash.h"
@@ -35,8 +37,8 @@ static const struct token no_tokens[1];
 static struct stack overflow = {.site = SITE_NO_FRAME, .tokens = no_tokens};
 
 void stacks_start(void) {
-    traces = memory_resize(NULL, 0, MOST_TRACES * sizeof(*traces));
-    stacks = memory_resize(NULL, 0, MOST_TRACES * sizeof(*stacks));
+    traces = lasting_make(MOST_TRACES * sizeof(*traces));
+    stacks = lasting_make(MOST_TRACES * sizeof(*stacks));
     if (readlink("/proc/self/exe", program, sizeof(program) - 1) < 0) TEXT_SET(program, "%s", program_invocation_name);
 }
 
@@ -96,6 +98,7 @@ static void remember(void *argument) {
     request->trace.stack = &stacks[index - 1];
     if (!request->can_be_known || trace_count == MOST_TRACES) return;
     request->trace.next = *request->bucket;
+    lasting_extend(traces, (trace_count + 1) * sizeof(*traces));
     traces[trace_count++] = request->trace;
     __atomic_store_n(request->bucket, trace_count, __ATOMIC_RELEASE);
 }
@@ -104,7 +107,9 @@ static void add(void *argument) {
     const struct request *request = argument;
     uint64_t hash = hash_returns(&request->trace);
     if (!map_get(&stack_of_returns, hash) && stack_count < MOST_TRACES) {
-        describe(request, &stacks[stack_count++]);
+        lasting_extend(stacks, (stack_count + 1) * sizeof(*stacks));
+        describe(request, &stacks[stack_count]);
+        RELAXED_SET(stack_count, stack_count + 1);
         *map_slot(&stack_of_returns, hash) = stack_count;
     }
     remember(argument);
@@ -117,7 +122,7 @@ static __attribute__((noinline)) struct stack *unwind(uintptr_t bottom, uint32_t
     agent_locked_briefly(remember, &request);
     if (request.trace.stack || RELAXED_GET(stack_count) == MOST_TRACES) return request.trace.stack;
     for (uint32_t i = 0; i < request.trace.depth; i++) {
-        if (!elf_library_at(request.trace.returns[i], &request.libraries[i])) request.libraries[i].dlpi_name = NULL;
+        if (loader_is_lost() || !elf_library_at(request.trace.returns[i], &request.libraries[i])) request.libraries[i].dlpi_name = NULL;
     }
     agent_locked(add, &request);
     return request.trace.stack;

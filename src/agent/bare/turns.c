@@ -16,6 +16,7 @@ struct loop {
 
 static struct loop loops[MOST_LOOPS];
 static size_t loop_count;
+static uint32_t clock_count;
 
 struct loop *turns_loop(uint64_t identity, uint32_t location, struct loop *outer) {
     (void)identity, (void)outer;
@@ -24,27 +25,28 @@ struct loop *turns_loop(uint64_t identity, uint32_t location, struct loop *outer
     return &loops[loop_count++];
 }
 
-uint32_t turns_clock(const struct loop *loop) { return loop->clock; }
+uint32_t turns_clock(const struct loop *loop) { return RELAXED_GET(loop->clock); }
 
 static bool may_add_clock(void) {
     size_t doublings = (size_t)(64 - __builtin_clzll(RELAXED_GET(agent.work) / MIB + 1));
-    return RELAXED_GET(agent.timeline.clocks.count) < FIRST_CLOCKS + CLOCKS_PER_DOUBLING * doublings;
+    return RELAXED_GET(clock_count) < FIRST_CLOCKS + CLOCKS_PER_DOUBLING * doublings;
 }
 
 static void add_clock(void *argument) {
     struct loop *loop = argument;
     uint32_t clock = loop->clock ? 0 : clocks_add((struct clock){.location = loop->location, .kind = CLOCK_LOOP});
     if (!clock) return;
-    clocks_set_count(clock, loop->visits - 1);
+    clocks_set_count(clock, RELAXED_GET(loop->visits) - 1);
     RELAXED_SET(loop->clock, clock);
+    RELAXED_SET(clock_count, clock + 1);
 }
 
 bool turns_observe(const struct stack *stack, size_t size, bool pooled) {
     (void)size, (void)pooled;
     struct loop *loop = stack->loop_count && !clocks_are_explicit() ? stack->loops[0].loop : NULL;
-    if (loop && !RELAXED_GET(loop->clock) && ++loop->visits >= VISITS_TO_COUNT && may_add_clock())
+    if (loop && !RELAXED_GET(loop->clock) && RELAXED_ADD(loop->visits, 1) >= VISITS_TO_COUNT && may_add_clock())
         agent_locked(add_clock, loop);
-    if (loop && RELAXED_GET(loop->clock)) clocks_tick(loop->clock, 1);
+    if (loop && RELAXED_GET(loop->clock)) clocks_tick(turns_clock(loop), 1);
     /* In a realloc the ledger has neither the old block nor the new. */
     if (!this_thread.resizing) safe_point_serve();
     return false;

@@ -12,7 +12,7 @@ extern struct stack *backward_caller;
 static inline void backward_see_stack(struct stack *stack) {
     if (this_thread.serves_backward || (stack->under_engine && !stack->calls_engine)) return;
     if (stack->calls_engine || this_thread.awaits_backward)
-        RELAXED_SET(backward_caller, stack->calls_engine ? stack : NULL);
+        __atomic_store_n(&backward_caller, stack->calls_engine ? stack : NULL, __ATOMIC_RELEASE);
     this_thread.awaits_backward = stack->calls_engine;
 }
 

@@ -5,6 +5,7 @@
 #include "agent/marks.h"
 #include "agent/pooled.h"
 #include "agent/python/late.h"
+#include "agent/rivals.h"
 #include "agent/sites.h"
 #include "heap/glibc.h"
 #include "record/facts.h"
@@ -59,6 +60,7 @@ static void resolve(void) {
     }
     *(void **)&usable_size = imports_resolve("malloc_usable_size");
     table = real;
+    rivals_divert_operators(&table);
     if (!glibc_learn(real.malloc, real.free)) agent_set_fact(FACT_OLDER_BLOCKS, "unseen");
 }
 

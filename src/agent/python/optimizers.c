@@ -39,14 +39,14 @@ static APART void count_step(const struct stack *stack) {
     size_t count = RELAXED_GET(stepped_count);
     bool begins = count == 0 || count == MOST_OPTIMIZERS;
     for (size_t i = 0; i < count && !begins; i++) {
-        begins = stepped[i].optimizer == optimizer || (made_one && stepped[i].caller == stack->optimizer_caller);
+        begins = RELAXED_GET(stepped[i].optimizer) == optimizer || (RELAXED_GET(made_one) && RELAXED_GET(stepped[i].caller) == stack->optimizer_caller);
     }
     if (begins) {
         count = 0;
-        made_one = false;
+        RELAXED_SET(made_one, false);
     }
-    stepped[count].optimizer = optimizer;
-    stepped[count].caller = stack->optimizer_caller;
+    RELAXED_SET(stepped[count].optimizer, optimizer);
+    RELAXED_SET(stepped[count].caller, stack->optimizer_caller);
     RELAXED_SET(stepped_count, count + 1);
     if (begins) clocks_tick(CLOCK_OPTIMIZER, 1);
 }
@@ -54,7 +54,7 @@ static APART void count_step(const struct stack *stack) {
 void optimizers_observe(const struct stack *stack, bool pooled) {
     if (!stack->optimizer_step) {
         this_thread.in_optimizer &= pooled;
-        if (stack->makes_optimizer) made_one = true;
+        if (stack->makes_optimizer) RELAXED_SET(made_one, true);
     } else if (!this_thread.in_optimizer) {
         this_thread.in_optimizer = true;
         count_step(stack);

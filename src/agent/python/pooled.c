@@ -24,7 +24,7 @@ static void *allocate_arena(void *context, size_t size) {
     bool was_busy = this_thread.busy;
     this_thread.busy = true;
     void *arena = next_arenas.alloc(context, size);
-    if (arena && size >= SMALLEST_ARENA && agent.on) ledger_enter(arena, (struct live_block){size, SITE_ARENAS, 0});
+    if (arena && size >= SMALLEST_ARENA && RELAXED_GET(agent.on)) ledger_enter(arena, (struct live_block){size, SITE_ARENAS, 0});
     this_thread.busy = was_busy;
     return arena;
 }
@@ -41,7 +41,7 @@ void pooled_watch_arenas(void) {
     PyObject_SetArenaAllocator(&(PyObjectArenaAllocator){next_arenas.ctx, allocate_arena, free_arena});
 }
 
-static inline bool tracking(void) { return window_open && agent.on && !this_thread.busy; }
+static inline bool tracking(void) { return window_open && RELAXED_GET(agent.on) && !this_thread.busy; }
 
 static inline size_t padded(size_t size) { return MAX(size, (size_t)SHADOW_SMALLEST_BLOCK); }
 
@@ -51,7 +51,7 @@ static void *track(void *block, size_t size, size_t kept) {
     size_t whole = roundup(padded(size), SIZE_CLASS);
     if (kept < whole) memset((char *)block + kept, 0, whole - kept);
     this_thread.busy = true;
-    events += ledger_allocated(block, whole, true);
+    if (ledger_allocated(block, whole, true)) RELAXED_ADD(events, 1);
     this_thread.busy = false;
     return block;
 }
@@ -95,11 +95,11 @@ static void *hook_realloc(void *context, void *block, size_t size) {
 
 static WHOLE void hook_free(void *context, void *block) {
     const PyMemAllocatorEx *next = context;
-    bool in_doubt = block && window_open && agent.on && untrack(block) && !this_thread.busy;
+    bool in_doubt = block && window_open && RELAXED_GET(agent.on) && untrack(block) && !this_thread.busy;
     uint8_t frees = this_thread.frees;
     next->free(next->ctx, block);
     /* It went to neither malloc nor the arena's owner, so its pool is still there. */
-    if (in_doubt && frees == this_thread.frees && agent.on) count_older(block);
+    if (in_doubt && frees == this_thread.frees && RELAXED_GET(agent.on)) count_older(block);
 }
 
 /* Another tool, such as tracemalloc, may have put its hooks on top. Ours then stay in line, and pass calls on. */
@@ -128,8 +128,8 @@ void pooled_set_window(bool open) {
         agent_set_fact(FACT_SMALL_OBJECTS, "not tracked");
         return;
     }
-    window_open = open;
-    events = 0;
+    RELAXED_SET(window_open, open);
+    RELAXED_SET(events, 0);
     for (size_t i = 0; i < COUNT_OF(domains); i++) set_hooks(&domains[i], open);
     if (open) return;
     shadow_each(forget, NULL);

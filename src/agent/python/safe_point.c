@@ -4,6 +4,7 @@
 #include "agent/gauges.h"
 #include "agent/gpu/devices.h"
 #include "agent/ledger.h"
+#include "agent/loader.h"
 #include "agent/pooled.h"
 #include "agent/python/late.h"
 #include "agent/safe_point.h"
@@ -12,7 +13,7 @@
 #include "contain/contain.h"
 
 static unsigned wanted;
-static bool running;
+static bool running; /* needs the GIL */
 
 static PyObject *mark_step(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
@@ -44,6 +45,17 @@ static bool meet_interpreter(void) {
     return true;
 }
 
+/* A thread that has the loader may be waiting for the GIL. The next safe point makes up for a look that is missed. */
+static void look_at_libraries(void) {
+    if (!loader_hold(LOADER_ALL)) return;
+    /* A finalizer could give the GIL to a thread that wants the loader. */
+    bool collects = cpython_allow_collections(false);
+    if (agent.late) late_hook_new_libraries();
+    devices_look();
+    cpython_allow_collections(collects);
+    loader_release(LOADER_ALL);
+}
+
 static int serve(void *unused) {
     (void)unused;
     if (running || !Py_IsInitialized() || !cpython_this_thread() || !RELAXED_GET(agent.on) || !meet_interpreter())
@@ -52,14 +64,14 @@ static int serve(void *unused) {
     if (*cpython_collecting_flag()) return 0;
     running = true;
     unsigned wants = __atomic_exchange_n(&wanted, 0, __ATOMIC_SEQ_CST);
-    if (agent.late) late_hook_new_libraries();
-    devices_look();
+    look_at_libraries();
     if (wants & WANT_RESERVES) devices_read_reserves();
     bool undisturbed = torch_watch_look();
     if (wants & (WANT_WINDOW_OPEN | WANT_WINDOW_CLOSED)) pooled_set_window(wants & WANT_WINDOW_OPEN);
     snapshot_reap();
     if (wants & WANT_GAUGES) gauges_read();
-    if (wants & WANT_SNAPSHOT) snapshot_take(FOR_LEAK, (struct failed_allocation){0});
+    if ((wants & WANT_SNAPSHOT) && !snapshot_take(FOR_LEAK, (struct failed_allocation){0}))
+        __atomic_fetch_or(&wanted, WANT_SNAPSHOT, __ATOMIC_SEQ_CST);
     if (agent.contains && undisturbed) undisturbed = contain_serve(wants & WANT_CONTAINMENT);
     running = false;
     return undisturbed ? 0 : -1;

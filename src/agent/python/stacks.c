@@ -1,6 +1,7 @@
 /* The fast half: from the thread's frames to a stack that is already known. stack_builder.c describes new ones. */
 #include "agent/stacks.h"
 
+#include "agent/lasting.h"
 #include "agent/ledger.h"
 #include "agent/python/backward.h"
 #include "agent/safe_point.h"
@@ -27,7 +28,7 @@ static bool imported = true;
 
 void stacks_start(void) {
     slots = memory_resize(NULL, 0, SLOTS * sizeof(*slots));
-    stacks = memory_resize(NULL, 0, MOST_STACKS * sizeof(*stacks));
+    stacks = lasting_make(MOST_STACKS * sizeof(*stacks));
 }
 
 static struct known_stack *find(uint64_t hash, uint64_t **free_slot) {
@@ -51,6 +52,7 @@ static void add(void *argument) {
     uint64_t *slot = NULL;
     struct known_stack *known = find(request->hash, &slot);
     if (!known && stack_count < MOST_STACKS) {
+        lasting_extend(stacks, (stack_count + 1) * sizeof(*stacks));
         known = &stacks[stack_count];
         known->hash = request->hash;
         stack_builder_describe(request->top, request->under, &known->stack);
@@ -118,7 +120,7 @@ static struct stack *look_up(python_frame *top, uint32_t under) {
 
 static struct stack *change_stack(python_frame *top) {
     while (top && !cpython_frame_code(top)) top = cpython_caller(top);
-    struct stack *caller = this_thread.serves_backward ? RELAXED_GET(backward_caller) : NULL;
+    struct stack *caller = this_thread.serves_backward ? __atomic_load_n(&backward_caller, __ATOMIC_ACQUIRE) : NULL;
     if (!top) return caller ? caller : &no_frame;
     struct stack *stack = look_up(top, caller ? caller->site : 0);
     backward_see_stack(stack);

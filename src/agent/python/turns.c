@@ -49,23 +49,34 @@ struct loop *turns_loop(uint64_t identity, uint32_t location, struct loop *outer
         loop_count < MOST_LOOPS ? clocks_add((struct clock){location, outer ? outer->clock : 0, 0, CLOCK_LOOP}) : 0;
     if (!clock) return NULL;
     loops[loop_count] = (struct loop){.clock = clock, .sign = SIGN_NONE};
-    *map_slot(&loops_by_identity, identity) = (uint32_t)++loop_count;
+    __atomic_store_n(&loop_count, loop_count + 1, __ATOMIC_RELEASE);
+    *map_slot(&loops_by_identity, identity) = (uint32_t)loop_count;
     return &loops[loop_count - 1];
 }
 
-uint32_t turns_clock(const struct loop *loop) { return loop->clock; }
+uint32_t turns_clock(const struct loop *loop) { return RELAXED_GET(loop->clock); }
 
 void turns_expect_fewer_events(void) {
-    for (size_t i = 0; i < RELAXED_GET(loop_count); i++) {
-        if (loops[i].certain_natively) continue;
-        loops[i].sign = SIGN_NONE;
-        loops[i].weak_signs = 0;
+    for (size_t i = 0; i < __atomic_load_n(&loop_count, __ATOMIC_ACQUIRE); i++) {
+        if (RELAXED_GET(loops[i].certain_natively)) continue;
+        RELAXED_SET(loops[i].sign, SIGN_NONE);
+        RELAXED_SET(loops[i].weak_signs, 0);
     }
 }
 
 void turns_restart(void) {
     for (size_t i = 0; i < RELAXED_GET(loop_count); i++)
         loops[i] = (struct loop){.clock = loops[i].clock, .sign = SIGN_NONE};
+}
+
+/* The two halves may be from different threads, which `compare` bears. */
+static struct spot get_spot(const struct spot *shared) {
+    return (struct spot){__atomic_load_n(&shared->stack, __ATOMIC_ACQUIRE), RELAXED_GET(shared->token)};
+}
+
+static void set_spot(struct spot *shared, struct spot spot) {
+    __atomic_store_n(&shared->stack, spot.stack, __ATOMIC_RELEASE);
+    RELAXED_SET(shared->token, spot.token);
 }
 
 /* Compares two stacks from their shared loop inwards. Whatever happens within an inner loop is that loop's affair. */
@@ -89,11 +100,11 @@ static enum sign compare(struct spot before, struct spot now) {
 
 static bool repeats_largest(struct loop *loop, size_t size) {
     /* A library that sets itself up on a first call allocates many small blocks of similar sizes. */
-    bool repeats =
-        size < SMALLEST_LOOSE_REPEAT ? size == loop->anchor : size * 2 > loop->anchor && size < loop->anchor * 2;
-    if (repeats || size > loop->anchor || ++loop->since_anchor > ANCHOR_PATIENCE) {
-        loop->anchor = size;
-        loop->since_anchor = 0;
+    size_t anchor = RELAXED_GET(loop->anchor);
+    bool repeats = size < SMALLEST_LOOSE_REPEAT ? size == anchor : size * 2 > anchor && size < anchor * 2;
+    if (repeats || size > anchor || RELAXED_ADD(loop->since_anchor, 1) > ANCHOR_PATIENCE) {
+        RELAXED_SET(loop->anchor, size);
+        RELAXED_SET(loop->since_anchor, 0);
     }
     return repeats;
 }
@@ -101,50 +112,50 @@ static bool repeats_largest(struct loop *loop, size_t size) {
 /* What a weaker sign counted was not turns, so the count starts again on a new clock. */
 static void start_again(void *argument) {
     struct loop *loop = argument;
-    struct clock clock = agent.timeline.clocks.items[loop->clock];
-    clock.replaces = loop->clock;
+    struct clock clock = agent.timeline.clocks.items[RELAXED_GET(loop->clock)];
+    clock.replaces = RELAXED_GET(loop->clock);
     uint32_t replacement = clocks_add(clock);
     if (!replacement) return;
     clocks_set_count(replacement, 1);
-    loop->clock = replacement;
+    RELAXED_SET(loop->clock, replacement);
 }
 
 static void forget_weak_signs(struct loop *loop) {
-    if (loop->weak_signs >= WEAK_SIGNS_TO_TRUST) agent_locked(start_again, loop);
-    loop->weak_signs = 0;
-    loop->sign = SIGN_NONE;
+    if (RELAXED_GET(loop->weak_signs) >= WEAK_SIGNS_TO_TRUST) agent_locked(start_again, loop);
+    RELAXED_SET(loop->weak_signs, 0);
+    RELAXED_SET(loop->sign, SIGN_NONE);
 }
 
 /* One long statement shows weak signs too, so the first few are held back until they prove to go on. */
 static void count_turn(struct loop *loop, enum sign sign) {
-    if (sign < loop->sign) return;
-    if (sign > loop->sign) forget_weak_signs(loop);
-    loop->sign = sign;
-    loop->certain_turns += sign == SIGN_CERTAIN;
-    if (sign == SIGN_CERTAIN || loop->weak_signs >= WEAK_SIGNS_TO_TRUST) {
-        clocks_tick(loop->clock, 1);
-    } else if (++loop->weak_signs == WEAK_SIGNS_TO_TRUST) {
-        clocks_tick(loop->clock, WEAK_SIGNS_TO_TRUST);
+    if (sign < RELAXED_GET(loop->sign)) return;
+    if (sign > RELAXED_GET(loop->sign)) forget_weak_signs(loop);
+    RELAXED_SET(loop->sign, sign);
+    if (sign == SIGN_CERTAIN) RELAXED_ADD(loop->certain_turns, 1);
+    if (sign == SIGN_CERTAIN || RELAXED_GET(loop->weak_signs) >= WEAK_SIGNS_TO_TRUST) {
+        clocks_tick(RELAXED_GET(loop->clock), 1);
+    } else if (RELAXED_ADD(loop->weak_signs, 1) == WEAK_SIGNS_TO_TRUST) {
+        clocks_tick(RELAXED_GET(loop->clock), WEAK_SIGNS_TO_TRUST);
     }
 }
 
 /* A first turn often has a place that later ones lack, and so gives one certain sign that never comes again. */
 static void doubt_first_turn(struct loop *loop, struct spot spot, size_t size) {
-    if (loop->sign != SIGN_CERTAIN || spot.stack->runs_backward || spot.stack != loop->turned_at) return;
+    if (RELAXED_GET(loop->sign) != SIGN_CERTAIN || spot.stack->runs_backward || spot.stack != RELAXED_GET(loop->turned_at)) return;
     if (size < SMALLEST_LOOSE_REPEAT || !repeats_largest(loop, size)) return;
-    if (++loop->doubts < WEAK_SIGNS_TO_TRUST) return;
-    loop->sign = SIGN_REPEAT;
-    loop->weak_signs = WEAK_SIGNS_TO_TRUST;
-    loop->certain_natively = false;
+    if (RELAXED_ADD(loop->doubts, 1) < WEAK_SIGNS_TO_TRUST) return;
+    RELAXED_SET(loop->sign, SIGN_REPEAT);
+    RELAXED_SET(loop->weak_signs, WEAK_SIGNS_TO_TRUST);
+    RELAXED_SET(loop->certain_natively, false);
     /* The caller counts this one. */
-    loop->anchor = size;
-    clocks_tick(loop->clock, WEAK_SIGNS_TO_TRUST - 1);
+    RELAXED_SET(loop->anchor, size);
+    clocks_tick(RELAXED_GET(loop->clock), WEAK_SIGNS_TO_TRUST - 1);
 }
 
 static void observe_natively(struct loop *loop, struct spot spot) {
-    enum sign sign = compare(loop->last_native, spot);
-    if (sign != SIGN_ASIDE) loop->last_native = spot;
-    loop->certain_natively = sign == SIGN_CERTAIN;
+    enum sign sign = compare(get_spot(&loop->last_native), spot);
+    if (sign != SIGN_ASIDE) set_spot(&loop->last_native, spot);
+    RELAXED_SET(loop->certain_natively, sign == SIGN_CERTAIN);
 }
 
 /* The frames are checked against the stack, which for a small block may be that of an earlier caller. */
@@ -164,33 +175,34 @@ static uint64_t iterator_of(const struct stack *stack) {
 
 /* Threads that run the same loop share its state without a lock. That can miscount turns, and do no other harm. */
 static void observe_loop(struct loop *loop, struct spot spot, uint64_t iterator, size_t size, bool pooled) {
+    struct spot before = get_spot(&loop->last);
     /* A list is resized only now and then, and as the second place of a turn it would be the only sign of one. */
-    if (this_thread.resizing && !iterator && loop->last.stack && loop->last.stack != spot.stack) return;
-    if (!pooled && !iterator && loop->certain_turns == 1 && loop->last.stack == spot.stack)
+    if (this_thread.resizing && !iterator && before.stack && before.stack != spot.stack) return;
+    if (!pooled && !iterator && RELAXED_GET(loop->certain_turns) == 1 && before.stack == spot.stack)
         doubt_first_turn(loop, spot, size);
-    if (!pooled && !loop->certain_natively) observe_natively(loop, spot);
-    struct spot before = loop->last;
-    bool advanced = iterator && loop->iterator && iterator != loop->iterator;
-    loop->iterator = iterator;
+    if (!pooled && !RELAXED_GET(loop->certain_natively)) observe_natively(loop, spot);
+    uint64_t last_iterator = RELAXED_GET(loop->iterator);
+    bool advanced = iterator && last_iterator && iterator != last_iterator;
+    RELAXED_SET(loop->iterator, iterator);
     if (advanced) {
-        loop->last = spot;
+        set_spot(&loop->last, spot);
         count_turn(loop, SIGN_CERTAIN);
         return;
     }
-    if (before.stack == spot.stack && (pooled || iterator || loop->sign > SIGN_REPEAT || spot.stack->runs_backward))
+    if (before.stack == spot.stack && (pooled || iterator || RELAXED_GET(loop->sign) > SIGN_REPEAT || spot.stack->runs_backward))
         return;
     enum sign sign = compare(before, spot);
-    if (sign == SIGN_ASIDE && loop->sign != SIGN_REPEAT) return;
-    loop->turned_at = NULL;
-    loop->last = spot;
+    if (sign == SIGN_ASIDE && RELAXED_GET(loop->sign) != SIGN_REPEAT) return;
+    RELAXED_SET(loop->turned_at, NULL);
+    set_spot(&loop->last, spot);
     if (!before.stack) {
-        clocks_tick(loop->clock, 1);
+        clocks_tick(RELAXED_GET(loop->clock), 1);
     } else if (sign > SIGN_REPEAT || (sign == SIGN_REPEAT && repeats_largest(loop, size))) {
         count_turn(loop, sign);
-        loop->turned_at = spot.stack;
-        if (sign == SIGN_CERTAIN) loop->anchor = size;
+        RELAXED_SET(loop->turned_at, spot.stack);
+        if (sign == SIGN_CERTAIN) RELAXED_SET(loop->anchor, size);
     } else if (before.stack != spot.stack &&
-               (loop->sign == SIGN_REPEAT || (loop->sign == SIGN_INDIRECT && sign == SIGN_PROGRESS))) {
+               (RELAXED_GET(loop->sign) == SIGN_REPEAT || (RELAXED_GET(loop->sign) == SIGN_INDIRECT && sign == SIGN_PROGRESS))) {
         forget_weak_signs(loop);
     }
 }
@@ -200,13 +212,13 @@ static bool has_settled(const struct stack *stack) {
     if (stack->iterators) return false;
     if (!stack->loop_count || stack->runs_backward) return true;
     const struct loop *loop = stack->loops[stack->loop_count - 1].loop;
-    return loop->certain_natively && loop->sign > SIGN_REPEAT;
+    return RELAXED_GET(loop->certain_natively) && RELAXED_GET(loop->sign) > SIGN_REPEAT;
 }
 
 bool turns_observe(const struct stack *stack, size_t size, bool pooled) {
     if (stack->served_call != this_thread.served_call) {
         this_thread.served_call = stack->served_call;
-        if (stack->served_call) clocks_tick(stack->served_call->clock, 1);
+        if (stack->served_call) clocks_tick(turns_clock(stack->served_call), 1);
     }
     for (uint32_t i = 0; i < stack->loop_count; i++) {
         uint64_t iterator = stack->iterators && i + 1 == stack->loop_count ? iterator_of(stack) : 0;

@@ -1,0 +1,15 @@
+/* Tells the report that this process's record lacks something, even where no byte can be written. */
+#ifndef STANCH_AGENT_LOSSES_H
+#define STANCH_AGENT_LOSSES_H
+
+/* Remembers which file standard error is. */
+void losses_start(void);
+/* Leaves the reason in the record's folder, in place of an earlier one. Neither may run in two threads at once. */
+void losses_mark(const char *reason);
+void losses_unmark(void);
+/* Forgets a mark that belongs to another record. */
+void losses_restart(void);
+/* Prints the reason, if that can do the job no harm. */
+void losses_announce(const char *reason);
+
+#endif
