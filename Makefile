@@ -51,6 +51,7 @@ format: $(VENV)/has-lint
 
 bench: $(VENV)/has-stanch $(VENV)/has-torch $(VENV)/has-bench
 	$(BIN)/python bench/compare.py
+	$(BIN)/python bench/snapshots.py
 
 clean:
 	rm -rf build $(VENV)

@@ -77,3 +77,30 @@ def test_failed_calibration_is_said_and_no_kind_is_guessed(stanch):
     assert "kept" in path_of(result.only("growth"))
     assert not result.findings[0]["proved"]
     assert {"calibration-failed", "unexplained-growth"} <= result.notes.keys()
+
+
+# At these sizes a recursion overflows the snapshot's stack, and a quadratic step outlasts its alarm.
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("turn", "hop"),
+    [
+        ("kept.extend(map(list, repeat((), 100_000)))", "list (800000 items"),
+        ("kept = reduce(slice, repeat(None, 100_000), kept)", " more > "),
+    ],
+    ids=["wide", "deep"],
+)
+def test_a_huge_structure_is_read_whole(stanch, turn, hop):
+    finding = stanch.run_source(f"""
+        import gc, os, stanch
+        from functools import reduce
+        from itertools import repeat
+        gc.disable()
+        kept = []
+        for _ in range(8):
+            {turn}
+            stanch.step()
+        os._exit(0)
+    """).only("growth")
+    assert finding["proved"]
+    assert "kept" in path_of(finding)
+    assert hop in path_of(finding)

@@ -38,6 +38,8 @@ enum {
 /* The graph takes about this much for each node and each edge, and may have this share of the disk's free room. */
 enum { BYTES_PER_NODE = 16, BYTES_PER_EDGE = 10, SHARE_OF_DISK = 4 };
 
+#define ROOM_FOR_HUGE_PAGES (2 * KIB * MIB)
+
 static const struct order *own_order;
 
 void snapshot_child_path(char *out, unsigned serial, int error) {
@@ -231,6 +233,8 @@ _Noreturn void snapshot_child_run(const struct order *order) {
     setpgid(0, 0);
     cut_loose();
     make_room();
+    /* With huge pages its use can grow faster than check_headroom looks. */
+    if (headroom_measure("") > ROOM_FOR_HUGE_PAGES) memory_prefer_huge_pages();
     for (size_t i = 0; i < open_file_count; i++) ++*map_slot(&heap.open_files, open_files[i]);
     own_blocks_each_with_others(add_block, &heap);
     if (agent.late && !older_add(&heap, language_pool_at)) graph.unreadable++;

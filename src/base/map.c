@@ -1,32 +1,20 @@
 #include "base/map.h"
 
-#include "base/hash.h"
 #include "base/memory.h"
-
-static size_t home_of(const struct map *map, uint64_t key) { return (hash_mix(0, key) >> 7) & (map->capacity - 1); }
-
-static struct map_entry *probe(const struct map *map, uint64_t key) {
-    size_t mask = map->capacity - 1;
-    size_t index = home_of(map, key);
-    while (map->entries[index].used && map->entries[index].key != key) index = (index + 1) & mask;
-    return &map->entries[index];
-}
 
 static void grow(struct map *map) {
     struct map larger = {.capacity = map->capacity ? map->capacity * 2 : 256, .count = map->count};
     larger.entries = memory_resize(NULL, 0, larger.capacity * sizeof(struct map_entry));
     for (size_t i = 0; i < map->capacity; i++) {
-        if (map->entries[i].used) *probe(&larger, map->entries[i].key) = map->entries[i];
+        if (map->entries[i].used) *map_probe(&larger, map->entries[i].key) = map->entries[i];
     }
     map_free(map);
     *map = larger;
 }
 
-uint32_t map_get(const struct map *map, uint64_t key) { return map->capacity ? probe(map, key)->value : 0; }
-
 uint32_t *map_slot(struct map *map, uint64_t key) {
     if (map->count * 10 >= map->capacity * 7) grow(map);
-    struct map_entry *entry = probe(map, key);
+    struct map_entry *entry = map_probe(map, key);
     if (!entry->used) {
         *entry = (struct map_entry){.key = key, .used = 1};
         map->count++;
@@ -36,11 +24,11 @@ uint32_t *map_slot(struct map *map, uint64_t key) {
 
 /* Each later entry of the run moves into the hole if its probe would pass there. */
 void map_remove(struct map *map, uint64_t key) {
-    if (!map->capacity || !probe(map, key)->used) return;
+    if (!map->capacity || !map_probe(map, key)->used) return;
     size_t mask = map->capacity - 1;
-    size_t hole = (size_t)(probe(map, key) - map->entries);
+    size_t hole = (size_t)(map_probe(map, key) - map->entries);
     for (size_t next = (hole + 1) & mask; map->entries[next].used; next = (next + 1) & mask) {
-        if (((next - home_of(map, map->entries[next].key)) & mask) < ((next - hole) & mask)) continue;
+        if (((next - map_home_of(map, map->entries[next].key)) & mask) < ((next - hole) & mask)) continue;
         map->entries[hole] = map->entries[next];
         hole = next;
     }

@@ -1,10 +1,14 @@
 #include "base/memory.h"
 
+#include <stdbool.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 static void (*exhaustion_handler)(void);
+static bool prefers_huge_pages;
+
+void memory_prefer_huge_pages(void) { prefers_huge_pages = true; }
 
 void memory_on_exhaustion(void (*handler)(void)) { exhaustion_handler = handler; }
 
@@ -24,6 +28,7 @@ void *memory_resize(void *pages, size_t old_size, size_t new_size) {
     void *moved =
         pages ? (void *)syscall(SYS_mremap, pages, old_size, new_size, MREMAP_MAYMOVE) : memory_try_map(new_size);
     if (!moved || moved == MAP_FAILED) memory_exhausted();
+    if (prefers_huge_pages && new_size >= HUGE_PAGE) syscall(SYS_madvise, moved, new_size, MADV_HUGEPAGE);
     return moved;
 }
 

@@ -10,9 +10,13 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define KIB ((size_t)1024)
 #define MIB (KIB * KIB)
+#define HUGE_PAGE (2 * MIB)
 
 void memory_on_exhaustion(void (*handler)(void));
 _Noreturn void memory_exhausted(void);
+
+/* From now on, large mappings ask for huge pages. It is for processes of Stanch's own, and never for the job. */
+void memory_prefer_huge_pages(void);
 
 /* Zeroed pages, or NULL. The one call that reports its failure. */
 void *memory_try_map(size_t size);

@@ -15,6 +15,8 @@ struct names {
 /* `text` must not point into `names`. */
 name_id names_add_bytes(struct names *names, const char *text, size_t length);
 name_id names_add(struct names *names, const char *text);
+/* 0 if it was never added. It searches the text, since names that were read from a file have no index. */
+name_id names_find(const struct names *names, const char *text);
 /* Holds until the next name is added. An id out of range gives the empty string. */
 const char *names_get(const struct names *names, name_id id);
 void names_free(struct names *names);

@@ -5,7 +5,9 @@
 
 void *vec_make_room(void *items, size_t *bytes, size_t count, size_t item_size) {
     if (count > SIZE_MAX / 4 / item_size) memory_exhausted();
-    size_t wanted = roundup(MAX(count * item_size, *bytes + *bytes / 2 + 1), 4 * KIB);
+    size_t wanted = MAX(count * item_size, *bytes + *bytes / 2 + 1);
+    /* The kernel aligns only a mapping of whole huge pages, and splits them if they move to where they do not fit. */
+    wanted = roundup(wanted, wanted > HUGE_PAGE / 2 ? HUGE_PAGE : 4 * KIB);
     items = memory_resize(items, *bytes, wanted);
     *bytes = wanted;
     return items;

@@ -26,6 +26,7 @@ int main(int argc, char **argv) {
                     {"doctor", doctor_command},     {"diff", diff_command}};
 
     memory_on_exhaustion(out_of_memory);
+    memory_prefer_huge_pages();
     if (argc < 2) {
         fputs(usage, stderr);
         return STATUS_FAILED;

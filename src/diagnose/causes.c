@@ -16,6 +16,12 @@ struct stake {
     bool accepted;
 };
 
+/* A suspect node, and the stake that it is a part of. */
+struct claim {
+    node_id node;
+    uint32_t stake; /* an index plus one; 0 if no path leads to it */
+};
+
 struct candidate {
     struct cause cause;
     step_set steps;
@@ -41,7 +47,7 @@ struct election {
     struct map candidate_of_holder;
     struct map stake_of_pair;
     step_sets born;
-    id_vec stake_of_node;
+    VEC(struct claim) claims;
     VEC(struct candidate) candidates;
     VEC(struct stake) stakes;
     VEC(struct site_total) totals;
@@ -67,11 +73,15 @@ static void date_nodes(struct election *election) {
             slot_of_birth.items[birth] = slot + 1;
         election->out->steps_in_slot[slot] = suspects->steps.items[step];
     }
-    vec_each(const struct node, node, &graph->nodes) {
+    vec_resize(&election->born, graph->nodes.count);
+    for (node_id id = 1; id < graph->nodes.count; id++) {
+        const struct node *node = graph_node(graph, id);
         uint32_t suspect = map_get(&election->suspect_of_site, node->site);
         bool in_rise = suspect && node->born > suspects->list.items[suspect - 1].first_sample;
         uint8_t slot = in_rise ? slot_of_birth.items[MIN(node->born, slot_of_birth.count - 1)] : 0;
-        vec_push(&election->born, slot ? (step_set)1 << (slot - 1) : 0);
+        if (!slot) continue;
+        election->born.items[id] = (step_set)1 << (slot - 1);
+        vec_push(&election->claims, (struct claim){.node = id});
     }
     vec_free(&slot_of_birth);
 }
@@ -134,23 +144,28 @@ static uint32_t candidate_of(struct election *election, struct cause cause) {
 
 static void collect_stakes(struct election *election) {
     const struct graph *graph = election->analysis->graph;
-    vec_resize(&election->stake_of_node, graph->nodes.count);
-    for (node_id id = 1; id < graph->nodes.count; id++) {
-        if (!election->born.items[id] || !election->out->positions.of_node.items[id]) continue;
-        uint32_t candidate = candidate_of(election, cause_of(election, id));
+    id_vec candidate_at = {0}; /* for each position, an index plus one */
+    vec_resize(&candidate_at, election->out->positions.list.count);
+    vec_each(struct claim, claim, &election->claims) {
+        node_id id = claim->node;
+        uint32_t position = election->out->positions.of_node.items[id];
+        if (!position) continue;
+        if (!candidate_at.items[position]) candidate_at.items[position] = candidate_of(election, cause_of(election, id)) + 1;
+        uint32_t candidate = candidate_at.items[position] - 1;
         uint32_t suspect = map_get(&election->suspect_of_site, graph_node(graph, id)->site) - 1;
         uint32_t *index = map_slot(&election->stake_of_pair, (uint64_t)candidate << 32 | suspect);
         if (!*index) {
             vec_push(&election->stakes, (struct stake){.candidate = candidate, .suspect = suspect});
             *index = (uint32_t)election->stakes.count;
         }
-        election->stake_of_node.items[id] = *index;
+        claim->stake = *index;
         struct stake *stake = &election->stakes.items[*index - 1];
         stake->bytes += (double)graph_node(graph, id)->size;
         stake->descriptors += graph_node(graph, id)->descriptors;
         stake->steps |= election->born.items[id];
         election->candidates.items[candidate].steps |= election->born.items[id];
     }
+    vec_free(&candidate_at);
 }
 
 static int span_of(step_set steps) { return steps_newest(steps) - steps_oldest(steps); }
@@ -237,9 +252,10 @@ static void choose_examples(struct election *election) {
     VEC(double) best = {0};
     vec_resize(&best, election->candidates.count);
     for (int pass = 0; pass < 2; pass++) {
-        for (node_id id = 1; id < graph->nodes.count; id++) {
-            if (!election->stake_of_node.items[id]) continue;
-            const struct stake *stake = &election->stakes.items[election->stake_of_node.items[id] - 1];
+        vec_each(const struct claim, claim, &election->claims) {
+            if (!claim->stake) continue;
+            node_id id = claim->node;
+            const struct stake *stake = &election->stakes.items[claim->stake - 1];
             struct cause *cause = &election->candidates.items[stake->candidate].cause;
             const struct node *node = graph_node(graph, id);
             if (stake->suspect != cause->suspect || cause->rate <= 0) continue;
@@ -295,7 +311,7 @@ void causes_find(const struct analysis *analysis, const struct suspects *suspect
     map_free(&election.candidate_of_holder);
     map_free(&election.stake_of_pair);
     vec_free(&election.born);
-    vec_free(&election.stake_of_node);
+    vec_free(&election.claims);
     vec_free(&election.candidates);
     vec_free(&election.stakes);
     vec_free(&election.totals);

@@ -5,6 +5,9 @@
 #include "base/hash.h"
 
 enum { HISTORY_SYMBOL = 1 };
+/* A chain whose links all read differently never folds. Whatever lies deeper than this shares one position, which
+ * bounds each walk up from one. */
+enum { DEEPEST_POSITION = 256 };
 
 struct builder {
     const struct analysis *analysis;
@@ -36,8 +39,8 @@ static void find_shapes(struct builder *builder) {
     const struct analysis *analysis = builder->analysis;
     struct map seen = {0};
     for (node_id id = 1; id < analysis->graph->nodes.count; id++) {
-        uint32_t cycle = analysis->fates.origin.items[id];
-        if (!cycle || !is_cycle(analysis->fates.of_node.items[id])) continue;
+        uint32_t cycle = is_cycle(analysis->fates.of_node.items[id]) ? analysis->fates.origin.items[id] : 0;
+        if (!cycle) continue;
         uint64_t sort = hash_node(analysis->graph, graph_node(analysis->graph, id));
         if (!(*map_slot(&seen, hash_mix(sort, cycle)))++) *map_slot(&builder->shapes, cycle) += (uint32_t)sort;
     }
@@ -46,6 +49,8 @@ static void find_shapes(struct builder *builder) {
 
 static uint32_t position_after(struct builder *builder, uint32_t parent, uint64_t symbol, uint8_t role) {
     struct positions *out = builder->out;
+    uint16_t depth = out->list.items[parent].depth;
+    if (depth == DEEPEST_POSITION) return parent;
     uint32_t *child = map_slot(&builder->children, hash_pair(parent, symbol));
     /* A second time may be chance, as with one task that holds another. A third is a chain. */
     uint32_t nearest = 0;
@@ -56,7 +61,7 @@ static uint32_t position_after(struct builder *builder, uint32_t parent, uint64_
     }
     if (!*child) {
         *child = (uint32_t)out->list.count;
-        vec_push(&out->list, (struct position){.parent = parent, .symbol = symbol, .role = role});
+        vec_push(&out->list, (struct position){.parent = parent, .symbol = symbol, .depth = depth + 1, .role = role});
     }
     return *child;
 }
@@ -111,6 +116,23 @@ static void find_growth(struct positions *positions) {
     }
 }
 
+/* The nodes on the way to a suspect one, each after its parent. Beside a small leak they are few. */
+static void list_holders(const struct analysis *analysis, const step_sets *born, id_vec *out) {
+    byte_vec holds = {0};
+    vec_resize(&holds, born->count);
+    for (node_id id = 1; id < born->count; id++) {
+        for (node_id at = born->items[id] ? id : 0; at && !holds.items[at];) {
+            holds.items[at] = 1;
+            const struct edge *edge = paths_way_in(&analysis->paths, analysis->graph, at);
+            at = edge ? edge->from : 0;
+        }
+    }
+    vec_each(const node_id, id, &analysis->paths.order) {
+        if (holds.items[*id]) vec_push(out, *id);
+    }
+    vec_free(&holds);
+}
+
 void positions_find(const struct analysis *analysis, const step_sets *born, struct positions *out) {
     *out = (struct positions){0};
     struct builder builder = {.analysis = analysis, .out = out};
@@ -119,16 +141,17 @@ void positions_find(const struct analysis *analysis, const step_sets *born, stru
     vec_resize(&out->of_node, nodes);
     vec_resize(&out->held, nodes);
     vec_resize(&builder.pending, nodes);
-    for (size_t i = analysis->paths.order.count; i-- > 0;) {
-        node_id id = analysis->paths.order.items[i];
+    id_vec holders = {0};
+    list_holders(analysis, born, &holders);
+    for (size_t i = holders.count; i-- > 0;) {
+        node_id id = holders.items[i];
         const struct edge *edge = paths_way_in(&analysis->paths, analysis->graph, id);
         out->held.items[id] |= born->items[id];
         if (edge) out->held.items[edge->from] |= out->held.items[id];
     }
     find_shapes(&builder);
-    vec_each(const node_id, id, &analysis->paths.order) {
-        if (out->held.items[*id]) place(&builder, *id);
-    }
+    vec_each(const node_id, id, &holders) place(&builder, *id);
+    vec_free(&holders);
     find_growth(out);
     map_free(&builder.children);
     map_free(&builder.shapes);

@@ -21,6 +21,7 @@ struct position {
     uint64_t symbol;
     step_set oldest; /* of what each instance holds */
     step_set newest;
+    uint16_t depth;
     uint8_t role;
     bool holds_growth;
 };

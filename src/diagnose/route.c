@@ -46,33 +46,50 @@ static void find_stops(const struct route *route, node_id start, size_t first, s
     }
 }
 
-static void fold(stops *list, size_t first, size_t end) {
+static struct stop folded_stop(const stops *list, size_t first, size_t end) {
     uint32_t folded = 0;
     for (size_t i = first; i < end; i++) folded += list->items[i].node ? 1 : list->items[i].folded;
-    struct stop last = list->items[end - 1];
-    list->items[first] = (struct stop){0, last.first_edge, last.edge_count, folded};
+    return (struct stop){0, list->items[end - 1].first_edge, list->items[end - 1].edge_count, folded};
+}
+
+static void fold(stops *list, size_t first, size_t end) {
+    list->items[first] = folded_stop(list, first, end);
     memmove(list->items + first + 1, list->items + end, (list->count - end) * sizeof(*list->items));
     list->count -= end - first - 1;
 }
 
+/* The last stop of the chain that begins at `first`, or `first` if none does. */
+static size_t end_of_chain(const struct route *route, const stops *list, const struct map *last_passes, size_t first) {
+    const struct positions *positions = &route->causes->positions;
+    node_id node = list->items[first].node;
+    size_t last = first;
+    if (role_of(route, node) == ROLE_AUTOGRAD) {
+        while (last + 1 < list->count && role_of(route, list->items[last + 1].node) == ROLE_AUTOGRAD) last++;
+    } else if (positions->list.items[positions->of_node.items[node]].growth) {
+        last = map_get(last_passes, positions->of_node.items[node]);
+    }
+    return last;
+}
+
 /* A chain passes the same position many times. Its first and last passes are kept. */
 static void fold_chains(const struct route *route, stops *list) {
-    const id_vec *positions = &route->causes->positions.of_node;
-    for (size_t first = 0; first < list->count; first++) {
-        node_id node = list->items[first].node;
-        if (!node) continue;
-        bool history = role_of(route, node) == ROLE_AUTOGRAD;
-        size_t last = first;
-        for (size_t i = first + 1; i < list->count; i++) {
-            node_id other = list->items[i].node;
-            if (history ? role_of(route, other) != ROLE_AUTOGRAD
-                        : !route->causes->positions.list.items[positions->items[node]].growth)
-                break;
-            if (history || positions->items[other] == positions->items[node]) last = i;
+    struct map last_passes = {0};
+    for (uint32_t i = 0; i < list->count; i++)
+        *map_slot(&last_passes, route->causes->positions.of_node.items[list->items[i].node]) = i;
+    size_t count = 0;
+    for (size_t next = 0; next < list->count;) {
+        size_t last = end_of_chain(route, list, &last_passes, next);
+        size_t kept = role_of(route, list->items[next].node) == ROLE_AUTOGRAD ? HISTORY_ENDS : 1;
+        if (last - next <= 2 * kept) {
+            list->items[count++] = list->items[next++];
+            continue;
         }
-        size_t kept = history ? HISTORY_ENDS : 1;
-        if (last - first > 2 * kept) fold(list, first + kept, last + 1 - kept);
+        for (size_t i = 0; i < kept; i++) list->items[count++] = list->items[next++];
+        list->items[count++] = folded_stop(list, next, last + 1 - kept);
+        next = last + 1 - kept;
     }
+    list->count = count;
+    map_free(&last_passes);
 }
 
 static void shorten(const struct route *route, stops *list, size_t room) {

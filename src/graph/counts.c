@@ -10,6 +10,11 @@ struct tally {
     bool pointed_at; /* some guess points to its start */
 };
 
+struct doubt {
+    uint32_t edge;
+    uint32_t tally; /* of its target */
+};
+
 /* An object that only weak pointers keep has released its resources but can still own others. */
 static bool only_weakly_held(const struct node *node) { return (node->flags & NODE_COUNTED) && node->count == 0; }
 
@@ -24,7 +29,6 @@ static bool is_last_resort(const struct node *source, const struct node *target)
 
 static void count_edge(struct tally *tally, const struct edge *edge, const struct node *source,
                        const struct node *target) {
-    if (edge->strength == EDGE_OWNING) tally->owning++;
     if (edge->strength == EDGE_WEAK) tally->weak++;
     if (edge->strength != EDGE_GUESSED || !may_own(edge, target, tally)) return;
     if (is_last_resort(source, target)) {
@@ -54,13 +58,8 @@ static enum hold judge_guess(const struct node *source, const struct node *targe
 
 static enum hold judge_edge(const struct edge *edge, const struct node *source, const struct node *target,
                             const struct tally *tally) {
-    switch (edge->strength) {
-    case EDGE_OWNING:
-    case EDGE_PRESERVING: return HOLD_CERTAIN;
-    case EDGE_WEAK: return only_weakly_held(target) ? HOLD_CERTAIN : HOLD_NONE;
-    case EDGE_GUESSED: return may_own(edge, target, tally) ? judge_guess(source, target, tally) : HOLD_NONE;
-    default: return HOLD_NONE;
-    }
+    if (edge->strength == EDGE_WEAK) return only_weakly_held(target) ? HOLD_CERTAIN : HOLD_NONE;
+    return may_own(edge, target, tally) ? judge_guess(source, target, tally) : HOLD_NONE;
 }
 
 /* A scanned weak pointer looks like a strong one, so the guesses must cover both counts before they explain either. */
@@ -72,24 +71,50 @@ static uint32_t missing_references(const struct node *node, const struct tally *
     return expected > found ? (uint32_t)(expected - found) : 0;
 }
 
-void counts_judge(const struct graph *graph, struct counts *out) {
-    VEC(struct tally) tallies = {0};
-    vec_resize(&tallies, graph->nodes.count);
-    vec_each(const struct edge, edge, &graph->edges) {
-        tallies.items[edge->to].pointed_at |= edge->strength == EDGE_GUESSED && !(edge->flags & EDGE_INTERIOR);
-    }
-    vec_each(const struct edge, edge, &graph->edges)
-        count_edge(&tallies.items[edge->to], edge, graph_node(graph, edge->from), graph_node(graph, edge->to));
+/* Only a guessed or a weak edge depends on what else leads to its target. */
+static bool is_in_doubt(const struct edge *edge) { return edge->strength == EDGE_GUESSED || edge->strength == EDGE_WEAK; }
 
+void counts_judge(const struct graph *graph, struct counts *out) {
     *out = (struct counts){0};
-    vec_each(const struct edge, edge, &graph->edges) {
-        vec_push(&out->holds, (uint8_t)judge_edge(edge, graph_node(graph, edge->from), graph_node(graph, edge->to),
-                                                  &tallies.items[edge->to]));
+    vec_resize(&out->holds, graph->edges.count);
+    vec_resize(&out->missing, graph->nodes.count);
+    uint32_t *owning = out->missing.items; /* until the last pass */
+    VEC(struct tally) tallies = {0};       /* the first is that of every node with no edge in doubt */
+    VEC(struct doubt) doubts = {0};
+    id_vec tally_of_node = {0};
+    vec_resize(&tallies, 1);
+    vec_resize(&tally_of_node, graph->nodes.count);
+    for (uint32_t i = 0; i < graph->edges.count; i++) {
+        const struct edge *edge = &graph->edges.items[i];
+        if (edge->strength == EDGE_OWNING) owning[edge->to]++;
+        if (edge->strength == EDGE_OWNING || edge->strength == EDGE_PRESERVING) out->holds.items[i] = HOLD_CERTAIN;
+        if (!is_in_doubt(edge)) continue;
+        uint32_t *tally = &tally_of_node.items[edge->to];
+        if (!*tally) {
+            *tally = (uint32_t)tallies.count;
+            vec_push(&tallies, (struct tally){0});
+        }
+        tallies.items[*tally].pointed_at |= edge->strength == EDGE_GUESSED && !(edge->flags & EDGE_INTERIOR);
+        vec_push(&doubts, (struct doubt){i, *tally});
+    }
+    vec_each(const struct doubt, doubt, &doubts) {
+        const struct edge *edge = &graph->edges.items[doubt->edge];
+        tallies.items[doubt->tally].owning = owning[edge->to];
+        count_edge(&tallies.items[doubt->tally], edge, graph_node(graph, edge->from), graph_node(graph, edge->to));
+    }
+    vec_each(const struct doubt, doubt, &doubts) {
+        const struct edge *edge = &graph->edges.items[doubt->edge];
+        out->holds.items[doubt->edge] = (uint8_t)judge_edge(edge, graph_node(graph, edge->from),
+                                                            graph_node(graph, edge->to), &tallies.items[doubt->tally]);
     }
     for (node_id id = 0; id < graph->nodes.count; id++) {
-        vec_push(&out->missing, missing_references(graph_node(graph, id), &tallies.items[id]));
+        struct tally tally = tallies.items[tally_of_node.items[id]];
+        tally.owning = owning[id];
+        out->missing.items[id] = missing_references(graph_node(graph, id), &tally);
     }
     vec_free(&tallies);
+    vec_free(&doubts);
+    vec_free(&tally_of_node);
 }
 
 void counts_free(struct counts *counts) {

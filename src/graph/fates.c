@@ -1,5 +1,7 @@
 #include "graph/fates.h"
 
+#include <string.h>
+
 #include "graph/components.h"
 
 /* Each pass frees the owners of the next pass's cycles. Real programs need two or three. */
@@ -19,30 +21,39 @@ static void settle(struct judge *judge, node_id node, enum fate fate) {
     judge->out->of_node.items[node] = (uint8_t)fate;
 }
 
-/* Afterwards `start` and everything open that it holds have this fate. */
-static void spread(struct judge *judge, node_id start, enum fate fate) {
-    if (!judge->open.items[start]) return;
-    settle(judge, start, fate);
-    vec_push(&judge->stack, start);
-    while (judge->stack.count) {
-        node_id node = vec_pop(&judge->stack);
+/* Afterwards everything open that the nodes in `stack` hold has their fate. It is used as a queue, which shows what
+ * comes next. */
+static void spread(struct judge *judge, enum fate fate) {
+    id_vec *queue = &judge->stack;
+    for (size_t i = 0; i < queue->count; i++) {
+        if (i + GRAPH_LOOK_AHEAD < queue->count)
+            graph_fetch_edges(judge->graph, queue->items[i + GRAPH_LOOK_AHEAD / 2], queue->items[i + GRAPH_LOOK_AHEAD]);
+        node_id node = queue->items[i];
         graph_each_edge(edge, judge->graph, node) {
             if (!judge->open.items[edge->to] || !counts_hold(judge->counts, judge->graph, edge)) continue;
             settle(judge, edge->to, fate);
-            vec_push(&judge->stack, edge->to);
+            vec_push(queue, edge->to);
         }
     }
+    queue->count = 0;
+}
+
+static void add_origin(struct judge *judge, node_id node, enum fate fate) {
+    judge->out->origin.items[node] = ++judge->origins;
+    settle(judge, node, fate);
+    vec_push(&judge->stack, node);
 }
 
 static void start_fate(struct judge *judge, node_id node, enum fate fate) {
-    judge->out->origin.items[node] = ++judge->origins;
-    spread(judge, node, fate);
+    add_origin(judge, node, fate);
+    spread(judge, fate);
 }
 
 static void settle_alive(struct judge *judge) {
     for (node_id id = 1; id < judge->graph->nodes.count; id++) {
-        if (graph_node(judge->graph, id)->flags & NODE_ROOT) start_fate(judge, id, FATE_ALIVE);
+        if (graph_node(judge->graph, id)->flags & NODE_ROOT) add_origin(judge, id, FATE_ALIVE);
     }
+    spread(judge, FATE_ALIVE);
 }
 
 /* Owners come last in the list of components, so going backwards makes the outermost object the origin. */
@@ -211,7 +222,7 @@ void fates_decide(const struct graph *graph, const struct counts *counts, struct
     vec_resize(&out->origin, graph->nodes.count);
     vec_resize(&out->shadowed, graph->nodes.count);
     vec_resize(&judge.open, graph->nodes.count);
-    for (node_id id = 1; id < graph->nodes.count; id++) judge.open.items[id] = 1;
+    if (graph->nodes.count) memset(judge.open.items + 1, 1, graph->nodes.count - 1);
 
     settle_alive(&judge);
     struct components components;

@@ -1,13 +1,5 @@
 #include "graph/graph.h"
 
-node_id graph_add_node(struct graph *graph, struct node node) {
-    if (graph->nodes.count == 0) vec_resize(&graph->nodes, 1);
-    vec_push(&graph->nodes, node);
-    return (node_id)(graph->nodes.count - 1);
-}
-
-void graph_add_edge(struct graph *graph, struct edge edge) { vec_push(&graph->edges, edge); }
-
 bool graph_is_valid(const struct graph *graph) {
     vec_each(const struct node, node, &graph->nodes) {
         if (node->role >= ROLE_COUNT) return false;
@@ -28,12 +20,11 @@ void graph_index(struct graph *graph) {
     vec_each(const struct edge, edge, &graph->edges) first[edge->from + 2]++;
     for (size_t i = 2; i < graph->first_edge.count; i++) first[i] += first[i - 1];
 
-    size_t bytes = (graph->edges.count + 1) * sizeof(struct edge);
-    struct edge *sorted = memory_resize(NULL, 0, bytes);
-    vec_each(const struct edge, edge, &graph->edges) sorted[first[edge->from + 1]++] = *edge;
-    memory_unmap(graph->edges.items, graph->edges.bytes);
-    graph->edges.items = sorted;
-    graph->edges.bytes = bytes;
+    __typeof__(graph->edges) sorted = {0};
+    vec_resize(&sorted, graph->edges.count);
+    vec_each(const struct edge, edge, &graph->edges) sorted.items[first[edge->from + 1]++] = *edge;
+    vec_free(&graph->edges);
+    graph->edges = sorted;
 }
 
 void graph_free(struct graph *graph) {

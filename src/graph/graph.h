@@ -121,8 +121,23 @@ struct graph {
 
 static inline struct node *graph_node(const struct graph *graph, node_id id) { return &graph->nodes.items[id]; }
 
-node_id graph_add_node(struct graph *graph, struct node node);
-void graph_add_edge(struct graph *graph, struct edge edge);
+enum { GRAPH_LOOK_AHEAD = 16 };
+
+/* A search that is GRAPH_LOOK_AHEAD nodes before `later`, and half as many before `soon`, then does not wait for the
+ * edges of either. */
+static inline void graph_fetch_edges(const struct graph *graph, node_id soon, node_id later) {
+    __builtin_prefetch(&graph->first_edge.items[later]);
+    __builtin_prefetch(&graph->edges.items[graph->first_edge.items[soon]]);
+}
+
+static inline node_id graph_add_node(struct graph *graph, struct node node) {
+    if (graph->nodes.count == 0) vec_resize(&graph->nodes, 1);
+    vec_push(&graph->nodes, node);
+    return (node_id)(graph->nodes.count - 1);
+}
+
+static inline void graph_add_edge(struct graph *graph, struct edge edge) { vec_push(&graph->edges, edge); }
+
 /* Whether every id and enum is in range. Call it before graph_index on a graph from outside. */
 bool graph_is_valid(const struct graph *graph);
 void graph_index(struct graph *graph);

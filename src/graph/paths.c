@@ -13,7 +13,7 @@ struct queue {
     size_t waiting;
 };
 
-static void offer(struct queue *queue, struct arrival arrival, unsigned cost) {
+static inline void offer(struct queue *queue, struct arrival arrival, unsigned cost) {
     uint32_t distance = queue->distance + cost;
     uint32_t *best = &queue->best.items[arrival.node];
     if (*best && *best <= distance + 1) return;
@@ -34,7 +34,10 @@ void paths_find(const struct graph *graph, const struct counts *counts, const st
     for (; queue.waiting; queue.distance++) {
         size_t bucket = queue.distance % COUNT_OF(queue.buckets);
         for (size_t i = 0; i < queue.buckets[bucket].count; i++, queue.waiting--) {
-            struct arrival arrival = queue.buckets[bucket].items[i];
+            const struct arrival *waiting = &queue.buckets[bucket].items[i];
+            if (i + GRAPH_LOOK_AHEAD < queue.buckets[bucket].count)
+                graph_fetch_edges(graph, waiting[GRAPH_LOOK_AHEAD / 2].node, waiting[GRAPH_LOOK_AHEAD].node);
+            struct arrival arrival = *waiting;
             if (queue.best.items[arrival.node] != queue.distance + 1) continue;
             out->way_in.items[arrival.node] = arrival.way_in;
             vec_push(&out->order, arrival.node);
@@ -42,7 +45,7 @@ void paths_find(const struct graph *graph, const struct counts *counts, const st
                 if (!counts_hold(counts, graph, edge)) continue;
                 if (fates->of_node.items[edge->to] != fates->of_node.items[arrival.node]) continue;
                 struct arrival next = {edge->to, (uint32_t)(edge - graph->edges.items) + 1};
-                offer(&queue, next, costs->of_edge(costs->context, edge));
+                offer(&queue, next, costs->of_edge[next.way_in - 1]);
             }
         }
         queue.buckets[bucket].count = 0;

@@ -9,8 +9,8 @@ enum { PATHS_HIGHEST_COST = 255 };
 /* Costs run from 0 to PATHS_HIGHEST_COST. */
 struct path_costs {
     unsigned (*of_origin)(const void *context, node_id origin);
-    unsigned (*of_edge)(const void *context, const struct edge *edge);
     const void *context;
+    const uint8_t *of_edge; /* one for each */
 };
 
 /* A forest. A path never leaves the fate that it starts in. */

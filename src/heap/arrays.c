@@ -33,7 +33,7 @@ static name_id describe(struct walk *walk, const struct numpy_array *array) {
 
 static void add_field(struct walk *walk, node_id array, PyObject *target, const char *name) {
     node_id node = objects_node(walk, target);
-    if (node) graph_add_edge(walk->graph, (struct edge){array, node, walk_name(walk, name), EDGE_OWNING, 0});
+    if (node) graph_add_edge(walk->graph, (struct edge){array, node, walk_constant_name(walk, name), EDGE_OWNING, 0});
 }
 
 void arrays_read(struct walk *walk, struct found_object found) {

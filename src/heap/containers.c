@@ -20,7 +20,9 @@ static void use_until(const struct walk *walk, node_id id, uintptr_t end) {
 
 /* A std::vector is three words: the start of its block, the end of its items and the end of the block. */
 static void trim_vector(const struct walk *walk, const uintptr_t *words) {
-    node_id items = words[0] <= words[1] && words[1] < words[2] ? plain_block(walk, words[0], words[2]) : 0;
+    /* One branch, which is seldom taken, is cheaper than three that may go either way. */
+    bool in_order = (words[0] != 0) & (words[1] - words[0] < words[2] - words[0]) & (words[2] - words[0] <= UINT32_MAX);
+    node_id items = in_order ? plain_block(walk, words[0], words[2]) : 0;
     if (items) use_until(walk, items, words[1]);
 }
 
@@ -33,7 +35,8 @@ struct deque {
 };
 
 static node_id piece_at(const struct walk *walk, const struct deque *deque, const struct deque_end *end) {
-    if (end->item < end->piece || end->item >= end->piece_end) return 0;
+    size_t size = end->piece_end - end->piece;
+    if ((end->item - end->piece >= size) | (size > UINT32_MAX) | !end->piece) return 0;
     if (end->table_entry % WORD || (end->table_entry - deque->table) / WORD >= deque->table_length) return 0;
     return plain_block(walk, end->piece, end->piece_end);
 }

@@ -8,6 +8,7 @@ static void mark_user_names(struct walk *walk) {
 
 /* The call of stanch.why() has left the address of its argument all over it. */
 static void ignore_askers_c_stack(struct walk *walk) {
+    if (!walk->graph->target) return;
     vec_each(struct edge, edge, &walk->graph->edges) {
         if (edge->to == walk->graph->target && (walk_node(walk, edge->from)->flags & NODE_DOUBTFUL))
             edge->strength = EDGE_BORROWED;
@@ -18,6 +19,7 @@ static void ignore_askers_c_stack(struct walk *walk) {
 bool heap_read(const struct heap *heap, struct graph *out) {
     struct walk walk = {.heap = heap, .graph = out};
     if (!mappings_read(&walk.memory)) return false;
+    vec_resize(&walk.constant_names, CONSTANT_NAMES);
     guard_install();
     blocks_index(&walk);
     objects_find_in_blocks(&walk);

@@ -51,16 +51,11 @@ bool mappings_read(mappings *out) {
 }
 
 const struct mapping *mappings_find(const mappings *all, uintptr_t address) {
-    size_t low = 0;
-    for (size_t high = all->count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (all->items[middle].end <= address) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return low < all->count && all->items[low].start <= address ? &all->items[low] : NULL;
+    if (!all->count) return NULL;
+    const struct mapping *nearest = all->items;
+    for (size_t left = all->count; left > 1; left -= left / 2)
+        nearest = nearest[left / 2].start <= address ? nearest + left / 2 : nearest;
+    return nearest->start <= address && address < nearest->end ? nearest : NULL;
 }
 
 bool mappings_cover(const mappings *all, uintptr_t address, size_t length) {

@@ -22,10 +22,11 @@ struct classes {
 };
 
 static struct class_facts class_at(struct walk *walk, struct classes *classes, uintptr_t object) {
-    const struct mapping *mapping = mappings_find(&walk->memory, word_at(object));
-    if (!mapping || !mapping->from_file) return (struct class_facts){0};
+    if (word_at(object) < 4 * KIB || word_at(object) >> ADDRESS_BITS) return (struct class_facts){0};
     uint32_t index = map_get(&classes->by_vtable, word_at(object));
     if (!index) {
+        const struct mapping *mapping = mappings_find(&walk->memory, word_at(object));
+        if (!mapping || !mapping->from_file) return (struct class_facts){0};
         struct class_facts facts = {0};
         const char *name = rtti_name(&walk->memory, object);
         if (name) {
@@ -107,12 +108,16 @@ void natives_identify(struct walk *walk) {
     struct classes classes = {0};
     struct classes *shared = &classes;
     for (classes.block = 1; classes.block <= walk->blocks.count; classes.block++) {
+        walk_fetch_ahead(walk, classes.block);
         if (walk_state(walk, classes.block)->scan_size >= WORD) guard_call(walk, identify_class, &shared);
     }
     for (node_id id = 1; id <= walk->blocks.count; id++) {
         if (walk_state(walk, id)->family) guard_call(walk, describe_torch, &id);
     }
-    for (node_id id = 1; id <= walk->blocks.count; id++) guard_call(walk, containers_trim, &id);
+    for (node_id id = 1; id <= walk->blocks.count; id++) {
+        walk_fetch_ahead(walk, id);
+        if (walk_state(walk, id)->scan_size >= 3 * WORD) guard_call(walk, containers_trim, &id);
+    }
 }
 
 void natives_claim(struct walk *walk, node_id owner, node_id block, enum node_role role) {
@@ -130,7 +135,7 @@ void natives_claim(struct walk *walk, node_id owner, node_id block, enum node_ro
 
 struct edge natives_guess(struct walk *walk, uintptr_t word) {
     struct edge edge = {0};
-    if (word < 4 * KIB || word >> 48) return edge;
+    if (word < 4 * KIB || word >> ADDRESS_BITS) return edge;
     node_id block = blocks_find(walk, word);
     if (!block || walk_state(walk, block)->hosts_python) {
         edge.to = objects_guess(walk, word);
@@ -179,7 +184,7 @@ void natives_scan_range(struct walk *walk, node_id from, uintptr_t start, uintpt
 static bool is_pybind_entry(struct walk *walk, const struct heap_block *block) {
     if (block->size != PYBIND_ENTRY_SIZE) return false;
     uintptr_t instance = word_at(block->address + 2 * WORD);
-    if (!map_get(&walk->objects, instance) || !objects_type(walk, Py_TYPE((PyObject *)instance)).bound_by_pybind)
+    if (!blocks_find_object(walk, instance) || !objects_type(walk, Py_TYPE((PyObject *)instance))->bound_by_pybind)
         return false;
     return word_at(instance + sizeof(PyObject)) == word_at(block->address + WORD);
 }
@@ -219,6 +224,7 @@ static void scan_block(struct walk *walk, const void *argument) {
 
 void natives_scan_all(struct walk *walk) {
     for (node_id id = 1; id <= walk->blocks.count; id++) {
+        walk_fetch_ahead(walk, id);
         if (walk_state(walk, id)->scan_size >= WORD) guard_call(walk, scan_block, &id);
         references_read_all(walk);
     }

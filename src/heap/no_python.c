@@ -8,9 +8,10 @@ node_id objects_guess(struct walk *walk, uintptr_t address) {
     return 0;
 }
 
-struct type_facts objects_type(struct walk *walk, PyTypeObject *type) {
+const struct type_facts *objects_type(struct walk *walk, PyTypeObject *type) {
     (void)walk, (void)type;
-    return (struct type_facts){0};
+    static const struct type_facts none;
+    return &none;
 }
 
 void references_read_all(struct walk *walk) { (void)walk; }

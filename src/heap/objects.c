@@ -10,6 +10,9 @@ enum { LONGEST_NAME = 96, LARGEST_PREHEADER = 48 };
 name_id objects_name(struct walk *walk, PyObject *string) {
     char name[LONGEST_NAME];
     if (!string) return 0;
+    /* cpython_text keeps room for a last character of four bytes. */
+    if (PyUnicode_Check(string) && PyUnicode_IS_COMPACT_ASCII(string) && PyUnicode_GET_LENGTH(string) + 5 <= LONGEST_NAME)
+        return walk_constant_name(walk, PyUnicode_DATA(string));
     cpython_text(string, name, sizeof(name));
     return walk_name(walk, name);
 }
@@ -53,6 +56,11 @@ static enum node_role role_of(PyTypeObject *type) {
     return container ? ROLE_CONTAINER : ROLE_OBJECT;
 }
 
+static bool is_atom(const PyTypeObject *type) {
+    return type == &PyUnicode_Type || type == &PyBytes_Type || type == &PyLong_Type || type == &PyFloat_Type ||
+           type == &PyBool_Type || type == Py_TYPE(Py_None);
+}
+
 static struct type_facts learn_type(struct walk *walk, PyTypeObject *type) {
     struct type_facts facts = {
         .name = walk_name(walk, type == &PyCFunction_Type ? "built-in function" : text_after_last(type->tp_name, '.')),
@@ -61,8 +69,7 @@ static struct type_facts learn_type(struct walk *walk, PyTypeObject *type) {
         .wrapper = torch_wrapper_of(walk->heap->torch, type),
         .bound_by_pybind = derives_from(type, "pybind11_object"),
     };
-    bool is_number = type == &PyLong_Type || type == &PyFloat_Type || type == &PyBool_Type || type == Py_TYPE(Py_None);
-    if (is_number || type == &PyUnicode_Type || type == &PyBytes_Type) facts.kind = TYPE_ATOM;
+    if (is_atom(type)) facts.kind = TYPE_ATOM;
     if (derives_from(type, "numpy.ndarray")) facts.kind = TYPE_ARRAY;
     if (facts.wrapper) {
         static const enum node_role roles[WRAPPER_KINDS] = {ROLE_TENSOR, ROLE_STORAGE, ROLE_AUTOGRAD, ROLE_AUTOGRAD};
@@ -71,18 +78,18 @@ static struct type_facts learn_type(struct walk *walk, PyTypeObject *type) {
     return facts;
 }
 
-struct type_facts objects_type(struct walk *walk, PyTypeObject *type) {
+const struct type_facts *objects_type(struct walk *walk, PyTypeObject *type) {
     uint32_t index = map_get(&walk->types, (uintptr_t)type);
     if (!index) {
         struct type_facts facts = learn_type(walk, type);
         vec_push(&walk->type_facts, facts);
         index = *map_slot(&walk->types, (uintptr_t)type) = (uint32_t)walk->type_facts.count;
     }
-    return walk->type_facts.items[index - 1];
+    return &walk->type_facts.items[index - 1];
 }
 
 static bool is_type(const struct walk *walk, uintptr_t address) {
-    if (map_get(&walk->types, address)) return true;
+    if (is_atom((const PyTypeObject *)address) || map_get(&walk->types, address)) return true;
     /* A type's type is a metatype, and so on, which comes to `type` itself within a few steps. */
     for (int depth = 0; depth < 4; depth++) {
         if (address % WORD || !mappings_cover(&walk->memory, address, sizeof(PyTypeObject))) return false;
@@ -122,17 +129,17 @@ static uint64_t estimate_size(PyObject *object) {
 }
 
 static node_id add_object(struct walk *walk, PyObject *object, node_id block) {
-    struct type_facts type = objects_type(walk, Py_TYPE(object));
+    const struct type_facts *type = objects_type(walk, Py_TYPE(object));
     node_id id = block ? block : graph_add_node(walk->graph, (struct node){.size = estimate_size(object)});
     if (block) *walk_state(walk, block) = (struct block_state){.hosts_python = true};
     struct node *node = walk_node(walk, id);
-    node->role = (uint8_t)type.role;
-    node->type = type.name;
+    node->role = (uint8_t)type->role;
+    node->type = type->name;
     node->count = (uint32_t)Py_REFCNT(object);
     node->flags = NODE_PYTHON | NODE_COUNTED;
     bool static_type = PyType_Check(object) && !PyType_HasFeature((PyTypeObject *)object, Py_TPFLAGS_HEAPTYPE);
     if (static_type || cpython_is_immortal(object)) node->flags |= NODE_ROOT;
-    *map_slot(&walk->objects, (uintptr_t)object) = id;
+    blocks_note_object(walk, (uintptr_t)object, id);
     vec_push(&walk->unread, (struct found_object){object, id});
     return id;
 }
@@ -146,9 +153,10 @@ struct edge objects_handle(const struct walk *walk, PyObject *object) {
 }
 
 node_id objects_node(struct walk *walk, PyObject *object) {
-    node_id id = object ? map_get(&walk->objects, (uintptr_t)object) : 0;
-    if (id || !object) return id;
-    if (objects_type(walk, Py_TYPE(object)).kind == TYPE_ATOM && !objects_handle(walk, object).to) return 0;
+    if (!object) return 0;
+    node_id id = blocks_find_object(walk, (uintptr_t)object);
+    if (id) return id;
+    if (is_atom(Py_TYPE(object)) && !objects_handle(walk, object).to) return 0;
     node_id block = blocks_find(walk, (uintptr_t)object);
     bool is_its_own = block && (uintptr_t)object - walk_block(walk, block)->address <= LARGEST_PREHEADER &&
                       !walk_state(walk, block)->hosts_python;
@@ -156,9 +164,10 @@ node_id objects_node(struct walk *walk, PyObject *object) {
 }
 
 node_id objects_guess(struct walk *walk, uintptr_t address) {
-    node_id id = map_get(&walk->objects, address);
+    node_id id = blocks_find_object(walk, address);
     if (id || address % (2 * WORD) || !blocks_in_arena(walk, address) || !looks_alive(walk, address)) return id;
     PyObject *object = (PyObject *)address;
+    if (is_atom(Py_TYPE(object)) && !PyLong_CheckExact(object)) return 0;
     const char *block = (char *)object - cpython_preheader_size(Py_TYPE(object));
     return cpython_starts_pooled_block(block) && fits(walk, object, cpython_pooled_size(block))
                ? objects_node(walk, object)
@@ -201,7 +210,10 @@ static PyObject *take_target(PyObject **reference) {
 
 void objects_find_in_blocks(struct walk *walk) {
     PyObject *target = walk->heap->target ? take_target(walk->heap->target) : NULL;
-    for (node_id id = 1; id <= walk->blocks.count; id++) guard_call(walk, find_in_block, &id);
+    for (node_id id = 1; id <= walk->blocks.count; id++) {
+        walk_fetch_ahead(walk, id);
+        guard_call(walk, find_in_block, &id);
+    }
     walk->graph->target = objects_node(walk, target);
     if (target && !walk->graph->target) walk->graph->target = add_object(walk, target, 0);
 }

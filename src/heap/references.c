@@ -10,6 +10,7 @@
 
 /* Records hold short keys, but not the users' data that large dictionaries are keyed by. */
 enum { LONGEST_KEY = 40, MOST_PLAIN_KEYS = 16 };
+enum { MOST_FETCHED = 32 };
 
 struct reader {
     struct walk *walk;
@@ -17,6 +18,7 @@ struct reader {
     node_id node;
     struct type_facts type;
     bool hides; /* its tp_traverse left out its attributes */
+    bool has_key_nodes;
 };
 
 static struct mark *mark_of(struct walk *walk, node_id node) {
@@ -24,15 +26,19 @@ static struct mark *mark_of(struct walk *walk, node_id node) {
     return &walk->marks.items[node];
 }
 
-static node_id label(struct reader *reader, PyObject *target, name_id name, uint8_t flags) {
-    node_id node = objects_node(reader->walk, target);
+static node_id label_node(struct reader *reader, node_id node, name_id name, uint8_t flags) {
+    if (!node) return 0;
     struct mark *mark = mark_of(reader->walk, node);
-    if (node && mark->labelled_by != reader->node) *mark = (struct mark){reader->node, 0, name, flags};
+    if (mark->labelled_by != reader->node) *mark = (struct mark){reader->node, 0, name, flags};
     return node;
 }
 
+static node_id label(struct reader *reader, PyObject *target, name_id name, uint8_t flags) {
+    return label_node(reader, objects_node(reader->walk, target), name, flags);
+}
+
 static void label_field(struct reader *reader, PyObject *target, const char *name) {
-    if (target) label(reader, target, walk_name(reader->walk, name), 0);
+    if (target) label(reader, target, walk_constant_name(reader->walk, name), 0);
 }
 
 /* A finished frame's slots may be stale, so a name goes only on what is already known to be an object. */
@@ -64,12 +70,13 @@ static void label_dict(struct reader *reader) {
     PyObject *key = NULL;
     PyObject *value = NULL;
     for (Py_ssize_t position = 0; PyDict_Next(reader->object, &position, &key, &value);) {
-        if (objects_node(reader->walk, value)) {
+        node_id item = objects_node(reader->walk, value);
+        if (item) {
             bool shown = PyUnicode_CheckExact(key) && PyUnicode_GET_LENGTH(key) <= LONGEST_KEY &&
                          (small || PyUnicode_CHECK_INTERNED(key));
-            label(reader, value, shown ? objects_name(reader->walk, key) : 0, EDGE_ITEM);
+            label_node(reader, item, shown ? objects_name(reader->walk, key) : 0, EDGE_ITEM);
         }
-        label(reader, key, 0, EDGE_KEY);
+        reader->has_key_nodes |= label(reader, key, 0, EDGE_KEY) != 0;
     }
 }
 
@@ -78,13 +85,20 @@ static void label_members(struct reader *reader) {
         for (const PyMemberDef *member = type->tp_members; member && member->name; member++) {
             if ((member->type != T_OBJECT && member->type != T_OBJECT_EX) || member->offset <= 0) continue;
             uintptr_t value = word_at((uintptr_t)reader->object + (size_t)member->offset);
-            if (value && objects_guess(reader->walk, value)) label_field(reader, (PyObject *)value, member->name);
+            node_id node = value ? objects_guess(reader->walk, value) : 0;
+            if (node) label_node(reader, node, walk_constant_name(reader->walk, member->name), 0);
         }
     }
 }
 
 static void set_detail(struct reader *reader, name_id detail) {
     walk_node(reader->walk, reader->node)->detail = detail;
+}
+
+static bool is_users(struct walk *walk, PyObject *file_name) {
+    uint32_t *known = map_slot(&walk->files, (uintptr_t)file_name);
+    if (!*known) *known = 1 + user_code_is_file(file_name);
+    return *known == 2;
 }
 
 static void read_function(struct reader *reader) {
@@ -95,7 +109,7 @@ static void read_function(struct reader *reader) {
     label_field(reader, function->func_defaults, "__defaults__");
     label_field(reader, function->func_kwdefaults, "__kwdefaults__");
     cpython_each_free_variable(function, (struct reference_visitor){name_cell, reader->walk});
-    if (!user_code_is_file(code->co_filename)) return;
+    if (!is_users(reader->walk, code->co_filename)) return;
     walk_node(reader->walk, reader->node)->flags |= NODE_USER;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(code->co_names); i++) {
         *map_slot(&reader->walk->user_names, objects_name(reader->walk, PyTuple_GET_ITEM(code->co_names, i))) = 1;
@@ -104,6 +118,7 @@ static void read_function(struct reader *reader) {
 
 static void label_special(struct reader *reader) {
     PyObject *object = reader->object;
+    if (PyTuple_CheckExact(object) || PyCode_Check(object)) return;
     python_frame *frame = cpython_frame_of(object);
     if (frame && cpython_frame_code(frame)) {
         set_detail(reader, objects_name(reader->walk, cpython_frame_code(frame)->co_name));
@@ -116,7 +131,7 @@ static void label_special(struct reader *reader) {
         set_detail(reader,
                    objects_name(reader->walk, ((PyFunctionObject *)PyMethod_GET_FUNCTION(object))->func_qualname));
     } else if (PyCFunction_Check(object)) {
-        set_detail(reader, walk_name(reader->walk, ((PyCFunctionObject *)object)->m_ml->ml_name));
+        set_detail(reader, walk_constant_name(reader->walk, ((PyCFunctionObject *)object)->m_ml->ml_name));
         label_field(reader, ((PyCFunctionObject *)object)->m_self, "__self__");
     } else if (PyType_Check(object)) {
         set_detail(reader, walk_name(reader->walk, text_after_last(((PyTypeObject *)object)->tp_name, '.')));
@@ -219,10 +234,28 @@ static uint32_t length_of(PyObject *object) {
     return (uint32_t)(PyAnySet_Check(object) ? PySet_GET_SIZE(object) : Py_SIZE(object));
 }
 
+/* Its targets lie all over the heap. Asked for together, they take little longer to arrive than one. */
+static void fetch_targets(const struct walk *walk, PyObject *object) {
+    if (PyDict_Check(object)) {
+        PyObject *key = NULL;
+        PyObject *value = NULL;
+        for (Py_ssize_t position = 0; position < MOST_FETCHED && PyDict_Next(object, &position, &key, &value);) {
+            blocks_fetch_object(walk, (uintptr_t)key);
+            blocks_fetch_object(walk, (uintptr_t)value);
+        }
+        return;
+    }
+    size_t words = (size_t)Py_TYPE(object)->tp_basicsize / WORD;
+    if (PyTuple_Check(object)) words += (size_t)Py_SIZE(object);
+    if (PyType_Check(object)) words = sizeof(PyTypeObject) / WORD;
+    for (size_t i = sizeof(PyObject) / WORD; i < MIN(words, (size_t)MOST_FETCHED); i++)
+        blocks_fetch_object(walk, word_at((uintptr_t)object + i * WORD));
+}
+
 static void read_object(struct walk *walk, const void *argument) {
     struct found_object found = *(const struct found_object *)argument;
     PyObject *object = found.object;
-    struct reader reader = {walk, object, found.node, objects_type(walk, Py_TYPE(object)), false};
+    struct reader reader = {walk, object, found.node, *objects_type(walk, Py_TYPE(object)), false, false};
     uintptr_t address = (uintptr_t)object;
     claim_storage(&reader, address + sizeof(PyObject), address + bytes_with_storage(&reader));
     if (reader.type.kind == TYPE_ATOM) {
@@ -231,6 +264,7 @@ static void read_object(struct walk *walk, const void *argument) {
         if (handle.to) graph_add_edge(walk->graph, handle);
         return;
     }
+    fetch_targets(walk, object);
     if (reader.type.role == ROLE_CONTAINER) walk_node(walk, found.node)->length = length_of(object);
     /* The two words that come before the collector's may point to an instance's attributes. */
     if (cpython_preheader_size(Py_TYPE(object)) > 2 * WORD)
@@ -253,7 +287,7 @@ static void read_object(struct walk *walk, const void *argument) {
     /* In some releases a tensor reports nothing at all while C++ also holds it. */
     add_unreported(&reader, NULL, dict, true);
     if (!dict) cpython_each_inline_attribute(object, (struct reference_visitor){add_unreported, &reader});
-    if (PyDict_Check(object)) add_string_keys(&reader);
+    if (reader.has_key_nodes) add_string_keys(&reader);
     if (reader.type.wrapper) {
         torch_edges_from_wrapper(walk, found, reader.type.wrapper, reader.hides);
         mark_of(walk, walk->graph->edges.count ? vec_last(&walk->graph->edges)->to : 0)->reported_by = found.node;
@@ -268,6 +302,11 @@ static void read_object(struct walk *walk, const void *argument) {
 void references_read_all(struct walk *walk) {
     while (walk->unread.count) {
         struct found_object found = vec_pop(&walk->unread);
+        if (walk->unread.count > FETCHED_AHEAD) {
+            const char *soon = (const char *)walk->unread.items[walk->unread.count - FETCHED_AHEAD].object;
+            __builtin_prefetch(soon);
+            __builtin_prefetch(soon + 64);
+        }
         guard_call(walk, read_object, &found);
     }
 }

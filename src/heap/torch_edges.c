@@ -90,7 +90,7 @@ static const struct wrapper_layout *find_wrapper(struct walk *walk, node_id nati
             continue;
         uintptr_t wrapper = word_at(object + layout->to_wrapper) & ~(uintptr_t)1;
         if (!wrapper || !objects_guess(walk, wrapper) ||
-            objects_type(walk, Py_TYPE((PyObject *)wrapper)).wrapper != layout)
+            objects_type(walk, Py_TYPE((PyObject *)wrapper))->wrapper != layout)
             continue;
         *wrapper_out = wrapper;
         if (word_at(wrapper + layout->to_native) == object) return layout;
@@ -138,7 +138,7 @@ void torch_edges_refine(struct walk *walk, size_t offset, struct edge *edge) {
         const char *owner = names_get(&walk->graph->names, walk_node(walk, edge->from)->type);
         bool accumulates = field->to == FAMILY_TENSOR && text_ends_with(owner, "AccumulateGradE");
         edge->strength = (uint8_t)field->strength;
-        edge->label = walk_name(walk, accumulates ? "variable" : field->label);
+        edge->label = walk_constant_name(walk, accumulates ? "variable" : field->label);
         return;
     }
     /* A SavedVariable keeps a weak pointer to the accumulator of the leaf that it saved. */

@@ -6,7 +6,7 @@
 #include "heap/heap.h"
 #include "heap/rtti.h"
 
-enum { LARGEST_PLAIN_SCAN = 256 * 1024 };
+enum { LARGEST_PLAIN_SCAN = 256 * 1024, FETCHED_AHEAD = 8 };
 
 /* The block with index i is node i + 1. */
 struct block_state {
@@ -43,24 +43,64 @@ struct mark {
     uint8_t flags;
 };
 
+enum { ADDRESS_BITS = 48, REALM_BITS = 34, REGION_BITS = 22, PAGE_BITS = 12, STRIP_BITS = 8, CELL_BITS = 5, CONSTANT_NAMES = 1 << 14 };
+
+/* What lies at an address is looked up by its place and not by a hash, so that neighbours share their cache lines. The
+ * tables nest like page tables, by index. The first of each sort stays empty, and stands for all that are missing. */
+struct page {
+    uint32_t strips;
+    uint32_t cells;
+};
+
+struct region_pages {
+    struct page pages[1 << (REGION_BITS - PAGE_BITS)];
+};
+
+struct realm {
+    uint32_t regions[1 << (REALM_BITS - REGION_BITS)];
+    bool has_long_block[1 << (REALM_BITS - REGION_BITS)];
+};
+
+/* For each strip of a page, the first block that ends after the strip begins. */
+struct page_strips {
+    node_id first[1 << (PAGE_BITS - STRIP_BITS)];
+};
+
+/* A cell has the node of the Python object that starts in it, and below that the word at which it does. */
+struct page_cells {
+    uint32_t objects[1 << (PAGE_BITS - CELL_BITS)];
+};
+
+struct constant_name {
+    const char *text;
+    name_id name;
+};
+
 struct walk {
     const struct heap *heap;
     struct graph *graph;
     mappings memory;
     VEC(struct block_state) blocks;
-    struct map first_block_of_page;
-    id_vec long_blocks;
-    struct map objects; /* address to node */
+    id_vec realm_at;
+    VEC(struct realm) realms;
+    VEC(struct region_pages) regions;
+    VEC(struct page_strips) strips;
+    VEC(struct page_cells) cells;
+    struct map crowded; /* from address to node, for an object whose cell was taken */
+    heap_blocks long_blocks;
+    id_vec long_nodes; /* the node of each */
     struct map types;   /* address to an index into type_facts, plus one */
     VEC(struct type_facts) type_facts;
     VEC(struct found_object) unread;
     VEC(struct mark) marks;
     struct map user_names;
+    struct map files; /* the address of a file's name, to 1 for a library's and 2 for the user's */
     struct map descriptors_taken; /* like the heap's open_files */
     VEC(uintptr_t) threads;       /* those whose thread-locals are read by name */
     uintptr_t interpreter;        /* its state, which is a root of its own */
     size_t interpreter_size;
     id_vec bookkeepers;
+    VEC(struct constant_name) constant_names; /* a cache of a fixed size */
 };
 
 static inline struct node *walk_node(const struct walk *walk, node_id id) { return graph_node(walk->graph, id); }
@@ -70,16 +110,33 @@ static inline const struct heap_block *walk_block(const struct walk *walk, node_
 static inline struct block_state *walk_state(const struct walk *walk, node_id id) {
     return &walk->blocks.items[id - 1];
 }
+/* For a pass over the blocks, each of which would otherwise wait for its memory in turn. */
+static inline void walk_fetch_ahead(const struct walk *walk, node_id id) {
+    if (id + FETCHED_AHEAD <= walk->blocks.count && walk_state(walk, id + FETCHED_AHEAD)->scan_size)
+        __builtin_prefetch((const void *)walk_block(walk, id + FETCHED_AHEAD)->address);
+}
 static inline name_id walk_name(const struct walk *walk, const char *name) {
     return names_add(&walk->graph->names, name);
 }
 
-/* blocks.c */
+/* The same for text that stays where and as it is, which is then known by its address. */
+static inline name_id walk_constant_name(struct walk *walk, const char *text) {
+    struct constant_name *known = &walk->constant_names.items[hash_mix(0, (uintptr_t)text) % CONSTANT_NAMES];
+    if (known->text != text) *known = (struct constant_name){text, walk_name(walk, text)};
+    return known->name;
+}
+
+/* blocks.c: what lies at an address. */
 void blocks_index(struct walk *walk);
 /* The node of the block that contains the address, or 0. */
 node_id blocks_find(const struct walk *walk, uintptr_t address);
 node_id blocks_find_start(const struct walk *walk, uintptr_t address);
 bool blocks_in_arena(const struct walk *walk, uintptr_t address);
+/* The node of the Python object that was noted at exactly this address, or 0. */
+node_id blocks_find_object(const struct walk *walk, uintptr_t address);
+/* Starts to fetch what is needed to look at this word, which need not be an address. */
+void blocks_fetch_object(const struct walk *walk, uintptr_t word);
+void blocks_note_object(struct walk *walk, uintptr_t address, node_id id);
 
 /* guard.c: runs `read`, and counts it as unreadable if it faults. */
 void guard_install(void);
@@ -95,7 +152,8 @@ node_id objects_node(struct walk *walk, PyObject *object);
 node_id objects_guess(struct walk *walk, uintptr_t address);
 /* The edge that a number would be as an address, with no source yet; `to` is 0 if it is none. */
 struct edge objects_handle(const struct walk *walk, PyObject *object);
-struct type_facts objects_type(struct walk *walk, PyTypeObject *type);
+/* The facts hold until the next call. */
+const struct type_facts *objects_type(struct walk *walk, PyTypeObject *type);
 name_id objects_name(struct walk *walk, PyObject *string);
 
 /* references.c: the edges of every queued Python object, until none is left. */

@@ -1,7 +1,7 @@
 #include "record/graph_file.h"
 
 #include "base/file.h"
-#include "record/tables.h"
+#include "record/rows.h"
 
 struct ending {
     uint32_t sample;
@@ -15,12 +15,17 @@ struct stored_graph {
     VEC(struct ending) endings; /* one row, written last */
 };
 
+static uint8_t *put_nodes(const uint8_t *rows, size_t count, uint8_t *out);
+static uint8_t *put_edges(const uint8_t *rows, size_t count, uint8_t *out);
+static size_t take_nodes(uint8_t *rows, size_t count, const uint8_t **from, const uint8_t *end);
+static size_t take_edges(uint8_t *rows, size_t count, const uint8_t **from, const uint8_t *end);
+
 static const struct table tables[] = {
     TABLE(1, stored_graph, graph.names.text, {0, 0}),
-    TABLE(2, stored_graph, graph.nodes, COLUMN(node, role), COLUMN(node, flags), COLUMN(node, size),
+    LARGE_TABLE(2, stored_graph, graph.nodes, put_nodes, take_nodes, COLUMN(node, role), COLUMN(node, flags), COLUMN(node, size),
           COLUMN(node, count), COLUMN(node, weak), COLUMN(node, type), COLUMN(node, detail), COLUMN(node, length),
           COLUMN(node, site), COLUMN(node, born), COLUMN(node, descriptors)),
-    TABLE(3, stored_graph, graph.edges, COLUMN(edge, from), COLUMN(edge, to), COLUMN(edge, label),
+    LARGE_TABLE(3, stored_graph, graph.edges, put_edges, take_edges, COLUMN(edge, from), COLUMN(edge, to), COLUMN(edge, label),
           COLUMN(edge, strength), COLUMN(edge, flags)),
     TABLE(4, stored_graph, graph.native_frames, COLUMN(native_frame, site), COLUMN(native_frame, depth),
           COLUMN(native_frame, size), COLUMN(native_frame, library), COLUMN(native_frame, symbol),
@@ -28,6 +33,20 @@ static const struct table tables[] = {
     TABLE(5, stored_graph, endings, COLUMN(ending, sample), COLUMN(ending, unreadable), COLUMN(ending, failed.size),
           COLUMN(ending, failed.site), COLUMN(ending, target)),
 };
+
+static const struct table *const nodes = &tables[1];
+static const struct table *const edges = &tables[2];
+
+static uint8_t *put_nodes(const uint8_t *rows, size_t count, uint8_t *out) { return rows_put(nodes, rows, count, out); }
+static uint8_t *put_edges(const uint8_t *rows, size_t count, uint8_t *out) { return rows_put(edges, rows, count, out); }
+
+static size_t take_nodes(uint8_t *rows, size_t count, const uint8_t **from, const uint8_t *end) {
+    return rows_take(nodes, rows, count, from, end);
+}
+
+static size_t take_edges(uint8_t *rows, size_t count, const uint8_t **from, const uint8_t *end) {
+    return rows_take(edges, rows, count, from, end);
+}
 
 bool graph_file_write(const struct graph *graph, int descriptor) {
     struct ending ending = {graph->sample, graph->unreadable, graph->failed, graph->target};

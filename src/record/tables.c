@@ -3,7 +3,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { ROWS_PER_ENTRY = 1 << 16, LONGEST_NUMBER = 10 };
+#include "record/rows.h"
+
+enum { ROWS_PER_ENTRY = 1 << 16 };
 
 /* Every VEC has this layout; it is copied in and out, never reached through a cast. */
 static byte_vec load_vec(const struct table *table, const void *owner) {
@@ -18,44 +20,21 @@ static size_t column_count(const struct table *table) {
     return count;
 }
 
-static uint8_t *put_number(uint8_t *out, uint64_t value) {
-    for (; value >= 0x80; value >>= 7) *out++ = (uint8_t)(value | 0x80);
-    *out++ = (uint8_t)value;
-    return out;
-}
-
-static bool take_number(const uint8_t **at, const uint8_t *end, uint64_t *value) {
+const uint8_t *rows_take_number(const uint8_t *at, const uint8_t *end, uint64_t *value) {
     *value = 0;
-    for (unsigned shift = 0; *at < end && shift < 64; shift += 7) {
-        uint8_t byte = *(*at)++;
+    for (unsigned shift = 0; at < end && shift < 64; shift += 7) {
+        uint8_t byte = *at++;
         *value |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80) return true;
+        if (byte < 0x80) return at;
     }
-    return false;
-}
-
-/* Copies of a constant size compile to one move, which a snapshot's ten million fields notice. */
-static inline void copy_field(void *to, const void *from, size_t size) {
-    switch (size) {
-    case 8: memcpy(to, from, 8); break;
-    case 4: memcpy(to, from, 4); break;
-    case 2: memcpy(to, from, 2); break;
-    default: memcpy(to, from, 1);
-    }
+    return NULL;
 }
 
 static uint8_t *put_rows(const struct table *table, const uint8_t *rows, size_t count, uint8_t *out) {
     size_t columns = column_count(table);
-    out = put_number(put_number(out, columns), count);
+    out = rows_put_number(rows_put_number(out, columns), count);
     if (!columns) return mempcpy(out, rows, count);
-    for (const uint8_t *row = rows; row < rows + count * table->row_size; row += table->row_size) {
-        for (size_t i = 0; i < columns; i++) {
-            uint64_t value = 0;
-            copy_field(&value, row + table->columns[i].offset, table->columns[i].size);
-            out = put_number(out, value);
-        }
-    }
-    return out;
+    return table->put ? table->put(rows, count, out) : rows_put(table, rows, count, out);
 }
 
 bool table_write(const struct table *table, const void *owner, size_t *done, byte_vec *out) {
@@ -78,22 +57,25 @@ static bool take_rows(const struct table *table, uint64_t columns, uint8_t *rows
         memcpy(rows, at, count);
         return true;
     }
-    for (uint8_t *row = rows; row < rows + count * table->row_size; row += table->row_size) {
+    size_t taken = table->take && columns == known ? table->take(rows, count, &at, end) : 0;
+    for (uint8_t *row = rows + taken * table->row_size; row < rows + count * table->row_size; row += table->row_size) {
         for (uint64_t i = 0; i < columns; i++) {
             uint64_t value = 0;
-            if (!take_number(&at, end, &value)) return false;
-            if (i < known) copy_field(row + table->columns[i].offset, &value, table->columns[i].size);
+            at = rows_take_number(at, end, &value);
+            if (!at) return false;
+            if (i < known) rows_copy_field(row + table->columns[i].offset, &value, table->columns[i].size);
         }
     }
     return true;
 }
 
 static bool read_table(const struct table *table, void *owner, const struct entry *entry) {
-    const uint8_t *at = entry->payload;
-    const uint8_t *end = at + entry->length;
+    const uint8_t *end = entry->payload + entry->length;
     uint64_t columns = 0;
     uint64_t rows = 0;
-    if (!take_number(&at, end, &columns) || !take_number(&at, end, &rows)) return false;
+    const uint8_t *at = rows_take_number(entry->payload, end, &columns);
+    if (at) at = rows_take_number(at, end, &rows);
+    if (!at) return false;
     /* Each row takes at least a byte, so a false count cannot ask for much more memory than the file has. */
     if (rows > (uint64_t)(end - at) || (columns == 0) != (column_count(table) == 0)) return false;
 

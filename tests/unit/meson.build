@@ -10,6 +10,17 @@ foreach name : ['diagnosis', 'dominators', 'fates', 'headroom', 'map', 'record',
   test(name, program)
 endforeach
 
+# The test counts the branches that this copy takes. It comes before the plain one.
+counted = static_library(
+  'counted', graph, '../../src/diagnose/analysis.c', '../../src/diagnose/causes.c', '../../src/diagnose/describe.c',
+  '../../src/diagnose/evidence.c', '../../src/diagnose/positions.c', '../../src/diagnose/route.c',
+  include_directories: source, c_args: '-fsanitize-coverage=trace-pc',
+)
+test('scale', executable(
+  'test_scale', 'test_scale.c',
+  include_directories: source, link_whole: counted, link_with: [builder, analysis], dependencies: cmocka,
+))
+
 # tests/test_random_structures.py runs this. Naming it here has `meson test` build it.
 list_fates = executable('list_fates', 'list_fates.c', include_directories: source, link_with: core)
 test('list_fates needs a graph', list_fates, should_fail: true)
