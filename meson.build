@@ -91,8 +91,8 @@ report = files(
 cli = files(
   'src/cli/answer.c', 'src/cli/attach.c', 'src/cli/chores.c', 'src/cli/cli.c', 'src/cli/diff.c', 'src/cli/doctor.c',
   'src/cli/early.c', 'src/cli/explain.c', 'src/cli/exports.c', 'src/cli/judging.c', 'src/cli/launch.c',
-  'src/cli/main.c', 'src/cli/outputs.c', 'src/cli/progress.c', 'src/cli/reach.c', 'src/cli/report.c', 'src/cli/run.c',
-  'src/cli/signals.c', 'src/cli/snapshot.c',
+  'src/cli/main.c', 'src/cli/outputs.c', 'src/cli/progress.c', 'src/cli/query.c', 'src/cli/reach.c', 'src/cli/report.c',
+  'src/cli/run.c', 'src/cli/signals.c', 'src/cli/snapshot.c',
 )
 
 core = static_library('core', base, graph, trend, record, include_directories: source, pic: true)
@@ -135,4 +135,5 @@ python.install_sources(
 
 if get_option('unit_tests')
   subdir('tests/unit')
+  subdir('tests/fuzz')
 endif

@@ -81,7 +81,7 @@ bool file_read(const char *path, size_t limit, byte_vec *out) {
 }
 
 bool file_read_start(const char *path, char *out, size_t size) {
-    int descriptor = file_open(path, O_RDONLY);
+    int descriptor = file_open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     long got = descriptor < 0 ? -1 : syscall(SYS_read, descriptor, out, size - 1);
     if (descriptor >= 0) file_close(descriptor);
     out[got > 0 ? got : 0] = '\0';

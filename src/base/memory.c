@@ -17,6 +17,37 @@ _Noreturn void memory_exhausted(void) {
     _exit(125);
 }
 
+#if MEMORY_IS_GUARDED
+#include <sanitizer/asan_interface.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Blocks are powers of two with their spare end poisoned, so that to grow by one item is cheap. */
+static size_t capacity_for(size_t size) { return (size_t)2 << (63 - __builtin_clzll(size | 8)); }
+
+void *memory_try_map(size_t size) {
+    char *block = calloc(1, capacity_for(size));
+    if (block) ASAN_POISON_MEMORY_REGION(block + size, capacity_for(size) - size);
+    return block;
+}
+
+void *memory_resize(void *pages, size_t old_size, size_t new_size) {
+    if (pages && new_size >= old_size && capacity_for(new_size) == capacity_for(old_size)) {
+        ASAN_UNPOISON_MEMORY_REGION((char *)pages + old_size, new_size - old_size);
+        return pages;
+    }
+    void *moved = memory_try_map(new_size);
+    if (!moved) memory_exhausted();
+    if (pages) memcpy(moved, pages, old_size < new_size ? old_size : new_size);
+    free(pages);
+    return moved;
+}
+
+void memory_unmap(void *pages, size_t size) {
+    (void)size;
+    free(pages);
+}
+#else
 /* These use system calls by number, since libc's wrappers are among the functions that the agent hooks. */
 void *memory_try_map(size_t size) {
     long pages =
@@ -35,3 +66,4 @@ void *memory_resize(void *pages, size_t old_size, size_t new_size) {
 void memory_unmap(void *pages, size_t size) {
     if (pages) syscall(SYS_munmap, pages, size);
 }
+#endif

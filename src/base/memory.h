@@ -12,6 +12,15 @@
 #define MIB (KIB * KIB)
 #define HUGE_PAGE (2 * MIB)
 
+/* AddressSanitizer guards only its own heap, so under it all this memory comes from there, exact to the byte. */
+#if defined(__SANITIZE_ADDRESS__)
+#define MEMORY_IS_GUARDED 1
+#elif defined(__has_feature)
+#define MEMORY_IS_GUARDED __has_feature(address_sanitizer)
+#else
+#define MEMORY_IS_GUARDED 0
+#endif
+
 void memory_on_exhaustion(void (*handler)(void));
 _Noreturn void memory_exhausted(void);
 

@@ -5,25 +5,17 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/file.h"
+
+/* A sparse file can claim a table that would take hours to go through. */
+enum { MOST_SYMBOLS = 1 << 25 };
 
 static const void *part_of_file(const struct symbols *symbols, uint64_t offset, uint64_t size, size_t alignment) {
     bool inside = offset <= symbols->file_size && size <= symbols->file_size - offset && offset % alignment == 0;
     return inside ? (const char *)symbols->file + offset : NULL;
-}
-
-static void map_file(const char *path, struct symbols *out) {
-    int descriptor = file_open(path, O_RDONLY);
-    if (descriptor < 0) return;
-    struct stat status;
-    void *file = fstat(descriptor, &status) == 0
-                     ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0)
-                     : MAP_FAILED;
-    file_close(descriptor);
-    if (file == MAP_FAILED) return;
-    out->file = file;
-    out->file_size = (size_t)status.st_size;
 }
 
 static void add_table(struct symbols *out, const Elf64_Shdr *table, const Elf64_Shdr *strings, unsigned type) {
@@ -31,6 +23,7 @@ static void add_table(struct symbols *out, const Elf64_Shdr *table, const Elf64_
     const char *names = part_of_file(out, strings->sh_offset, strings->sh_size, 1);
     if (!entries || !names || !strings->sh_size || names[strings->sh_size - 1]) return;
     size_t count = table->sh_size / sizeof(*entries);
+    if (count > MOST_SYMBOLS) return;
     for (const Elf64_Sym *entry = entries; entry < entries + count; entry++) {
         if (ELF64_ST_TYPE(entry->st_info) != type || !entry->st_size || entry->st_name >= strings->sh_size) continue;
         vec_push(&out->list, (struct symbol){entry->st_value, entry->st_size, names + entry->st_name});
@@ -41,9 +34,8 @@ static bool starts_before(const void *left, const void *right) {
     return ((const struct symbol *)left)->start < ((const struct symbol *)right)->start;
 }
 
-void symbols_load(const char *path, unsigned type, struct symbols *out) {
-    *out = (struct symbols){0};
-    map_file(path, out);
+void symbols_parse(const void *file, size_t size, unsigned type, struct symbols *out) {
+    *out = (struct symbols){.file = file, .file_size = size};
     const Elf64_Ehdr *header = part_of_file(out, 0, sizeof(*header), 1);
     if (!header || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || header->e_ident[EI_CLASS] != ELFCLASS64) return;
     const Elf64_Shdr *sections =
@@ -54,6 +46,21 @@ void symbols_load(const char *path, unsigned type, struct symbols *out) {
     }
     if (best && best->sh_link < header->e_shnum) add_table(out, best, &sections[best->sh_link], type);
     vec_sort(&out->list, starts_before);
+}
+
+void symbols_load(const char *path, unsigned type, struct symbols *out) {
+    *out = (struct symbols){0};
+    /* The open of a FIFO would otherwise wait for a writer. */
+    int descriptor = file_open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    if (descriptor < 0) return;
+    struct stat status;
+    void *file = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode)
+                     ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0)
+                     : MAP_FAILED;
+    file_close(descriptor);
+    if (file == MAP_FAILED) return;
+    symbols_parse(file, (size_t)status.st_size, type, out);
+    out->mapped = true;
 }
 
 const struct symbol *symbols_find(const struct symbols *symbols, uint64_t offset) {
@@ -72,5 +79,5 @@ const struct symbol *symbols_find(const struct symbols *symbols, uint64_t offset
 
 void symbols_free(struct symbols *symbols) {
     vec_free(&symbols->list);
-    memory_unmap(symbols->file, symbols->file_size);
+    if (symbols->mapped) syscall(SYS_munmap, symbols->file, symbols->file_size);
 }

@@ -102,3 +102,12 @@ bool text_disturbs(const char *bytes) {
     return point < 0x20 || (point >= 0x7f && point < 0xa0) || (point >= 0x2028 && point <= 0x202e) ||
            (point >= 0x2066 && point <= 0x2069);
 }
+
+size_t text_printable_length(const char *bytes) {
+    for (const char *at = bytes;;) {
+        while (*at >= ' ' && *at <= '~') at++;
+        size_t length = text_sequence_length(at);
+        if (!length || text_disturbs(at)) return (size_t)(at - bytes);
+        at += length;
+    }
+}

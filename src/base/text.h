@@ -37,5 +37,7 @@ size_t text_sequence_length(const char *bytes);
 /* These take a valid sequence. The second is true of controls, and of what breaks a line or turns its direction. */
 unsigned text_code_point(const char *bytes);
 bool text_disturbs(const char *bytes);
+/* How many bytes at the start are valid UTF-8 that disturbs nothing. */
+size_t text_printable_length(const char *bytes);
 
 #endif

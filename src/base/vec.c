@@ -8,6 +8,7 @@ void *vec_make_room(void *items, size_t *bytes, size_t count, size_t item_size) 
     size_t wanted = MAX(count * item_size, *bytes + *bytes / 2 + 1);
     /* The kernel aligns only a mapping of whole huge pages, and splits them if they move to where they do not fit. */
     wanted = roundup(wanted, wanted > HUGE_PAGE / 2 ? HUGE_PAGE : 4 * KIB);
+    if (MEMORY_IS_GUARDED) wanted = MAX(count * item_size, *bytes);
     items = memory_resize(items, *bytes, wanted);
     *bytes = wanted;
     return items;

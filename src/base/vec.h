@@ -1,4 +1,5 @@
-/* A growable array. All zeroes is an empty one; growing it moves its items. */
+/* A growable array. All zeroes is an empty one; growing it moves its items. The macros evaluate `vec` and `n` several
+ * times, so neither may have an effect. */
 #ifndef STANCH_BASE_VEC_H
 #define STANCH_BASE_VEC_H
 

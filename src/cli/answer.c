@@ -64,7 +64,7 @@ static int answer_question(const char *stem, const char *count) {
     struct graph graph;
     TEXT_SET(path, "%s" TIMELINE_SUFFIX, stem);
     enum record_status status = timeline_file_read(path, RECORD_TIMELINE, &timeline);
-    if (status != RECORD_OK && status != RECORD_CUT_SHORT) return CLI_FAIL("%s %s", path, record_status_text(status));
+    if (!record_is_usable(status)) return CLI_FAIL("%s %s", path, record_status_text(status));
     TEXT_SET(path, "%s" ASKED_SUFFIX, stem);
     status = graph_file_read(path, &graph);
     unlink(path);

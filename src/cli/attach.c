@@ -16,12 +16,9 @@ static const char usage[] =
     "\n"
     "Watches a running Python job for a time, reports its leaks, and leaves it as it was.\n"
     "\n"
-    "  --seconds N          how long to watch; Ctrl-C ends it sooner (default: 30)\n"
-    "  -o DIR               keep the record in a new subfolder of DIR (default: stanch-out)\n"
-    "  --json FILE          also write the report to FILE as JSON\n"
-    "  --html FILE          also write the report to FILE as a page with charts\n" JUDGING_USAGE;
+    "  --seconds N          how long to watch; Ctrl-C ends it sooner (default: 30)\n" OUTPUTS_USAGE JUDGING_USAGE;
 
-enum { OPTION_JSON = FIRST_OWN_OPTION, OPTION_HTML, OPTION_SECONDS, LONGEST_WATCH = 20 * 24 * 3600 };
+enum { OPTION_SECONDS = FIRST_OPTION_AFTER_OUTPUTS, LONGEST_WATCH = 20 * 24 * 3600 };
 
 struct attach {
     const char *parent;
@@ -39,8 +36,7 @@ static bool parse_number(const char *typed, double most, double *out) {
 }
 
 static int parse(int argc, char **argv, struct attach *attach) {
-    static const struct option options[] = {{"json", required_argument, NULL, OPTION_JSON},
-                                            {"html", required_argument, NULL, OPTION_HTML},
+    static const struct option options[] = {OUTPUTS_OPTIONS,
                                             {"seconds", required_argument, NULL, OPTION_SECONDS},
                                             {"help", no_argument, NULL, 'h'},
                                             JUDGING_OPTIONS,

@@ -49,10 +49,10 @@ bool cli_parse_size(const char *typed, double *out) {
     static const char units[] = "KMG";
     char *rest = NULL;
     *out = strtod(typed, &rest);
-    if (!isdigit((unsigned char)typed[0]) || *out > 1e18) return false;
+    if (!isdigit((unsigned char)typed[0])) return false;
     rest += strspn(rest, " ");
     const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
     if (unit) *out *= (double)((uint64_t)KIB << (10 * (unit - units)));
     if (unit) rest += 1 + (tolower((unsigned char)rest[1]) == 'i');
-    return !*rest || strcasecmp(rest, "B") == 0;
+    return *out <= 1e18 && (!*rest || strcasecmp(rest, "B") == 0);
 }

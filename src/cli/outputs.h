@@ -4,6 +4,16 @@
 
 #include "cli/launch.h"
 
+enum { OPTION_JSON = FIRST_OWN_OPTION, OPTION_HTML, FIRST_OPTION_AFTER_OUTPUTS };
+
+#define OUTPUTS_OPTIONS \
+    {"json", required_argument, NULL, OPTION_JSON}, { "html", required_argument, NULL, OPTION_HTML }
+
+#define OUTPUTS_USAGE \
+    "  -o DIR               keep the record in a new subfolder of DIR (default: stanch-out)\n" \
+    "  --json FILE          also write the report to FILE as JSON\n" \
+    "  --html FILE          also write the report to FILE as a page with charts\n"
+
 /* Paths, or NULL. */
 struct outputs {
     const char *json;

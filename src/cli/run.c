@@ -14,10 +14,7 @@ static const char usage[] =
     "usage: stanch run [OPTIONS] [--] COMMAND...\n"
     "\n"
     "Runs COMMAND, reports its leaks on standard error, and exits with its status.\n"
-    "\n"
-    "  -o DIR               keep the record in a new subfolder of DIR (default: stanch-out)\n"
-    "  --json FILE          also write the report to FILE as JSON\n"
-    "  --html FILE          also write the report to FILE as a page with charts\n"
+    "\n" OUTPUTS_USAGE
     "  --prometheus FILE    keep each process's live bytes and leak rate in FILE, as Prometheus text\n"
     "  --contain            free the cycles that are proved dead, so that a leaking job lives\n"
     "  --stop-at SIZE       signal the job once a process or a device uses this much memory\n"
@@ -25,9 +22,7 @@ static const char usage[] =
     "  --fail-on-leak       if COMMAND succeeds, exit 23 for a leak and 24 for inconclusive\n" JUDGING_USAGE;
 
 enum {
-    OPTION_JSON = FIRST_OWN_OPTION,
-    OPTION_HTML,
-    OPTION_PROMETHEUS,
+    OPTION_PROMETHEUS = FIRST_OPTION_AFTER_OUTPUTS,
     OPTION_FAIL_ON_LEAK,
     OPTION_CONTAIN,
     OPTION_STOP_AT,
@@ -70,8 +65,7 @@ static void tell_agents(struct run *run) {
 }
 
 static bool parse(int argc, char **argv, struct run *run) {
-    static const struct option options[] = {{"json", required_argument, NULL, OPTION_JSON},
-                                            {"html", required_argument, NULL, OPTION_HTML},
+    static const struct option options[] = {OUTPUTS_OPTIONS,
                                             {"prometheus", required_argument, NULL, OPTION_PROMETHEUS},
                                             {"fail-on-leak", no_argument, NULL, OPTION_FAIL_ON_LEAK},
                                             {"contain", no_argument, NULL, OPTION_CONTAIN},

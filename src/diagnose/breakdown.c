@@ -56,12 +56,14 @@ static void claim(struct census *census, node_id start, enum share share) {
 }
 
 static void claim_parameters(struct census *census, const struct graph *graph) {
+    struct map seen = {0};
     vec_each(const struct edge, edge, &graph->edges) {
-        if (!is_labelled(graph, edge, "_parameters")) continue;
+        if (!is_labelled(graph, edge, "_parameters") || (*map_slot(&seen, edge->to))++) continue;
         graph_each_edge(item, graph, edge->to) {
             if (graph_node(graph, item->to)->role == ROLE_TENSOR) claim(census, item->to, SHARE_PARAMETERS);
         }
     }
+    map_free(&seen);
     for (node_id id = 1; id < graph->nodes.count; id++) {
         const struct node *node = graph_node(graph, id);
         if (node->role == ROLE_TENSOR && text_ends_with(graph_name(graph, node->type), "Parameter"))
@@ -77,9 +79,11 @@ static void claim_shares(struct census *census) {
             claim(census, edge->to, SHARE_GRADIENTS);
     }
     /* An optimizer is whatever has both of these attributes. */
+    node_id optimizer = 0;
     vec_each(const struct edge, groups, &graph->edges) {
-        if (!is_labelled(graph, groups, "param_groups")) continue;
-        graph_each_edge(edge, graph, groups->from) {
+        if (groups->from == optimizer || !is_labelled(graph, groups, "param_groups")) continue;
+        optimizer = groups->from;
+        graph_each_edge(edge, graph, optimizer) {
             if (is_labelled(graph, edge, "state")) claim(census, edge->to, SHARE_OPTIMIZER);
         }
     }
@@ -92,6 +96,7 @@ struct holder {
     double bytes;     /* of all that its paths lead to */
     node_id heaviest; /* of its children */
     node_id node;
+    node_id owner; /* of an inner part; otherwise the node itself */
 };
 
 typedef VEC(struct holder) holders;
@@ -105,6 +110,11 @@ static void weigh(const struct census *census, holders *tree) {
         tree->items[id].bytes = node->role == ROLE_BUFFER && census->claimed.items[id] ? 0 : size_here(census, id);
         census->out->shares[SHARE_OTHER] += tree->items[id].bytes;
     }
+    vec_each(const node_id, id, &analysis->paths.order) {
+        const struct edge *edge = paths_way_in(&analysis->paths, analysis->graph, *id);
+        bool inner = edge && analysis_is_inner_part(analysis->graph, edge);
+        tree->items[*id].owner = inner ? tree->items[edge->from].owner : *id;
+    }
     for (size_t i = analysis->paths.order.count; i-- > 0;) {
         node_id id = analysis->paths.order.items[i];
         const struct edge *edge = paths_way_in(&analysis->paths, analysis->graph, id);
@@ -116,16 +126,13 @@ static void weigh(const struct census *census, holders *tree) {
 }
 
 /* A holder is what a module's global or a running function's local names, or a static as a whole. */
-static bool is_holder(const struct analysis *analysis, node_id id) {
+static bool is_holder(const struct analysis *analysis, const holders *tree, node_id id) {
     const struct graph *graph = analysis->graph;
     const struct edge *edge = paths_way_in(&analysis->paths, graph, id);
     if (edge && analysis_is_inner_part(graph, edge)) return false;
-    node_id owner = edge ? edge->from : id;
-    const struct edge *way = paths_way_in(&analysis->paths, graph, owner);
-    for (; way && analysis_is_inner_part(graph, way); way = paths_way_in(&analysis->paths, graph, owner))
-        owner = way->from;
+    node_id owner = tree->items[edge ? edge->from : id].owner;
     const struct node *root = graph_node(graph, owner);
-    if (analysis->fates.of_node.items[id] != FATE_ALIVE || way) return false;
+    if (analysis->fates.of_node.items[id] != FATE_ALIVE || paths_way_in(&analysis->paths, graph, owner)) return false;
     bool has_names = root->role == ROLE_MODULE || text_equal(graph_name(graph, root->type), "frame");
     return has_names == (edge != NULL);
 }
@@ -169,7 +176,7 @@ static void list_holders(struct diagnosis *diagnosis, struct census *census) {
         uint8_t fate = analysis->fates.of_node.items[*id];
         if (fate > FATE_ALIVE && !paths_way_in(&analysis->paths, analysis->graph, *id))
             list.items[fate].bytes += tree.items[*id].bytes;
-        if (tree.items[*id].bytes >= MIB && is_holder(analysis, *id)) vec_push(&list, tree.items[*id]);
+        if (tree.items[*id].bytes >= MIB && is_holder(analysis, &tree, *id)) vec_push(&list, tree.items[*id]);
     }
     vec_sort(&list, is_heavier);
     double all = breakdown_total(out);

@@ -44,9 +44,10 @@ static void add_totals(const struct drawing *drawing) {
 static void add_reserves(const struct drawing *drawing) {
     struct chart *chart = drawing->chart;
     double at_first = 0;
+    struct idle_cursor cursor = {0};
     for (size_t i = 0; i < chart->points.count; i++) {
         struct chart_point *point = &chart->points.items[i];
-        struct idle idle = idle_in(drawing->timeline, (size_t)sample_of(drawing, i) + 1, chart->space);
+        struct idle idle = idle_advance(drawing->timeline, (size_t)sample_of(drawing, i) + 1, chart->space, &cursor);
         if (i == 0) at_first = idle.waiting + idle.in_pools;
         point->reserved = idle.known ? point->live + idle_total(idle) : 0;
         point->stuck = MAX(idle.waiting + idle.in_pools - at_first, 0);
@@ -55,12 +56,12 @@ static void add_reserves(const struct drawing *drawing) {
 
 /* What a suspect leaks is what it has above the level from which it rose. */
 static void add_suspect(const struct drawing *drawing, struct histories *histories, const struct suspect *suspect,
-                        double share) {
+                        const struct follower *follower, double share) {
     histories_clear(histories);
     histories_add(histories, suspect->site);
-    vec_each(const struct follower, follower, &drawing->suspects->followers) {
-        if (follower->leader == suspect->site) histories_add(histories, follower->site);
-    }
+    for (; follower && follower <= vec_last(&drawing->suspects->followers) && follower->leader == suspect->site;
+         follower++)
+        histories_add(histories, follower->site);
     const struct point *live = histories->live.points.items;
     size_t last = drawing->chart->points.count - 1;
     double level = live[last].bytes - suspect->gained;
@@ -78,11 +79,17 @@ static void add_leaks(const struct drawing *drawing, const struct stretch *stret
     const struct suspects *suspects = drawing->suspects;
     struct histories histories;
     histories_open(drawing->timeline, stretch, &suspects->samples, suspects->steps.items, &histories);
+    struct map first_followers = {0}; /* as an index plus one; those of one leader lie together */
+    for (size_t i = suspects->followers.count; i > 0; i--)
+        *map_slot(&first_followers, suspects->followers.items[i - 1].leader) = (uint32_t)i;
     for (size_t i = 0; i < reading->unexplained.count; i++) {
         const struct suspect *suspect = &suspects->list.items[i];
+        uint32_t first = map_get(&first_followers, suspect->site);
         if (space_device(timeline_space(drawing->timeline, suspect->site)) == drawing->chart->space)
-            add_suspect(drawing, &histories, suspect, reported * MAX(1 - reading->unexplained.items[i], 0));
+            add_suspect(drawing, &histories, suspect, first ? &suspects->followers.items[first - 1] : NULL,
+                        reported * MAX(1 - reading->unexplained.items[i], 0));
     }
+    map_free(&first_followers);
     histories_free(&histories);
 }
 

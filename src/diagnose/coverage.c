@@ -111,8 +111,8 @@ static void note_short_processes(struct diagnosis *diagnosis) {
             !has_role(diagnosis, process, ROLE_MAIN))
             continue;
         bool trained = process->rank >= 0 && importance_of(process) == TRAINS;
-        vec_push(&diagnosis_add_note(diagnosis, NOTE_TOO_FEW_STEPS, trained, "too few steps ran to judge")->processes,
-                 i);
+        struct note *note = diagnosis_add_note(diagnosis, NOTE_TOO_FEW_STEPS, trained, "too few steps ran to judge");
+        vec_push(&note->processes, i);
     }
     vec_free(&judged_ranks);
 }

@@ -2,9 +2,14 @@
 
 #include <ctype.h>
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include "base/file.h"
 #include "base/text.h"
 
 /* libstdc++ is loaded at run time, so that building Stanch needs no C++ compiler. */
@@ -50,7 +55,7 @@ static void strip(const char *name, char *out, size_t size) {
     }
 }
 
-void cpp_name(const char *mangled, char *out, size_t size) {
+static void tidy(const char *mangled, char *out, size_t size) {
     /* A plain C name such as "f" would otherwise be read as the type float. */
     char *full = strlen(mangled) > 2 ? demangle(mangled) : NULL;
     if (!full) {
@@ -60,6 +65,50 @@ void cpp_name(const char *mangled, char *out, size_t size) {
     /* A shared_ptr's control block goes by the name of what it holds. */
     strip(text_starts_with(full, "std::_Sp_counted_") && strchr(full, '<') ? strchr(full, '<') + 1 : full, out, size);
     free(full);
+}
+
+/* A name can refer back to its own parts, and so double in length every few bytes. A pack repeats a whole part. */
+static bool may_be_vast(const char *mangled) {
+    enum { MOST_REFERENCES = 20, REFERENCES_IN_A_PACK = 6 };
+    size_t references = 0;
+    for (const char *at = mangled; *at; at++) {
+        if (*at == 'S' || *at == 'T') references += at[strspn(at, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")] == '_';
+        if (text_starts_with(at, "Dp") || text_starts_with(at, "sp")) references += REFERENCES_IN_A_PACK;
+    }
+    return references > MOST_REFERENCES;
+}
+
+/* The demangler cannot be told to give up, so it runs in a child with a timer. Returns false if that did not answer. */
+static bool tidy_in_child(const char *mangled, char *out, size_t size) {
+    enum { PATIENCE_MICROSECONDS = 250000 };
+    int ends[2];
+    free(demangle("")); /* loads the library once, and not in each child */
+    if (pipe(ends) != 0) return false;
+    pid_t child = fork();
+    if (child == 0) {
+        sigset_t none;
+        sigemptyset(&none);
+        sigprocmask(SIG_SETMASK, &none, NULL);
+        signal(SIGVTALRM, SIG_DFL);
+        setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_usec = PATIENCE_MICROSECONDS}, NULL);
+        tidy(mangled, out, size);
+        _exit(!file_write(ends[1], out, strlen(out) + 1));
+    }
+    close(ends[1]);
+    if (child > 0) waitpid(child, NULL, 0);
+    ssize_t got = read(ends[0], out, size);
+    close(ends[0]);
+    return got > 0 && !out[got - 1];
+}
+
+void cpp_name(const char *mangled, char *out, size_t size) {
+    /* After one such name, others that could be are left mangled, so that many cost no more than one. */
+    static bool met_vast_name;
+    if (!may_be_vast(mangled)) {
+        tidy(mangled, out, size);
+    } else if (met_vast_name || (met_vast_name = !tidy_in_child(mangled, out, size))) {
+        text_format(out, size, "%s", mangled);
+    }
 }
 
 const char *cpp_unqualified(const char *name) { return text_after_last(name, ':'); }

@@ -4,7 +4,8 @@
 
 #include <stddef.h>
 
-/* Takes a type's or a symbol's mangled name. One that cannot be demangled is copied as it is. */
+/* Takes a type's or a symbol's mangled name. One that cannot be demangled is copied as it is. `size` is at most
+ * 4 KiB. */
 void cpp_name(const char *mangled, char *out, size_t size);
 /* What follows the last "::". */
 const char *cpp_unqualified(const char *name);

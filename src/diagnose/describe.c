@@ -38,7 +38,8 @@ struct step describe_step(struct diagnosis *diagnosis, const struct timeline *ti
 }
 
 bool describe_starts_process(const struct timeline *timeline, uint32_t site) {
-    for (uint32_t frame = frame_of_site(timeline, site); frame; frame = timeline->frames.items[frame].caller) {
+    for (uint32_t frame = frame_of_site(timeline, site), depth = 0; frame && depth < MOST_LINES;
+         frame = timeline->frames.items[frame].caller, depth++) {
         const struct location *location = &timeline->locations.items[timeline->frames.items[frame].location];
         const char *file = names_get(&timeline->names, location->file);
         const char *function = names_get(&timeline->names, location->function);
@@ -62,7 +63,8 @@ static bool is_doorway(const char *file) {
 }
 
 static struct source_line maker_of(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t site) {
-    for (uint32_t frame = frame_of_site(timeline, site); frame; frame = timeline->frames.items[frame].caller) {
+    for (uint32_t frame = frame_of_site(timeline, site), depth = 0; frame && depth < MOST_LINES;
+         frame = timeline->frames.items[frame].caller, depth++) {
         uint32_t location = timeline->frames.items[frame].location;
         const struct location *place = &timeline->locations.items[location];
         if (place->offset ? place->user : !is_doorway(names_get(&timeline->names, place->file)))

@@ -14,8 +14,7 @@ struct candidate {
 bool exhibit_read_timeline(const struct diagnosis *diagnosis, const struct process *process, struct timeline *out) {
     char path[PATH_MAX];
     TEXT_SET(path, "%s" TIMELINE_SUFFIX, diagnosis_text(diagnosis, process->stem));
-    enum record_status status = timeline_file_read(path, RECORD_TIMELINE, out);
-    if (status != RECORD_OK && status != RECORD_CUT_SHORT) return false;
+    if (!record_is_usable(timeline_file_read(path, RECORD_TIMELINE, out))) return false;
     native_lines_resolve(out);
     return true;
 }

@@ -49,12 +49,20 @@ struct size_text space_name(uint8_t space) {
     return name;
 }
 
+struct idle idle_advance(const struct timeline *timeline, size_t samples, uint8_t space, struct idle_cursor *cursor) {
+    for (; cursor->row < timeline->reserves.count; cursor->row++) {
+        const struct reserve *reserve = &timeline->reserves.items[cursor->row];
+        if (reserve->samples > samples) break;
+        if (reserve->space != space) continue;
+        struct idle *idle = &cursor->idle;
+        *idle = (struct idle){reserve->samples > 0, 0, (double)reserve->waiting, (double)reserve->in_pools};
+        idle->cached = (double)reserve->reserved - (double)reserve->allocated - idle->waiting - idle->in_pools;
+    }
+    return cursor->idle;
+}
+
 struct idle idle_in(const struct timeline *timeline, size_t samples, uint8_t space) {
-    struct reserve reserve = timeline_reserve(timeline, samples, space);
-    struct idle idle = {reserve.space == space && reserve.samples, 0, (double)reserve.waiting,
-                        (double)reserve.in_pools};
-    idle.cached = (double)reserve.reserved - (double)reserve.allocated - idle.waiting - idle.in_pools;
-    return idle;
+    return idle_advance(timeline, samples, space, &(struct idle_cursor){0});
 }
 
 bool finding_has_rate(const struct finding *finding) {

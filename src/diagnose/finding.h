@@ -66,6 +66,9 @@ struct hop {
     struct source_line made_at;
 };
 
+/* Whether it stands for several hops that are left out. */
+static inline bool hop_is_fold(const struct hop *hop) { return !hop->name; }
+
 struct step {
     uint8_t source; /* an enum clock_kind, or 0 for none */
     uint64_t count;
@@ -80,6 +83,11 @@ struct idle {
     double cached;
     double waiting; /* on a stream */
     double in_pools;
+};
+
+struct idle_cursor {
+    size_t row;
+    struct idle idle;
 };
 
 static inline double idle_total(struct idle idle) { return idle.cached + idle.waiting + idle.in_pools; }
@@ -150,7 +158,7 @@ struct finding {
     struct open_scope scope;
     struct source_line allocated_at[MOST_LINES];
     size_t line_count;
-    struct hop path[MOST_HOPS];
+    struct hop path[MOST_HOPS + 1]; /* an empty one follows the last */
     size_t hop_count;
     size_t round_length; /* a cycle's hops come first; the next one repeats the first */
     bool closed_by_user;
@@ -268,6 +276,8 @@ const char *space_type_name(uint8_t space);
 struct size_text space_name(uint8_t space);
 /* The split of the space's reserve as of the first `samples`. */
 struct idle idle_in(const struct timeline *timeline, size_t samples, uint8_t space);
+/* The same for ever more samples of one space, in one pass. The cursor starts as all zeroes. */
+struct idle idle_advance(const struct timeline *timeline, size_t samples, uint8_t space, struct idle_cursor *cursor);
 /* Whether it has a rate at all. */
 bool finding_has_rate(const struct finding *finding);
 /* Whether its path starts at something that nothing holds. */

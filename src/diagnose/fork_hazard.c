@@ -13,8 +13,12 @@ static struct child_frees frees_of(const struct timeline *timeline, uint32_t sit
 /* The most of the lead's blocks that waited at one fork. A step or two of them are still in use. */
 static struct child_frees waiting_at_forks(const struct timeline *timeline, const struct lead *lead) {
     struct child_frees most = {0};
+    size_t next = 0;
+    double bytes = 0;
     vec_each(const struct fork_event, fork, &timeline->forks) {
-        double bytes = (double)timeline_site_live(timeline, (size_t)fork->sample + 1, lead->site);
+        for (; next < timeline->samples.items[fork->sample].changes_end; next++) {
+            if (timeline->changes.items[next].site == lead->site) bytes = (double)timeline->changes.items[next].live;
+        }
         if (bytes < STEPS_TO_RECUR * lead->finding.rate || bytes <= (double)most.bytes) continue;
         most.bytes = (uint64_t)bytes;
         most.blocks = (uint64_t)(bytes / lead->block_size);

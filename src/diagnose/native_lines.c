@@ -128,26 +128,44 @@ static void name_function(struct timeline *timeline, const struct symbols *symbo
         location->user = false;
 }
 
-static void resolve_library(struct timeline *timeline, name_id library) {
-    const char *path = names_get(&timeline->names, library);
+/* A location that has no function yet. */
+struct call {
+    name_id library;
+    uint32_t location;
+};
+
+/* The files of /proc have no size, and to read some of them is to wait. */
+static void resolve_library(struct timeline *timeline, const struct call *first, const struct call *end) {
+    const char *path = names_get(&timeline->names, first->library);
     struct stat status;
-    bool readable = stat(path, &status) == 0 && S_ISREG(status.st_mode);
+    bool readable = stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0;
     int descriptor = readable && load_libdw() ? file_open(path, O_RDONLY) : -1;
     void *information = descriptor >= 0 ? dwarf.begin(descriptor, DWARF_READ) : NULL;
     struct symbols symbols = {0};
     if (readable) symbols_load(path, STT_FUNC, &symbols);
-    vec_each(struct location, location, &timeline->locations) {
-        if (location->file != library || !location->offset || location->function) continue;
-        name_function(timeline, &symbols, location);
-        if (information) find_line(timeline, information, location);
+    for (const struct call *call = first; call < end; call++) {
+        name_function(timeline, &symbols, &timeline->locations.items[call->location]);
+        if (information) find_line(timeline, information, &timeline->locations.items[call->location]);
     }
     symbols_free(&symbols);
     if (information) dwarf.end(information);
     if (descriptor >= 0) file_close(descriptor);
 }
 
+static bool by_library(const void *left, const void *right) {
+    return ((const struct call *)left)->library < ((const struct call *)right)->library;
+}
+
 void native_lines_resolve(struct timeline *timeline) {
-    vec_each(const struct location, location, &timeline->locations) {
-        if (location->offset && !location->function) resolve_library(timeline, location->file);
+    VEC(struct call) calls = {0};
+    for (uint32_t i = 0; i < timeline->locations.count; i++) {
+        const struct location *location = &timeline->locations.items[i];
+        if (location->offset && !location->function) vec_push(&calls, (struct call){location->file, i});
     }
+    vec_sort(&calls, by_library);
+    for (size_t first = 0, end = 0; first < calls.count; first = end) {
+        while (end < calls.count && calls.items[end].library == calls.items[first].library) end++;
+        resolve_library(timeline, calls.items + first, calls.items + end);
+    }
+    vec_free(&calls);
 }

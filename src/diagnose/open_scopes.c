@@ -10,17 +10,9 @@
 #include "diagnose/reserved.h"
 #include "record/facts.h"
 
-static bool stands(const struct timeline *timeline, const struct open_scopes *row) {
-    for (const struct open_scopes *later = row + 1; later <= vec_last(&timeline->open_scopes); later++) {
-        if (later->name == row->name && later->site == row->site && later->sort == row->sort) return false;
-    }
-    return row->count > 0;
-}
-
 bool open_scopes_have_capture(const struct timeline *timeline, uint8_t space) {
     vec_each(const struct open_scopes, row, &timeline->open_scopes) {
-        if (row->sort == SCOPE_CAPTURE && row->space == space && row->repaired < row->count && stands(timeline, row))
-            return true;
+        if (row->sort == SCOPE_CAPTURE && row->space == space && row->repaired < row->count) return true;
     }
     return false;
 }
@@ -92,12 +84,11 @@ static void explain_capture(struct diagnosis *diagnosis, const struct timeline *
     if (out->scope.skipping.type) out->known = known_leaks_find(diagnosis, out, timeline_fact(timeline, FACT_TORCH));
 }
 
-static void add_finding(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *main,
+static void add_finding(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *stretch,
                         const struct open_scopes *row, size_t first_finding) {
     struct finding finding = {
         .kind = KIND_OPEN_SCOPE, .proved = true, .scope = {.count = row->count, .repaired = row->repaired}};
-    struct stretch stretch = open_scopes_stretch(timeline, *main);
-    finding.step = describe_step(diagnosis, timeline, &stretch);
+    finding.step = describe_step(diagnosis, timeline, stretch);
     describe_site(diagnosis, timeline, row->site, &finding);
     finding.space = row->space;
     const char *name = names_get(&timeline->names, row->name);
@@ -115,7 +106,7 @@ static void add_finding(struct diagnosis *diagnosis, const struct timeline *time
         return;
     }
     if (row->sort == SCOPE_CAPTURE) {
-        if (row->repaired < row->count) measure_growth(diagnosis, timeline, &stretch, row, &finding);
+        if (row->repaired < row->count) measure_growth(diagnosis, timeline, stretch, row, &finding);
         explain_capture(diagnosis, timeline, &finding);
     } else {
         finding.advice =
@@ -139,12 +130,13 @@ static void note_pool(struct diagnosis *diagnosis, const struct timeline *timeli
 
 void open_scopes_find(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *main) {
     size_t first_finding = diagnosis->findings.count;
+    struct stretch stretch = open_scopes_stretch(timeline, *main);
     vec_each(const struct open_scopes, row, &timeline->open_scopes) {
-        if (!stands(timeline, row)) continue;
+        if (!row->count) continue;
         if (row->sort == SCOPE_POOL) {
             note_pool(diagnosis, timeline, row);
         } else {
-            add_finding(diagnosis, timeline, main, row, first_finding);
+            add_finding(diagnosis, timeline, &stretch, row, first_finding);
         }
     }
     const char *piling = timeline_fact(timeline, FACT_PILING_SCOPES);

@@ -10,9 +10,10 @@
 
 void reserved_read(const struct timeline *timeline, const struct suspects *suspects, uint8_t space, uint32_t first,
                    double (*part_of)(struct idle), idle_series *out) {
+    struct idle_cursor cursor = {0};
     for (size_t i = 0; i < suspects->samples.count; i++) {
         uint32_t sample = suspects->samples.items[i];
-        struct idle idle = idle_in(timeline, (size_t)sample + 1, space);
+        struct idle idle = idle_advance(timeline, (size_t)sample + 1, space, &cursor);
         if (sample >= first) vec_push(out, (struct point){suspects->steps.items[i], part_of(idle)});
     }
 }

@@ -35,13 +35,29 @@ static void pass_bytes(struct stream *stream, void *bytes, size_t size) {
 
 #define PASS(stream, field) pass_bytes(stream, &(field), sizeof(field))
 
-/* Returns a number that is at most `most`, whatever the file says. */
+/* When reading, returns a number that is at most `most`, whatever the file says. */
 static size_t pass_count(struct stream *stream, size_t count, size_t most) {
     uint32_t number = (uint32_t)count;
     PASS(stream, number);
     stream->whole &= number <= most;
-    return stream->whole ? number : 0;
+    return stream->out ? count : stream->whole ? number : 0;
 }
+
+/* No size, rate or time comes near this, and the reports can add and divide what stays below it. */
+#define LARGEST_AMOUNT 0x1p90
+#define SMALLEST_AMOUNT 0x1p-90
+
+static void pass_amounts(struct stream *stream, double *amounts, size_t count) {
+    for (double *amount = amounts; amount < amounts + count; amount++) {
+        double stored = *amount > -SMALLEST_AMOUNT && *amount < SMALLEST_AMOUNT ? 0 : *amount;
+        PASS(stream, stored);
+        double size = stored < 0 ? -stored : stored;
+        stream->whole &= size == 0 || (size >= SMALLEST_AMOUNT && size < LARGEST_AMOUNT);
+        if (!stream->out && stream->whole) *amount = stored;
+    }
+}
+
+static void pass_amount(struct stream *stream, double *amount) { pass_amounts(stream, amount, 1); }
 
 static void pass_flag(struct stream *stream, bool *flag) { *flag = pass_count(stream, *flag, 1); }
 
@@ -106,15 +122,15 @@ static void pass_finding(struct stream *stream, struct finding *finding) {
     pass_flag(stream, &finding->proved);
     pass_flag(stream, &finding->closed_by_user);
     PASS(stream, finding->fingerprint), PASS(stream, finding->site_key);
-    PASS(stream, finding->rate), PASS(stream, finding->bytes);
-    PASS(stream, finding->descriptor_rate), PASS(stream, finding->process_rate);
+    pass_amount(stream, &finding->rate), pass_amount(stream, &finding->bytes);
+    pass_amount(stream, &finding->descriptor_rate), pass_amount(stream, &finding->process_rate);
     PASS(stream, finding->buffers), PASS(stream, finding->children);
     PASS(stream, finding->references), PASS(stream, finding->references_found);
     finding->space = (uint8_t)pass_count(stream, finding->space, SPACE_COUNT - 1);
     pass_name(stream, &finding->child_error);
     pass_name(stream, &finding->containment);
     pass_flag(stream, &finding->contained);
-    PASS(stream, finding->given_back);
+    pass_amount(stream, &finding->given_back);
     pass_scope(stream, &finding->scope);
     pass_step(stream, &finding->step);
     finding->line_count = pass_count(stream, finding->line_count, MOST_LINES);
@@ -130,19 +146,20 @@ static void pass_note(struct stream *stream, struct note *note) {
     note->code = (enum note_code)pass_count(stream, note->code, NOTE_COUNT - 1);
     pass_name(stream, &note->message);
     pass_flag(stream, &note->inconclusive);
-    PASS(stream, note->subject), PASS(stream, note->weight);
+    PASS(stream, note->subject), pass_amount(stream, &note->weight);
 }
 
 static void pass_breakdown(struct stream *stream, struct breakdown *breakdown) {
-    PASS(stream, breakdown->failed_bytes), PASS(stream, breakdown->shares);
+    pass_amount(stream, &breakdown->failed_bytes), pass_amounts(stream, breakdown->shares, SHARE_COUNT);
     breakdown->space = (uint8_t)pass_count(stream, breakdown->space, SPACE_COUNT - 1);
     pass_flag(stream, &breakdown->idle.known);
-    PASS(stream, breakdown->idle.cached), PASS(stream, breakdown->idle.waiting), PASS(stream, breakdown->idle.in_pools);
+    pass_amount(stream, &breakdown->idle.cached), pass_amount(stream, &breakdown->idle.waiting),
+        pass_amount(stream, &breakdown->idle.in_pools);
     pass_line(stream, &breakdown->failed_at);
     breakdown->holder_count = pass_count(stream, breakdown->holder_count, MOST_HOLDERS);
     for (size_t i = 0; i < breakdown->holder_count; i++) {
         pass_name(stream, &breakdown->holders[i].path);
-        PASS(stream, breakdown->holders[i].bytes);
+        pass_amount(stream, &breakdown->holders[i].bytes);
     }
 }
 
@@ -152,21 +169,25 @@ static void pass_chart(struct stream *stream, struct chart *chart) {
     chart->space = (uint8_t)pass_count(stream, chart->space, SPACE_COUNT - 1);
     pass_step(stream, &chart->step);
     pass_flag(stream, &chart->leaks), pass_flag(stream, &chart->awaits_collector);
-    PASS(stream, chart->rate), PASS(stream, chart->seconds), PASS(stream, chart->room);
+    pass_amount(stream, &chart->rate), pass_amount(stream, &chart->seconds),
+        pass_amounts(stream, chart->room, LIMIT_COUNT);
     size_t count = pass_count(stream, chart->points.count, MOST_ITEMS);
     stream->whole &= count >= 2;
     vec_resize(&chart->points, count);
     vec_each(struct chart_point, point, &chart->points) {
-        PASS(stream, point->step), PASS(stream, point->live), PASS(stream, point->reserved);
-        PASS(stream, point->leaking), PASS(stream, point->stuck);
+        pass_amount(stream, &point->step), pass_amount(stream, &point->live), pass_amount(stream, &point->reserved);
+        pass_amount(stream, &point->leaking), pass_amount(stream, &point->stuck);
         pass_flag(stream, &point->collected);
+        /* Steps are counts, and a chart spans some. */
+        stream->whole &= point->step >= 0 && point->step <= 0x1p53 && point->step == (double)(uint64_t)point->step;
     }
+    stream->whole = stream->whole && vec_last(&chart->points)->step > chart->points.items[0].step;
 }
 
 #define PASS_LIST(stream, list, pass_item) \
     for (size_t i = (stream)->from.list, \
                 end = i + pass_count(stream, (stream)->diagnosis->list.count - i, MOST_ITEMS); \
-         i < end; i++) { \
+         i < end && (stream)->whole; i++) { \
         if (!(stream)->out) vec_push(&(stream)->diagnosis->list, (__typeof__(*(stream)->diagnosis->list.items)){0}); \
         pass_item(stream, &(stream)->diagnosis->list.items[i]); \
     }
@@ -177,7 +198,7 @@ static void pass_all(struct stream *stream) {
     stream->whole &= key == stream->key;
     pass_step(stream, &stream->process->step);
     pass_flag(stream, &stream->process->judged);
-    PASS(stream, stream->process->rate);
+    pass_amount(stream, &stream->process->rate);
     PASS_LIST(stream, findings, pass_finding)
     PASS_LIST(stream, notes, pass_note)
     PASS_LIST(stream, breakdowns, pass_breakdown)
@@ -195,15 +216,14 @@ struct extent stored_extent(const struct diagnosis *diagnosis) {
 
 void stored_write(const char *path, uint64_t inputs, struct diagnosis *diagnosis, struct extent from,
                   struct process *process) {
-    if (diagnosis->findings.count - from.findings > MOST_ITEMS || diagnosis->notes.count - from.notes > MOST_ITEMS)
-        return;
     byte_vec bytes = {0};
     entries_add_header(&bytes, RECORD_FINDINGS);
     size_t start = entries_begin(&bytes, 1);
-    pass_all(&(struct stream){diagnosis, process, key_for(inputs), from, .out = &bytes, .whole = true});
+    struct stream stream = {diagnosis, process, key_for(inputs), from, .out = &bytes, .whole = true};
+    pass_all(&stream);
     entries_end(&bytes, start);
     unlink(path);
-    file_append(path, bytes.items, bytes.count);
+    if (stream.whole) file_append(path, bytes.items, bytes.count);
     vec_free(&bytes);
 }
 
@@ -218,8 +238,12 @@ static bool read_entry(void *context, const struct entry *entry) {
 }
 
 bool stored_read(const char *path, uint64_t inputs, struct diagnosis *diagnosis, struct process *process) {
-    struct stream stream = {diagnosis, process, key_for(inputs), stored_extent(diagnosis), .whole = false};
-    if (entries_read(path, RECORD_FINDINGS, read_entry, &stream) == RECORD_OK && stream.whole) return true;
+    struct process recalled = *process;
+    struct stream stream = {diagnosis, &recalled, key_for(inputs), stored_extent(diagnosis), .whole = false};
+    if (entries_read(path, RECORD_FINDINGS, read_entry, &stream) == RECORD_OK && stream.whole) {
+        *process = recalled;
+        return true;
+    }
     diagnosis->findings.count = stream.from.findings;
     diagnosis->notes.count = stream.from.notes;
     diagnosis->breakdowns.count = stream.from.breakdowns;

@@ -64,10 +64,10 @@ static double last_written(const char *folder) {
 static bool read_run(const char *folder, struct run *out, text *problem) {
     char path[PATH_MAX];
     TEXT_SET(path, "%s/" RUN_FILE, folder);
-    if (access(path, F_OK) != 0 && errno != EACCES) return false;
+    if (lstat(path, &(struct stat){0}) != 0 && errno != EACCES) return false;
     struct timeline facts;
     enum record_status status = timeline_file_read(path, RECORD_RUN, &facts);
-    bool readable = status == RECORD_OK || status == RECORD_CUT_SHORT;
+    bool readable = record_is_usable(status);
     if (readable) {
         out->started = strtod(timeline_fact(&facts, FACT_STARTED), NULL);
         out->ended = timeline_fact(&facts, FACT_ENDED)[0] ? strtod(timeline_fact(&facts, FACT_ENDED), NULL)
@@ -126,7 +126,7 @@ bool folder_await_snapshots(const char *run) {
     folder_list(run, "", UNFINISHED_SUFFIX, &unfinished);
     bool waited = false;
     for (size_t i = 0; i < listing_count(&unfinished); i++) {
-        int descriptor = file_open(listing_path(&unfinished, i), O_RDONLY);
+        int descriptor = file_open(listing_path(&unfinished, i), O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
         if (descriptor < 0) continue;
         if (flock(descriptor, LOCK_SH | LOCK_NB) != 0) waited |= flock(descriptor, LOCK_SH) == 0;
         file_close(descriptor);

@@ -67,17 +67,26 @@ static bool read_entry(void *stored, const struct entry *entry) {
     return tables_read(tables, COUNT_OF(tables), stored, entry);
 }
 
+static bool names_are_whole(const struct graph *graph) {
+    bool whole = true;
+    vec_each(const struct node, node, &graph->nodes)
+        whole &= record_name_is_whole(&graph->names, node->type) && record_name_is_whole(&graph->names, node->detail);
+    vec_each(const struct edge, edge, &graph->edges) whole &= record_name_is_whole(&graph->names, edge->label);
+    return whole;
+}
+
 enum record_status graph_file_read(const char *path, struct graph *out) {
     struct stored_graph stored = {0};
     enum record_status status = entries_read(path, RECORD_GRAPH, read_entry, &stored);
     *out = stored.graph;
     if (status == RECORD_OK && stored.endings.count != 1) status = RECORD_CUT_SHORT;
     if (status == RECORD_OK) out->target = stored.endings.items[0].target;
-    if (status == RECORD_OK && !graph_is_valid(out)) status = RECORD_DAMAGED;
+    if (status == RECORD_OK && !(graph_is_valid(out) && names_are_whole(out))) status = RECORD_DAMAGED;
     if (status == RECORD_OK) {
         out->sample = stored.endings.items[0].sample;
         out->unreadable = stored.endings.items[0].unreadable;
         out->failed = stored.endings.items[0].failed;
+        record_cut_long_names(&out->names);
         graph_index(out);
     }
     vec_free(&stored.endings);

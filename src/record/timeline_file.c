@@ -1,6 +1,9 @@
 #include "record/timeline_file.h"
 
+#include <sys/param.h>
+
 #include "base/file.h"
+#include "base/hash.h"
 #include "record/tables.h"
 
 /* Each table refers only to those above it, so a file that is cut between two entries is still a valid timeline. */
@@ -48,9 +51,69 @@ static bool read_entry(void *timeline, const struct entry *entry) {
     return tables_read(tables, COUNT_OF(tables), timeline, entry);
 }
 
+/* The diagnosis multiplies these by one another. Each is at least twice what the agent can write. */
+enum { MOST_SITES = 1 << 20, MOST_OLDER_SITES = 1024, MOST_CLOCKS = 8192, DEEPEST_CLOCK = 64, MOST_SCOPES = 1024 };
+
+static size_t count_older_sites(const struct timeline *timeline) {
+    size_t count = 0;
+    vec_each(const struct site, site, &timeline->sites) count += site->older != 0;
+    return count;
+}
+
+static size_t depth_of_clocks(const struct timeline *timeline) {
+    id_vec depths = {0};
+    vec_resize(&depths, timeline->clocks.count);
+    uint32_t deepest = 0;
+    for (size_t i = 1; i < depths.count; i++) {
+        const struct clock *clock = &timeline->clocks.items[i];
+        depths.items[i] = 1 + MAX(depths.items[clock->outer], depths.items[clock->replaces]);
+        deepest = MAX(deepest, depths.items[i]);
+    }
+    vec_free(&depths);
+    return deepest;
+}
+
+/* Afterwards each name and site has only its latest row. */
+static void drop_replaced_scopes(struct timeline *timeline) {
+    struct map seen = {0};
+    size_t first = timeline->open_scopes.count;
+    struct open_scopes *rows = timeline->open_scopes.items;
+    for (size_t i = first; i-- > 0;) {
+        if (!(*map_slot(&seen, hash_mix(hash_pair(rows[i].name, rows[i].site), rows[i].sort)))++)
+            rows[--first] = rows[i];
+    }
+    timeline->open_scopes.count -= first;
+    for (size_t i = 0; i < timeline->open_scopes.count; i++) rows[i] = rows[first + i];
+    map_free(&seen);
+}
+
+static enum record_status check_limits(const struct timeline *timeline, enum record_status status) {
+    if (timeline->sites.count > MOST_SITES) return record_beyond_limit(MOST_SITES, "sites");
+    if (count_older_sites(timeline) > MOST_OLDER_SITES)
+        return record_beyond_limit(MOST_OLDER_SITES, "sites of older blocks");
+    if (timeline->clocks.count > MOST_CLOCKS) return record_beyond_limit(MOST_CLOCKS, "loops");
+    if (depth_of_clocks(timeline) > DEEPEST_CLOCK)
+        return record_beyond_limit(DEEPEST_CLOCK, "loops inside one another");
+    if (timeline->open_scopes.count > MOST_SCOPES) return record_beyond_limit(MOST_SCOPES, "places with open scopes");
+    return status;
+}
+
+static bool names_are_whole(const struct timeline *timeline) {
+    vec_each(const struct location, location, &timeline->locations) {
+        if (!record_name_is_whole(&timeline->names, location->file) ||
+            !record_name_is_whole(&timeline->names, location->function))
+            return false;
+    }
+    return true;
+}
+
 enum record_status timeline_file_read(const char *path, enum record_file file, struct timeline *out) {
     *out = (struct timeline){0};
     enum record_status status = entries_read(path, file, read_entry, out);
-    if (status != RECORD_OK && status != RECORD_CUT_SHORT) return status;
-    return timeline_is_valid(out) ? status : RECORD_DAMAGED;
+    if (!record_is_usable(status)) return status;
+    if (!timeline_is_valid(out) || !names_are_whole(out)) return RECORD_DAMAGED;
+    /* A run's suppressions are one long name. */
+    if (file != RECORD_RUN) record_cut_long_names(&out->names);
+    drop_replaced_scopes(out);
+    return check_limits(out, status);
 }

@@ -19,7 +19,8 @@ struct timeline_writer {
 /* Appends whatever is new. A run's own file is a timeline that has only facts. */
 bool timeline_file_append(struct timeline_writer *writer, const struct timeline *timeline, enum record_file file,
                           const char *path);
-/* After RECORD_CUT_SHORT, `out` holds what came before the cut. Free it whatever the status. */
+/* After RECORD_CUT_SHORT, `out` holds what came before the cut. It has no open scopes that later rows replace. Free it
+ * whatever the status. */
 enum record_status timeline_file_read(const char *path, enum record_file file, struct timeline *out);
 
 #endif

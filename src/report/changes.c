@@ -1,6 +1,7 @@
 #include "report/changes.h"
 
 #include "report/json.h"
+#include "report/phrases.h"
 #include "report/whereabouts.h"
 
 struct wording {
@@ -39,7 +40,7 @@ static struct wording answer_of(const struct comparison *comparison) {
 }
 
 static void spell_hop(const struct diagnosis *diagnosis, const struct hop *hop, text *out) {
-    if (!hop->name) return;
+    if (hop_is_fold(hop)) return;
     text_add(out, "%s%s", out->count ? " > " : "", diagnosis_text(diagnosis, hop->name));
     if (hop->traits & VIA_NAME) text_add(out, " > %s", diagnosis_text(diagnosis, hop->via));
 }
@@ -66,8 +67,7 @@ static void add_rate(const struct difference *difference, struct sighting sighti
     } else if (!sighting.has_rate) {
         page_add(page, PLAIN, "present");
     } else {
-        page_add(page, BOLD, "%s per %s", text_size(sighting.rate).text,
-                 sighting.step.source == CLOCK_SECONDS ? "second" : "step");
+        page_add(page, BOLD, "%s per %s", text_size(sighting.rate).text, phrases_unit(sighting.step));
         if (sighting.handle_rate > 0) page_add(page, PLAIN, " (%.3g descriptors or processes)", sighting.handle_rate);
     }
 }
@@ -151,13 +151,6 @@ void changes_print(const struct comparison *comparison, struct page *page) {
     page_end_line(page);
 }
 
-/* `before` is the punctuation and the key. NULL and the empty string are null. */
-static void write_text(const char *before, const char *string, text *out) {
-    bool is_null = !string || !string[0];
-    text_add(out, "%s%s", before, is_null ? "null" : "");
-    if (!is_null) json_add_string(out, string);
-}
-
 static void write_sighting(const char *key, struct sighting sighting, text *out) {
     static const char *const presences[] = {
         [PRESENCE_REPORTED] = "reported", [PRESENCE_SUPPRESSED] = "suppressed", [PRESENCE_SMALL] = "below-min-rate"};
@@ -176,17 +169,14 @@ static void write_difference(const struct difference *difference, text *out) {
              space_type_name(finding->space));
     text subject = {0};
     spell_subject(difference, &subject);
-    write_text(",\n   \"subject\": ", text_get(&subject), out);
+    json_add_text(out, ",\n   \"subject\": ", text_get(&subject));
     vec_free(&subject);
-    struct source_line line = finding_user_line(finding);
-    write_text(",\n   \"place\": {\"file\": ", diagnosis_text(difference->diagnosis, line.file), out);
-    text_add(out, line.line ? ", \"line\": %u" : ", \"line\": null", line.line);
-    write_text(", \"function\": ", diagnosis_text(difference->diagnosis, line.function), out);
-    text_add(out, "}");
+    text_add(out, ",\n   \"place\": ");
+    json_add_line(difference->diagnosis, finding_user_line(finding), out);
     write_sighting("before", difference->before, out);
     write_sighting("after", difference->after, out);
     text_add(out, ",\n   \"steps_differ\": %s", difference->steps_differ ? "true" : "false");
-    write_text(", \"doubt\": ", doubts[difference->doubt].code, out);
+    json_add_text(out, ", \"doubt\": ", difference->doubt ? doubts[difference->doubt].code : "");
     text_add(out, "}");
 }
 

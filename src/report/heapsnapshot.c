@@ -30,8 +30,8 @@ static const char *const group_names[] = {
     [FATE_COLLECTABLE] = "(Collectable cycles)",
 };
 
-/* DevTools keeps a size in 32 bits, so a larger block is a node with parts. */
-enum { LARGEST_PART = 1 << 30, MOST_PARTS = 1 << 14 };
+/* DevTools keeps a size in 32 bits, so a larger block is a node with parts. All of them fill an address space. */
+enum { LARGEST_PART = 1 << 30, MOST_PARTS = 1 << 17 };
 
 struct row {
     enum node_type type;
@@ -53,6 +53,7 @@ struct writer {
     VEC(struct link) links;
     struct diagnosis words; /* only its names are used */
     id_vec strings;
+    uint64_t spare_parts;
     /* The values of these are an index plus one. */
     struct map string_of_name;
     struct map string_of_mangled;
@@ -184,7 +185,8 @@ static void add_facts(struct writer *writer, node_id id) {
 static void add_node(struct writer *writer, node_id id) {
     const struct node *node = graph_node(writer->graph, id);
     struct row row = {.type = type_of(node), .name = name_node(writer, id), .size = (uint32_t)node->size};
-    uint64_t parts = node->size > UINT32_MAX ? MIN((node->size - 1) / LARGEST_PART, (uint64_t)MOST_PARTS) : 0;
+    uint64_t parts = node->size > UINT32_MAX ? MIN((node->size - 1) / LARGEST_PART, writer->spare_parts) : 0;
+    writer->spare_parts -= parts;
     if (parts) row.size = (uint32_t)((node->size - 1) % LARGEST_PART + 1);
     writer->rows.items[id] = row;
     add_references(writer, id);
@@ -249,7 +251,7 @@ static void print(const struct writer *writer, text *out) {
 }
 
 void heapsnapshot_write(const struct analysis *analysis, text *out) {
-    struct writer writer = {.analysis = analysis, .graph = analysis->graph};
+    struct writer writer = {.analysis = analysis, .graph = analysis->graph, .spare_parts = MOST_PARTS};
     build(&writer);
     print(&writer, out);
     vec_free(&writer.rows);

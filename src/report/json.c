@@ -21,18 +21,17 @@ void json_add_string(text *out, const char *string) {
     text_add(out, "\"");
 }
 
-/* `before` is the punctuation and the key. The empty string is null. */
-static void add_text(text *out, const char *before, const char *string) {
+void json_add_text(text *out, const char *before, const char *string) {
     text_add(out, "%s%s", before, string[0] ? "" : "null");
     if (string[0]) json_add_string(out, string);
 }
 
 static const char *boolean(bool value) { return value ? "true" : "false"; }
 
-static void add_line(const struct diagnosis *diagnosis, struct source_line line, text *out) {
-    add_text(out, "{\"file\": ", diagnosis_text(diagnosis, line.file));
+void json_add_line(const struct diagnosis *diagnosis, struct source_line line, text *out) {
+    json_add_text(out, "{\"file\": ", diagnosis_text(diagnosis, line.file));
     text_add(out, line.line ? ", \"line\": %u" : ", \"line\": null", line.line);
-    add_text(out, ", \"function\": ", diagnosis_text(diagnosis, line.function));
+    json_add_text(out, ", \"function\": ", diagnosis_text(diagnosis, line.function));
     text_add(out, "}");
 }
 
@@ -40,7 +39,7 @@ static void add_step(const struct diagnosis *diagnosis, struct step step, text *
     text_add(out, "\"step\": {\"source\": \"%s\", \"count\": %lu", step_source_name(step.source), step.count);
     if (step.loop.file) {
         text_add(out, ", \"loop\": ");
-        add_line(diagnosis, step.loop, out);
+        json_add_line(diagnosis, step.loop, out);
     }
     text_add(out, "}");
 }
@@ -71,10 +70,10 @@ static void add_idle(double live, struct idle idle, text *out) {
 
 /* Leaves the object open. */
 static void begin_process(const struct diagnosis *diagnosis, const struct process *process, uint8_t space, text *out) {
-    add_text(out, "{\"host\": ", diagnosis_text(diagnosis, process->host));
+    json_add_text(out, "{\"host\": ", diagnosis_text(diagnosis, process->host));
     text_add(out, ", \"pid\": %ld", process->pid);
     text_add(out, process->rank >= 0 ? ", \"rank\": %ld" : ", \"rank\": null", process->rank);
-    add_text(out, ", \"role\": ", diagnosis_text(diagnosis, process->role));
+    json_add_text(out, ", \"role\": ", diagnosis_text(diagnosis, process->role));
     add_index(space_in(diagnosis, process, space), out);
 }
 
@@ -89,15 +88,15 @@ static void add_processes(const struct diagnosis *diagnosis, const id_vec *proce
 }
 
 static void add_hop(const struct diagnosis *diagnosis, const struct hop *hop, text *out) {
-    add_text(out, "{\"object\": ", diagnosis_text(diagnosis, hop->object));
-    add_text(out, ", \"via\": ", diagnosis_text(diagnosis, hop->via));
+    json_add_text(out, "{\"object\": ", diagnosis_text(diagnosis, hop->object));
+    json_add_text(out, ", \"via\": ", diagnosis_text(diagnosis, hop->via));
     if (hop->traits & IS_NATIVE) text_add(out, ", \"native\": true");
     if (hop->traits & GROWS) text_add(out, ", \"grows\": true");
     if (hop->traits & CLOSES_CYCLE) text_add(out, ", \"closes_cycle\": true");
     if (hop->traits & VIA_UNSEEN) text_add(out, ", \"hidden_from_collector\": true");
     if (hop->made_at.file) {
         text_add(out, ", \"made_at\": ");
-        add_line(diagnosis, hop->made_at, out);
+        json_add_line(diagnosis, hop->made_at, out);
     }
     text_add(out, "}");
 }
@@ -114,23 +113,24 @@ static void add_path(const struct diagnosis *diagnosis, const struct finding *fi
 static void add_names(const struct diagnosis *diagnosis, const char *key, const name_id *names, size_t count,
                       text *out) {
     text_add(out, "   \"%s\": [", key);
-    for (size_t i = 0; i < count; i++) add_text(out, i ? ",\n     " : "\n     ", diagnosis_text(diagnosis, names[i]));
+    for (size_t i = 0; i < count; i++)
+        json_add_text(out, i ? ",\n     " : "\n     ", diagnosis_text(diagnosis, names[i]));
     text_add(out, "],\n");
 }
 
 static void add_exception(const struct diagnosis *diagnosis, const char *key, struct exception exception, text *out) {
     text_add(out, ",\n     \"%s\": %s", key, exception.type ? "" : "null");
     if (!exception.type) return;
-    add_text(out, "{\"type\": ", diagnosis_text(diagnosis, exception.type));
-    add_text(out, ", \"message\": ", diagnosis_text(diagnosis, exception.message));
+    json_add_text(out, "{\"type\": ", diagnosis_text(diagnosis, exception.type));
+    json_add_text(out, ", \"message\": ", diagnosis_text(diagnosis, exception.message));
     text_add(out, ", \"thrown_at\": ");
-    add_line(diagnosis, exception.thrown_at, out);
+    json_add_line(diagnosis, exception.thrown_at, out);
     text_add(out, "}");
 }
 
 static void add_scope(const struct diagnosis *diagnosis, const struct open_scope *scope, text *out) {
-    add_text(out, "   \"scope\": {\"name\": ", diagnosis_text(diagnosis, scope->name));
-    add_text(out, ", \"label\": ", diagnosis_text(diagnosis, scope->label));
+    json_add_text(out, "   \"scope\": {\"name\": ", diagnosis_text(diagnosis, scope->name));
+    json_add_text(out, ", \"label\": ", diagnosis_text(diagnosis, scope->label));
     text_add(out, ", \"count\": %lu", scope->count);
     add_exception(diagnosis, "first_exception", scope->first, out);
     add_exception(diagnosis, "skipping_exception", scope->skipping, out);
@@ -150,21 +150,21 @@ static void add_particulars(const struct diagnosis *diagnosis, const struct find
         add_names(diagnosis, "native_stack", finding->native_stack, finding->native_line_count, out);
     if (finding->kind == KIND_FORK_HAZARD) {
         text_add(out, "   \"fork\": {\"buffers\": %lu, \"children\": %u", finding->buffers, finding->children);
-        add_text(out, ", \"error\": ", diagnosis_text(diagnosis, finding->child_error));
+        json_add_text(out, ", \"error\": ", diagnosis_text(diagnosis, finding->child_error));
         text_add(out, "},\n");
     }
     if (finding->kind == KIND_OPEN_SCOPE) add_scope(diagnosis, &finding->scope, out);
     if (finding->containment) {
         text_add(out, "   \"containment\": {\"contained\": %s, \"bytes_given_back\": %.0f", boolean(finding->contained),
                  finding->given_back);
-        add_text(out, ", \"message\": ", diagnosis_text(diagnosis, finding->containment));
+        json_add_text(out, ", \"message\": ", diagnosis_text(diagnosis, finding->containment));
         text_add(out, "},\n");
     }
     if (finding->descriptor_rate > 0) text_add(out, "   \"descriptors_per_step\": %.3g,\n", finding->descriptor_rate);
     if (finding->process_rate > 0) text_add(out, "   \"processes_per_step\": %.3g,\n", finding->process_rate);
     if (finding->known) {
-        add_text(out, "   \"known_leak\": {\"report\": ", finding->known->report);
-        add_text(out, ", \"free_release\": ", finding->known->free_release);
+        json_add_text(out, "   \"known_leak\": {\"report\": ", finding->known->report);
+        json_add_text(out, ", \"free_release\": ", finding->known->free_release);
         text_add(out, "},\n");
     }
     add_names(diagnosis, "evidence", finding->remarks, finding->remark_count, out);
@@ -185,12 +185,12 @@ static void add_finding(const struct diagnosis *diagnosis, const struct finding 
     text_add(out, "   \"allocated_at\": [");
     for (size_t i = 0; i < finding->line_count; i++) {
         text_add(out, "%s\n     ", i ? "," : "");
-        add_line(diagnosis, finding->allocated_at[i], out);
+        json_add_line(diagnosis, finding->allocated_at[i], out);
     }
     text_add(out, "],\n");
     add_path(diagnosis, finding, out);
     add_particulars(diagnosis, finding, out);
-    add_text(out, "   \"advice\": ", diagnosis_text(diagnosis, finding->advice));
+    json_add_text(out, "   \"advice\": ", diagnosis_text(diagnosis, finding->advice));
     text_add(out, "}");
 }
 
@@ -247,12 +247,12 @@ static void add_breakdown(const struct diagnosis *diagnosis, const struct breakd
         text_add(out, ", \"%s\": %.0f", keys[share], breakdown->shares[share]);
     if (breakdown->failed_bytes > 0) {
         text_add(out, ",\n   \"failed_bytes\": %.0f, \"failed_at\": ", breakdown->failed_bytes);
-        add_line(diagnosis, breakdown->failed_at, out);
+        json_add_line(diagnosis, breakdown->failed_at, out);
     }
     text_add(out, ",\n   \"holders\": [");
     for (size_t i = 0; i < breakdown->holder_count; i++) {
         text_add(out, "%s\n     {\"bytes\": %.0f", i ? "," : "", breakdown->holders[i].bytes);
-        add_text(out, ", \"path\": ", diagnosis_text(diagnosis, breakdown->holders[i].path));
+        json_add_text(out, ", \"path\": ", diagnosis_text(diagnosis, breakdown->holders[i].path));
         text_add(out, "}");
     }
     text_add(out, "]}");
@@ -279,8 +279,8 @@ void json_answer(const struct diagnosis *diagnosis, const struct answer *answer,
         text_add(out, "%s{\n", holder == answer->holders.items ? "" : ",");
         add_path(diagnosis, holder, out);
         text_add(out, answer->subject ? "   \"bytes\": null" : "   \"bytes\": %.0f", holder->bytes);
-        add_text(out, ", \"device\": ", answer->subject ? "" : space_type_name(holder->space));
-        add_text(out, ", \"hint\": ", diagnosis_text(diagnosis, holder->advice));
+        json_add_text(out, ", \"device\": ", answer->subject ? "" : space_type_name(holder->space));
+        json_add_text(out, ", \"hint\": ", diagnosis_text(diagnosis, holder->advice));
         text_add(out, "}");
     }
     text_add(out, "]");
@@ -297,7 +297,7 @@ void json_report(const struct diagnosis *diagnosis, text *out) {
     text_add(out, "],\n \"suppressed\": %zu,\n \"notes\": [", diagnosis->suppressed);
     vec_each(const struct note, note, &diagnosis->notes) {
         text_add(out, "%s\n  {\"code\": \"%s\"", note == diagnosis->notes.items ? "" : ",", note_code_name(note->code));
-        add_text(out, ", \"message\": ", diagnosis_text(diagnosis, note->message));
+        json_add_text(out, ", \"message\": ", diagnosis_text(diagnosis, note->message));
         text_add(out, ", ");
         add_processes(diagnosis, &note->processes, SPACE_HOST, out);
         text_add(out, "}");

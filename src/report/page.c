@@ -16,17 +16,12 @@ bool page_wants_colour(int descriptor) {
 
 static void add_escaped(struct page *page, const char *string) {
     while (*string) {
-        size_t length = text_sequence_length(string);
-        unsigned char byte = (unsigned char)*string;
-        if (!length || text_disturbs(string)) {
-            text_add(&page->text, "\\x%02x", byte);
-            page->column += 4;
-            string++;
-        } else {
-            text_add_bytes(&page->text, string, length);
-            page->column++;
-            string += length;
-        }
+        size_t length = text_printable_length(string);
+        text_add_bytes(&page->text, string, length);
+        for (; length > 0; length--) page->column += ((unsigned char)*string++ & 0xc0) != 0x80;
+        if (!*string) return;
+        text_add(&page->text, "\\x%02x", (unsigned char)*string++);
+        page->column += 4;
     }
 }
 

@@ -11,6 +11,8 @@ void phrases_place(const struct diagnosis *diagnosis, struct source_line line, e
              line.line);
 }
 
+const char *phrases_unit(struct step step) { return step.source == CLOCK_SECONDS ? "second" : "step"; }
+
 void phrases_steps(const struct diagnosis *diagnosis, struct step step, struct page *page) {
     const char *plural = step.count == 1 ? "" : "s";
     if (step.source == CLOCK_LOOP) {
@@ -45,8 +47,8 @@ void phrases_amount(const struct diagnosis *diagnosis, const struct finding *fin
         if (!finding_has_rate(finding)) return;
         page_add(page, BOLD, ": ");
     }
-    page_add(page, BOLD, "%s per %s on %s", text_size(finding->rate).text,
-             finding->step.source == CLOCK_SECONDS ? "second" : "step", space_name(finding->space).text);
+    page_add(page, BOLD, "%s per %s on %s", text_size(finding->rate).text, phrases_unit(finding->step),
+             space_name(finding->space).text);
     page_add(page, PLAIN, finding->kind == KIND_COLLECTABLE_CYCLE ? ", up to %s waiting at once in " : ", %s over ",
              text_size(finding->bytes).text);
     phrases_steps(diagnosis, finding->step, page);

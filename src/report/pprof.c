@@ -4,6 +4,7 @@
 
 #include <limits.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "record/facts.h"
 #include "trend/suspects.h"
@@ -27,6 +28,10 @@ enum { LINE_FUNCTION = 1, LINE_NUMBER = 2 };
 enum { FUNCTION_ID = 1, FUNCTION_NAME = 2, FUNCTION_FILE = 4 };
 
 enum { WIRE_NUMBER = 0, WIRE_BYTES = 2, ONLY_MAPPING = 1 };
+
+/* A recursion has a site at each depth, so whole stacks would grow as its square. A process's live sites share these.
+ */
+enum { MOST_FRAMES = 1 << 24, FEWEST_FRAMES_OF_A_SITE = 64 };
 
 static void add_varint(text *out, uint64_t value) {
     for (; value >= 0x80; value >>= 7) vec_push(out, (char)(value | 0x80));
@@ -53,13 +58,12 @@ static void add_message(text *out, unsigned field, text *message) {
 /* Protobuf demands UTF-8, and pprof prints control characters as they are. */
 static void add_printable(text *out, const char *string) {
     while (*string) {
-        size_t length = text_sequence_length(string);
-        if (length && (unsigned char)*string >= ' ' && *string != 0x7f) {
-            text_add_bytes(out, string, length);
-        } else {
-            text_add(out, "\xef\xbf\xbd");
-        }
-        string += length ? length : 1;
+        size_t length = text_printable_length(string);
+        text_add_bytes(out, string, length);
+        string += length;
+        if (!*string) return;
+        text_add(out, "\xef\xbf\xbd");
+        string += MAX(text_sequence_length(string), (size_t)1);
     }
 }
 
@@ -135,9 +139,13 @@ static void add_stack(struct pprof *profile, const struct timeline *timeline, ui
         uint32_t function = function_of(profile, name_stackless(timeline, site), "");
         add_number(sample, SAMPLE_LOCATION, location_of(profile, function, 0));
     }
-    for (; frame; frame = timeline->frames.items[frame].caller)
-        add_number(sample, SAMPLE_LOCATION,
-                   location_of_place(profile, timeline, timeline->frames.items[frame].location));
+    for (size_t room = profile->frames_of_a_site; frame && room > 0;
+         frame = timeline->frames.items[frame].caller, room--) {
+        uint32_t place = timeline->frames.items[frame].location;
+        uint32_t *location = &profile->location_of_place.items[place];
+        if (!*location) *location = location_of_place(profile, timeline, place);
+        add_number(sample, SAMPLE_LOCATION, *location);
+    }
 }
 
 static void add_string_label(struct pprof *profile, text *sample, const char *key, const char *value) {
@@ -208,12 +216,18 @@ void pprof_add_process(struct pprof *profile, const struct process *process, con
     add_number_label(profile, &labels, "pid", process->pid);
     add_number_label(profile, &labels, "rank", process->rank);
     byte_vec seen = {0};
+    VEC(const struct change *) live = {0};
     vec_resize(&seen, timeline->sites.count);
     for (size_t i = timeline->samples.items[samples - 1].changes_end; i-- > 0;) {
         const struct change *change = &timeline->changes.items[i];
-        if (!seen.items[change->site] && change->live > 0) add_sample(profile, timeline, change, &labels);
+        if (!seen.items[change->site] && change->live > 0) vec_push(&live, change);
         seen.items[change->site] = 1;
     }
+    vec_resize(&profile->location_of_place, timeline->locations.count);
+    profile->frames_of_a_site = MAX(MOST_FRAMES / (live.count + 1), (size_t)FEWEST_FRAMES_OF_A_SITE);
+    for (size_t i = 0; i < live.count; i++) add_sample(profile, timeline, live.items[i], &labels);
+    vec_free(&profile->location_of_place);
+    vec_free(&live);
     vec_free(&seen);
     vec_free(&labels);
 }

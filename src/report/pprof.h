@@ -11,6 +11,9 @@ struct pprof {
     struct map strings;
     struct map functions;
     struct map locations;
+    /* For the process in hand. */
+    id_vec location_of_place; /* 0 until a location of its timeline is met */
+    size_t frames_of_a_site;
 };
 
 void pprof_start(struct pprof *profile);

@@ -114,6 +114,8 @@ static const char *problem_with(const struct diagnosis *diagnosis, struct source
     struct stat status;
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode)) return "is missing";
     if (status.st_size > LARGEST_SOURCE || access(path, R_OK) != 0) return "cannot be read";
+    /* An empty file had no line to run. Those of /proc look empty, and to read some of them is to wait. */
+    if (status.st_size == 0) return changed;
     if (line.stamp != STAMP_UNKNOWN) return stamp_of_file(path, line.user) == line.stamp ? NULL : changed;
     return diagnosis->started > 0 && (double)status.st_mtime > diagnosis->started + 1 ? changed : NULL;
 }

@@ -193,8 +193,7 @@ static void add_verdict(const struct diagnosis *diagnosis, struct page *page) {
 
 static void add_note(const struct diagnosis *diagnosis, const struct note *note, struct page *page) {
     text words = {0};
-    whereabouts_spell(diagnosis, &note->processes, &words);
-    text_add(&words, "%s%s", words.count ? ": " : "", diagnosis_text(diagnosis, note->message));
+    whereabouts_spell_note(diagnosis, note, &words);
     add_labelled(page, "", note->inconclusive ? YELLOW : BOLD, "note", text_get(&words));
     vec_free(&words);
 }

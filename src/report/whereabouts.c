@@ -60,3 +60,8 @@ void whereabouts_spell(const struct diagnosis *diagnosis, const id_vec *processe
     if (!main || processes->count < count_with_role(diagnosis, first->role) || first->rank < 0)
         add_ids(diagnosis, processes, out);
 }
+
+void whereabouts_spell_note(const struct diagnosis *diagnosis, const struct note *note, text *out) {
+    whereabouts_spell(diagnosis, &note->processes, out);
+    text_add(out, "%s%s", out->count ? ": " : "", diagnosis_text(diagnosis, note->message));
+}

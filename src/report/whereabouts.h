@@ -6,5 +6,7 @@
 
 /* "on all 8 ranks", "in 2 DataLoader workers on rank 1 only, 1 of 4". Nothing for a job's one main process. */
 void whereabouts_spell(const struct diagnosis *diagnosis, const id_vec *processes, text *out);
+/* The same for a note's processes, and then its message. */
+void whereabouts_spell_note(const struct diagnosis *diagnosis, const struct note *note, text *out);
 
 #endif

@@ -5,9 +5,21 @@
 #include "base/hash.h"
 #include "trend/histories.h"
 
-enum { FEWEST_NEW_BLOCKS = 4, FEWEST_IN_A_FAMILY = 4 };
+enum { FEWEST_NEW_BLOCKS = 4, FEWEST_IN_A_FAMILY = 4, FURTHEST_OWN_LINE = 4096 };
 /* Frees of so many times a gain are something else being emptied. */
 enum { DRAIN_FACTOR = 3 };
+
+/* Every site is looked at in every sample. Only a job that is judged by the second has so many, after some days. */
+static void thin_samples(struct suspects *suspects) {
+    enum { MOST_SAMPLES = 4096 };
+    size_t count = suspects->samples.count;
+    if (count <= MOST_SAMPLES) return;
+    for (size_t i = 0; i < MOST_SAMPLES; i++) {
+        suspects->samples.items[i] = suspects->samples.items[i * (count - 1) / (MOST_SAMPLES - 1)];
+        suspects->steps.items[i] = suspects->steps.items[i * (count - 1) / (MOST_SAMPLES - 1)];
+    }
+    suspects->samples.count = suspects->steps.count = MOST_SAMPLES;
+}
 
 void suspects_select_samples(const struct timeline *timeline, const struct stretch *stretch, struct suspects *out) {
     uint64_t count = 0;
@@ -23,6 +35,7 @@ void suspects_select_samples(const struct timeline *timeline, const struct stret
         vec_push(&out->samples, index);
         vec_push(&out->steps, (double)count);
     }
+    thin_samples(out);
 }
 
 /* The rise that was found may be a tail of a longer one. A jump at the start, of several times the rate, is set-up. */
@@ -106,7 +119,8 @@ static uint64_t family_of(const struct timeline *timeline, uint32_t site) {
     const struct frame *frames = timeline->frames.items;
     uint32_t innermost = timeline->sites.items[site].frame;
     uint32_t own = innermost;
-    while (own && !timeline->locations.items[frames[own].location].user) own = frames[own].caller;
+    for (int depth = 0; own && !timeline->locations.items[frames[own].location].user; depth++)
+        own = depth < FURTHEST_OWN_LINE ? frames[own].caller : 0;
     uint64_t sort = hash_pair(timeline->sites.items[site].pooled, timeline->sites.items[site].space);
     return hash_mix(hash_pair(frames[innermost].location, frames[own].location), sort);
 }

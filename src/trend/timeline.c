@@ -53,13 +53,6 @@ void timeline_live(const struct timeline *timeline, size_t samples, double of_sp
     vec_free(&seen);
 }
 
-int64_t timeline_site_live(const struct timeline *timeline, size_t samples, uint32_t site) {
-    for (size_t i = changes_until(timeline, samples); i-- > 0;) {
-        if (timeline->changes.items[i].site == site) return timeline->changes.items[i].live;
-    }
-    return 0;
-}
-
 struct reserve timeline_reserve(const struct timeline *timeline, size_t samples, uint8_t space) {
     struct reserve latest = {0};
     vec_each(const struct reserve, reserve, &timeline->reserves) {
@@ -84,6 +77,7 @@ uint32_t timeline_site_key(const struct timeline *timeline, uint32_t site) {
 static bool forks_are_valid(const struct timeline *timeline) {
     vec_each(const struct fork_event, fork, &timeline->forks) {
         if (fork->sample >= timeline->samples.count) return false;
+        if (fork > timeline->forks.items && fork->sample < fork[-1].sample) return false;
     }
     vec_each(const struct child_frees, frees, &timeline->child_frees) {
         if (frees->site >= timeline->sites.count) return false;
@@ -94,6 +88,7 @@ static bool forks_are_valid(const struct timeline *timeline) {
 static bool reserves_are_valid(const struct timeline *timeline) {
     vec_each(const struct reserve, reserve, &timeline->reserves) {
         if (reserve->space >= SPACE_COUNT) return false;
+        if (reserve > timeline->reserves.items && reserve->samples < reserve[-1].samples) return false;
     }
     vec_each(const struct open_scopes, scopes, &timeline->open_scopes) {
         if (scopes->space >= SPACE_COUNT || scopes->sort >= SCOPE_SORTS) return false;
@@ -119,8 +114,10 @@ static bool clocks_are_valid(const struct timeline *timeline) {
         if (clock->location >= timeline->locations.count || clock->kind != (i < CLOCK_LOOP ? i : CLOCK_LOOP))
             return false;
     }
+    /* Steps are worked with as doubles. */
+    const uint64_t most_ticks = (uint64_t)1 << 53;
     vec_each(const struct tick, tick, &timeline->ticks) {
-        if (tick->clock >= timeline->clocks.count) return false;
+        if (tick->clock >= timeline->clocks.count || tick->count > most_ticks) return false;
     }
     return timeline->clocks.count >= CLOCK_LOOP;
 }

@@ -197,7 +197,6 @@ void timeline_set_fact(struct timeline *timeline, const char *key, const char *v
 const char *timeline_fact(const struct timeline *timeline, const char *key);
 /* These are as of the last of the first `samples`. */
 void timeline_live(const struct timeline *timeline, size_t samples, double of_space[SPACE_COUNT]);
-int64_t timeline_site_live(const struct timeline *timeline, size_t samples, uint32_t site);
 /* All zeroes if there is none. */
 struct reserve timeline_reserve(const struct timeline *timeline, size_t samples, uint8_t space);
 

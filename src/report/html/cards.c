@@ -13,7 +13,7 @@ static void add_source(const struct diagnosis *diagnosis, struct source_line lin
     if (excerpt.problem) markup_add(markup, "<p class=\"aside\">The source file %s.</p>", excerpt.problem);
     if (excerpt.count) markup_add(markup, "<div class=\"source\">");
     for (size_t i = 0; i < excerpt.count; i++) {
-        markup_add(markup, "<div class=\"%s\"><i>%u</i><code>%s</code></div>",
+        markup_add(markup, "<div class=\"%s\"><i>%zu</i><code>%s</code></div>",
                    context && excerpt.first + i == line.line ? "here" : "near", excerpt.first + i,
                    text_get(&excerpt.lines[i]));
     }
@@ -23,12 +23,12 @@ static void add_source(const struct diagnosis *diagnosis, struct source_line lin
 
 static void add_frame(const struct diagnosis *diagnosis, struct source_line line, struct markup *markup) {
     phrases_place(diagnosis, line, PLAIN, &markup->words);
-    markup_add(markup, "<code>%w</code> in <code>%s</code>", diagnosis_text(diagnosis, line.function));
+    markup_add(markup, "<code>{words}</code> in <code>%s</code>", diagnosis_text(diagnosis, line.function));
 }
 
 static void add_stack(const struct diagnosis *diagnosis, const struct finding *finding, struct markup *markup) {
     if (finding->line_count > 1) {
-        markup_add(markup, "<details class=\"stack\"><summary>Whole stack, %u frames</summary><ol>",
+        markup_add(markup, "<details class=\"stack\"><summary>Whole stack, %zu frames</summary><ol>",
                    finding->line_count);
         for (size_t i = 0; i < finding->line_count; i++) {
             markup_add(markup, "<li class=\"%s\">", finding->allocated_at[i].user ? "own" : "aside");
@@ -58,7 +58,7 @@ static void add_allocation(const struct diagnosis *diagnosis, const struct findi
 static void add_object(const struct diagnosis *diagnosis, const struct hop *hop, bool with_maker,
                        struct markup *markup) {
     bool native = hop->traits & IS_NATIVE;
-    if (text_starts_with(diagnosis_text(diagnosis, hop->object), "... ")) {
+    if (hop_is_fold(hop)) {
         markup_add(markup, "<p class=\"aside\">%s</p>", diagnosis_text(diagnosis, hop->object));
         return;
     }
@@ -71,7 +71,7 @@ static void add_object(const struct diagnosis *diagnosis, const struct hop *hop,
     if (hop->traits & GROWS) markup_add(markup, "<span class=\"mark\">%s</span>", phrases_growth(hop));
     if (with_maker && hop->made_at.file) {
         phrases_place(diagnosis, hop->made_at, PLAIN, &markup->words);
-        markup_add(markup, "<p class=\"aside\">made at <code>%w</code></p>");
+        markup_add(markup, "<p class=\"aside\">made at <code>{words}</code></p>");
         if (hop->made_at.user) add_source(diagnosis, hop->made_at, 0, markup);
     }
     markup_add(markup, "</div>");
@@ -122,7 +122,7 @@ static void add_exception(const struct diagnosis *diagnosis, const char *heading
 static void add_scope(const struct diagnosis *diagnosis, const struct finding *finding, struct markup *markup) {
     if (finding->scope.label) {
         phrases_open_part(diagnosis, finding, &markup->words);
-        markup_add(markup, "<h4>Left open</h4><p class=\"sentence\">%w.</p>");
+        markup_add(markup, "<h4>Left open</h4><p class=\"sentence\">{words}.</p>");
     }
     add_exception(diagnosis, "First exception inside it", finding->scope.first, markup);
     add_exception(diagnosis, "Exception that skipped its end", finding->scope.skipping, markup);
@@ -141,11 +141,12 @@ static void add_remark(void *markup, enum style style, const char *label, const 
 void cards_add(const struct diagnosis *diagnosis, size_t number, struct markup *markup) {
     const struct finding *finding = &diagnosis->findings.items[number - 1];
     phrases_amount(diagnosis, finding, &markup->words);
-    markup_add(markup, "<details class=\"card\" id=\"finding-%u\"%s><summary><h3><span class=\"kind\">%u. %s</span> %w",
+    markup_add(markup,
+               "<details class=\"card\" id=\"finding-%zu\"%s><summary><h3><span class=\"kind\">%zu. %s</span> {words}",
                number, number <= OPEN_CARDS ? " open" : "", number, kind_name(finding->kind));
     markup_add(markup, finding->proved ? "</h3></summary>" : " <span class=\"doubt\">not proved</span></h3></summary>");
     whereabouts_spell(diagnosis, &finding->processes, &markup->words.text);
-    if (markup->words.text.count) markup_add(markup, "<p class=\"sentence\">%w.</p>");
+    if (markup->words.text.count) markup_add(markup, "<p class=\"sentence\">{words}.</p>");
     markup_add(markup, "<div class=\"halves\"><div>");
     add_allocation(diagnosis, finding, markup);
     markup_add(markup, "</div><div class=\"holder\">");
@@ -156,7 +157,7 @@ void cards_add(const struct diagnosis *diagnosis, size_t number, struct markup *
     phrases_remarks(diagnosis, finding, add_remark, markup);
     page_add(&markup->words, PLAIN, "%08x", finding->fingerprint);
     markup_add(markup,
-               "<p class=\"aside\">Fingerprint <code>%w</code>. For more, run <code>stanch explain "
+               "<p class=\"aside\">Fingerprint <code>{words}</code>. For more, run <code>stanch explain "
                "%s</code>.</p></div></div></details>\n",
                kind_name(finding->kind));
 }

@@ -37,16 +37,16 @@ static void add_shape(const struct frame_of_plot *plot, const char *style, doubl
     for (size_t i = 0; i < chart->points.count; i++) {
         const struct chart_point *point = &chart->points.items[i];
         if (i % plot->stride == 0 || i + 1 == chart->points.count)
-            markup_add(plot->markup, "%f,%f ", across(plot, point->step), down(plot, height(point)));
+            markup_add(plot->markup, "%.2f,%.2f ", across(plot, point->step), down(plot, height(point)));
     }
-    if (filled) markup_add(plot->markup, "%f,100 0,100", across(plot, vec_last(&chart->points)->step));
+    if (filled) markup_add(plot->markup, "%.2f,100 0,100", across(plot, vec_last(&chart->points)->step));
     markup_add(plot->markup, "\"/>");
 }
 
 static void add_labels(const struct frame_of_plot *plot) {
     for (int mark = 0; plot->axis.low + mark * plot->axis.tick <= plot->axis.high; mark++) {
         double bytes = plot->axis.low + mark * plot->axis.tick;
-        markup_add(plot->markup, "<span class=\"y\" style=\"top:%f%\"><i>%s</i></span>", down(plot, bytes),
+        markup_add(plot->markup, "<span class=\"y\" style=\"top:%.2f%%\"><i>%s</i></span>", down(plot, bytes),
                    plot_mark(bytes).text);
     }
     double gap = 1;
@@ -55,7 +55,7 @@ static void add_labels(const struct frame_of_plot *plot) {
     for (int mark = 0; mark < 8; mark++) {
         double step = ((double)(uint64_t)(plot->first / gap) + mark) * gap;
         if (step >= plot->first && step <= plot->last)
-            markup_add(plot->markup, "<span class=\"x\" style=\"left:%f%\">%s</span>", across(plot, step),
+            markup_add(plot->markup, "<span class=\"x\" style=\"left:%.2f%%\">%s</span>", across(plot, step),
                        phrases_count(step).text);
     }
 }
@@ -82,7 +82,7 @@ static bool add_collections(const struct frame_of_plot *plot) {
     vec_each(const struct chart_point, point, &plot->chart->points) {
         if (!point->collected || across(plot, point->step) < latest + (double)plot->stride) continue;
         latest = across(plot, point->step);
-        markup_add(plot->markup, "<span class=\"gc\" style=\"left:%f%\"></span>", latest);
+        markup_add(plot->markup, "<span class=\"gc\" style=\"left:%.2f%%\"></span>", latest);
     }
     return latest >= 0;
 }
@@ -105,9 +105,9 @@ static void add_chart(const struct diagnosis *diagnosis, const struct chart *cha
     struct frame_of_plot plot = frame_for(chart, points, markup);
     const struct chart_point *end = vec_last(&chart->points);
     phrases_chart_title(diagnosis, chart, &markup->words);
-    markup_add(markup, "<figure class=\"chart\"><figcaption><strong>%w</strong>");
+    markup_add(markup, "<figure class=\"chart\"><figcaption><strong>{words}</strong>");
     phrases_steps(diagnosis, chart->step, &markup->words);
-    markup_add(markup, " <span>over %w</span></figcaption>");
+    markup_add(markup, " <span>over {words}</span></figcaption>");
     begin_plot(&plot);
     markup_add(markup, "</svg>");
     bool collected = add_collections(&plot);
@@ -129,11 +129,11 @@ static void add_forecast(struct forecast forecast, struct markup *markup) {
     markup_add(markup, "<figure class=\"chart\" id=\"forecast\"><figcaption><strong>Forecast</strong> <span>if nothing "
                        "changes</span></figcaption>");
     begin_plot(&plot);
-    markup_add(markup, "<line class=\"limit\" x1=\"0\" x2=\"100\" y1=\"%f\" y2=\"%f\"/>", down(&plot, limit),
+    markup_add(markup, "<line class=\"limit\" x1=\"0\" x2=\"100\" y1=\"%.2f\" y2=\"%.2f\"/>", down(&plot, limit),
                down(&plot, limit));
-    markup_add(markup, "<line class=\"ahead\" x1=\"%f\" x2=\"100\" y1=\"%f\" y2=\"%f\"/></svg>",
+    markup_add(markup, "<line class=\"ahead\" x1=\"%.2f\" x2=\"100\" y1=\"%.2f\" y2=\"%.2f\"/></svg>",
                across(&plot, now.step), down(&plot, plot_top(&now)), down(&plot, limit));
-    markup_add(markup, "<span class=\"now\" style=\"left:%f%;top:%f%\"></span></div><ul class=\"keys\">",
+    markup_add(markup, "<span class=\"now\" style=\"left:%.2f%%;top:%.2f%%\"></span></div><ul class=\"keys\">",
                across(&plot, now.step), down(&plot, plot_top(&now)));
     add_key(markup, "now", "last step seen");
     add_key(markup, "ahead", "forecast");
@@ -161,14 +161,15 @@ void figures_add(const struct diagnosis *diagnosis, struct markup *markup) {
     vec_each(const struct chart, chart, &diagnosis->charts) {
         if (chart == lead || shown == MOST_CHARTS) continue;
         if (shown++ == leading)
-            markup_add(markup,
-                       "</div><details><summary>Other devices and processes (%u)</summary><div class=\"charts small\">",
-                       diagnosis->charts.count - leading);
+            markup_add(
+                markup,
+                "</div><details><summary>Other devices and processes (%zu)</summary><div class=\"charts small\">",
+                diagnosis->charts.count - leading);
         add_chart(diagnosis, chart, shown <= leading ? SIZE_MAX : POINTS_IN_SMALL, markup);
     }
     markup_add(markup, "</div>");
     if (shown < diagnosis->charts.count)
-        markup_add(markup, "<p class=\"aside\">Not drawn: %u more, none of which leaks faster.</p>",
+        markup_add(markup, "<p class=\"aside\">Not drawn: %zu more, none of which leaks faster.</p>",
                    diagnosis->charts.count - shown);
     markup_add(markup, shown > leading ? "</details></section>\n" : "</section>\n");
 }

@@ -20,7 +20,7 @@ static void add_head(const struct diagnosis *diagnosis, struct markup *markup) {
         "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'; img-src "
         "data:\">\n"
         "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\"><link rel=\"icon\" href=\"data:,\">\n"
-        "<title>Stanch: %s%w</title>\n",
+        "<title>Stanch: %s{words}</title>\n",
         verdict_name(diagnosis->verdict));
     text_add(markup->out, "<style>%s</style></head>\n", STYLE_SHEET);
 }
@@ -30,10 +30,9 @@ static void add_contents(const struct diagnosis *diagnosis, size_t cards, struct
     for (size_t i = 0; i < cards; i++) {
         const struct finding *finding = &diagnosis->findings.items[i];
         const struct hop *holder = finding->round_length ? NULL : finding_holder(finding);
-        markup_add(markup, "<li><a href=\"#finding-%u\">%s</a>", i + 1, kind_name(finding->kind));
+        markup_add(markup, "<li><a href=\"#finding-%zu\">%s</a>", i + 1, kind_name(finding->kind));
         if (finding_has_rate(finding))
-            markup_add(markup, ", %s per %s", text_size(finding->rate).text,
-                       finding->step.source == CLOCK_SECONDS ? "second" : "step");
+            markup_add(markup, ", %s per %s", text_size(finding->rate).text, phrases_unit(finding->step));
         if (holder) markup_add(markup, ", held by <code>%s</code>", diagnosis_text(diagnosis, holder->via));
         if (finding->line_count) phrases_place(diagnosis, finding_user_line(finding), PLAIN, &markup->words);
         if (finding->line_count)
@@ -43,7 +42,7 @@ static void add_contents(const struct diagnosis *diagnosis, size_t cards, struct
     }
     if (cards) markup_add(markup, "</ol></nav>");
     if (cards < diagnosis->findings.count)
-        markup_add(markup, "<p>The text and JSON reports have %u more.</p>", diagnosis->findings.count - cards);
+        markup_add(markup, "<p>The text and JSON reports have %zu more.</p>", diagnosis->findings.count - cards);
 }
 
 static void add_notes(const struct diagnosis *diagnosis, bool leading, struct markup *markup) {
@@ -53,14 +52,13 @@ static void add_notes(const struct diagnosis *diagnosis, bool leading, struct ma
         if (leads != leading || count++ >= MOST_NOTES) continue;
         if (count == 1 && !leading) markup_add(markup, "<section id=\"notes\"><h2>Notes</h2>");
         text words = {0};
-        whereabouts_spell(diagnosis, &note->processes, &words);
-        text_add(&words, "%s%s", words.count ? ": " : "", diagnosis_text(diagnosis, note->message));
+        whereabouts_spell_note(diagnosis, note, &words);
         markup_add(markup, "<p class=\"remark %s\"><b>%s</b> ", leading ? "doubt" : "fact", note_code_name(note->code));
         markup_add_sentence(markup, text_get(&words));
         markup_add(markup, "</p>");
         vec_free(&words);
     }
-    if (count > MOST_NOTES) markup_add(markup, "<p>The text and JSON reports have %u more.</p>", count - MOST_NOTES);
+    if (count > MOST_NOTES) markup_add(markup, "<p>The text and JSON reports have %zu more.</p>", count - MOST_NOTES);
     if (count && !leading) markup_add(markup, "</section>\n");
 }
 
@@ -71,7 +69,7 @@ static void add_verdict(const struct diagnosis *diagnosis, size_t cards, struct 
     time_t started = diagnosis->started > 0 && diagnosis->started < 1e11 ? (time_t)diagnosis->started : 0;
     if (started && gmtime_r(&started, &parts)) strftime(date, sizeof(date), " · %Y-%m-%d %H:%M UTC", &parts);
     phrases_after_verdict(diagnosis, &markup->words);
-    markup_add(markup, "<header class=\"%s\"><p class=\"aside\">Stanch %s%s</p><h1><b>%s</b>%w</h1>",
+    markup_add(markup, "<header class=\"%s\"><p class=\"aside\">Stanch %s%s</p><h1><b>%s</b>{words}</h1>",
                verdict_name(diagnosis->verdict), STANCH_VERSION, date, verdict_name(diagnosis->verdict));
     add_contents(diagnosis, cards, markup);
     add_notes(diagnosis, true, markup);

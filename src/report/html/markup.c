@@ -7,33 +7,42 @@
 static void add_escaped(text *out, const char *string, size_t length) {
     struct page visible = {0};
     page_add(&visible, PLAIN, "%.*s", (int)length, string);
-    for (const char *letter = text_get(&visible.text); *letter; letter++) {
-        if (strchr("<>&\"'", *letter)) {
-            text_add(out, "&#%d;", *letter);
-        } else {
-            text_add_bytes(out, letter, 1);
-        }
+    for (const char *letter = text_get(&visible.text); *letter;) {
+        size_t plain = strcspn(letter, "<>&\"'");
+        text_add_bytes(out, letter, plain);
+        letter += plain;
+        if (*letter) text_add(out, "&#%d;", *letter++);
     }
     vec_free(&visible.text);
+}
+
+static bool take(const char **format, const char *code) {
+    bool found = text_starts_with(*format, code);
+    if (found) *format += strlen(code);
+    return found;
 }
 
 void markup_add(struct markup *markup, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    for (; *format; format++) {
-        int code = format[0] == '%' && format[1] && strchr("swuf", format[1]) ? *++format : 0;
-        if (code == 's') {
+    while (*format) {
+        if (take(&format, "%s")) {
             const char *string = va_arg(arguments, const char *);
             add_escaped(markup->out, string, strlen(string));
-        } else if (code == 'w') {
+        } else if (take(&format, "{words}")) {
             add_escaped(markup->out, text_get(&markup->words.text), markup->words.text.count);
             vec_free(&markup->words.text);
-        } else if (code == 'u') {
+        } else if (take(&format, "%zu")) {
             text_add(markup->out, "%zu", va_arg(arguments, size_t));
-        } else if (code == 'f') {
+        } else if (take(&format, "%ld")) {
+            text_add(markup->out, "%ld", va_arg(arguments, long));
+        } else if (take(&format, "%.2f")) {
             text_add(markup->out, "%.2f", va_arg(arguments, double));
         } else {
-            text_add_bytes(markup->out, format, 1);
+            format += text_starts_with(format, "%%");
+            size_t length = 1 + strcspn(format + 1, "%{");
+            text_add_bytes(markup->out, format, length);
+            format += length;
         }
     }
     va_end(arguments);

@@ -6,11 +6,12 @@
 
 struct markup {
     text *out;
-    struct page words; /* a scratch page for phrases, which %w takes and empties */
+    struct page words; /* a scratch page for phrases, which {words} takes and empties */
 };
 
-/* The format is markup, in which %s is text to escape, %w is `words`, %u is a size_t, and %f a double to two places. */
-void markup_add(struct markup *markup, const char *format, ...);
+/* The format is markup, in which %s is text to escape, and {words} is `words`, escaped too. The other conversions are
+ * %zu, %ld, %.2f and %%. */
+void markup_add(struct markup *markup, const char *format, ...) PRINTF_LIKE(2);
 /* Escaped like %s, with a full stop, and `code` set as code. */
 void markup_add_sentence(struct markup *markup, const char *words);
 

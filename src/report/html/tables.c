@@ -10,7 +10,7 @@
 enum { MOST_BREAKDOWNS = 8, MOST_ROWS = 200 };
 
 static void add_bar(double bytes, double all, struct markup *markup) {
-    markup_add(markup, "<span class=\"size\">%s</span><span class=\"bar\"><b style=\"width:%f%\"></b></span>",
+    markup_add(markup, "<span class=\"size\">%s</span><span class=\"bar\"><b style=\"width:%.2f%%\"></b></span>",
                text_size(bytes).text, all > 0 ? MIN(100 * bytes / all, 100) : 0);
 }
 
@@ -21,15 +21,15 @@ void tables_add_retainers(const struct diagnosis *diagnosis, const struct retain
                            "snapshot</code>.</p></section>\n");
         return;
     }
-    markup_add(markup, "What would be freed with each, out of %s in a snapshot of process %u.</p>",
-               text_size(retainers->answer.live).text, (size_t)retainers->pid);
+    markup_add(markup, "What would be freed with each, out of %s in a snapshot of process %ld.</p>",
+               text_size(retainers->answer.live).text, retainers->pid);
     vec_each(const struct finding, holder, &retainers->answer.holders) {
         if (!holder->hop_count) continue;
         const struct hop *named = finding_holder(holder);
         markup_add(markup, "<details class=\"row\"><summary>");
         add_bar(holder->bytes, retainers->answer.holders.items[0].bytes, markup);
         markup_add(markup, "<span class=\"what\">");
-        if (holder->buffers > 1) markup_add(markup, "%u × ", (size_t)holder->buffers);
+        if (holder->buffers > 1) markup_add(markup, "%zu × ", (size_t)holder->buffers);
         if (holder->hop_count > 1)
             markup_add(markup, "<code><b>%s</b></code> → ",
                        diagnosis_text(diagnosis, named ? named->via : holder->path[0].object));
@@ -57,9 +57,8 @@ void tables_add_breakdowns(const struct diagnosis *diagnosis, struct markup *mar
         markup_add(markup, "<section class=\"breakdown\"><h2>Out of memory on %s</h2><p>An allocation of %s failed",
                    space_name(breakdown->space).text, text_size(breakdown->failed_bytes).text);
         if (breakdown->failed_at.file) phrases_place(diagnosis, breakdown->failed_at, PLAIN, &markup->words);
-        if (breakdown->failed_at.file) markup_add(markup, " at <code>%w</code>");
-        markup_add(markup, " in process %u, with %s live.</p>",
-                   (size_t)diagnosis->processes.items[breakdown->process].pid,
+        if (breakdown->failed_at.file) markup_add(markup, " at <code>{words}</code>");
+        markup_add(markup, " in process %ld, with %s live.</p>", diagnosis->processes.items[breakdown->process].pid,
                    text_size(breakdown_total(breakdown)).text);
         for (size_t share = 0; share < SHARE_COUNT; share++)
             add_share(share_name(share), breakdown->shares[share], all, false, markup);
@@ -124,15 +123,15 @@ static void gather_rows(const struct diagnosis *diagnosis, size_t findings, rows
 static void add_row(const struct diagnosis *diagnosis, const struct row *row, size_t findings, struct markup *markup) {
     const struct process *first = &diagnosis->processes.items[row->processes.items[0]];
     if (!coverage_spell_ranks(diagnosis, &row->processes, &markup->words.text)) page_add(&markup->words, PLAIN, "none");
-    markup_add(markup, "<tr><th scope=\"row\">%w</th><td>%s <span class=\"aside\">",
+    markup_add(markup, "<tr><th scope=\"row\">{words}</th><td>%s <span class=\"aside\">",
                diagnosis_text(diagnosis, first->role));
-    if (row->processes.count > 1) markup_add(markup, "× %u", row->processes.count);
-    if (row->processes.count == 1) markup_add(markup, "pid %u", (size_t)first->pid);
+    if (row->processes.count > 1) markup_add(markup, "× %zu", row->processes.count);
+    if (row->processes.count == 1) markup_add(markup, "pid %ld", first->pid);
     markup_add(markup, "%s</span></td><td class=\"size\">%s</td>", first->judged ? "" : ", not judged",
                text_size(row->live).text);
     for (size_t i = 0; i < findings; i++) {
         if (row->findings >> i & 1) {
-            markup_add(markup, "<td><a class=\"mark\" href=\"#finding-%u\">found</a></td>", i + 1);
+            markup_add(markup, "<td><a class=\"mark\" href=\"#finding-%zu\">found</a></td>", i + 1);
         } else {
             markup_add(markup, "<td class=\"aside\">%s</td>", first->judged ? "no" : "unknown");
         }
@@ -149,7 +148,7 @@ void tables_add_ranks(const struct diagnosis *diagnosis, size_t findings, struct
                        "role=\"region\" aria-label=\"Ranks and findings\">"
                        "<table><thead><tr><th>Rank</th><th>Process</th><th>Host memory, last step</th>");
     for (size_t i = 0; i < findings; i++)
-        markup_add(markup, "<th><a href=\"#finding-%u\">%u. %s</a></th>", i + 1, i + 1,
+        markup_add(markup, "<th><a href=\"#finding-%zu\">%zu. %s</a></th>", i + 1, i + 1,
                    kind_name(diagnosis->findings.items[i].kind));
     markup_add(markup, "</tr></thead><tbody>\n");
     for (size_t i = 0; i < all.count; i++) {
@@ -158,7 +157,7 @@ void tables_add_ranks(const struct diagnosis *diagnosis, size_t findings, struct
     }
     markup_add(markup, "</tbody></table></div>");
     if (all.count > MOST_ROWS)
-        markup_add(markup, "<p class=\"aside\">The JSON report has %u more.</p>", all.count - MOST_ROWS);
+        markup_add(markup, "<p class=\"aside\">The JSON report has %zu more.</p>", all.count - MOST_ROWS);
     markup_add(markup, "</section>\n");
     vec_free(&all);
 }

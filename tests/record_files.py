@@ -1,0 +1,74 @@
+"""Reads and writes the files of a record, from docs/record.md alone."""
+
+import struct
+import zlib
+
+NAMES = 1
+FACTS, LOCATIONS, FRAMES, SITES, CLOCKS, CHANGES, TICKS, SAMPLES = range(2, 10)
+GAUGES, FORKS, CHILD_FREES, RESERVES, OPEN_SCOPES = range(10, 15)
+NODES, EDGES, NATIVE_FRAMES, ENDING = range(2, 6)
+
+
+def encode_numbers(numbers):
+    out = bytearray()
+    for number in numbers:
+        number %= 1 << 64
+        while number >= 0x80:
+            out.append(number & 0x7F | 0x80)
+            number >>= 7
+        out.append(number)
+    return bytes(out)
+
+
+def decode_numbers(payload):
+    numbers, number, shift = [], 0, 0
+    for byte in payload:
+        number |= (byte & 0x7F) << shift
+        shift += 7
+        if byte < 0x80:
+            numbers.append(number)
+            number = shift = 0
+    return numbers
+
+
+def payload_of(rows):
+    if isinstance(rows, (bytes, bytearray)):
+        return encode_numbers([0, len(rows)]) + bytes(rows)
+    return encode_numbers([len(rows[0]), len(rows), *(value for row in rows for value in row)])
+
+
+def header(sort):
+    return b"STANCH\n" + sort.encode() + struct.pack("<I", 1)
+
+
+def entry(table, payload):
+    rest = struct.pack("<II", table, len(payload)) + payload
+    return struct.pack("<I", zlib.crc32(rest)) + rest
+
+
+def entries_of(content):
+    """Each entry's table and payload."""
+    at = len(header("T"))
+    while at < len(content):
+        checksum, table, length = struct.unpack_from("<III", content, at)
+        assert checksum == zlib.crc32(content[at + 4 : at + 12 + length])
+        yield table, content[at + 12 : at + 12 + length]
+        at += 12 + length
+
+
+def read(path):
+    """A list of rows for each table, and bytes for the names."""
+    tables = {table: [] for table in range(FACTS, OPEN_SCOPES + 1)}
+    tables[NAMES] = bytearray()
+    for table, payload in entries_of(path.read_bytes()):
+        if table == NAMES:
+            tables[NAMES] += payload[-decode_numbers(payload[:6])[1] :]
+        else:
+            columns, _, *values = decode_numbers(payload)
+            tables[table] += (values[at : at + columns] for at in range(0, len(values), columns))
+    return tables
+
+
+def write(path, sort, tables):
+    entries = (entry(table, payload_of(rows)) for table, rows in sorted(tables.items()) if rows)
+    path.write_bytes(header(sort) + b"".join(entries))
