@@ -5,20 +5,21 @@ BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --dist loadgroup
 SOURCES := $(shell find include src python -type f -not -name '*.pyc') meson.build meson.options pyproject.toml
-C_FILES := $(shell find examples include src tests -name '*.[ch]' -o -name '*.cpp')
+C_FILES := $(shell find bench examples include src tests -name '*.[ch]' -o -name '*.cpp')
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test test-unit test-sanitized test-slow test-releases test-cuda test-gpu lint format bench clean
+.PHONY: demo test test-unit test-sanitized test-fuzz test-slow test-releases test-cuda test-gpu test-real lint format bench clean
 
 demo: $(VENV)/has-stanch $(VENV)/has-torch
 	$(BIN)/stanch run -o build/demo -- $(BIN)/python examples/leaky_training.py
 
 test: test-unit $(VENV)/has-stanch $(VENV)/has-test
-	$(PYTEST) -m 'not slow and not releases and not cuda'
+	$(PYTEST) -m 'not slow and not releases and not cuda and not real'
 
 test-slow: test-unit $(VENV)/has-stanch $(VENV)/has-test
 	@tools/get chromium
 	@tools/get gdb
+	@tools/get allocators
 	$(PYTEST) -m slow
 
 test-releases: test-unit $(VENV)/has-test
@@ -30,6 +31,12 @@ test-cuda: $(VENV)/has-test
 test-gpu: $(VENV)/has-test
 	$(PYTEST) -m cuda --gpu -rs
 
+test-real: $(VENV)/has-stanch $(VENV)/has-test $(VENV)/has-real
+	$(PYTEST) -m real
+
+test-fuzz: $(VENV)/has-build
+	tests/fuzz/run $(SECONDS_EACH)
+
 test-unit: build/unit/build.ninja
 	$(BIN)/meson test -C build/unit --print-errorlogs
 
@@ -37,6 +44,7 @@ test-sanitized: build/sanitized/build.ninja
 	$(BIN)/meson test -C build/sanitized --print-errorlogs
 
 lint: build/unit/build.ninja $(VENV)/has-lint $(VENV)/has-torch
+	@tools/get valgrind
 	$(BIN)/meson compile -C build/unit
 	@echo clang-format, clang-tidy
 	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
@@ -49,9 +57,14 @@ format: $(VENV)/has-lint
 	$(BIN)/clang-format -i $(C_FILES)
 	$(BIN)/ruff format .
 
-bench: $(VENV)/has-stanch $(VENV)/has-torch $(VENV)/has-bench
-	$(BIN)/python bench/compare.py
+bench: $(VENV)/has-stanch $(VENV)/has-test $(VENV)/has-bench
+	@tools/get heaptrack
+	@tools/get valgrind
+	$(BIN)/python bench/steps.py time
+	$(BIN)/python bench/footprint.py start-up
+	$(BIN)/python bench/footprint.py memory
 	$(BIN)/python bench/snapshots.py
+	$(BIN)/python bench/steps.py instructions
 
 clean:
 	rm -rf build $(VENV)
@@ -60,7 +73,7 @@ $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
 # PyTorch goes first, so that no other package chooses its release.
-$(VENV)/has-test: $(VENV)/has-torch
+$(VENV)/has-test $(VENV)/has-real: $(VENV)/has-torch
 $(VENV)/has-%: requirements/%.txt $(VENV)/pyvenv.cfg
 	$(PIP) -r $<
 	@touch $@

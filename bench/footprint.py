@@ -37,7 +37,7 @@ def show_start_up(tools: list[str], rounds: int) -> None:
 def show_memory(tools: list[str], steps: int) -> None:
     print(f"{'tool':10} {'steps':>9} {'MiB resident':>12} {'bytes on disk':>13}")
     for tool in tools:
-        marks = [SHORT_RUN, steps // 10, steps] if tool == "stanch" else [SHORT_RUN]
+        marks = sorted({SHORT_RUN, steps // 10, steps}) if tool == "stanch" else [SHORT_RUN]
         with start(tool, "one_layer") as job:
             for done, mark in zip([0, *marks], marks):
                 resident = job.ask("memory", mark - done) / MIB

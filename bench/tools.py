@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,11 +46,12 @@ class Job:
 def start(tool: str, workload: str, under: Sequence[str] = ()) -> Iterator[Job]:
     command = [*under, *TOOLS[tool], str(HERE / "driver.py"), str(HERE / "workloads" / f"{workload}.py")]
     pipe = subprocess.PIPE
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        open(Path(folder) / "stderr", "w") as errors,
-        subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, stdin=pipe, stdout=pipe, stderr=errors, text=True) as job,
-    ):
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        errors = stack.enter_context(open(Path(folder) / "stderr", "w"))
+        job = stack.enter_context(
+            subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, stdin=pipe, stdout=pipe, stderr=errors, text=True)
+        )
         yield Job(job, Path(folder))
         if job.returncode is None:
             job.communicate()

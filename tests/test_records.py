@@ -34,7 +34,9 @@ def unpack(stanch, name="format-1", left_out=".findings"):
 
 def confined(stanch, *arguments):
     """Each of these needs a small part of the limits, and a lapse into quadratic work many times them."""
-    return stanch.execute("sh", "-c", 'ulimit -v 1000000 && ulimit -t 20 && exec "$@"', "-", stanch.executable, *arguments)
+    return stanch.execute(
+        "sh", "-c", 'ulimit -v 1000000 && ulimit -t 20 && exec "$@"', "-", stanch.executable, *arguments
+    )
 
 
 def report(stanch, format="json"):

@@ -20,7 +20,7 @@ def python(stanch, source):
 
 def with_allocator(name, order):
     library = ctypes.util.find_library(name)
-    assert library, f"`tools/get {name}` installs it"
+    assert library, "`tools/get allocators` installs it"
     return ["sh", "-c", f'LD_PRELOAD="{ORDERS[order].format(library)}" exec "$@"', "sh"]
 
 
@@ -89,7 +89,9 @@ def test_thread_that_keeps_the_loaders_lock(stanch, forks):
     before = f"import ctypes\nctypes.CDLL('{build_library(stanch.folder, 'churn', '-pthread')}').churn_keep_loader()"
     if forks:
         before += "\nif os.fork(): os._exit(os.waitstatus_to_exitcode(os.wait()[1]))"
-    assert_named(run_unharmed(stanch, *python(stanch, job(before=before, after="print(step, flush=True); os._exit(3)"))))
+    assert_named(
+        run_unharmed(stanch, *python(stanch, job(before=before, after="print(step, flush=True); os._exit(3)")))
+    )
 
 
 def test_frozen_heap(stanch):
@@ -209,7 +211,9 @@ def test_debugpy(stanch):
 @pytest.mark.slow
 def test_gdb(stanch):
     script = stanch.write("job.py", job())
-    result = stanch.run_command("gdb", "-batch", "-nx", "-return-child-result", "-ex", "run", "--args", stanch.python, script)
+    result = stanch.run_command(
+        "gdb", "-batch", "-nx", "-return-child-result", "-ex", "run", "--args", stanch.python, script
+    )
     assert (result.status, "29 30" in result.out) == (3, True), result.err
     assert_named(result)
 

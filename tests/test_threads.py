@@ -37,7 +37,9 @@ def drivers(tmp_path_factory):
     for agent, patterns in OWN.items():
         objects = [*shared, *compile_all(folder / agent, sources_of(patterns))]
         linking = "-Wl,-z,lazy,--wrap=syscall,--wrap=cpython_uses_pymalloc"
-        subprocess.run(["cc", "-shared", "-fsanitize=thread", linking, *objects, "-o", folder / f"{agent}.so"], check=True)
+        subprocess.run(
+            ["cc", "-shared", "-fsanitize=thread", linking, *objects, "-o", folder / f"{agent}.so"], check=True
+        )
     return folder
 
 

@@ -102,9 +102,7 @@ enum { LARGEST_PAGE = 64 * 1024 };
 static struct task deep_task;
 static _Alignas(16) char own_stack[512 * KIB + 2 * (size_t)LARGEST_PAGE];
 
-void agent_fence_stack(void) {
-    mprotect((void *)roundup((uintptr_t)own_stack, LARGEST_PAGE), LARGEST_PAGE, PROT_NONE);
-}
+void agent_fence_stack(void) { mprotect((void *)roundup((uintptr_t)own_stack, LARGEST_PAGE), LARGEST_PAGE, PROT_NONE); }
 
 static void attempt_deep_task(void) { attempt(deep_task); }
 
@@ -257,7 +255,6 @@ static void after_fork_in_child(void) {
         return;
     }
     hooks_hold_frees(false);
-    this_thread.primary = true;
     agent.first_thread = pthread_self();
     outlives_session = agent.late;
     agent_locked(become_child, NULL);
@@ -282,7 +279,6 @@ bool agent_start(const char *folder, const char *library) {
 void stanch_agent_start(struct agent_contract *contract) {
     const char *folder = getenv(RECORD_VARIABLE);
     const char *library = getenv(AGENT_VARIABLE);
-    this_thread.primary = true;
     if (!folder || !library || !agent_start(folder, library)) return;
     ceiling_start();
     language_start(contract);

@@ -12,8 +12,7 @@ struct loop;
 struct stack;
 
 struct agent_thread {
-    bool busy;    /* inside the agent or the real allocator, so that a nested call is passed straight on */
-    bool primary; /* the process's first thread */
+    bool busy; /* inside the agent or the real allocator, so that a nested call is passed straight on */
     bool in_optimizer;
     bool resizing;        /* the allocation in hand is a realloc */
     bool aligning;        /* or a posix_memalign, as for a tensor */
@@ -23,7 +22,7 @@ struct agent_thread {
     bool awaits_backward; /* see backward.h */
     bool serves_backward;
     uint8_t events;
-    uint32_t work; /* not yet added to the agent's */
+    uint32_t work;               /* not yet added to the agent's */
     struct lane *lane;           /* see tallies.h */
     const struct stack *settled; /* more small blocks under this stack say nothing about steps */
     /* The innermost frame at the latest allocation, and its stack. */

@@ -44,7 +44,12 @@ void clocks_restart(void) {
 }
 
 uint32_t clocks_add(struct clock clock) {
-    if (agent.timeline.clocks.count == MOST_CLOCKS) return 0;
+    static uint8_t depths[MOST_CLOCKS];
+    int depth = 1 + MAX(depths[clock.outer], depths[clock.replaces]);
+    /* A loop that keeps starting again must leave room for those inside it. */
+    if (agent.timeline.clocks.count == MOST_CLOCKS || depth > (clock.replaces ? DEEPEST_CLOCK / 2 : DEEPEST_CLOCK))
+        return 0;
+    depths[agent.timeline.clocks.count] = (uint8_t)depth;
     vec_push(&agent.timeline.clocks, clock);
     return (uint32_t)agent.timeline.clocks.count - 1;
 }
@@ -68,7 +73,8 @@ void clocks_take_sample(uint32_t sampled) {
     for (uint32_t clock = 0; clock < agent.timeline.clocks.count; clock++) {
         struct counter *counter = &counters[clock];
         uint64_t count = RELAXED_GET(counter->count);
-        if (count != counter->written) vec_push(&agent.timeline.ticks, (struct tick){clock, count, RELAXED_GET(counter->work)});
+        if (count != counter->written)
+            vec_push(&agent.timeline.ticks, (struct tick){clock, count, RELAXED_GET(counter->work)});
         counter->written = count;
     }
     timeline_add_sample(&agent.timeline, sampled, milliseconds(), RELAXED_GET(agent.work));

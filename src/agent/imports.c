@@ -172,7 +172,8 @@ static bool redefine(const struct dl_phdr_info *library, const struct import_hoo
             text_equal(names + symbol->st_name, hook->name)) {
             size_t size = (size_t)getpagesize();
             void *page = (void *)((uintptr_t)&symbol->st_value / size * size);
-            int usual = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0) | (segment->p_flags & PF_W ? PROT_WRITE : 0);
+            int usual =
+                PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0) | (segment->p_flags & PF_W ? PROT_WRITE : 0);
             if (mprotect(page, size, usual | PROT_WRITE) != 0) return false;
             __atomic_store_n(&symbol->st_value, (uintptr_t)hook->hook - library->dlpi_addr, __ATOMIC_RELEASE);
             mprotect(page, size, usual);

@@ -24,7 +24,7 @@ struct import_set {
     bool at_work;
     bool restoring;
     bool only_known; /* a hook whose `next` is not set yet is left out */
-    bool met_rival; /* a library was left alone, since it has another function of the same name */
+    bool met_rival;  /* a library was left alone, since it has another function of the same name */
 };
 
 /* Patches the libraries that have been loaded since the last call. Returns whether there were any. */

@@ -93,10 +93,17 @@ static void *rival_mmap64;
 #define FRONT(name) IMPORT_HOOK(#name, front_##name, rival.name, NULL)
 
 static const struct import_hook functions[] = {
-    FRONT(free),          FRONT(realloc),  FRONT(munmap),
-    FRONT(mremap),        FRONT(malloc),   FRONT(calloc),
-    FRONT(aligned_alloc), FRONT(memalign), FRONT(posix_memalign),
-    FRONT(mmap),          IMPORT_HOOK("mmap64", front_mmap, rival_mmap64, NULL),
+    FRONT(free),
+    FRONT(realloc),
+    FRONT(munmap),
+    FRONT(mremap),
+    FRONT(malloc),
+    FRONT(calloc),
+    FRONT(aligned_alloc),
+    FRONT(memalign),
+    FRONT(posix_memalign),
+    FRONT(mmap),
+    IMPORT_HOOK("mmap64", front_mmap, rival_mmap64, NULL),
 };
 
 /* Returns false if the function is the program's own, since its calls go through no table. */
@@ -106,7 +113,8 @@ static bool library_of(const void *function, struct dl_phdr_info *out) {
 
 static void divert_operators(const struct dl_phdr_info *library) {
     if (strstr(library->dlpi_name, "/libc.so")) return;
-    if (imports_divert(library, operators, FIRST_NEW)) imports_divert(library, operators + FIRST_NEW, COUNT_OF(operators) - FIRST_NEW);
+    if (imports_divert(library, operators, FIRST_NEW))
+        imports_divert(library, operators + FIRST_NEW, COUNT_OF(operators) - FIRST_NEW);
 }
 
 void rivals_divert_operators(struct allocator *table) {

@@ -65,7 +65,9 @@ static inline small_cell to_small(uintptr_t address, struct live_block block) {
     return (uint64_t)block.born << 32 | block.site << SITE_SHIFT | word_of(address) | block.size;
 }
 
-static inline bool starts_at(small_cell cell, uintptr_t address) { return cell && (cell & WORD_MASK) == word_of(address); }
+static inline bool starts_at(small_cell cell, uintptr_t address) {
+    return cell && (cell & WORD_MASK) == word_of(address);
+}
 
 static inline struct live_block from_small(small_cell cell) {
     return (struct live_block){cell % LARGE_SPAN, (uint32_t)cell >> SITE_SHIFT, (uint32_t)(cell >> 32)};

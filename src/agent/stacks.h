@@ -21,7 +21,7 @@ struct stack {
     uint32_t pooled_site;       /* the one after `site`; 0 where small objects are not tracked */
     const struct token *tokens; /* NULL in a library's import, or with no Python frame */
     const void *optimizer_step; /* the code of the outermost frame that is an optimizer's step */
-    struct loop *served_call; /* the outermost function of the user's, where a server with no Python loop calls it */
+    struct loop *served_call;   /* the outermost function of the user's, where a server with no Python loop calls it */
     uint8_t token_count;
     uint8_t loop_count;
     /* Where to find the last loop's iterator, if it is near: how many frames out, and among how many others. */

@@ -5,7 +5,8 @@
 
 #include "agent/lasting.h"
 
-/* Lanes are small, since a ulimit counts their address space. Later sites and further threads use the shared tallies. */
+/* Lanes are small, since a ulimit counts their address space. Later sites and further threads use the shared tallies.
+ */
 enum { MOST_LANES = 32, SITES_PER_LANE = 1 << 16, ADDITIONS_TO_CLAIM = 1024 };
 
 struct lane {
@@ -76,7 +77,9 @@ void tallies_each_moved(void (*visit)(uint32_t site)) {
 }
 
 /* A thread allocates until its very end, after any destructor of ours, so the kernel is asked whether it is gone. */
-static bool is_vacant(pid_t owner) { return !owner || (syscall(SYS_tgkill, getpid(), owner, 0) != 0 && errno == ESRCH); }
+static bool is_vacant(pid_t owner) {
+    return !owner || (syscall(SYS_tgkill, getpid(), owner, 0) != 0 && errno == ESRCH);
+}
 
 static void claim_lane(void) {
     int saved_errno = errno;

@@ -40,7 +40,8 @@ static void store_beside_record(const struct launch *launch, const char *name, c
     char path[PATH_MAX];
     TEXT_SET(path, "%s/%s", launch->absolute, name);
     /* If the folder is gone, the report says so. */
-    if (!file_append(path, content->items, content->count) && errno != ENOENT) cli_say("cannot write %s: %s", path, strerror(errno));
+    if (!file_append(path, content->items, content->count) && errno != ENOENT)
+        cli_say("cannot write %s: %s", path, strerror(errno));
 }
 
 void outputs_make_page(struct diagnosis *diagnosis, const struct listing *runs, text *out) {

@@ -47,7 +47,8 @@ static bool is_history(const struct node *node) { return node->role == ROLE_AUTO
 static void note_traits(struct pricing *pricing) {
     vec_each(const struct node, node, &pricing->analysis->graph->nodes) {
         bool root_module = node->role == ROLE_MODULE && (node->flags & NODE_ROOT);
-        vec_push(&pricing->traits, (uint8_t)(is_inner(node) * INNER | is_history(node) * HISTORY | root_module * ROOT_MODULE));
+        vec_push(&pricing->traits,
+                 (uint8_t)(is_inner(node) * INNER | is_history(node) * HISTORY | root_module * ROOT_MODULE));
     }
 }
 

@@ -150,7 +150,8 @@ static void collect_stakes(struct election *election) {
         node_id id = claim->node;
         uint32_t position = election->out->positions.of_node.items[id];
         if (!position) continue;
-        if (!candidate_at.items[position]) candidate_at.items[position] = candidate_of(election, cause_of(election, id)) + 1;
+        if (!candidate_at.items[position])
+            candidate_at.items[position] = candidate_of(election, cause_of(election, id)) + 1;
         uint32_t candidate = candidate_at.items[position] - 1;
         uint32_t suspect = map_get(&election->suspect_of_site, graph_node(graph, id)->site) - 1;
         uint32_t *index = map_slot(&election->stake_of_pair, (uint64_t)candidate << 32 | suspect);

@@ -72,7 +72,9 @@ static uint32_t missing_references(const struct node *node, const struct tally *
 }
 
 /* Only a guessed or a weak edge depends on what else leads to its target. */
-static bool is_in_doubt(const struct edge *edge) { return edge->strength == EDGE_GUESSED || edge->strength == EDGE_WEAK; }
+static bool is_in_doubt(const struct edge *edge) {
+    return edge->strength == EDGE_GUESSED || edge->strength == EDGE_WEAK;
+}
 
 void counts_judge(const struct graph *graph, struct counts *out) {
     *out = (struct counts){0};

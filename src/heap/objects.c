@@ -11,7 +11,8 @@ name_id objects_name(struct walk *walk, PyObject *string) {
     char name[LONGEST_NAME];
     if (!string) return 0;
     /* cpython_text keeps room for a last character of four bytes. */
-    if (PyUnicode_Check(string) && PyUnicode_IS_COMPACT_ASCII(string) && PyUnicode_GET_LENGTH(string) + 5 <= LONGEST_NAME)
+    if (PyUnicode_Check(string) && PyUnicode_IS_COMPACT_ASCII(string) &&
+        PyUnicode_GET_LENGTH(string) + 5 <= LONGEST_NAME)
         return walk_constant_name(walk, PyUnicode_DATA(string));
     cpython_text(string, name, sizeof(name));
     return walk_name(walk, name);

@@ -102,7 +102,8 @@ void roots_read_suspended(struct walk *walk, struct found_object found) {
             return;
         }
         if (!is_threads) continue;
-        if (frame == first) walk_node(walk, found.node)->detail = objects_name(walk, cpython_frame_code(frame)->co_name);
+        if (frame == first)
+            walk_node(walk, found.node)->detail = objects_name(walk, cpython_frame_code(frame)->co_name);
         cpython_each_local(frame, (struct reference_visitor){add_reference, &root});
         cpython_each_frame_part(frame, (struct reference_visitor){add_reference, &root});
     }

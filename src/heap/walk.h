@@ -43,7 +43,15 @@ struct mark {
     uint8_t flags;
 };
 
-enum { ADDRESS_BITS = 48, REALM_BITS = 34, REGION_BITS = 22, PAGE_BITS = 12, STRIP_BITS = 8, CELL_BITS = 5, CONSTANT_NAMES = 1 << 14 };
+enum {
+    ADDRESS_BITS = 48,
+    REALM_BITS = 34,
+    REGION_BITS = 22,
+    PAGE_BITS = 12,
+    STRIP_BITS = 8,
+    CELL_BITS = 5,
+    CONSTANT_NAMES = 1 << 14
+};
 
 /* What lies at an address is looked up by its place and not by a hash, so that neighbours share their cache lines. The
  * tables nest like page tables, by index. The first of each sort stays empty, and stands for all that are missing. */
@@ -89,12 +97,12 @@ struct walk {
     struct map crowded; /* from address to node, for an object whose cell was taken */
     heap_blocks long_blocks;
     id_vec long_nodes; /* the node of each */
-    struct map types;   /* address to an index into type_facts, plus one */
+    struct map types;  /* address to an index into type_facts, plus one */
     VEC(struct type_facts) type_facts;
     VEC(struct found_object) unread;
     VEC(struct mark) marks;
     struct map user_names;
-    struct map files; /* the address of a file's name, to 1 for a library's and 2 for the user's */
+    struct map files;             /* the address of a file's name, to 1 for a library's and 2 for the user's */
     struct map descriptors_taken; /* like the heap's open_files */
     VEC(uintptr_t) threads;       /* those whose thread-locals are read by name */
     uintptr_t interpreter;        /* its state, which is a root of its own */

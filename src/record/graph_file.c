@@ -22,11 +22,11 @@ static size_t take_edges(uint8_t *rows, size_t count, const uint8_t **from, cons
 
 static const struct table tables[] = {
     TABLE(1, stored_graph, graph.names.text, {0, 0}),
-    LARGE_TABLE(2, stored_graph, graph.nodes, put_nodes, take_nodes, COLUMN(node, role), COLUMN(node, flags), COLUMN(node, size),
-          COLUMN(node, count), COLUMN(node, weak), COLUMN(node, type), COLUMN(node, detail), COLUMN(node, length),
-          COLUMN(node, site), COLUMN(node, born), COLUMN(node, descriptors)),
-    LARGE_TABLE(3, stored_graph, graph.edges, put_edges, take_edges, COLUMN(edge, from), COLUMN(edge, to), COLUMN(edge, label),
-          COLUMN(edge, strength), COLUMN(edge, flags)),
+    LARGE_TABLE(2, stored_graph, graph.nodes, put_nodes, take_nodes, COLUMN(node, role), COLUMN(node, flags),
+                COLUMN(node, size), COLUMN(node, count), COLUMN(node, weak), COLUMN(node, type), COLUMN(node, detail),
+                COLUMN(node, length), COLUMN(node, site), COLUMN(node, born), COLUMN(node, descriptors)),
+    LARGE_TABLE(3, stored_graph, graph.edges, put_edges, take_edges, COLUMN(edge, from), COLUMN(edge, to),
+                COLUMN(edge, label), COLUMN(edge, strength), COLUMN(edge, flags)),
     TABLE(4, stored_graph, graph.native_frames, COLUMN(native_frame, site), COLUMN(native_frame, depth),
           COLUMN(native_frame, size), COLUMN(native_frame, library), COLUMN(native_frame, symbol),
           COLUMN(native_frame, offset), COLUMN(native_frame, survivors)),

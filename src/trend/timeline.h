@@ -62,6 +62,9 @@ enum clock_kind {
     CLOCK_LOOP = 4, /* turns of one loop; the others are each the row of their own number */
 };
 
+/* How long a chain of `outer` and `replaces` may be. */
+enum { DEEPEST_CLOCK = 64 };
+
 struct clock {
     uint32_t location; /* of a loop's first line */
     uint32_t outer;    /* the loop around it */

@@ -47,3 +47,10 @@ static_library(
   'examples', '../../examples/pool_server.c', '../../examples/shared_cycle.cpp',
   include_directories: source, build_by_default: false,
 )
+
+# The tests of hostile surroundings and of threads build these.
+static_library(
+  'hostile', '../hostile/churn.c', '../hostile/failing.c', '../hostile/operators.cpp', '../hostile/traverses.c',
+  '../threads/driver.c', '../threads/pool.c', '../../bench/counter.c',
+  include_directories: source, dependencies: python_headers, build_by_default: false,
+)

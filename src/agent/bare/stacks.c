@@ -122,7 +122,8 @@ static __attribute__((noinline)) struct stack *unwind(uintptr_t bottom, uint32_t
     agent_locked_briefly(remember, &request);
     if (request.trace.stack || RELAXED_GET(stack_count) == MOST_TRACES) return request.trace.stack;
     for (uint32_t i = 0; i < request.trace.depth; i++) {
-        if (loader_is_lost() || !elf_library_at(request.trace.returns[i], &request.libraries[i])) request.libraries[i].dlpi_name = NULL;
+        if (loader_is_lost() || !elf_library_at(request.trace.returns[i], &request.libraries[i]))
+            request.libraries[i].dlpi_name = NULL;
     }
     agent_locked(add, &request);
     return request.trace.stack;

@@ -39,7 +39,8 @@ static APART void count_step(const struct stack *stack) {
     size_t count = RELAXED_GET(stepped_count);
     bool begins = count == 0 || count == MOST_OPTIMIZERS;
     for (size_t i = 0; i < count && !begins; i++) {
-        begins = RELAXED_GET(stepped[i].optimizer) == optimizer || (RELAXED_GET(made_one) && RELAXED_GET(stepped[i].caller) == stack->optimizer_caller);
+        begins = RELAXED_GET(stepped[i].optimizer) == optimizer ||
+                 (RELAXED_GET(made_one) && RELAXED_GET(stepped[i].caller) == stack->optimizer_caller);
     }
     if (begins) {
         count = 0;

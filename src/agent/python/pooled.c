@@ -24,7 +24,8 @@ static void *allocate_arena(void *context, size_t size) {
     bool was_busy = this_thread.busy;
     this_thread.busy = true;
     void *arena = next_arenas.alloc(context, size);
-    if (arena && size >= SMALLEST_ARENA && RELAXED_GET(agent.on)) ledger_enter(arena, (struct live_block){size, SITE_ARENAS, 0});
+    if (arena && size >= SMALLEST_ARENA && RELAXED_GET(agent.on))
+        ledger_enter(arena, (struct live_block){size, SITE_ARENAS, 0});
     this_thread.busy = was_busy;
     return arena;
 }

@@ -141,7 +141,9 @@ static void count_turn(struct loop *loop, enum sign sign) {
 
 /* A first turn often has a place that later ones lack, and so gives one certain sign that never comes again. */
 static void doubt_first_turn(struct loop *loop, struct spot spot, size_t size) {
-    if (RELAXED_GET(loop->sign) != SIGN_CERTAIN || spot.stack->runs_backward || spot.stack != RELAXED_GET(loop->turned_at)) return;
+    if (RELAXED_GET(loop->sign) != SIGN_CERTAIN || spot.stack->runs_backward ||
+        spot.stack != RELAXED_GET(loop->turned_at))
+        return;
     if (size < SMALLEST_LOOSE_REPEAT || !repeats_largest(loop, size)) return;
     if (RELAXED_ADD(loop->doubts, 1) < WEAK_SIGNS_TO_TRUST) return;
     RELAXED_SET(loop->sign, SIGN_REPEAT);
@@ -189,7 +191,8 @@ static void observe_loop(struct loop *loop, struct spot spot, uint64_t iterator,
         count_turn(loop, SIGN_CERTAIN);
         return;
     }
-    if (before.stack == spot.stack && (pooled || iterator || RELAXED_GET(loop->sign) > SIGN_REPEAT || spot.stack->runs_backward))
+    if (before.stack == spot.stack &&
+        (pooled || iterator || RELAXED_GET(loop->sign) > SIGN_REPEAT || spot.stack->runs_backward))
         return;
     enum sign sign = compare(before, spot);
     if (sign == SIGN_ASIDE && RELAXED_GET(loop->sign) != SIGN_REPEAT) return;
@@ -201,8 +204,8 @@ static void observe_loop(struct loop *loop, struct spot spot, uint64_t iterator,
         count_turn(loop, sign);
         RELAXED_SET(loop->turned_at, spot.stack);
         if (sign == SIGN_CERTAIN) RELAXED_SET(loop->anchor, size);
-    } else if (before.stack != spot.stack &&
-               (RELAXED_GET(loop->sign) == SIGN_REPEAT || (RELAXED_GET(loop->sign) == SIGN_INDIRECT && sign == SIGN_PROGRESS))) {
+    } else if (before.stack != spot.stack && (RELAXED_GET(loop->sign) == SIGN_REPEAT ||
+                                              (RELAXED_GET(loop->sign) == SIGN_INDIRECT && sign == SIGN_PROGRESS))) {
         forget_weak_signs(loop);
     }
 }
