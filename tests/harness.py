@@ -130,6 +130,8 @@ class Stanch:
         report.unlink(missing_ok=True)
         result = self("run", "--json", report, *options, "--", *command)
         assert report.exists(), result.err
+        # pytest shows this if the test fails.
+        print(result.err.encode("ascii", "backslashreplace").decode())
         result.report = load_report(report.read_text(encoding="utf-8"))
         return result
 

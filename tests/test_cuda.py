@@ -156,11 +156,11 @@ def test_cached_growth_is_called_fragmentation(cuda):
 def test_stream_that_falls_behind_is_named(cuda, double):
     needs_double(double, "stall a stream")
     start = "import ctypes\nctypes.CDLL(None).cuda_double_stall(1)\nside = torch.cuda.Stream()\nkept = []"
-    source = TRAINING.replace("kept = []", start) + "    torch.empty(4 << 20, device='cuda').record_stream(side)"
-    result = cuda.run_source(source)
+    use = "    for _ in range(3): torch.empty(4 << 20, device='cuda').record_stream(side)"
+    result = cuda.run_source(TRAINING.replace("kept = []", start) + use)
     assert result.verdict == "inconclusive"
     assert "waiting on a stream" in result.notes["reserved-growth"]
-    assert device_of(result)["waiting_bytes"] >= 18 * 16 * MIB
+    assert device_of(result)["waiting_bytes"] >= 18 * 48 * MIB
 
 
 @pytest.mark.parametrize("allocator", ["caching", "expandable"])

@@ -65,6 +65,21 @@ def test_static_holder_is_named(stanch):
     assert "static rows" in path_of(run_c(stanch, body, "void *rows[30];").only("growth"))
 
 
+@pytest.mark.parametrize("push", ["push_back", "push_front"])
+def test_every_item_of_a_deque_is_held(stanch, push):
+    source = f"""
+        #include <deque>
+        #include <stanch.h>
+        std::deque<char *> *queue = new std::deque<char *>;
+        int main() {{
+            for (int step = 0; step < 20; step++, stanch_step()) queue->{push}(new char[1 << 16]);
+        }}
+    """
+    finding = stanch.run_command(build(stanch, stanch.write("a.cpp", source))).only("growth")
+    assert finding["path"][0]["object"] == "static queue"
+    assert finding["bytes_per_step"] == pytest.approx(64 * KIB, rel=0.02)
+
+
 def test_callers_of_one_wrapper_are_told_apart(stanch):
     before = """
         void *rows[30];

@@ -18,12 +18,18 @@ static void use_until(const struct walk *walk, node_id id, uintptr_t end) {
     walk_state(walk, id)->scan_size = MIN(walk_state(walk, id)->scan_size, end - walk_block(walk, id)->address);
 }
 
+/* A deque's iterator that stands at the start of a piece reads like an empty vector. Its fourth word gives it away. */
+static bool is_deque_iterator(const struct walk *walk, const uintptr_t *words, const uintptr_t *end) {
+    return end - words > 3 && words[3] % WORD == 0 && mappings_cover(&walk->memory, words[3], WORD) &&
+           word_at(words[3]) == words[0];
+}
+
 /* A std::vector is three words: the start of its block, the end of its items and the end of the block. */
-static void trim_vector(const struct walk *walk, const uintptr_t *words) {
+static void trim_vector(const struct walk *walk, const uintptr_t *words, const uintptr_t *end) {
     /* One branch, which is seldom taken, is cheaper than three that may go either way. */
     bool in_order = (words[0] != 0) & (words[1] - words[0] < words[2] - words[0]) & (words[2] - words[0] <= UINT32_MAX);
     node_id items = in_order ? plain_block(walk, words[0], words[2]) : 0;
-    if (items) use_until(walk, items, words[1]);
+    if (items && !is_deque_iterator(walk, words, end)) use_until(walk, items, words[1]);
 }
 
 struct deque {
@@ -57,7 +63,7 @@ void containers_trim(struct walk *walk, const void *argument) {
     uintptr_t start = walk_block(walk, id)->address;
     uintptr_t end = start + MIN(walk_state(walk, id)->scan_size, (uint64_t)LARGEST_PLAIN_SCAN);
     for (uintptr_t at = start; at + 3 * WORD <= end; at += WORD) {
-        trim_vector(walk, (const uintptr_t *)at);
+        trim_vector(walk, (const uintptr_t *)at, (const uintptr_t *)end);
         if (at + sizeof(struct deque) <= end) trim_deque(walk, (const struct deque *)at);
     }
 }

@@ -1,0 +1,36 @@
+"""Real jobs of 500 steps or more, bare, watched, and watched with a planted leak that does not change their results."""
+
+import pytest
+
+import harness
+from harness import TESTS, path_of
+
+pytestmark = pytest.mark.real
+
+
+def digest_of(result):
+    assert result.status == 0, result.err
+    (digest,) = [line for line in result.out.splitlines() if line.startswith("digest ")]
+    return digest
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "holder"),
+    [
+        ("fine_tune", "growth", "predictions"),
+        ("generate", "growth", "conversations"),
+        ("lightning_resnet", "growth", "outputs"),
+        ("compiled", "graph-chain", "total"),
+    ],
+)
+def test_real_work(stanch, monkeypatch, name, kind, holder):
+    monkeypatch.setattr(harness, "PATIENCE", 3600)
+    script = TESTS / "real" / f"{name}.py"
+    # The compiler's cache starts empty, so that the first watched run compiles.
+    stanch.environment["TORCHINDUCTOR_CACHE_DIR"] = str(stanch.folder / "compiled")
+    healthy = stanch.run(script, "healthy")
+    assert (healthy.verdict, healthy.findings) == ("clean", [])
+    assert healthy.report["step"]["count"] >= 499
+    leaking = stanch.run(script, "leak")
+    assert holder in path_of(leaking.only(kind))
+    assert digest_of(healthy) == digest_of(leaking) == digest_of(stanch.execute(stanch.python, script, "healthy"))
