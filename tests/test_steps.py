@@ -98,7 +98,8 @@ def test_leak_that_starts_late_is_found(stanch):
 
 
 def test_healthy_training_pays_for_no_snapshot(stanch):
-    assert stanch.run(PROJECT / "bench/workloads/tiny_ops.py", "--steps", "100").verdict == "clean"
+    source = f"import runpy\nstep = runpy.run_path('{PROJECT}/bench/workloads/tiny_ops.py')['build']()\n"
+    assert stanch.run_source(source + "for _ in range(100):\n    step()").verdict == "clean"
     assert not stanch.files("*.graph")
 
 

@@ -112,8 +112,10 @@ static void scan_stack(struct walk *walk, const void *argument) {
 
 void statics_add_roots(struct walk *walk) {
     dl_iterate_phdr(scan_library, walk);
+    /* This code runs on a stack of the agent's, which lies among the agent's statics. */
+    const struct mapping *own = mappings_find(&walk->memory, (uintptr_t)__builtin_frame_address(0));
     vec_each(const struct mapping, mapping, &walk->memory) {
-        if (mapping->stack) guard_call(walk, scan_stack, mapping);
+        if (mapping->stack && mapping != own) guard_call(walk, scan_stack, mapping);
     }
     /* The first thread's descriptor, unlike the others', is not on its stack. */
     vec_each(const uintptr_t, thread, &walk->threads) {
