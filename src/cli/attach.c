@@ -1,5 +1,4 @@
 /* The job watches itself for as long as the connection is open, so it stops even if this command is killed. */
-#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>

@@ -1,6 +1,5 @@
 /* Runs a small job with planted leaks (python/stanch/_selfcheck.py) and says which of them Stanch found. */
 #include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 

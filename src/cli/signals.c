@@ -1,5 +1,6 @@
 #include "cli/signals.h"
 
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>

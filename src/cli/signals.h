@@ -4,7 +4,6 @@
 #define STANCH_CLI_SIGNALS_H
 
 #include <signal.h>
-#include <stdbool.h>
 
 struct signals {
     sigset_t taken;

@@ -1,7 +1,6 @@
 /* Asks through a file in each run's folder, so that it reaches every host that shares the folder. */
 #include <errno.h>
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>

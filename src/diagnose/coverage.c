@@ -1,7 +1,5 @@
 #include "diagnose/coverage.h"
 
-#include <sys/param.h>
-
 #include "base/hash.h"
 #include "record/facts.h"
 #include "trend/stretches.h"

@@ -7,7 +7,7 @@
 
 enum { LONGEST_NAME = 200, SMALL_VIEW_SHARE = 2 };
 
-struct source_line describe_location(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t id) {
+static struct source_line describe_location(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t id) {
     const struct location *location = &timeline->locations.items[id];
     struct source_line line = {.file = names_add(&diagnosis->names, names_get(&timeline->names, location->file)),
                                .line = location->line,

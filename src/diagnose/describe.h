@@ -8,7 +8,6 @@
 
 /* A hop with no `via` yet. `growth` is how many items a container gains in a step, or 0. */
 struct hop describe_node(struct diagnosis *diagnosis, const struct analysis *analysis, node_id id, double growth);
-struct source_line describe_location(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t id);
 struct step describe_step(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *stretch);
 bool describe_starts_process(const struct timeline *timeline, uint32_t site);
 /* Fills in the finding's allocated_at, site_key and space. */

@@ -29,7 +29,7 @@ struct source_line {
     uint32_t stamp; /* of the file as the job saw it */
 };
 
-/* What advice rules match on. */
+/* What advice rules match on. Stored findings have these numbers. */
 enum trait {
     IS_NATIVE = 1 << 0,
     IS_TENSOR = 1 << 1,
@@ -50,7 +50,6 @@ enum trait {
     VIA_KEY = 1 << 16,
     VIA_USER_NAME = 1 << 17,
     VIA_UNSEEN = 1 << 18, /* by the collector */
-    VIA_UNCERTAIN = 1 << 19,
     CLOSES_CYCLE = 1 << 20,
     IS_SCALAR = 1 << 21,
     IS_FROZEN = 1 << 22,

@@ -119,7 +119,6 @@ static void diagnose_or_recall(struct member *member, const struct job_options *
     uint64_t inputs = digest_inputs(member, options->least);
     if (stored_read(path, inputs, member->diagnosis, process)) return;
     struct extent from = stored_extent(member->diagnosis);
-    process->rate = 0;
     diagnose(member, options->least, process);
     if (options->stores && !member->has_unfinished) stored_write(path, inputs, member->diagnosis, from, process);
 }

@@ -1,7 +1,6 @@
 #include "diagnose/questions.h"
 
 #include <fnmatch.h>
-#include <string.h>
 
 #include "base/hash.h"
 #include "diagnose/describe.h"

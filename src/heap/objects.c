@@ -1,8 +1,6 @@
 /* Tells Python objects from other memory, and gives each its node. */
 #include "heap/walk.h"
 
-#include <sys/param.h>
-
 #include "base/text.h"
 
 enum { LONGEST_NAME = 96, LARGEST_PREHEADER = 48 };

@@ -4,7 +4,6 @@
 #include "agent/gpu/warp.h"
 #include "agent/imports.h"
 #include "agent/python/modules.h"
-#include "base/text.h"
 
 /* Releases add arguments at the end, and all are words. */
 typedef void *warp_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
