@@ -117,11 +117,7 @@ void anatomy_measure(void) {
     if (tried) return;
     tried = true;
     byte_vec source = {0};
-    if (agent_locked(read_source, &source) && source.count) {
-        cpython_pause_tracing(true);
-        anatomy.script = script_load((const char *)source.items, observers);
-        script_probe(anatomy.script, PyDict_GetItemString(PyImport_GetModuleDict(), "torch"));
-        cpython_pause_tracing(false);
-    }
+    if (agent_locked(read_source, &source) && source.count)
+        anatomy.is_measured = script_probe((const char *)source.items, observers) != SCRIPT_NOT_LOADED;
     vec_free(&source);
 }

@@ -16,7 +16,7 @@ struct hook_list {
 };
 
 struct anatomy {
-    PyObject *script;
+    bool is_measured;      /* as far as this release allows */
     size_t edge_size;      /* of one of a node's next_functions */
     size_t variable;       /* in an AccumulateGrad */
     size_t backward_hooks; /* in a tensor's Python object */

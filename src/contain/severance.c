@@ -146,7 +146,7 @@ static void sever(const struct severance *severance) {
 }
 
 void severance_free_dead(void) {
-    if (!anatomy.script) return;
+    if (!anatomy.is_measured) return;
     struct severance severance = {0};
     bool collects = cpython_allow_collections(false);
     if (prove(&severance)) {

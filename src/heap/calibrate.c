@@ -281,17 +281,12 @@ static void describe_exception(char *out, size_t size) {
     PyErr_Clear();
 }
 
-bool calibrate(const struct probe *probe, PyObject *torch, struct torch_layout *out, char *problem,
-               size_t problem_size) {
+bool calibrate(const struct probe *probe, struct torch_layout *out, char *problem, size_t problem_size) {
     *out = (struct torch_layout){0};
     state.layout = out;
     state.block_size = probe->block_size;
     state.memory = *probe->memory;
-    cpython_pause_tracing(true);
-    PyObject *script = script_load(probe->source, observers);
-    out->complete = script_probe(script, torch);
-    Py_XDECREF(script);
-    cpython_pause_tracing(false);
+    out->complete = script_probe(probe->source, observers) == SCRIPT_FINISHED;
     if (out->complete) return true;
     text_format(problem, problem_size, "the probe was interrupted");
     if (!PyErr_ExceptionMatches(PyExc_Exception)) return false;

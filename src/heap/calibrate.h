@@ -16,7 +16,6 @@ struct probe {
  *
  * On failure `out->complete` is false and `problem` says why. Returns false only if an exception that belongs to
  * the job, such as KeyboardInterrupt, arrived meanwhile; it is then still set. */
-bool calibrate(const struct probe *probe, PyObject *torch, struct torch_layout *out, char *problem,
-               size_t problem_size);
+bool calibrate(const struct probe *probe, struct torch_layout *out, char *problem, size_t problem_size);
 
 #endif

@@ -1,6 +1,6 @@
 #include "heap/script.h"
 
-PyObject *script_load(const char *source, PyMethodDef *functions) {
+static PyObject *load(const char *source, PyMethodDef *functions) {
     PyObject *module = PyModule_New("stanch._probe");
     if (!module) return NULL;
     PyObject *globals = PyModule_GetDict(module);
@@ -14,8 +14,14 @@ PyObject *script_load(const char *source, PyMethodDef *functions) {
     return module;
 }
 
-bool script_probe(PyObject *module, PyObject *torch) {
+enum script_outcome script_probe(const char *source, PyMethodDef *functions) {
+    cpython_pause_tracing(true);
+    PyObject *module = load(source, functions);
+    PyObject *torch = module ? PyDict_GetItemString(PyImport_GetModuleDict(), "torch") : NULL;
     PyObject *result = module ? PyObject_CallMethod(module, "probe", "OO", torch, module) : NULL;
+    enum script_outcome outcome = result ? SCRIPT_FINISHED : module ? SCRIPT_RAISED : SCRIPT_NOT_LOADED;
     Py_XDECREF(result);
-    return result != NULL;
+    Py_XDECREF(module);
+    cpython_pause_tracing(false);
+    return outcome;
 }

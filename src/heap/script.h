@@ -4,9 +4,10 @@
 
 #include "heap/cpython.h"
 
-/* A module with these functions in it, which is never put in sys.modules. NULL with an exception set. */
-PyObject *script_load(const char *source, PyMethodDef *functions);
-/* Calls its `probe(torch, module)`. Returns false with an exception set. */
-bool script_probe(PyObject *module, PyObject *torch);
+enum script_outcome { SCRIPT_NOT_LOADED, SCRIPT_RAISED, SCRIPT_FINISHED };
+
+/* Makes a module of the source and these functions, which is never put in sys.modules, and calls its
+ * `probe(torch, module)` out of sight of debuggers and profilers. Unless that finishes, an exception is set. */
+enum script_outcome script_probe(const char *source, PyMethodDef *functions);
 
 #endif

@@ -56,8 +56,7 @@ static bool measure_layout(void) {
         TEXT_SET(problem, "%s", preparation.problem);
     } else {
         struct probe probe = {(const char *)preparation.source.items, &preparation.memory, block_size};
-        undisturbed = calibrate(&probe, PyDict_GetItemString(PyImport_GetModuleDict(), "torch"), &layout, problem,
-                                sizeof(problem));
+        undisturbed = calibrate(&probe, &layout, problem, sizeof(problem));
     }
     agent_set_fact(FACT_CALIBRATION, layout.complete ? CALIBRATED : problem);
     vec_free(&preparation.source);
