@@ -50,8 +50,8 @@ static void deliver(const char *request, const struct launch *launch, const stru
     struct map asked = {0};
     size_t count = 0;
     vec_each(const struct process, process, &diagnosis->processes) {
-        bool worth_asking = !process->forked || process->gain >= SMALLEST_OWN_GAIN ||
-                            text_equal(diagnosis_text(diagnosis, process->role), ROLE_MAIN);
+        bool worth_asking =
+            !process->forked || process->gain >= SMALLEST_OWN_GAIN || process_has_role(diagnosis, process, ROLE_MAIN);
         if (process->left_out || !worth_asking || (*map_slot(&asked, (uint64_t)process->pid))++) continue;
         count += sigqueue((pid_t)process->pid, REQUEST_SIGNAL, (union sigval){.sival_int = REQUEST_VALUE}) == 0;
     }
@@ -69,7 +69,7 @@ static void stop_job(const char *marker, int number, const struct diagnosis *dia
     struct map signalled = {0};
     if (file_number(marker, "signalled ", 0)) ++*map_slot(&signalled, file_number(marker, "pid ", 0));
     vec_each(const struct process, process, &diagnosis->processes) {
-        bool is_main = text_equal(diagnosis_text(diagnosis, process->role), ROLE_MAIN);
+        bool is_main = process_has_role(diagnosis, process, ROLE_MAIN);
         if (is_main && !process->left_out && !(*map_slot(&signalled, (uint64_t)process->pid))++)
             kill((pid_t)process->pid, number);
     }

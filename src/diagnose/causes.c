@@ -112,8 +112,7 @@ static struct cause cause_of(const struct election *election, node_id id) {
         origin = list[origin].parent;
     }
     uint32_t growth = list[own].growth;
-    if (fate == FATE_UNBREAKABLE || fate == FATE_COLLECTABLE || (fate != FATE_ALIVE && growth == origin))
-        return dead_cause(fate, origin);
+    if (fate_is_cycle(fate) || (fate != FATE_ALIVE && growth == origin)) return dead_cause(fate, origin);
     struct cause cause = {.kind = KIND_GROWTH, .fate = fate, .holder = outermost};
     if (growth) {
         cause.holder = growth == origin ? origin : list[growth].parent;
@@ -202,7 +201,7 @@ static void accept_stakes(struct election *election) {
                 !suspect->noisy && stake->bytes * 2 > total->bytes && stake->bytes >= STEPS_TO_RECUR * suspect->rate;
         }
         if (stake->accepted) total->accepted += stake->bytes;
-        total->waits_for_collector |= stake->accepted && candidate->cause.fate >= FATE_UNBREAKABLE;
+        total->waits_for_collector |= stake->accepted && fate_is_cycle(candidate->cause.fate);
     }
 }
 
@@ -231,7 +230,7 @@ static void share_rates(struct election *election) {
         }
         candidate->cause.rate += rate;
         candidate->cause.bytes += bytes;
-        if (candidate->cause.fate >= FATE_UNBREAKABLE) candidate->cause.contained += share * suspect->contained;
+        if (fate_is_cycle(candidate->cause.fate)) candidate->cause.contained += share * suspect->contained;
         candidate->cause.descriptor_rate += causes_per_step(election->out, stake->descriptors, stake->steps);
         if (describe_starts_process(election->analysis->timeline, suspect->site))
             candidate->cause.spawning_rate += rate;

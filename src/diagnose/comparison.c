@@ -185,7 +185,7 @@ static enum doubt doubt_stand_in(const struct search *search, const struct proce
 /* A DataLoader's workers all do the same. Of other processes that look alike, the one that is missing may be the one
  * that leaked. */
 static size_t stand_ins_needed(const struct diagnosis *diagnosis, const struct process *process) {
-    if (text_equal(diagnosis_text(diagnosis, process->role), ROLE_LOADER)) return 1;
+    if (process_has_role(diagnosis, process, ROLE_LOADER)) return 1;
     size_t count = 1;
     vec_each(const struct process, peer, &diagnosis->processes) {
         count += peer != process && peer->judged && peer->role == process->role && peer->rank == process->rank &&

@@ -36,10 +36,6 @@ size_t coverage_spell_ranks(const struct diagnosis *diagnosis, const id_vec *pro
     return count;
 }
 
-static bool has_role(const struct diagnosis *diagnosis, const struct process *process, const char *role) {
-    return text_equal(diagnosis_text(diagnosis, process->role), role);
-}
-
 /* A rank is its own main process, whoever started it. */
 static void name_subprocesses(struct diagnosis *diagnosis) {
     struct map by_id = {0};
@@ -52,9 +48,9 @@ static void name_subprocesses(struct diagnosis *diagnosis) {
         if (!parent) continue;
         diagnosis->processes.items[parent - 1].starts_others = true;
         bool own_rank = process->rank >= 0 && process->rank != diagnosis->processes.items[parent - 1].rank;
-        if (own_rank && has_role(diagnosis, process, ROLE_CHILD))
+        if (own_rank && process_has_role(diagnosis, process, ROLE_CHILD))
             process->role = names_add(&diagnosis->names, ROLE_MAIN);
-        if (!own_rank && has_role(diagnosis, process, ROLE_MAIN))
+        if (!own_rank && process_has_role(diagnosis, process, ROLE_MAIN))
             process->role = names_add(&diagnosis->names, "subprocess");
     }
     map_free(&by_id);
@@ -66,7 +62,7 @@ static void note_missing_ranks(struct diagnosis *diagnosis, bool one_host) {
     bool size_is_known = false;
     vec_each(const struct process, process, &diagnosis->processes) {
         size_is_known |= process->ranks > 1;
-        if (has_role(diagnosis, process, ROLE_LOADER) || !is_rank(process->rank)) continue;
+        if (process_has_role(diagnosis, process, ROLE_LOADER) || !is_rank(process->rank)) continue;
         if (is_rank(process->ranks) && (size_t)process->ranks > marks.count) vec_resize(&marks, (size_t)process->ranks);
         mark_rank(&marks, process->rank);
     }
@@ -99,27 +95,21 @@ static bool outranks(const struct process *process, const struct process *lead) 
 static void note_short_processes(struct diagnosis *diagnosis) {
     byte_vec judged_ranks = {0};
     vec_each(const struct process, process, &diagnosis->processes) {
-        if (process->judged && !has_role(diagnosis, process, ROLE_LOADER)) mark_rank(&judged_ranks, process->rank);
+        if (process->judged && !process_has_role(diagnosis, process, ROLE_LOADER))
+            mark_rank(&judged_ranks, process->rank);
     }
     for (uint32_t i = 0; i < diagnosis->processes.count; i++) {
         const struct process *process = &diagnosis->processes.items[i];
         bool covered =
             is_rank(process->rank) && (size_t)process->rank < judged_ranks.count && judged_ranks.items[process->rank];
         if (process->judged || covered || !process->uses_torch || process->starts_others ||
-            !has_role(diagnosis, process, ROLE_MAIN))
+            !process_has_role(diagnosis, process, ROLE_MAIN))
             continue;
         bool trained = process->rank >= 0 && importance_of(process) == TRAINS;
         struct note *note = diagnosis_add_note(diagnosis, NOTE_TOO_FEW_STEPS, trained, "too few steps ran to judge");
         vec_push(&note->processes, i);
     }
     vec_free(&judged_ranks);
-}
-
-static bool has_note(const struct diagnosis *diagnosis, enum note_code code) {
-    vec_each(const struct note, note, &diagnosis->notes) {
-        if (note->code == code) return true;
-    }
-    return false;
 }
 
 static bool has_lost_record(const struct diagnosis *diagnosis) {
@@ -150,7 +140,7 @@ void coverage_judge(struct diagnosis *diagnosis, bool one_host) {
                            "with %s",
                            lead->step.count, lead->step.count == 1 ? "" : "s", STEPS_TO_JUDGE,
                            lead->step.native ? "stanch_step()" : "stanch.step()");
-    } else if (has_note(diagnosis, NOTE_OTHER_PYTHON) && importance_of(lead) < RUNS_USER_LOOP) {
+    } else if (diagnosis_has_note(diagnosis, NOTE_OTHER_PYTHON) && importance_of(lead) < RUNS_USER_LOOP) {
         diagnosis_add_note(diagnosis, NOTE_TOO_FEW_STEPS, true,
                            "the processes that were watched only waited for one that was not");
     } else {

@@ -22,7 +22,7 @@ static uint64_t hash_hop(const struct diagnosis *diagnosis, const struct hop *ho
 static uint32_t fingerprint_of(const struct diagnosis *diagnosis, const struct finding *finding) {
     uint64_t hash = finding->kind;
     if (finding->known) return (uint32_t)hash_bytes(hash, finding->known->report, strlen(finding->known->report));
-    if (finding->kind == KIND_GROWTH || finding->kind == KIND_GRAPH_CHAIN) {
+    if (kind_has_holder(finding->kind)) {
         const struct hop *holder = finding_holder(finding);
         const struct hop *hop = holder ? holder + 1 : finding->path;
         hash = hash_text(diagnosis, hash, holder ? holder->via : hop->name);
@@ -114,7 +114,7 @@ static void explain_kind(struct diagnosis *diagnosis, const struct analysis *ana
     }
     if (cause->kind == KIND_LOST_REFERENCE || cause->kind == KIND_NATIVE_LEAK)
         add_native_stack(diagnosis, graph, origin, out);
-    if (cause->kind == KIND_GROWTH || cause->kind == KIND_GRAPH_CHAIN) {
+    if (kind_has_holder(cause->kind)) {
         bool rooted = cause->fate == FATE_ALIVE && !(graph_node(graph, origin)->flags & NODE_DOUBTFUL);
         out->proved &= rooted;
         if (!rooted)

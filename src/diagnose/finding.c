@@ -91,6 +91,13 @@ struct note *diagnosis_add_note(struct diagnosis *diagnosis, enum note_code code
     return vec_last(&diagnosis->notes);
 }
 
+bool diagnosis_has_note(const struct diagnosis *diagnosis, enum note_code code) {
+    vec_each(const struct note, note, &diagnosis->notes) {
+        if (note->code == code) return true;
+    }
+    return false;
+}
+
 void diagnosis_free(struct diagnosis *diagnosis) {
     vec_each(struct finding, finding, &diagnosis->findings) vec_free(&finding->processes);
     vec_each(struct note, note, &diagnosis->notes) vec_free(&note->processes);

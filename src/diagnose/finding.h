@@ -17,6 +17,9 @@ enum kind {
     KIND_COUNT
 };
 
+/* Whether its path leads through something that grows, and does not start at something dead. */
+static inline bool kind_has_holder(enum kind kind) { return kind == KIND_GROWTH || kind == KIND_GRAPH_CHAIN; }
+
 enum verdict { VERDICT_CLEAN, VERDICT_LEAK, VERDICT_INCONCLUSIVE };
 
 enum { MOST_HOPS = 30, MOST_LINES = 64, MOST_NATIVE_LINES = 12, MOST_REMARKS = 6 };
@@ -287,11 +290,16 @@ static inline bool finding_is_ownerless(const struct finding *finding) {
 static inline const char *diagnosis_text(const struct diagnosis *diagnosis, name_id id) {
     return names_get(&diagnosis->names, id);
 }
+static inline bool process_has_role(const struct diagnosis *diagnosis, const struct process *process,
+                                    const char *role) {
+    return text_equal(diagnosis_text(diagnosis, process->role), role);
+}
 /* The arguments may point into the diagnosis's names. */
 name_id diagnosis_format(struct diagnosis *diagnosis, const char *format, ...) PRINTF_LIKE(2);
 /* Its subject is its message, until the caller sets another. The pointer holds until the next note is added. */
 struct note *diagnosis_add_note(struct diagnosis *diagnosis, enum note_code code, bool inconclusive, const char *format,
                                 ...) PRINTF_LIKE(4);
+bool diagnosis_has_note(const struct diagnosis *diagnosis, enum note_code code);
 void diagnosis_free(struct diagnosis *diagnosis);
 
 const char *share_name(enum share share);

@@ -3,7 +3,7 @@
 #include "record/facts.h"
 
 static bool is_main(const struct diagnosis *diagnosis, const struct chart *chart) {
-    return text_equal(diagnosis_text(diagnosis, diagnosis->processes.items[chart->process].role), ROLE_MAIN);
+    return process_has_role(diagnosis, &diagnosis->processes.items[chart->process], ROLE_MAIN);
 }
 
 /* A host's ranks run side by side and in step. Of other processes the record does not say which live at once. */
@@ -41,9 +41,7 @@ static bool is_sooner(struct forecast left, struct forecast right) {
 
 struct forecast forecast_make(const struct diagnosis *diagnosis) {
     struct forecast soonest = {0};
-    vec_each(const struct note, note, &diagnosis->notes) {
-        if (note->code == NOTE_OUT_OF_MEMORY) return soonest;
-    }
+    if (diagnosis_has_note(diagnosis, NOTE_OUT_OF_MEMORY)) return soonest;
     vec_each(const struct chart, chart, &diagnosis->charts) {
         for (enum limit limit = LIMIT_MACHINE; limit < LIMIT_COUNT && chart->rate > 0; limit++) {
             struct forecast forecast = {.chart = chart, .limit = limit, .room = chart->room[limit], .sharers = 1};

@@ -41,7 +41,7 @@ static void add_timeline(struct job *job, const struct listing *files, const cha
                                     record_status_text(status));
     }
     if (damage && status == RECORD_CUT_SHORT) vec_push(&damage->processes, (uint32_t)job->diagnosis->processes.count);
-    if ((status == RECORD_OK || status == RECORD_CUT_SHORT) && !is_left_out(job, &timeline))
+    if (record_is_usable(status) && !is_left_out(job, &timeline))
         member_add(job->diagnosis, job->options, files, path, &timeline);
     timeline_free(&timeline);
 }

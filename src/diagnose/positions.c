@@ -32,14 +32,12 @@ static uint64_t hash_node(const struct graph *graph, const struct node *node) {
     return hash_pair(node->type, named ? hash_name(graph, node->detail) : 0);
 }
 
-static bool is_cycle(enum fate fate) { return fate == FATE_UNBREAKABLE || fate == FATE_COLLECTABLE; }
-
 /* A cycle's shape is the set of its members' types, however many of each there are. */
 static void find_shapes(struct builder *builder) {
     const struct analysis *analysis = builder->analysis;
     struct map seen = {0};
     for (node_id id = 1; id < analysis->graph->nodes.count; id++) {
-        uint32_t cycle = is_cycle(analysis->fates.of_node.items[id]) ? analysis->fates.origin.items[id] : 0;
+        uint32_t cycle = fate_is_cycle(analysis->fates.of_node.items[id]) ? analysis->fates.origin.items[id] : 0;
         if (!cycle) continue;
         uint64_t sort = hash_node(analysis->graph, graph_node(analysis->graph, id));
         if (!(*map_slot(&seen, hash_mix(sort, cycle)))++) *map_slot(&builder->shapes, cycle) += (uint32_t)sort;
@@ -70,7 +68,7 @@ static uint64_t origin_symbol(const struct builder *builder, node_id id) {
     const struct analysis *analysis = builder->analysis;
     const struct node *node = graph_node(analysis->graph, id);
     enum fate fate = analysis->fates.of_node.items[id];
-    if (is_cycle(fate)) return hash_pair(fate, map_get(&builder->shapes, analysis->fates.origin.items[id]));
+    if (fate_is_cycle(fate)) return hash_pair(fate, map_get(&builder->shapes, analysis->fates.origin.items[id]));
     /* A block with no type is known only by the line that made it. */
     bool by_site = fate == FATE_ORPHANED && node->site < analysis->timeline->sites.count;
     return hash_mix(hash_pair(fate, hash_node(analysis->graph, node)),

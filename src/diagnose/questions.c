@@ -163,7 +163,7 @@ void questions_why(struct diagnosis *diagnosis, struct analysis *analysis, struc
             "%u of its references belong%s to nothing that was found, so native code holds it or has lost count",
             missing, missing == 1 ? "s" : "");
     }
-    if (fate < FATE_UNBREAKABLE) {
+    if (!fate_is_cycle(fate)) {
         list_holders(diagnosis, analysis, halves, out);
         return;
     }

@@ -39,7 +39,7 @@ static void add_lead(struct reading *reading, const struct lead *lead) {
 static bool can_be_trusted(const struct reader *reader, const struct cause *cause) {
     if (cause->kind == KIND_NATIVE_LEAK && cause->pooled_rate * 2 > cause->rate && cause->rate < 32 * KIB) return false;
     /* An older block that could not be found may hold it. */
-    if (cause->kind != KIND_GROWTH && cause->kind != KIND_GRAPH_CHAIN && cause->fate < FATE_UNBREAKABLE &&
+    if (!kind_has_holder(cause->kind) && !fate_is_cycle(cause->fate) &&
         timeline_fact(reader->timeline, FACT_OLDER_BLOCKS)[0])
         return false;
     return cause->fate == FATE_ALIVE || !reading_lacks_calibration(reader->timeline);

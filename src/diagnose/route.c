@@ -181,7 +181,7 @@ static bool spans_steps(const struct route *route, node_id id) {
 static bool is_what_grows(const struct route *route, const stops *list, size_t index) {
     const struct cause *cause = route->cause;
     node_id id = list->items[index].node;
-    if (cause->kind != KIND_GROWTH && cause->kind != KIND_GRAPH_CHAIN) return false;
+    if (!kind_has_holder(cause->kind)) return false;
     if (cause->recurs || cause->kind == KIND_GRAPH_CHAIN)
         return route->causes->positions.of_node.items[id] == cause->holder;
     return index + 1 == list->count || spans_steps(route, id);
@@ -252,7 +252,7 @@ node_id route_describe(struct diagnosis *diagnosis, const struct analysis *analy
         vec_push(&backwards, (uint32_t)(edge - analysis->graph->edges.items));
     }
     size_t round_edges = 0;
-    node_id start = cause->fate >= FATE_UNBREAKABLE ? add_round(&route, origin, &round_edges) : origin;
+    node_id start = fate_is_cycle(cause->fate) ? add_round(&route, origin, &round_edges) : origin;
     while (backwards.count) vec_push(&route.edges, vec_pop(&backwards));
 
     stops list = {0};

@@ -14,6 +14,8 @@ enum fate {
     FATE_COLLECTABLE, /* dead, and freed by the collector, in one pass or several */
 };
 
+static inline bool fate_is_cycle(enum fate fate) { return fate == FATE_UNBREAKABLE || fate == FATE_COLLECTABLE; }
+
 struct fates {
     byte_vec of_node;
     /* Non-zero for the nodes that a fate starts from. The members of one cycle share a number. */

@@ -54,7 +54,7 @@ static const char *spell_subject(const struct difference *difference, text *out)
     }
     for (size_t i = 0; i < finding->round_length; i++) spell_hop(difference->diagnosis, &finding->path[i], out);
     if (finding->round_length) return "cycle";
-    bool is_held = finding->kind == KIND_GROWTH || finding->kind == KIND_GRAPH_CHAIN;
+    bool is_held = kind_has_holder(finding->kind);
     const struct hop *holder = is_held ? finding_holder(finding) : NULL;
     if (finding->hop_count) spell_hop(difference->diagnosis, holder ? holder : finding->path, out);
     if (holder && holder[1].name) text_add(out, " > %s", diagnosis_text(difference->diagnosis, holder[1].name));
