@@ -36,13 +36,7 @@ bool chores_write_metrics(const char *path, const struct diagnosis *diagnosis) {
 
 /* Ids come round again, so the process must still have the agent in it. */
 static bool is_watched(const struct process *process) {
-    char path[48];
-    byte_vec mappings = {0};
-    TEXT_SET(path, "/proc/%ld/maps", process->pid);
-    bool watched =
-        !process->exited && file_read(path, 256 * MIB, &mappings) && strstr((char *)mappings.items, "/libstanch_agent");
-    vec_free(&mappings);
-    return watched;
+    return !process->exited && cli_process_maps(process->pid, "/libstanch_agent");
 }
 
 /* The request's new name tells `stanch snapshot` how many answers to wait for. */

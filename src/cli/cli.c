@@ -56,3 +56,12 @@ bool cli_parse_size(const char *typed, double *out) {
     if (unit) rest += 1 + (tolower((unsigned char)rest[1]) == 'i');
     return *out <= 1e18 && (!*rest || strcasecmp(rest, "B") == 0);
 }
+
+bool cli_process_maps(long pid, const char *name) {
+    char path[48];
+    byte_vec mappings = {0};
+    TEXT_SET(path, "/proc/%ld/maps", pid);
+    bool found = file_read(path, 256 * MIB, &mappings) && strstr((char *)mappings.items, name);
+    vec_free(&mappings);
+    return found;
+}

@@ -36,5 +36,7 @@ int cli_next_option(int argc, char **argv, const char *letters, const struct opt
 bool cli_write(const char *path, const text *content);
 /* Units are powers of 1024, however they are spelled. */
 bool cli_parse_size(const char *typed, double *out);
+/* Whether the process has mapped a file with this in its path. */
+bool cli_process_maps(long pid, const char *name);
 
 #endif

@@ -157,11 +157,8 @@ static void remove_link(struct launch *launch) {
 
 void launch_abandon(struct launch *launch) {
     remove_link(launch);
-    struct listing files = {0};
-    folder_list(launch->absolute, "", "", &files);
-    for (size_t i = 0; i < listing_count(&files); i++) unlink(listing_path(&files, i));
+    folder_delete_files(launch->absolute, "");
     rmdir(launch->absolute);
-    listing_free(&files);
 }
 
 void launch_finish(struct launch *launch) {

@@ -48,11 +48,8 @@ static int keep_if_from(pid_t pid, int descriptor) {
 }
 
 static bool runs_python(pid_t pid) {
+    bool found = cli_process_maps(pid, "/libpython3");
     char path[64];
-    byte_vec mappings = {0};
-    TEXT_SET(path, "/proc/%d/maps", pid);
-    bool found = file_read(path, 256 * MIB, &mappings) && strstr((char *)mappings.items, "/libpython3");
-    vec_free(&mappings);
     struct symbols symbols;
     TEXT_SET(path, "/proc/%d/exe", pid);
     symbols_load(path, STT_FUNC, &symbols);

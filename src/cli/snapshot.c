@@ -30,10 +30,7 @@ static const char *path_in(const char *run, const char *name) {
 }
 
 static bool ask(const char *run) {
-    struct listing old = {0};
-    folder_list(run, "", REQUESTED_SUFFIX, &old);
-    for (size_t i = 0; i < listing_count(&old); i++) unlink(listing_path(&old, i));
-    listing_free(&old);
+    folder_delete_files(run, REQUESTED_SUFFIX);
     unlink(path_in(run, DELIVERED_FILE));
     return file_append(path_in(run, REQUEST_FILE), "", 0);
 }

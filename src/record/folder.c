@@ -40,6 +40,13 @@ bool folder_list(const char *folder, const char *prefix, const char *suffix, str
     return count >= 0;
 }
 
+void folder_delete_files(const char *folder, const char *suffix) {
+    struct listing files = {0};
+    folder_list(folder, "", suffix, &files);
+    for (size_t i = 0; i < listing_count(&files); i++) unlink(listing_path(&files, i));
+    listing_free(&files);
+}
+
 struct run {
     size_t index;
     double started;

@@ -21,6 +21,8 @@ void listing_free(struct listing *listing);
 
 /* Adds the folder's entries with this prefix and suffix, numbers in their natural order. Fails with errno set. */
 bool folder_list(const char *folder, const char *prefix, const char *suffix, struct listing *out);
+/* Deletes the folder's files with this suffix, as far as it can. */
+void folder_delete_files(const char *folder, const char *suffix);
 /* Adds `folder` if it is a run, and otherwise the runs of the newest job in it. On failure `problem` says why. */
 bool folder_find_job(const char *folder, struct listing *runs, text *problem);
 /* False for a run that goes on, and for one that was killed. */

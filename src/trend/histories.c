@@ -7,7 +7,7 @@ static void link_changes(struct histories *histories) {
     vec_resize(&histories->first, timeline->sites.count);
     vec_resize(&histories->lengths, timeline->sites.count);
     for (size_t sample = (size_t)*vec_last(histories->samples) + 1; sample-- > 0;) {
-        uint32_t start = sample ? timeline->samples.items[sample - 1].changes_end : 0;
+        uint32_t start = timeline_changes_until(timeline, sample);
         for (uint32_t change = timeline->samples.items[sample].changes_end; change-- > start;) {
             uint32_t site = timeline->changes.items[change].site;
             vec_push(&histories->changes,

@@ -16,8 +16,7 @@ struct run {
 
 /* Brings the sum of all sites up to the end of this sample. */
 static int64_t advance_live(const struct timeline *timeline, size_t sample, int64_t *of_site, int64_t live) {
-    for (uint32_t i = sample ? timeline->samples.items[sample - 1].changes_end : 0;
-         i < timeline->samples.items[sample].changes_end; i++) {
+    for (uint32_t i = timeline_changes_until(timeline, sample); i < timeline->samples.items[sample].changes_end; i++) {
         const struct change *change = &timeline->changes.items[i];
         if (change->site < SITE_FIRST_STACK) continue;
         live = (int64_t)((uint64_t)live + (uint64_t)(change->live - of_site[change->site]));

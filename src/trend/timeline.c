@@ -35,16 +35,12 @@ const char *timeline_fact(const struct timeline *timeline, const char *key) {
     return "";
 }
 
-static size_t changes_until(const struct timeline *timeline, size_t samples) {
-    return samples ? timeline->samples.items[samples - 1].changes_end : 0;
-}
-
 /* The arenas stand for Python's small objects, which are tracked only part of the time. */
 void timeline_live(const struct timeline *timeline, size_t samples, double of_space[SPACE_COUNT]) {
     byte_vec seen = {0};
     vec_resize(&seen, timeline->sites.count);
     memset(of_space, 0, SPACE_COUNT * sizeof(*of_space));
-    for (size_t i = changes_until(timeline, samples); i-- > 0;) {
+    for (size_t i = timeline_changes_until(timeline, samples); i-- > 0;) {
         const struct change *change = &timeline->changes.items[i];
         const struct site *site = &timeline->sites.items[change->site];
         if (!site->pooled && !seen.items[change->site]) of_space[site->space] += (double)change->live;

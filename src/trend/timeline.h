@@ -198,6 +198,10 @@ void timeline_add_sample(struct timeline *timeline, uint32_t clock, uint64_t mil
 void timeline_set_fact(struct timeline *timeline, const char *key, const char *value);
 /* The empty string for a fact that was never set. */
 const char *timeline_fact(const struct timeline *timeline, const char *key);
+/* How many changes the first `samples` have. */
+static inline uint32_t timeline_changes_until(const struct timeline *timeline, size_t samples) {
+    return samples ? timeline->samples.items[samples - 1].changes_end : 0;
+}
 /* These are as of the last of the first `samples`. */
 void timeline_live(const struct timeline *timeline, size_t samples, double of_space[SPACE_COUNT]);
 /* All zeroes if there is none. */
