@@ -70,6 +70,8 @@ static inline bool agent_enter(void) {
     return true;
 }
 
+/* The same for a hook that stays in place while the agent is off. */
+static inline bool agent_enter_if_on(void) { return RELAXED_GET(agent.on) && agent_enter(); }
 static inline void agent_leave(void) { this_thread.busy = false; }
 
 /* Runs `work` under the lock. It must not call malloc, Python or the loader. Returns false if the agent is off. */

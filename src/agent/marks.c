@@ -16,7 +16,7 @@ static void begin_scope(struct scope scope) {
 
 /* An event from a later stanch.h is ignored. */
 void marks_receive(int event, const char *name, const void *address, size_t size, int device) {
-    if (!RELAXED_GET(agent.on) || !agent_enter()) return;
+    if (!agent_enter_if_on()) return;
     int saved_errno = errno;
     struct scope scope = {.sort = SCOPE_OWN, .name = name ? name : "", .key = (uintptr_t)address};
     uint8_t space = device < 0 ? SPACE_HOST : space_of_cuda(device);

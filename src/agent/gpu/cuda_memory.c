@@ -53,8 +53,6 @@ static _Thread_local struct {
 
 static bool caching;
 
-static bool enter(void) { return RELAXED_GET(agent.on) && agent_enter(); }
-
 /* What cudaMalloc returns is a block, until the caching allocator hands out a part of it. */
 static void take_back_segment(const char *block, uint8_t space) {
     if ((size_t)(block - this_cuda_thread.segment) < this_cuda_thread.segment_size) {
@@ -73,7 +71,7 @@ static void see_totals(uint8_t space, size_t allocated, size_t reserved) {
 /* This runs under the allocator's mutex. A new block comes after the sample that it may cause, as on the host. */
 static void hook_report_block(void *block, int64_t size, size_t allocated, size_t reserved,
                               struct torch_device device) {
-    if (device.type == TORCH_DEVICE_CUDA && enter()) {
+    if (device.type == TORCH_DEVICE_CUDA && agent_enter_if_on()) {
         uint8_t space = space_of_cuda(device.index);
         if (size > 0) {
             backward_see_device();
@@ -92,7 +90,7 @@ static void hook_report_block(void *block, int64_t size, size_t allocated, size_
 
 /* Before it gives up, the allocator waits for every stream, unless it believes that a capture is under way. */
 static void hook_report_failure(int64_t size, size_t allocated, size_t reserved, struct torch_device device) {
-    if (device.type == TORCH_DEVICE_CUDA && enter()) {
+    if (device.type == TORCH_DEVICE_CUDA && agent_enter_if_on()) {
         uint8_t space = space_of_cuda(device.index);
         see_totals(space, allocated, reserved);
         if (!cuda_pools_are_open()) RELAXED_SET(reserves_of_torch[space].waiting, 0);
@@ -139,7 +137,7 @@ static int leave(int result, void *const *block, size_t size, uint8_t space) {
 
 /* It may be only a segment, so it counts no step. The caching allocator tries again after a failure. */
 static int hook_malloc(void **block, size_t size) {
-    if (!enter()) return next.malloc(block, size);
+    if (!agent_enter_if_on()) return next.malloc(block, size);
     backward_see_device();
     int result = next.malloc(block, size);
     if (result == CUDA_OUT_OF_MEMORY && !RELAXED_GET(caching)) alarms_allocation_failed(size, current_space());
@@ -157,7 +155,7 @@ static int hook_malloc(void **block, size_t size) {
 /* `size` is read after the call. */
 #define ALLOCATION_HOOK(name, parameters, arguments, size, space) \
     static int hook_##name parameters { \
-        if (!enter()) return next.name arguments; \
+        if (!agent_enter_if_on()) return next.name arguments; \
         backward_see_device(); \
         int result = next.name arguments; \
         return leave(result, block, size, space); \

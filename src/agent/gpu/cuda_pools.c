@@ -132,7 +132,7 @@ static void close_pool(void *argument) {
 /* These three may throw, and then nothing has changed. */
 static void hook_begin(void *allocator, int8_t device, struct pool_id id, void *filter) {
     next.begin(allocator, device, id, filter);
-    if (!RELAXED_GET(agent.on) || !agent_enter()) return;
+    if (!agent_enter_if_on()) return;
     struct event event = event_for(device, id);
     event.pool.allocator = allocator;
     event.pool.site = stacks_current(SIZE_MAX)->site;

@@ -21,7 +21,7 @@ static void *leave(void *block, size_t size, uint8_t space) {
 #define ALLOCATION_HOOK(name, size, space) \
     static warp_function *next_##name; \
     static void *hook_##name(PARAMETERS) { \
-        bool entered = RELAXED_GET(agent.on) && agent_enter(); \
+        bool entered = agent_enter_if_on(); \
         void *block = next_##name(ARGUMENTS); \
         return entered ? leave(block, size, space) : block; \
     }
