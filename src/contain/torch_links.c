@@ -32,7 +32,7 @@ static const char *class_of(const struct census *census, uintptr_t object) {
     return name ? name : "";
 }
 
-/* Likewise, its end may not be of the same block as its start. */
+/* Another thread may be half-way through changing it, so its end may not be of the same block as its start. */
 static bool is_vector(uintptr_t field) {
     size_t size = word_at(field + WORD) - word_at(field);
     struct live_block block = shadow_get(word_at(field));

@@ -4,8 +4,8 @@
 
 #include "diagnose/finding.h"
 
-/* What is zero or NULL matches any hop. Names are matched as by text_matches; `via` must be equal if it starts with
- * '='. */
+/* What is zero or NULL matches any hop. Names are matched as by text_matches, but one that starts with '='
+ * must be equal. */
 struct hop_pattern {
     uint32_t traits;
     const char *name;

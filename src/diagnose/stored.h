@@ -7,7 +7,7 @@
 
 #define STORED_SUFFIX ".findings"
 
-/* How many findings, notes and breakdowns a diagnosis had before a process added its own. */
+/* How many findings, notes, breakdowns and charts a diagnosis had before a process added its own. */
 struct extent {
     size_t findings;
     size_t notes;

@@ -1,4 +1,4 @@
-/* Everything that depends on the version of CPython is in the three cpython* files. */
+/* What depends on the version of CPython is in the three cpython* files, but for roots_read_suspended. */
 #ifndef STANCH_HEAP_CPYTHON_H
 #define STANCH_HEAP_CPYTHON_H
 

@@ -1,6 +1,6 @@
 /* Reads a process that stands still into a graph. Only for a snapshot's child: it is the only thread, takes over the
- * handlers for SIGSEGV and SIGBUS, and never frees what it allocates. The graph is exact if it was cloned between two
- * bytecodes, and otherwise an object or two may be half-built. */
+ * handlers for faults and for SIGVTALRM, and never frees what it allocates. The graph is exact if it was cloned between
+ * two bytecodes, and otherwise an object or two may be half-built. */
 #ifndef STANCH_HEAP_HEAP_H
 #define STANCH_HEAP_HEAP_H
 

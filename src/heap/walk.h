@@ -146,8 +146,9 @@ node_id blocks_find_object(const struct walk *walk, uintptr_t address);
 void blocks_fetch_object(const struct walk *walk, uintptr_t word);
 void blocks_note_object(struct walk *walk, uintptr_t address, node_id id);
 
-/* guard.c: runs `read`, and counts it as unreadable if it faults. */
+/* guard.c */
 void guard_install(void);
+/* Runs `read`, and counts it as unreadable if it faults. */
 void guard_call(struct walk *walk, void (*read)(struct walk *, const void *), const void *argument);
 /* Calls the object's tp_traverse. If that crashes or does not end, it flags the node, and returns false. */
 bool guard_traverse(struct walk *walk, struct found_object found, visitproc visit, void *context);
