@@ -80,6 +80,24 @@ def test_every_item_of_a_deque_is_held(stanch, push):
     assert finding["bytes_per_step"] == pytest.approx(64 * KIB, rel=0.02)
 
 
+def test_free_lists_of_malloc_hold_nothing(stanch):
+    """Each lost block is followed by a free chunk, in a bin of its own."""
+    body = """
+        void *gap = NULL;
+        for (size_t i = 0; i < 20; i++) {
+            *(volatile char *)malloc(8008) = 1;
+            void *next = malloc(1100 + 64 * i);
+            *(volatile char *)malloc(8008) = 1;
+            free(gap);
+            gap = next;
+            stanch_step();
+        }
+    """
+    findings = run_c(stanch, body).findings
+    assert {found["kind"] for found in findings} == {"native-leak"}
+    assert sum(found["bytes_per_step"] for found in findings) == pytest.approx(2 * 8008, rel=0.02)
+
+
 def test_callers_of_one_wrapper_are_told_apart(stanch):
     before = """
         void *rows[30];

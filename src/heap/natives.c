@@ -133,6 +133,11 @@ void natives_claim(struct walk *walk, node_id owner, node_id block, enum node_ro
     }
 }
 
+/* glibc knows a free chunk by an address that lies in the last word of the block before it. */
+static bool is_next_chunk(const struct heap_block *block, size_t offset) {
+    return offset && offset % (2 * WORD) == 0 && block->size - offset <= WORD;
+}
+
 struct edge natives_guess(struct walk *walk, uintptr_t word) {
     struct edge edge = {0};
     if (word < 4 * KIB || word >> ADDRESS_BITS) return edge;
@@ -145,7 +150,7 @@ struct edge natives_guess(struct walk *walk, uintptr_t word) {
     size_t offset = word - walk_block(walk, block)->address;
     if (offset > FURTHEST_OWNING) return edge;
     edge.to = state->stands_for ? state->stands_for : block;
-    if (offset > NEAR_THE_START) edge.flags = EDGE_INTERIOR;
+    if (offset > NEAR_THE_START || is_next_chunk(walk_block(walk, block), offset)) edge.flags = EDGE_INTERIOR;
     /* Of a shared_ptr's two words, the one to the control block is the reference. */
     bool to_control = state->object_offset == CONTROL_PAYLOAD && offset == 0;
     if ((state->shared || state->stands_for) && !to_control) edge.to = 0;

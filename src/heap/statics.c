@@ -36,9 +36,10 @@ static void scan_region(struct walk *walk, const void *argument) {
     const struct symbol *current = NULL;
     node_id named = 0;
     node_id unnamed = 0;
+    bool has_free_lists = text_starts_with(text_after_last(region->library, '/'), "libc.so");
     for (uintptr_t at = roundup(region->start, WORD); at + WORD <= region->end; at += WORD) {
         struct edge edge = natives_guess(walk, word_at(at));
-        if (!edge.to) continue;
+        if (!edge.to || (has_free_lists && (edge.flags & EDGE_INTERIOR))) continue;
         if (!unnamed) {
             symbols_load(region->library, region->symbol_type, &symbols);
             unnamed = roots_add(walk, region->symbol_type == STT_TLS ? "thread-local data of" : "static data of",
