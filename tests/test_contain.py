@@ -253,3 +253,10 @@ def test_stop_at_reaches_the_jobs_other_main_processes(stanch):
 def test_bad_stop_options(stanch, options):
     result = stanch("run", *options, "true")
     assert (result.status, "--stop-" in result.err) == (125, True)
+
+
+def test_leak_is_named_however_soon_it_is_freed(stanch):
+    source = (
+        "import torch\nfor _ in range(60):\n    leaf = torch.zeros(1 << 20, requires_grad=True)\n    leaf.grad = -leaf"
+    )
+    assert stanch.run_source(source, options=["--contain"]).only("unbreakable-cycle")["containment"]["contained"]

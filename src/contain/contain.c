@@ -27,6 +27,7 @@ static struct {
     unsigned snapshots;
     bool is_paying; /* the last attempt freed most of the rise */
     bool collector_pays;
+    bool owes_snapshot;
 } pace = {.floor = INT64_MAX, .budget = CONTAINMENT_BUDGET, .collector_pays = true};
 
 static PyObject *collector;
@@ -95,12 +96,17 @@ static void see_step(void) {
     int64_t live = live_bytes(pace.steps % STEPS_BETWEEN_COUNTS == 0);
     pace.floor = MIN(pace.floor, live);
     pace.steps++;
-    bool over_budget = live - pace.floor >= pace.budget && (pace.is_paying || pace.steps >= STEPS_OF_EVIDENCE);
-    if ((!over_budget && pace.steps < MOST_STEPS_BETWEEN) || is_inside_backward()) return;
-    if (over_budget && !pace.is_paying && pace.snapshots++ < MOST_SNAPSHOTS)
+    if ((!pace.is_paying || pace.owes_snapshot) && pace.steps < STEPS_OF_EVIDENCE) return;
+    bool over_budget = live - pace.floor >= pace.budget;
+    bool is_due = over_budget || pace.steps >= MOST_STEPS_BETWEEN;
+    if ((!is_due && !pace.owes_snapshot) || is_inside_backward()) return;
+    if (pace.owes_snapshot || (over_budget && !pace.is_paying && pace.snapshots++ < MOST_SNAPSHOTS))
         snapshot_take(FOR_LEAK, (struct failed_allocation){0});
-    attempt(live_bytes(true));
+    pace.owes_snapshot = false;
+    if (is_due) attempt(live_bytes(true));
 }
+
+bool contain_takes_snapshot(void) { return pace.owes_snapshot = pace.is_paying && pace.steps < STEPS_OF_EVIDENCE; }
 
 bool contain_serve(bool step_has_ended) {
     if (!step_has_ended) agent_set_fact(FACT_CONTAINS, "yes");

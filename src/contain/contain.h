@@ -6,5 +6,7 @@
 
 /* Call it at a safe point. Returns false if an exception of the job's own is now set. */
 bool contain_serve(bool step_has_ended);
+/* Just after an attempt, a snapshot would show too few steps of the leak. Returns true if it will take one later. */
+bool contain_takes_snapshot(void);
 
 #endif

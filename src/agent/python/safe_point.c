@@ -70,6 +70,7 @@ static int serve(void *unused) {
     if (wants & (WANT_WINDOW_OPEN | WANT_WINDOW_CLOSED)) pooled_set_window(wants & WANT_WINDOW_OPEN);
     snapshot_reap();
     if (wants & WANT_GAUGES) gauges_read();
+    if ((wants & WANT_SNAPSHOT) && agent.contains && contain_takes_snapshot()) wants &= ~(unsigned)WANT_SNAPSHOT;
     if ((wants & WANT_SNAPSHOT) && !snapshot_take(FOR_LEAK, (struct failed_allocation){0}))
         __atomic_fetch_or(&wanted, WANT_SNAPSHOT, __ATOMIC_SEQ_CST);
     if (agent.contains && undisturbed) undisturbed = contain_serve(wants & WANT_CONTAINMENT);
