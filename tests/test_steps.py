@@ -184,3 +184,33 @@ def test_state_is_named_although_its_next_value_is_on_the_way(stanch):
         main()
     """).only("graph-chain")
     assert finding["path"][0]["via"] == "hidden"
+
+
+STATISTICS = 'kept.append({f"layer{i}": {"mean": i * 0.5, "std": i * 0.25} for i in range(200)})'
+
+
+def test_small_objects_that_begin_to_leak_after_the_window_are_counted(stanch):
+    """Only a tenth of the leak comes from malloc, and the arenas have room for the rest."""
+    finding = stanch.run_source(f"""
+        import stanch
+        kept = []
+        room = list(map(str, range(500_000)))[::50]
+        for step in range(120):
+            labels = list(map(str, range(5000)))
+            if step >= 70:
+                {STATISTICS}
+            stanch.step()
+    """).only("growth")
+    assert finding["bytes_per_step"] > 32 << 10
+
+
+def test_small_objects_that_leak_once_an_epoch_are_counted(stanch):
+    finding = stanch.run_source(f"""
+        kept = []
+        for epoch in range(20):
+            for step in range(100):
+                scratch = bytearray(5000)
+                labels = list(map(str, range(8000)))
+            {STATISTICS}
+    """).only("growth")
+    assert finding["bytes_per_step"] > 32 << 10

@@ -16,9 +16,10 @@
 enum { FIRST_CHECK = 6, EVERY_SAMPLE_UNTIL = 32, STEPS_OF_EVIDENCE = 3 };
 /* The window on small objects stays open for at least this long, and while they grow by this much a step or in all. */
 enum { WINDOW_STEPS = 48, WINDOW_EVENTS = 100000, WINDOW_RATE = 4096, WINDOW_TOTAL = 16 << 20 };
-/* A loop that has another around it, which may yet turn out to be the main one, keeps it open until it has cost this
- * much. Fewer steps then do for any loop. */
-enum { COSTLY_EVENTS = 4000000, COSTLY_STEPS = 12 };
+/* It waits longer in a loop that has another around it, which may yet turn out to be the main one. */
+enum { INNER_WINDOW_EVENTS = 4000000 };
+/* So many objects cost the job a few seconds. Fewer steps then do, and none for a loop whose inner one was watched. */
+enum { COSTLY_EVENTS = 64000000, COSTLY_STEPS = 12 };
 
 enum { FREE_LIST_RATE = 1024 };
 enum { WORKERS_PER_CLAIM = 8, NOTABLE_RATE = 16 * 1024, LONG_LIFE = 1000 };
@@ -27,6 +28,8 @@ static struct {
     uint32_t checks;
     uint32_t claimed;
     uint64_t window_changed; /* at which of its steps */
+    bool inner_was_watched;
+    bool looked_again; /* for the small objects that go with a suspect */
     struct {
         uint64_t step;
         int64_t live;
@@ -67,17 +70,24 @@ static bool is_worth_the_window(double rate, uint64_t step) {
 
 static bool has_seen_enough(uint64_t step) {
     if (pooled_events() >= COSTLY_EVENTS) return step >= watch.window_changed + COSTLY_STEPS;
-    return step >= watch.window_changed + WINDOW_STEPS && pooled_events() >= WINDOW_EVENTS &&
-           !agent.timeline.clocks.items[followed].outer;
+    uint64_t events = agent.timeline.clocks.items[followed].outer ? INNER_WINDOW_EVENTS : WINDOW_EVENTS;
+    return step >= watch.window_changed + WINDOW_STEPS && pooled_events() >= events;
 }
 
+/* A few large blocks may be all that shows of a leak, until its small objects have filled the arenas' free room. */
 static void steer_window(const struct suspects *suspects, uint64_t step) {
+    bool hides_more = suspects->rate >= FREE_LIST_RATE && suspects->rate < NOTABLE_RATE;
     if (pooled_window_is_open()) {
         if (!has_seen_enough(step) || is_worth_the_window(suspects->pooled_rate, step)) return;
+        if (hides_more && step < watch.window_changed + WINDOW_STEPS) return;
+        watch.looked_again |= hides_more;
         safe_point_request(WANT_WINDOW_CLOSED);
     } else {
         bool rested = step >= 2 * watch.window_changed;
-        if (watch.window_changed && !(rested && is_worth_the_window(suspects->arena_rate, step))) return;
+        bool is_wanted =
+            (hides_more && !watch.looked_again) || (rested && is_worth_the_window(suspects->arena_rate, step));
+        if (watch.window_changed && !is_wanted) return;
+        watch.looked_again |= hides_more;
         safe_point_request(WANT_WINDOW_OPEN);
         clocks_look_closer();
     }
@@ -135,15 +145,20 @@ static bool lies_within(uint32_t inner, uint32_t outer) {
 
 void watch_after_sample(uint32_t clock, uint64_t count, int64_t live) {
     if (identity_is(ROLE_HELPER) && pooled_window_is_open()) safe_point_request(WANT_WINDOW_CLOSED);
+    /* One turn of an outer loop may take hours. */
+    if (watch.inner_was_watched && pooled_window_is_open() && pooled_events() >= COSTLY_EVENTS) {
+        watch.inner_was_watched = false;
+        safe_point_request(WANT_WINDOW_CLOSED);
+    }
     if (count < FIRST_CHECK || identity_is(ROLE_HELPER)) return;
     struct stretches stretches;
     stretches_choose(&agent.timeline, FIRST_CHECK, &stretches);
     if (!stretches.count || stretches.items[stretches.count - 1].clock != clock) return;
     if (clock != followed) {
-        bool was_seen = !pooled_window_is_open() && lies_within(followed, clock);
+        bool inner_was_watched = !pooled_window_is_open() && lies_within(followed, clock);
         watch_restart();
         RELAXED_SET(followed, clock);
-        watch.window_changed = was_seen ? 1 : 0;
+        watch.inner_was_watched = inner_was_watched;
     }
     watch.checks++;
     if (watch.checks > EVERY_SAMPLE_UNTIL && watch.checks % 3) return;
