@@ -59,6 +59,29 @@ def test_late_start_under_another_allocator(stanch):
     result.only("graph-chain")
 
 
+@pytest.mark.slow
+def test_allocator_that_checks_pairs_keeps_its_new_and_delete(stanch):
+    source = 'extern "C" { int *make() { return new int; } void drop(int *number) { delete number; } }'
+    assert stanch.execute("c++", "-shared", "-fPIC", stanch.write("a.cpp", source), "-o", "a.so").status == 0
+    stanch.environment["LD_PRELOAD"] = ctypes.util.find_library("tcmalloc_minimal_debug")
+    printed = stanch.python_source("""
+        import ctypes, stanch
+        library = ctypes.CDLL("./a.so")
+        library.make.restype, library.drop.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+        older = library.make()
+        report = stanch.check(lambda: library.drop(library.make()))
+        library.drop(older)
+        print(report.verdict, *(note["code"] for note in report.json["notes"]))
+    """)
+    assert printed == "inconclusive unseen-allocator\n"
+
+
+def test_child_that_is_forked_beside_a_snapshot_can_load_a_library(stanch):
+    built = stanch.execute("cc", f"-I{PROJECT}/include", HOSTILE / "forker.c", "-pthread", "-ldl")
+    assert built.status == 0, built.err
+    assert_named(run_unharmed(stanch, "./a.out", status=0))
+
+
 def test_program_with_its_own_malloc_is_not_called_clean(stanch):
     source = """
         #include <stddef.h>
@@ -126,6 +149,16 @@ def request():
     body = bytearray(1 << 20)
     wait(2)
 
+def stream():
+    body = bytearray(1 << 20)
+    hub.switch()
+    yield body
+
+if sys.argv[1] == "many stream":
+    def request():
+        for chunk in stream():
+            pass
+
 servers = [greenlet(serve) for _ in range(20)]
 collector = greenlet(collect)
 waiting = []
@@ -136,7 +169,7 @@ for step in range(30):
         collector.switch()
     waiting.append(greenlet(request))
     waiting[-1].switch()
-    if sys.argv[1] != "many wait":
+    if "many" not in sys.argv[1]:
         waiting.pop().switch()
 print(step, len(waiting))
 sys.exit(3)
@@ -144,7 +177,13 @@ sys.exit(3)
 
 
 @pytest.mark.parametrize(
-    ("way", "names"), [("one collects", ["collector", "kept"]), ("many wait", ["waiting", "body"]), ("healthy", [])]
+    ("way", "names"),
+    [
+        ("one collects", ["collector", "kept"]),
+        ("many wait", ["waiting", "body"]),
+        ("many stream", ["waiting", "body"]),
+        ("healthy", []),
+    ],
 )
 def test_greenlets(stanch, way, names):
     result = run_unharmed(stanch, *python(stanch, GREENLETS), way)
@@ -228,6 +267,18 @@ def test_limit_on_address_space(stanch, spare):
         assert_named(result)
     else:
         assert_lost(result, "unexplained-growth", "too little memory is left")
+
+
+def test_job_that_needs_the_address_space_gets_it_back(stanch):
+    """The map of a million small blocks takes far more than the limit leaves."""
+    source = job(before="import ctypes", at_step={20: "small = list(map(ctypes.CDLL(None).malloc, [200] * 1000000))"})
+    peak = "print(*(line.split()[1] for line in open('/proc/self/status') if 'VmPeak' in line))\nsys.exit(3)"
+    limit = int(stanch.execute(*python(stanch, source.replace("print(step, len(kept))", peak))).out) + 16 * 1024
+    source = source.replace("print(step, len(kept))", "print(step, small.count(0))")
+    result = run_unharmed(stanch, "sh", "-c", f'ulimit -v {limit}; exec "$@"', "sh", *python(stanch, source))
+    assert result.out == "29 0\n"
+    assert "the job needed the address space" in result.notes["agent-stopped"]
+    assert result.verdict != "clean"
 
 
 def test_refused_clone(stanch):

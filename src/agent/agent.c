@@ -211,9 +211,9 @@ static void after_fork(void) {
 }
 
 void agent_begin_record(void) {
-    static const char *const of_one_record[] = {
-        FACT_SNAPSHOT_PROBLEM, FACT_OUT_OF_MEMORY, FACT_FAILED_AMONG, FACT_CHILD_ERROR,
-        FACT_UNSEEN_CAPTURE,   FACT_PILING_SCOPES, FACT_EXITED};
+    static const char *const of_one_record[] = {FACT_SNAPSHOT_PROBLEM, FACT_OUT_OF_MEMORY,  FACT_FAILED_AMONG,
+                                                FACT_CHILD_ERROR,      FACT_UNSEEN_CAPTURE, FACT_PILING_SCOPES,
+                                                FACT_EXITED,           FACT_SPARED};
     struct timeline *timeline = &agent.timeline;
     writer = (struct timeline_writer){.buffer = writer.buffer};
     write_error = 0;
@@ -222,6 +222,7 @@ void agent_begin_record(void) {
     timeline->gauges.count = timeline->forks.count = timeline->child_frees.count = 0;
     timeline->reserves.count = timeline->open_scopes.count = 0;
     for (size_t i = 0; i < COUNT_OF(of_one_record); i++) timeline_set_fact(timeline, of_one_record[i], "");
+    if (!agent.contains) timeline_set_fact(timeline, FACT_CONTAINS, "");
     agent.first_birth = agent_birth() + 1;
     agent.work = 0;
     identity_name_record();

@@ -6,6 +6,7 @@
 
 #include "agent/alarms.h"
 #include "agent/hooks.h"
+#include "agent/retreat.h"
 
 /* New blocks up to this size are zeroed, since a pointer left by their last user would look like a holder. */
 enum { LARGEST_ZEROED = 4096, LARGEST_FAST_CHUNK = 128 };
@@ -18,11 +19,12 @@ static bool frees_held;
 static uint32_t older_site;
 static size_t (*size_of_older)(void *);
 
-static inline size_t padded(size_t size) { return MAX(size, (size_t)SHADOW_SMALLEST_BLOCK); }
-
 static __attribute__((noinline, cold)) void *fail(size_t size) {
     int error = errno;
-    if (size && error == ENOMEM) alarms_allocation_failed(size, SPACE_HOST);
+    if (size && error == ENOMEM) {
+        alarms_allocation_failed(size, SPACE_HOST);
+        retreat_for(size);
+    }
     errno = error;
     agent_leave();
     return NULL;
@@ -36,14 +38,19 @@ static inline void *leave(void *block, size_t size, bool zero) {
     return block;
 }
 
+static inline bool may_retry(const void *block) { return UNLIKELY(!block) && retreat_has_made_room(); }
+
 static WHOLE void *hook_malloc(size_t size) {
-    return agent_enter() ? leave(next.malloc(padded(size)), size, true) : next.malloc(size);
+    if (!agent_enter()) return next.malloc(size);
+    void *block = leave(next.malloc(shadow_padded(size)), size, true);
+    return may_retry(block) ? next.malloc(size) : block;
 }
 
 static void *hook_calloc(size_t count, size_t size) {
     size_t bytes = 0;
     if (__builtin_mul_overflow(count, size, &bytes) || !agent_enter()) return next.calloc(count, size);
-    return leave(next.calloc(1, padded(bytes)), bytes, false);
+    void *block = leave(next.calloc(1, shadow_padded(bytes)), bytes, false);
+    return may_retry(block) ? next.calloc(count, size) : block;
 }
 
 void hooks_hold_frees(bool hold) {
@@ -101,35 +108,38 @@ static void *hook_realloc(void *block, size_t size) {
     struct live_block old = ledger_freed(block);
     if (!agent_enter()) return next.realloc(block, size);
     if (size_of_older && !old.site) count_older(block);
-    void *moved = next.realloc(block, size ? padded(size) : 0);
+    void *moved = next.realloc(block, size ? shadow_padded(size) : 0);
     if (!moved && size && old.site) ledger_enter(block, old);
     if (moved && old.site && size > old.size && size <= LARGEST_ZEROED)
         memset((char *)moved + old.size, 0, size - old.size);
     this_thread.resizing = true;
     leave(moved, size, false);
     this_thread.resizing = false;
-    return moved;
+    return size && may_retry(moved) ? next.realloc(block, size) : moved;
 }
 
 /* Tensor data comes from here, and is left as it is. */
 static WHOLE int hook_posix_memalign(void **out, size_t alignment, size_t size) {
     if (!agent_enter()) return next.posix_memalign(out, alignment, size);
-    int error = next.posix_memalign(out, alignment, padded(size));
+    int error = next.posix_memalign(out, alignment, shadow_padded(size));
     if (error) errno = error;
     this_thread.aligning = true;
     leave(error ? NULL : *out, size, false);
     this_thread.aligning = false;
-    return error;
+    return error && may_retry(NULL) ? next.posix_memalign(out, alignment, size) : error;
 }
 
 static void *hook_aligned_alloc(size_t alignment, size_t size) {
     size_t enough = size < SHADOW_SMALLEST_BLOCK ? MAX(alignment, (size_t)32) : size;
-    return agent_enter() ? leave(next.aligned_alloc(alignment, enough), size, true)
-                         : next.aligned_alloc(alignment, size);
+    if (!agent_enter()) return next.aligned_alloc(alignment, size);
+    void *block = leave(next.aligned_alloc(alignment, enough), size, true);
+    return may_retry(block) ? next.aligned_alloc(alignment, size) : block;
 }
 
 static void *hook_memalign(size_t alignment, size_t size) {
-    return agent_enter() ? leave(next.memalign(alignment, padded(size)), size, true) : next.memalign(alignment, size);
+    if (!agent_enter()) return next.memalign(alignment, size);
+    void *block = leave(next.memalign(alignment, shadow_padded(size)), size, true);
+    return may_retry(block) ? next.memalign(alignment, size) : block;
 }
 
 /* Address space that is only reserved is not the job's memory. */
@@ -137,8 +147,8 @@ static void *hook_mmap(void *address, size_t size, int protection, int flags, in
     bool counts = protection & (flags & MAP_ANONYMOUS ? PROT_WRITE : PROT_READ | PROT_WRITE);
     if (!counts || !agent_enter()) return next.mmap(address, size, protection, flags, descriptor, offset);
     void *pages = next.mmap(address, size, protection, flags, descriptor, offset);
-    leave(pages == MAP_FAILED ? NULL : pages, size, false);
-    return pages;
+    void *block = leave(pages == MAP_FAILED ? NULL : pages, size, false);
+    return may_retry(block) ? next.mmap(address, size, protection, flags, descriptor, offset) : pages;
 }
 
 /* A mapping counts as gone once its first page is. */

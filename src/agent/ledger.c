@@ -7,6 +7,7 @@
 #include "agent/forks.h"
 #include "agent/lasting.h"
 #include "agent/native_stacks.h"
+#include "agent/retreat.h"
 #include "agent/sites.h"
 #include "agent/turns.h"
 
@@ -113,6 +114,7 @@ int64_t ledger_large_bytes(void) { return RELAXED_GET(large_bytes); }
 
 static __attribute__((noinline, cold)) void give_up(size_t size) {
     alarms_allocation_failed(size, SPACE_HOST);
+    retreat_for(0);
     agent_stop("it has no memory left for Stanch's map of live blocks");
 }
 

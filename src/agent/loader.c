@@ -14,6 +14,7 @@ enum { SECONDS_OF_PATIENCE = 1 };
 static pthread_mutex_t *list_lock;
 static bool timed_out[LOADER_ALL + 1];
 static bool lost;
+static unsigned claimants; /* the threads that have the lock for the agent, or wait for it */
 
 struct search {
     char *start;
@@ -52,12 +53,14 @@ bool loader_hold(enum loader_part part) {
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
     if (!__atomic_load_n(&timed_out[part], __ATOMIC_RELAXED)) deadline.tv_sec += SECONDS_OF_PATIENCE;
+    __atomic_fetch_add(&claimants, 1, __ATOMIC_SEQ_CST);
     bool held = part == LOADER_LIST || pthread_mutex_timedlock(list_lock - 1, &deadline) == 0;
     if (held && pthread_mutex_timedlock(list_lock, &deadline) != 0) {
         if (part == LOADER_ALL) pthread_mutex_unlock(list_lock - 1);
         held = false;
     }
     __atomic_store_n(&timed_out[part], !held, __ATOMIC_RELAXED);
+    if (!held) __atomic_fetch_sub(&claimants, 1, __ATOMIC_SEQ_CST);
     return held;
 }
 
@@ -65,12 +68,16 @@ void loader_release(enum loader_part part) {
     if (!list_lock) return;
     pthread_mutex_unlock(list_lock);
     if (part == LOADER_ALL) pthread_mutex_unlock(list_lock - 1);
+    __atomic_fetch_sub(&claimants, 1, __ATOMIC_SEQ_CST);
 }
 
-/* The lock is left as the job would have found it, since the list may be half-changed. So may it be with the lock
- * free, and dlopen then aborts. */
+/* glibc frees the lock for loading in a child, but not the one for the list. If the job had it, it stays so, since the
+ * list may be half-changed. So may it be with the lock free, and dlopen then aborts. */
 void loader_see_fork(void) {
-    lost = lost || (list_lock && (list_lock->__data.__lock || _r_debug.r_state != RT_CONSISTENT));
+    if (!list_lock) return;
+    if (claimants) loader_break_lock();
+    claimants = 0;
+    lost = lost || list_lock->__data.__lock || _r_debug.r_state != RT_CONSISTENT;
 }
 
 bool loader_is_lost(void) { return lost; }

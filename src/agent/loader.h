@@ -15,7 +15,7 @@ void loader_learn(void);
 /* Waits a short while. After true, the loader's functions will not block, and loader_release must follow. */
 bool loader_hold(enum loader_part part);
 void loader_release(enum loader_part part);
-/* For the child of a fork, in which a lock that was held stays so for good. */
+/* For the child of a fork, in which a lock that the job held stays so for good. */
 void loader_see_fork(void);
 bool loader_is_lost(void);
 /* For a snapshot's child, which is the only thread. */

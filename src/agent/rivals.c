@@ -1,4 +1,4 @@
-#include "agent/rivals.h"
+#include "agent/agent.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -6,7 +6,10 @@
 #include <sys/param.h>
 
 #include "agent/imports.h"
+#include "agent/rivals.h"
 #include "base/elf.h"
+#include "base/text.h"
+#include "record/facts.h"
 
 static struct allocator *through;
 
@@ -111,8 +114,24 @@ static bool library_of(const void *function, struct dl_phdr_info *out) {
     return elf_library_at((uintptr_t)function, out) && out->dlpi_name[0];
 }
 
+static bool defines(const struct dl_phdr_info *library, const char *name) {
+    bool found = elf_segment_at(library, PT_LOAD, (uintptr_t)imports_resolve(name));
+    dlerror();
+    return found;
+}
+
+/* Sanitizers and debugging builds abort when free is given what new made. */
+static bool takes_free_for_delete(const struct dl_phdr_info *library) {
+    return (defines(library, "mallctl") || defines(library, "tc_malloc") || defines(library, "mi_malloc")) &&
+           !strstr(text_after_last(library->dlpi_name, '/'), "debug");
+}
+
 static void divert_operators(const struct dl_phdr_info *library) {
-    if (strstr(library->dlpi_name, "/libc.so")) return;
+    if (!defines(library, "_Znwm")) return;
+    if (!takes_free_for_delete(library)) {
+        agent_set_fact(FACT_UNSEEN_NEW, text_after_last(library->dlpi_name, '/'));
+        return;
+    }
     if (imports_divert(library, operators, FIRST_NEW))
         imports_divert(library, operators + FIRST_NEW, COUNT_OF(operators) - FIRST_NEW);
 }

@@ -80,8 +80,9 @@ static void describe(struct group *group, const struct instance *instance) {
 }
 
 static void mark_overdue(struct instance *instance) {
-    if (instance->group || groups.count == MOST_GROUPS) return;
+    if (instance->group) return;
     uint64_t place = hash_bytes(hash_pair(instance->sort, instance->site), instance->name, strlen(instance->name));
+    if (groups.count == MOST_GROUPS && !map_get(&group_of_place, place)) return;
     uint32_t *index = map_slot(&group_of_place, place);
     if (!*index) {
         vec_push(&groups, (struct group){0});

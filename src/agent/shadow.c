@@ -1,6 +1,10 @@
 #include "agent/shadow.h"
 
+#include <errno.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
 
 enum { ADDRESS_BITS = 48, BRANCH_BITS = 32, LEAF_BITS = 22, LARGE_BITS = 10, SMALL_BITS = 5 };
 _Static_assert(SHADOW_LARGE_BLOCK == 1 << LARGE_BITS, "a small block's size must fit in its cell");
@@ -27,13 +31,20 @@ struct branch {
     struct leaves leaves[1 << (BRANCH_BITS - LEAF_BITS)];
 };
 
+#define SMALL_LEAF_BYTES ((LEAF_SPAN >> SMALL_BITS) * sizeof(small_cell))
+#define LARGE_LEAF_BYTES ((LEAF_SPAN >> LARGE_BITS) * sizeof(struct large_cell))
+
+static size_t mapped_bytes;
 static void *branches[1 << (ADDRESS_BITS - BRANCH_BITS)];
 
 static APART void *fill(void **slot, size_t size) {
     void *fresh = memory_try_map(size);
     void *present = NULL;
-    if (!fresh || __atomic_compare_exchange_n(slot, &present, fresh, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+    if (!fresh) return NULL;
+    if (__atomic_compare_exchange_n(slot, &present, fresh, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
+        __atomic_fetch_add(&mapped_bytes, size, __ATOMIC_RELAXED);
         return fresh;
+    }
     memory_unmap(fresh, size);
     return present;
 }
@@ -50,12 +61,12 @@ static inline struct leaves *leaves_of(uintptr_t address, bool create) {
 }
 
 static inline small_cell *small_at(struct leaves *leaves, uintptr_t address, bool create) {
-    small_cell *cells = child_at(&leaves->small, (LEAF_SPAN >> SMALL_BITS) * sizeof(*cells), create);
+    small_cell *cells = child_at(&leaves->small, SMALL_LEAF_BYTES, create);
     return cells ? &cells[address % LEAF_SPAN >> SMALL_BITS] : NULL;
 }
 
 static inline struct large_cell *large_at(struct leaves *leaves, uintptr_t address, bool create) {
-    struct large_cell *cells = child_at(&leaves->large, (LEAF_SPAN >> LARGE_BITS) * sizeof(*cells), create);
+    struct large_cell *cells = child_at(&leaves->large, LARGE_LEAF_BYTES, create);
     return cells ? &cells[address % LEAF_SPAN >> LARGE_BITS] : NULL;
 }
 
@@ -180,8 +191,28 @@ void shadow_each(void (*visit)(void *context, uintptr_t address, struct live_blo
 
 static void clear_leaves(struct leaves *leaves, uintptr_t base, void *unused) {
     (void)base, (void)unused;
-    if (leaves->small) madvise(leaves->small, (LEAF_SPAN >> SMALL_BITS) * sizeof(small_cell), MADV_DONTNEED);
-    if (leaves->large) madvise(leaves->large, (LEAF_SPAN >> LARGE_BITS) * sizeof(struct large_cell), MADV_DONTNEED);
+    if (leaves->small) madvise(leaves->small, SMALL_LEAF_BYTES, MADV_DONTNEED);
+    if (leaves->large) madvise(leaves->large, LARGE_LEAF_BYTES, MADV_DONTNEED);
 }
 
 void shadow_clear(void) { each_leaves(clear_leaves, NULL); }
+
+size_t shadow_mapped_bytes(void) { return RELAXED_GET(mapped_bytes); }
+
+/* A thread keeps a leaf's address for a few instructions only, and no hook can afford to say when. */
+void shadow_unmap(void) {
+    static struct branch *detached[1024];
+    size_t count = 0;
+    for (size_t high = 0; high < COUNT_OF(branches) && count < COUNT_OF(detached); high++) {
+        if (RELAXED_GET(branches[high]))
+            detached[count++] = __atomic_exchange_n(&branches[high], NULL, __ATOMIC_SEQ_CST);
+    }
+    struct timespec pause = {.tv_nsec = 500 * 1000 * 1000};
+    while (syscall(SYS_nanosleep, &pause, &pause) != 0 && errno == EINTR) {}
+    while (count--) {
+        for (size_t low = 0; low < COUNT_OF(detached[count]->leaves); low++) {
+            memory_unmap(RELAXED_GET(detached[count]->leaves[low].small), SMALL_LEAF_BYTES);
+            memory_unmap(RELAXED_GET(detached[count]->leaves[low].large), LARGE_LEAF_BYTES);
+        }
+    }
+}

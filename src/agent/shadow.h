@@ -15,6 +15,9 @@ struct live_block {
     uint32_t born;
 };
 
+/* The size to ask an allocator for, so that blocks start far enough apart. */
+static inline size_t shadow_padded(size_t size) { return size < SHADOW_SMALLEST_BLOCK ? SHADOW_SMALLEST_BLOCK : size; }
+
 /* Returns false if the kernel has no memory for the table. `replaced` is a block whose free was never seen. */
 bool shadow_put(uintptr_t address, struct live_block block, struct live_block *replaced);
 struct live_block shadow_get(uintptr_t address);
@@ -26,5 +29,8 @@ bool shadow_take_small(uintptr_t address, struct live_block *out);
 void shadow_each(void (*visit)(void *context, uintptr_t address, struct live_block block), void *context);
 /* Forgets them all, and gives back the memory. A thread that is still at work in the map comes to no harm. */
 void shadow_clear(void);
+size_t shadow_mapped_bytes(void);
+/* Gives back the address space too, once and for good. It waits half a second for threads that are still in the map. */
+void shadow_unmap(void);
 
 #endif

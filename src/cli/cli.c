@@ -46,7 +46,7 @@ bool cli_write(const char *path, const text *content) {
 }
 
 bool cli_parse_size(const char *typed, double *out) {
-    static const char units[] = "KMG";
+    static const char units[] = "KMGT";
     char *rest = NULL;
     *out = strtod(typed, &rest);
     if (!isdigit((unsigned char)typed[0])) return false;

@@ -111,8 +111,9 @@ bool launch_make_record(struct launch *launch, const char *parent, const struct 
 bool launch_prepare(struct launch *launch, const char *parent, const struct judging *judging) {
     if (!launch_make_record(launch, parent, judging)) return false;
     if (set_environment(launch)) return true;
-    cli_say("cannot make a link in /tmp, which is needed because %s has a space in it: %s", launch->package,
-            strerror(errno));
+    cli_say("cannot make a link in /tmp, which is needed because LD_PRELOAD cannot name a file in %s: %s",
+            launch->package, strerror(errno));
+    launch_abandon(launch);
     return false;
 }
 

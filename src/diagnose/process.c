@@ -167,6 +167,12 @@ static void note_blind_spots(struct diagnosis *diagnosis, const struct timeline 
     if (device[0])
         diagnosis_add_note(diagnosis, NOTE_UNSEEN_DEVICE, true,
                            "the job uses %s, whose device memory Stanch cannot count", device);
+    const char *allocator = timeline_fact(timeline, FACT_UNSEEN_NEW);
+    if (allocator[0])
+        diagnosis_add_note(diagnosis, NOTE_UNSEEN_ALLOCATOR, true,
+                           "what C++ allocates with new comes from %s, where Stanch cannot count it or follow its "
+                           "pointers; run without that allocator",
+                           allocator);
     if (timeline_fact(timeline, FACT_UNSEEN_CAPTURE)[0])
         diagnosis_add_note(diagnosis, NOTE_UNSEEN_CAPTURE, true,
                            "a CUDA graph capture failed, and in this build of PyTorch Stanch cannot see whether the "

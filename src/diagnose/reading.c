@@ -38,6 +38,9 @@ static void add_lead(struct reading *reading, const struct lead *lead) {
  * rest on free lists where nothing seems to point to them. */
 static bool can_be_trusted(const struct reader *reader, const struct cause *cause) {
     if (cause->kind == KIND_NATIVE_LEAK && cause->pooled_rate * 2 > cause->rate && cause->rate < 32 * KIB) return false;
+    if (cause->fate != FATE_ALIVE && cause->fate != FATE_COLLECTABLE &&
+        timeline_fact(reader->timeline, FACT_UNSEEN_NEW)[0])
+        return false;
     /* An older block that could not be found may hold it. */
     if (!kind_has_holder(cause->kind) && !fate_is_cycle(cause->fate) &&
         timeline_fact(reader->timeline, FACT_OLDER_BLOCKS)[0])

@@ -251,6 +251,15 @@ uint64_t cpython_iterator_state(const python_frame *frame, uint8_t iterators) {
     }
 }
 
+bool cpython_frame_hides_locals(const python_frame *frame) {
+#if PY_VERSION_HEX >= 0x030B0000 && PY_VERSION_HEX < 0x030E0000
+    return frame->stacktop < 0;
+#else
+    (void)frame;
+    return false;
+#endif
+}
+
 /* A running frame does not say how much of its evaluation stack is in use, so those slots may be stale. */
 void cpython_each_local(python_frame *frame, struct reference_visitor visitor) {
     PyCodeObject *code = cpython_frame_code(frame);

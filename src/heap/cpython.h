@@ -144,6 +144,8 @@ struct reference_visitor {
 
 void cpython_each_tracked(void (*visit)(void *context, PyObject *object, bool frozen), void *context);
 void cpython_each_exit_handler(struct reference_visitor visitor);
+/* Whether tp_traverse leaves out the locals of this frame, which is running. */
+bool cpython_frame_hides_locals(const python_frame *frame);
 /* A frame's locals, then the slots of its evaluation stack. */
 void cpython_each_local(python_frame *frame, struct reference_visitor visitor);
 /* What a running frame keeps besides those: its frame object and its function. */

@@ -95,12 +95,14 @@ void roots_read_suspended(struct walk *walk, struct found_object found) {
         const struct mapping *home = mappings_find(&walk->memory, (uintptr_t)frame);
         if (!home || home->stack || map_get(&on_threads, (uintptr_t)frame)) return;
         if (!cpython_frame_code(frame)) continue;
-        /* A generator reports what its own frame holds. */
+        /* A generator reports what its own frame holds, unless that is in a call of native code. */
         bool is_threads = frame->owner == FRAME_OWNED_BY_THREAD;
         if (frame != first && frame->frame_obj) {
             if (is_threads) add_reference(&root, NULL, (PyObject *)frame->frame_obj, true);
             return;
         }
+        if (!is_threads && cpython_frame_hides_locals(frame))
+            cpython_each_local(frame, (struct reference_visitor){add_reference, &root});
         if (!is_threads) continue;
         if (frame == first)
             walk_node(walk, found.node)->detail = objects_name(walk, cpython_frame_code(frame)->co_name);

@@ -24,6 +24,8 @@
 #define FACT_TORCH "torch"
 #define FACT_CALIBRATION "calibration"
 #define FACT_UNSEEN_DEVICE "unseen device"
+/* The allocator whose new and delete are not hooked. */
+#define FACT_UNSEEN_NEW "unseen new"
 #define FACT_SNAPSHOT_PROBLEM "snapshot problem"
 #define FACT_SMALL_OBJECTS "small objects"
 #define SNAPSHOT_FAILED "the heap could not be read or written"

@@ -121,10 +121,12 @@ static __attribute__((noinline)) struct stack *unwind(uintptr_t bottom, uint32_t
     _Unwind_Backtrace(add_frame, &request);
     agent_locked_briefly(remember, &request);
     if (request.trace.stack || RELAXED_GET(stack_count) == MOST_TRACES) return request.trace.stack;
+    bool held = loader_hold(LOADER_LIST);
     for (uint32_t i = 0; i < request.trace.depth; i++) {
-        if (loader_is_lost() || !elf_library_at(request.trace.returns[i], &request.libraries[i]))
+        if (!held || !elf_library_at(request.trace.returns[i], &request.libraries[i]))
             request.libraries[i].dlpi_name = NULL;
     }
+    if (held) loader_release(LOADER_LIST);
     agent_locked(add, &request);
     return request.trace.stack;
 }

@@ -44,12 +44,10 @@ void pooled_watch_arenas(void) {
 
 static inline bool tracking(void) { return window_open && RELAXED_GET(agent.on) && !this_thread.busy; }
 
-static inline size_t padded(size_t size) { return MAX(size, (size_t)SHADOW_SMALLEST_BLOCK); }
-
 /* What is too large for a pool, or was once, goes to malloc, whose hook has entered it already. */
 static void *track(void *block, size_t size, size_t kept) {
     if (!block || size > LARGEST_POOLED || shadow_get((uintptr_t)block).site) return block;
-    size_t whole = roundup(padded(size), SIZE_CLASS);
+    size_t whole = roundup(shadow_padded(size), SIZE_CLASS);
     if (kept < whole) memset((char *)block + kept, 0, whole - kept);
     this_thread.busy = true;
     if (ledger_allocated(block, whole, true)) RELAXED_ADD(events, 1);
@@ -73,13 +71,13 @@ static bool untrack(void *block) {
 
 static WHOLE void *hook_malloc(void *context, size_t size) {
     const PyMemAllocatorEx *next = context;
-    return tracking() ? track(next->malloc(next->ctx, padded(size)), size, 0) : next->malloc(next->ctx, size);
+    return tracking() ? track(next->malloc(next->ctx, shadow_padded(size)), size, 0) : next->malloc(next->ctx, size);
 }
 
 static void *hook_calloc(void *context, size_t count, size_t size) {
     const PyMemAllocatorEx *next = context;
     /* Python has already checked that the product does not overflow. */
-    return tracking() ? track(next->calloc(next->ctx, 1, padded(count * size)), count * size, 0)
+    return tracking() ? track(next->calloc(next->ctx, 1, shadow_padded(count * size)), count * size, 0)
                       : next->calloc(next->ctx, count, size);
 }
 
@@ -89,7 +87,7 @@ static void *hook_realloc(void *context, void *block, size_t size) {
     if (!tracking()) return next->realloc(next->ctx, block, size);
     untrack(block);
     this_thread.resizing = true;
-    block = track(next->realloc(next->ctx, block, padded(size)), size, size);
+    block = track(next->realloc(next->ctx, block, shadow_padded(size)), size, size);
     this_thread.resizing = false;
     return block;
 }

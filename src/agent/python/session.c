@@ -47,8 +47,9 @@ static const char *start_late(const char *library, const char *folder) {
     agent.mode = MODE_COUNT;
     if (!agent_start(folder, library)) return "there is no memory for its tables";
     if (late_hook()) return NULL;
+    bool has_stopped = !agent.on;
     session_pause();
-    return "this Python's calls of malloc cannot be hooked";
+    return has_stopped ? "there is no memory for its tables" : "this Python's calls of malloc cannot be hooked";
 }
 
 const char *session_begin(const char *library, const char *folder, const char *name, enum agent_mode mode) {

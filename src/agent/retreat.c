@@ -1,0 +1,29 @@
+#include "agent/agent.h"
+
+#include <sys/resource.h>
+
+#include "agent/retreat.h"
+#include "agent/shadow.h"
+#include "base/file.h"
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static bool has_made_room;
+
+static bool would_fit(size_t size) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY || size > limit.rlim_cur) return false;
+    uint64_t used = (uint64_t)file_number("/proc/self/status", "VmSize:", 0) * KIB;
+    return used + size <= limit.rlim_cur + shadow_mapped_bytes();
+}
+
+static void retreat(void) {
+    agent_stop("under `ulimit -v`, the job needed the address space that Stanch had");
+    shadow_unmap();
+    RELAXED_SET(has_made_room, true);
+}
+
+void retreat_for(size_t size) {
+    if (would_fit(size)) pthread_once(&once, retreat);
+}
+
+bool retreat_has_made_room(void) { return RELAXED_GET(has_made_room); }
