@@ -32,9 +32,10 @@ name_id names_add_bytes(struct names *names, const char *text, size_t length) {
 name_id names_add(struct names *names, const char *text) { return names_add_bytes(names, text, strlen(text)); }
 
 name_id names_find(const struct names *names, const char *text) {
+    if (!names->text.count) return 0;
     const uint8_t *end = names->text.items + names->text.count;
     size_t size = strlen(text) + 1;
-    for (const uint8_t *at = names->text.items; at && (at = memmem(at, (size_t)(end - at), text, size)); at++) {
+    for (const uint8_t *at = names->text.items; (at = memmem(at, (size_t)(end - at), text, size)); at++) {
         if (at > names->text.items && !at[-1]) return (name_id)(at - names->text.items);
     }
     return 0;
