@@ -150,7 +150,7 @@ def test_hole_within_the_limit_is_not_read(stanch, content):
     [
         (files.SITES, [[0]] * 65536 * 16, "more than 1048576 sites"),
         (files.SITES, [[0, 0, 0, 1]] * 1025, "more than 1024 sites of older blocks"),
-        (files.CLOCKS, [[LOOP]] * 8192, "more than 8192 loops"),
+        (files.CLOCKS, [[LOOP]] * 16384, "more than 16384 loops"),
         (files.CLOCKS, [[LOOP, 0, LOOP - 1 + depth] for depth in range(64)], "more than 64 loops inside one another"),
         (files.OPEN_SCOPES, [[name, 0, 0, 0, 1] for name in range(1025)], "more than 1024 places with open scopes"),
         (files.TICKS, [[EXPLICIT, -1]], "is damaged"),

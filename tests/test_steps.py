@@ -214,3 +214,34 @@ def test_small_objects_that_leak_once_an_epoch_are_counted(stanch):
             {STATISTICS}
     """).only("growth")
     assert finding["bytes_per_step"] > 32 << 10
+
+
+def test_loop_after_thousands_of_a_librarys_loops_is_counted(stanch):
+    stanch.write("site-packages/vast.py", "def load():\n" + "    for _ in range(2): bytearray(600)\n" * 100)
+    stanch.write("site-packages/setup.py", "import vast\ndef load():\n" + "    vast.load()\n" * 50)
+    result = stanch.run_source("import sys\nsys.path.append('site-packages')\nimport setup\nsetup.load()\n" + LEAK)
+    assert result.report["step"]["count"] == 30
+    assert result.only("growth")["bytes_per_step"] == pytest.approx(1 << 20, rel=0.05)
+
+
+def test_loop_of_a_thread_that_only_keeps_watch_is_not_the_main_one(stanch):
+    source = """
+        import queue, threading
+        kept, asked, answered = [], queue.SimpleQueue(), queue.SimpleQueue()
+        def monitor():
+            while asked.get():
+                answered.put(len(bytearray(600)))
+        def look():
+            asked.put(True)
+            answered.get()
+        def serve():
+            threading.Thread(target=monitor, daemon=True).start()
+            look(), bytearray(1 << 20), bytearray(1 << 20), look(), bytearray(1 << 20), bytearray(1 << 20)
+            for step in range(200):
+                kept.append(bytearray(1 << 20))
+                if step % 10 == 9:
+                    look()
+    """
+    stanch.write("site-packages/server.py", source)
+    result = stanch.run_source("import sys\nsys.path.append('site-packages')\nimport server\nserver.serve()")
+    assert result.only("growth")["bytes_per_step"] == pytest.approx(1 << 20, rel=0.05)

@@ -22,6 +22,7 @@ struct agent_thread {
     bool awaits_backward; /* see backward.h */
     bool serves_backward;
     uint8_t events;
+    uint64_t all_work;
     uint32_t work;               /* not yet added to the agent's */
     struct lane *lane;           /* see tallies.h */
     const struct stack *settled; /* more small blocks under this stack say nothing about steps */

@@ -12,7 +12,7 @@
 #include "agent/watch.h"
 
 /* The gap between samples is this share of the ticks so far, so a run that doubles in length adds about a dozen. */
-enum { MOST_CLOCKS = 4096, THINNING = 16, DENSE_TICKS = 128, NEW_PEAK = 256 << 10, SHARP_GROWTH = 32 << 20 };
+enum { MOST_CLOCKS = 8192, THINNING = 16, DENSE_TICKS = 128, NEW_PEAK = 256 << 10, SHARP_GROWTH = 32 << 20 };
 
 /* In seconds. It keeps the record of a long job recent enough for a dashboard, or for a kill. */
 enum { LONGEST_SILENCE = 60 };
@@ -46,9 +46,9 @@ void clocks_restart(void) {
 uint32_t clocks_add(struct clock clock) {
     static uint8_t depths[MOST_CLOCKS];
     int depth = 1 + MAX(depths[clock.outer], depths[clock.replaces]);
-    /* A loop that keeps starting again must leave room for those inside it. */
-    if (agent.timeline.clocks.count == MOST_CLOCKS || depth > (clock.replaces ? DEEPEST_CLOCK / 2 : DEEPEST_CLOCK))
-        return 0;
+    /* Loops that keep starting again must leave room for new ones. */
+    int share = clock.replaces ? 2 : 1;
+    if (agent.timeline.clocks.count >= MOST_CLOCKS / share || depth > DEEPEST_CLOCK / share) return 0;
     depths[agent.timeline.clocks.count] = (uint8_t)depth;
     vec_push(&agent.timeline.clocks, clock);
     return (uint32_t)agent.timeline.clocks.count - 1;

@@ -139,6 +139,7 @@ static inline struct stack *stack_for(size_t size) {
 
 void ledger_add_work(void) {
     RELAXED_SET(agent.work, RELAXED_GET(agent.work) + this_thread.work);
+    this_thread.all_work += this_thread.work;
     this_thread.work = 0;
 }
 

@@ -52,7 +52,7 @@ static bool read_entry(void *timeline, const struct entry *entry) {
 }
 
 /* The diagnosis multiplies these by one another. Each is at least twice what the agent writes. */
-enum { MOST_SITES = 1 << 20, MOST_OLDER_SITES = 1024, MOST_CLOCKS = 8192, MOST_SCOPES = 1024 };
+enum { MOST_SITES = 1 << 20, MOST_OLDER_SITES = 1024, MOST_CLOCKS = 16384, MOST_SCOPES = 1024 };
 
 static size_t count_older_sites(const struct timeline *timeline) {
     size_t count = 0;

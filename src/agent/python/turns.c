@@ -5,7 +5,11 @@
 #include "agent/clocks.h"
 #include "agent/python/optimizers.h"
 
-enum { MOST_LOOPS = 2048, ANCHOR_PATIENCE = 32, SMALLEST_LOOSE_REPEAT = 16384, WEAK_SIGNS_TO_TRUST = 3 };
+/* Loading a model runs thousands of libraries' loops, which must leave room for the loop that follows. */
+enum { ROOM_FOR_INNER_LOOPS = 1024, ROOM_FOR_LIBRARY_LOOPS = 3072, MOST_LOOPS = 4096 };
+/* A thread that does less than this share of the work only keeps watch, as tqdm's monitor does. */
+enum { IDLE_SHARE = 256 };
+enum { ANCHOR_PATIENCE = 32, SMALLEST_LOOSE_REPEAT = 16384, WEAK_SIGNS_TO_TRUST = 3 };
 
 /* From the weakest to the surest. A loop is counted by the surest sign that it has ever shown. */
 enum sign {
@@ -35,6 +39,7 @@ struct loop {
     enum sign sign;
     uint32_t weak_signs;
     uint32_t doubts;
+    bool is_users;
     bool certain_natively; /* it shows SIGN_CERTAIN even when small objects are not tracked */
 };
 
@@ -45,10 +50,12 @@ static struct map loops_by_identity;
 struct loop *turns_loop(uint64_t identity, uint32_t location, struct loop *outer) {
     uint32_t known = map_get(&loops_by_identity, identity);
     if (known) return &loops[known - 1];
+    bool is_users = agent.timeline.locations.items[location].user;
+    size_t room = is_users ? MOST_LOOPS : outer ? ROOM_FOR_INNER_LOOPS : ROOM_FOR_LIBRARY_LOOPS;
     uint32_t clock =
-        loop_count < MOST_LOOPS ? clocks_add((struct clock){location, outer ? outer->clock : 0, 0, CLOCK_LOOP}) : 0;
+        loop_count < room ? clocks_add((struct clock){location, outer ? outer->clock : 0, 0, CLOCK_LOOP}) : 0;
     if (!clock) return NULL;
-    loops[loop_count] = (struct loop){.clock = clock, .sign = SIGN_NONE};
+    loops[loop_count] = (struct loop){.clock = clock, .sign = SIGN_NONE, .is_users = is_users};
     __atomic_store_n(&loop_count, loop_count + 1, __ATOMIC_RELEASE);
     *map_slot(&loops_by_identity, identity) = (uint32_t)loop_count;
     return &loops[loop_count - 1];
@@ -66,7 +73,7 @@ void turns_expect_fewer_events(void) {
 
 void turns_restart(void) {
     for (size_t i = 0; i < RELAXED_GET(loop_count); i++)
-        loops[i] = (struct loop){.clock = loops[i].clock, .sign = SIGN_NONE};
+        loops[i] = (struct loop){.clock = loops[i].clock, .sign = SIGN_NONE, .is_users = loops[i].is_users};
 }
 
 /* The two halves may be from different threads, which `compare` bears. */
@@ -126,6 +133,11 @@ static void forget_weak_signs(struct loop *loop) {
     RELAXED_SET(loop->sign, SIGN_NONE);
 }
 
+static void tick(const struct loop *loop, uint32_t turns) {
+    if (loop->is_users || this_thread.all_work >= RELAXED_GET(agent.work) / IDLE_SHARE)
+        clocks_tick(turns_clock(loop), turns);
+}
+
 /* One long statement shows weak signs too, so the first few are held back until they prove to go on. */
 static void count_turn(struct loop *loop, enum sign sign) {
     if (sign < RELAXED_GET(loop->sign)) return;
@@ -133,9 +145,9 @@ static void count_turn(struct loop *loop, enum sign sign) {
     RELAXED_SET(loop->sign, sign);
     if (sign == SIGN_CERTAIN) RELAXED_ADD(loop->certain_turns, 1);
     if (sign == SIGN_CERTAIN || RELAXED_GET(loop->weak_signs) >= WEAK_SIGNS_TO_TRUST) {
-        clocks_tick(RELAXED_GET(loop->clock), 1);
+        tick(loop, 1);
     } else if (RELAXED_ADD(loop->weak_signs, 1) == WEAK_SIGNS_TO_TRUST) {
-        clocks_tick(RELAXED_GET(loop->clock), WEAK_SIGNS_TO_TRUST);
+        tick(loop, WEAK_SIGNS_TO_TRUST);
     }
 }
 
@@ -151,7 +163,7 @@ static void doubt_first_turn(struct loop *loop, struct spot spot, size_t size) {
     RELAXED_SET(loop->certain_natively, false);
     /* The caller counts this one. */
     RELAXED_SET(loop->anchor, size);
-    clocks_tick(RELAXED_GET(loop->clock), WEAK_SIGNS_TO_TRUST - 1);
+    tick(loop, WEAK_SIGNS_TO_TRUST - 1);
 }
 
 static void observe_natively(struct loop *loop, struct spot spot) {
@@ -199,7 +211,7 @@ static void observe_loop(struct loop *loop, struct spot spot, uint64_t iterator,
     RELAXED_SET(loop->turned_at, NULL);
     set_spot(&loop->last, spot);
     if (!before.stack) {
-        clocks_tick(RELAXED_GET(loop->clock), 1);
+        tick(loop, 1);
     } else if (sign > SIGN_REPEAT || (sign == SIGN_REPEAT && repeats_largest(loop, size))) {
         count_turn(loop, sign);
         RELAXED_SET(loop->turned_at, spot.stack);
