@@ -245,3 +245,12 @@ def test_loop_of_a_thread_that_only_keeps_watch_is_not_the_main_one(stanch):
     stanch.write("site-packages/server.py", source)
     result = stanch.run_source("import sys\nsys.path.append('site-packages')\nimport server\nserver.serve()")
     assert result.only("growth")["bytes_per_step"] == pytest.approx(1 << 20, rel=0.05)
+
+
+def test_formatting_a_deep_stack_is_no_main_loop(stanch):
+    for number in range(30):
+        call = f"import link{number + 1}\ndef go(): link{number + 1}.go()" if number < 29 else ""
+        last = "import traceback\ngo = traceback.format_stack"
+        stanch.write(f"link{number}.py", (call or last) + "\n# padding that is read with the source" * 2000)
+    result = stanch.run_source("import link0\nlink0.go()")
+    assert (result.verdict, result.findings) == ("inconclusive", [])

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "base/text.h"
 #include "trend/rise.h"
 
 /* A loop is the job's main one only if it does at least this share of the work from its start on. What does less is
@@ -85,10 +86,19 @@ static bool precedes_training(const struct survey *survey, uint32_t clock) {
            (!is_user_loop(survey, clock) && optimizer->ticks * 2 > loop->ticks);
 }
 
+/* Seeding PyTorch formats the stack, which reads each frame's source. In a short worker that is most of the work. */
+static bool walks_the_stack(const struct survey *survey, uint32_t clock) {
+    const struct timeline *timeline = survey->timeline;
+    const char *file =
+        names_get(&timeline->names, timeline->locations.items[timeline->clocks.items[clock].location].file);
+    return text_ends_with(file, "/traceback.py") || text_ends_with(file, "/inspect.py");
+}
+
 static bool could_be_main(const struct survey *survey, uint32_t clock) {
     if (!ticked_enough(survey, clock) || is_inner_detail(survey, clock) || precedes_training(survey, clock))
         return false;
-    if (!is_user_loop(survey, clock)) return span_of(survey, clock) * LIBRARY_SHARE >= survey->all_work;
+    if (!is_user_loop(survey, clock))
+        return span_of(survey, clock) * LIBRARY_SHARE >= survey->all_work && !walks_the_stack(survey, clock);
     return span_of(survey, clock) * USER_SHARE >= survey->all_work - survey->clocks.items[clock].first_work;
 }
 
