@@ -2,7 +2,7 @@
  *
  * FAILING_CALL is its number, from 1. Calls are counted in the job, or with FAILING_IN_SNAPSHOT in each snapshot's
  * child afresh. With FAILING_ONWARDS every later call of that sort fails too. FAILING_LOG is a file that has a byte
- * for each call, with its sort, in upper case if it failed. */
+ * for each call, with its sort, and ends with the sorts that failed, in upper case. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -63,8 +63,9 @@ static bool must_fail(const struct sort *sort) {
     long call = __atomic_add_fetch(&calls, 1, __ATOMIC_RELAXED);
     bool fails = call == failing || (onwards && sort->letter == failed_sort);
     if (fails) failed_sort = sort->letter;
-    if (call <= LOG_SIZE && (fails || log_bytes[call - 1] < 'A' || log_bytes[call - 1] > 'Z'))
-        log_bytes[call - 1] = (char)(fails ? sort->letter - 'a' + 'A' : sort->letter);
+    /* Each snapshot counts afresh, and may fail in a call of another sort. */
+    if (fails) log_bytes[LOG_SIZE - 1 - (sort - sorts)] = (char)(sort->letter - 'a' + 'A');
+    if (call < LOG_SIZE / 2) log_bytes[call - 1] = sort->letter;
     return fails;
 }
 
