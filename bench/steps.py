@@ -17,19 +17,25 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from tools import HERE, TOOLS, start
+from tools import HERE, TOOLS, Job, start
 
 STEPS_PER_TURN = {"tiny_ops": 25, "transformer": 1, "pure_python": 100, "two_threads": 1}
-# Until about here Stanch tracks Python's small objects too.
-WARM_UP = {"tiny_ops": 300, "transformer": 60, "pure_python": 3000, "two_threads": 15}
+# Stanch tracks Python's small objects too, in the first steps and again in the first turns of the driver's own loop.
+WARM_UP_TURNS = 56
+WARM_UP_STEPS = {"tiny_ops": 10, "transformer": 1, "pure_python": 60, "two_threads": 1}
 CONTROL = "bare again"
+
+
+def warm_up(job: Job, workload: str, tool: str) -> None:
+    for _ in range(WARM_UP_TURNS if tool == "stanch" else 3):
+        job.ask("time", WARM_UP_STEPS[workload])
 
 
 def take_turns(workload: str, tools: list[str], rounds: int) -> list[dict[str, float]]:
     with ExitStack() as stack:
         jobs = {tool: stack.enter_context(start(tool.split()[0], workload)) for tool in tools}
         with ThreadPoolExecutor() as pool:
-            list(pool.map(lambda job: job.ask("time", WARM_UP[workload]), jobs.values()))
+            list(pool.map(lambda tool: warm_up(jobs[tool], workload, tool), tools))
         orders = [random.Random(seed).sample(tools, len(tools)) for seed in range(rounds)]
         return [{tool: jobs[tool].ask("time", STEPS_PER_TURN[workload]) for tool in order} for order in orders]
 
@@ -42,7 +48,7 @@ def count_instructions(workload: str, tool: str) -> float:
         callgrind = ["valgrind", "--tool=callgrind", "--instr-atstart=no", f"--callgrind-out-file={folder}/%p"]
         children = ["--trace-children=yes", "--trace-children-skip=*/heaptrack_interpret,*/zstd,*/gzip"]
         with start(tool, workload, ["env", f"BENCH_COUNTER={counter}", *callgrind, *children]) as job:
-            job.ask("time", WARM_UP[workload] if tool == "stanch" else 3)
+            warm_up(job, workload, tool)
             pid = int(job.ask("count", STEPS_PER_TURN[workload]))
         totals = re.findall(rb"^totals: (\d+)", (Path(folder) / str(pid)).read_bytes(), re.MULTILINE)
         return int(totals[0]) / STEPS_PER_TURN[workload]
