@@ -48,7 +48,7 @@ def diagnose(kind: str, folder: Path) -> dict[str, float]:
     sort, holder = FINDINGS[kind]
     if [found["kind"] for found in findings] != [sort] or holder not in [hop["via"] for hop in findings[0]["path"]]:
         sys.exit(f"{kind}: expected one {sort} through {holder}, and got {findings}")
-    return {"seconds": usage.ru_utime + usage.ru_stime, "bytes": usage.ru_maxrss * 1024}
+    return {"seconds": usage.ru_utime + usage.ru_stime, "user": usage.ru_utime, "bytes": usage.ru_maxrss * 1024}
 
 
 def run(kind: str, size: int, diagnoses: int) -> Run:
@@ -84,11 +84,15 @@ def show_scale(kind: str, size: int) -> None:
     small = [run(kind, size // 10, diagnoses=2)]
     large = run(kind, size, diagnoses=1)
     small.append(run(kind, size // 10, diagnoses=2))
-    print(f"\n{kind:30} {size // 10:10,} {size:10,} {'times':>8}")
+    print(f"\n{kind:32} {size // 10:10,} {size:10,} {'times':>8}")
     for phase, measure in {"snapshot": Run.snapshot, "diagnosis": Run.diagnosis}.items():
-        for figure, unit, scale in (("seconds", "seconds", 1), ("bytes", "MiB", MIB)):
+        for figure, unit, scale in (
+            ("seconds", "seconds", 1),
+            ("user", "seconds in user mode", 1),
+            ("bytes", "MiB", MIB),
+        ):
             low, high = median(measure(each, figure) for each in small) / scale, measure(large, figure) / scale
-            print(f"{f'{phase}, {unit}':30} {low:10.2f} {high:10.2f} {high / low:8.1f}", flush=True)
+            print(f"{f'{phase}, {unit}':32} {low:10.2f} {high:10.2f} {high / low:8.1f}", flush=True)
 
 
 def main() -> None:

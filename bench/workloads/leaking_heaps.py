@@ -108,6 +108,7 @@ def await_snapshot(pause: dict[str, float]) -> dict[str, float] | None:
     os.wait()
     return {
         "seconds": usage.ru_utime + usage.ru_stime,
+        "user": usage.ru_utime,
         "bytes": usage.ru_maxrss * 1024 - resident_bytes(),
         **{f"pause_{clock}": seconds for clock, seconds in pause.items()},
         **{f"fork_{clock}": seconds for clock, seconds in plain.items()},
