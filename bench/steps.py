@@ -26,8 +26,8 @@ WARM_UP_STEPS = {"tiny_ops": 10, "transformer": 1, "pure_python": 60, "two_threa
 CONTROL = "bare again"
 
 
-def warm_up(job: Job, workload: str, tool: str) -> None:
-    for _ in range(WARM_UP_TURNS if tool == "stanch" else 3):
+def warm_up(job: Job, workload: str, past_window: bool) -> None:
+    for _ in range(WARM_UP_TURNS if past_window else 2):
         job.ask("time", WARM_UP_STEPS[workload])
 
 
@@ -35,7 +35,7 @@ def take_turns(workload: str, tools: list[str], rounds: int) -> list[dict[str, f
     with ExitStack() as stack:
         jobs = {tool: stack.enter_context(start(tool.split()[0], workload)) for tool in tools}
         with ThreadPoolExecutor() as pool:
-            list(pool.map(lambda tool: warm_up(jobs[tool], workload, tool), tools))
+            list(pool.map(lambda tool: warm_up(jobs[tool], workload, tool == "stanch"), tools))
         orders = [random.Random(seed).sample(tools, len(tools)) for seed in range(rounds)]
         return [{tool: jobs[tool].ask("time", STEPS_PER_TURN[workload]) for tool in order} for order in orders]
 
@@ -46,9 +46,9 @@ def count_instructions(workload: str, tool: str) -> float:
         counter = f"{folder}/counter.so"
         subprocess.run(["cc", "-shared", "-fPIC", "-o", counter, HERE / "counter.c"], check=True)
         callgrind = ["valgrind", "--tool=callgrind", "--instr-atstart=no", f"--callgrind-out-file={folder}/%p"]
-        children = ["--trace-children=yes", "--trace-children-skip=*/heaptrack_interpret,*/zstd,*/gzip"]
-        with start(tool, workload, ["env", f"BENCH_COUNTER={counter}", *callgrind, *children]) as job:
-            warm_up(job, workload, tool)
+        with start(tool, workload, ["env", f"BENCH_COUNTER={counter}", *callgrind, "--trace-children=yes"]) as job:
+            # A step of the transformer takes half a minute here, so it is counted with the window open.
+            warm_up(job, workload, tool == "stanch" and workload != "transformer")
             pid = int(job.ask("count", STEPS_PER_TURN[workload]))
         totals = re.findall(rb"^totals: (\d+)", (Path(folder) / str(pid)).read_bytes(), re.MULTILINE)
         return int(totals[0]) / STEPS_PER_TURN[workload]
@@ -86,7 +86,8 @@ def main() -> None:
     if options.measure == "time":
         show_times(options.workloads, ["bare", *options.tools], options.sets, options.rounds)
     else:
-        show_instructions(options.workloads, ["bare", *options.tools])
+        # heaptrack takes itself out of LD_PRELOAD in valgrind's launcher, and then tracks nothing.
+        show_instructions(options.workloads, ["bare", *(tool for tool in options.tools if tool != "heaptrack")])
 
 
 if __name__ == "__main__":
