@@ -45,9 +45,9 @@ void clocks_restart(void) {
 
 uint32_t clocks_add(struct clock clock) {
     static uint8_t depths[MOST_CLOCKS];
-    int depth = 1 + MAX(depths[clock.outer], depths[clock.replaces]);
+    size_t depth = 1 + (size_t)MAX(depths[clock.outer], depths[clock.replaces]);
     /* Loops that keep starting again must leave room for new ones. */
-    int share = clock.replaces ? 2 : 1;
+    size_t share = clock.replaces ? 2 : 1;
     if (agent.timeline.clocks.count >= MOST_CLOCKS / share || depth > DEEPEST_CLOCK / share) return 0;
     depths[agent.timeline.clocks.count] = (uint8_t)depth;
     vec_push(&agent.timeline.clocks, clock);

@@ -174,9 +174,11 @@ static bool redefine(const struct dl_phdr_info *library, const struct import_hoo
             void *page = (void *)((uintptr_t)&symbol->st_value / size * size);
             int usual =
                 PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0) | (segment->p_flags & PF_W ? PROT_WRITE : 0);
+            /* NOLINTBEGIN(clang-analyzer-security.MmapWriteExec): other threads may be running code in this page */
             if (mprotect(page, size, usual | PROT_WRITE) != 0) return false;
             __atomic_store_n(&symbol->st_value, (uintptr_t)hook->hook - library->dlpi_addr, __ATOMIC_RELEASE);
             mprotect(page, size, usual);
+            /* NOLINTEND(clang-analyzer-security.MmapWriteExec) */
             return true;
         }
         symbol++;

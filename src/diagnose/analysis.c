@@ -125,10 +125,11 @@ void analysis_find_paths(struct analysis *analysis) {
                               .variable = names_find(&graph->names, "variable"),
                               .grad_fn = names_find(&graph->names, "grad_fn")};
     note_traits(&pricing);
-    mark_history(&pricing);
+    if (pricing.traits.items) mark_history(&pricing);
     byte_vec prices = {0};
     vec_resize(&prices, graph->edges.count);
-    for (size_t i = 0; i < prices.count; i++) prices.items[i] = (uint8_t)price_edge(&pricing, &graph->edges.items[i]);
+    for (size_t i = 0; pricing.traits.items && i < prices.count; i++)
+        prices.items[i] = (uint8_t)price_edge(&pricing, &graph->edges.items[i]);
     paths_free(&analysis->paths);
     paths_find(graph, &analysis->counts, &analysis->fates, &(struct path_costs){price_origin, analysis, prices.items},
                &analysis->paths);

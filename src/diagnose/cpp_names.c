@@ -106,7 +106,8 @@ void cpp_name(const char *mangled, char *out, size_t size) {
     static bool met_vast_name;
     if (!may_be_vast(mangled)) {
         tidy(mangled, out, size);
-    } else if (met_vast_name || (met_vast_name = !tidy_in_child(mangled, out, size))) {
+    } else if (met_vast_name || !tidy_in_child(mangled, out, size)) {
+        met_vast_name = true;
         text_format(out, size, "%s", mangled);
     }
 }

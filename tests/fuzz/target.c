@@ -37,7 +37,10 @@ static const char *skip_space(const char *at) {
 static const char *skip_string(const char *at) {
     if (*at++ != '"') return NULL;
     for (; *at != '"'; at++) {
-        if (!*at || *at == '\n' || (*at == '\\' && *++at != 'u' && *at != '"' && *at != '\\')) return NULL;
+        if (!*at || *at == '\n') return NULL;
+        if (*at != '\\') continue;
+        at++;
+        if (*at != 'u' && *at != '"' && *at != '\\') return NULL;
     }
     return at + 1;
 }

@@ -69,6 +69,7 @@ static bool must_fail(const struct sort *sort) {
     return fails;
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's is reserved */
 long syscall(long number, ...) {
     long words[6];
     va_list rest;
