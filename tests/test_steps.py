@@ -204,6 +204,7 @@ def test_small_objects_that_begin_to_leak_after_the_window_are_counted(stanch):
     assert finding["bytes_per_step"] > 32 << 10
 
 
+@pytest.mark.slow
 def test_small_objects_that_leak_once_an_epoch_are_counted(stanch):
     finding = stanch.run_source(f"""
         kept = []
@@ -214,6 +215,31 @@ def test_small_objects_that_leak_once_an_epoch_are_counted(stanch):
             {STATISTICS}
     """).only("growth")
     assert finding["bytes_per_step"] > 32 << 10
+
+
+def run_rare_leak_of_small_objects(stanch, steps, period):
+    """No block of the leak comes from malloc, and it begins after the window has closed."""
+    return stanch.run_source(f"""
+        import stanch
+        chain = None
+        for step in range({steps}):
+            labels = list(map(str, range(3000)))
+            if step > 60 and step % {period} == 0:
+                for i in range(1000 * {period}):
+                    chain = (chain, i + 0.5)
+            stanch.step()
+    """)
+
+
+@pytest.mark.slow
+def test_small_objects_that_leak_more_rarely_than_a_window_lasts_are_counted(stanch):
+    assert "chain" in path_of(run_rare_leak_of_small_objects(stanch, 2000, 60).only("growth"))
+
+
+def test_arenas_that_grow_with_no_known_cause_are_not_clean(stanch):
+    result = run_rare_leak_of_small_objects(stanch, 420, 60)
+    assert result.verdict == "inconclusive"
+    assert "small objects grow" in result.notes["unexplained-growth"]
 
 
 def test_loop_after_thousands_of_a_librarys_loops_is_counted(stanch):

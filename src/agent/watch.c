@@ -80,6 +80,8 @@ static void steer_window(const struct suspects *suspects, uint64_t step) {
     if (pooled_window_is_open()) {
         if (!has_seen_enough(step) || is_worth_the_window(suspects->pooled_rate, step)) return;
         if (hides_more && step < watch.window_changed + WINDOW_STEPS) return;
+        /* What fills the arenas may strike only now and then. */
+        if (step < 2 * watch.window_changed && is_worth_the_window(suspects->arena_rate, step)) return;
         watch.looked_again |= hides_more;
         safe_point_request(WANT_WINDOW_CLOSED);
     } else {

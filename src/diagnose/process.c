@@ -112,13 +112,13 @@ static void note_doubtful_replacement(const struct case_file *file) {
 }
 
 static void note_untracked_objects(const struct case_file *file) {
-    double rate = file->suspects.arena_rate;
-    if (rate < file->least.growth || rate < DEFAULT_MIN_RATE || !timeline_fact(file->timeline, FACT_SMALL_OBJECTS)[0])
-        return;
+    double rate = file->suspects.unseen_rate;
+    if (rate < file->least.growth || rate < DEFAULT_MIN_RATE || rate < 4 * file->suspects.pooled_rate) return;
+    const char *why = timeline_fact(file->timeline, FACT_SMALL_OBJECTS)[0]
+                          ? "cannot be tracked under this allocator; unset PYTHONMALLOC and leave tracemalloc off"
+                          : "were not tracked for long enough to say whose they are; run the job for longer";
     diagnosis_add_note(file->diagnosis, NOTE_UNEXPLAINED_GROWTH, true,
-                       "Python's small objects grow by %s per step, and cannot be tracked under this allocator; "
-                       "unset PYTHONMALLOC and leave tracemalloc off",
-                       text_size(rate).text);
+                       "Python's small objects grow by %s per step, and %s", text_size(rate).text, why);
 }
 
 /* The body of the run is always drawn, and another stretch only for its findings. */

@@ -145,6 +145,20 @@ static void examine_families(struct histories *histories, relatives *others, str
     }
 }
 
+/* The sites of small objects are emptied when their tracking ends. */
+static bool has_tracked_objects(struct histories *histories) {
+    const struct timeline *timeline = histories->timeline;
+    histories_clear(histories);
+    for (uint32_t site = SITE_OTHER_OBJECTS; site < timeline->sites.count; site++) {
+        if (timeline->sites.items[site].pooled && histories->lengths.items[site]) histories_add(histories, site);
+    }
+    size_t count = histories->live.points.count;
+    for (size_t back = 1; back <= MIN(count - 1, (size_t)STEPS_TO_JUDGE); back++) {
+        if (histories->live.points.items[count - back].bytes <= 0) return false;
+    }
+    return true;
+}
+
 static void examine_sites(struct histories *histories, struct suspects *out) {
     const struct timeline *timeline = histories->timeline;
     relatives others = {0};
@@ -160,6 +174,7 @@ static void examine_sites(struct histories *histories, struct suspects *out) {
                 vec_push(&others, (struct relative){family_of(timeline, site), site});
         } else if (site == SITE_ARENAS) {
             out->arena_rate = suspect.kept_rate;
+            if (!has_tracked_objects(histories)) out->unseen_rate = suspect.kept_rate;
         } else {
             vec_push(&out->list, suspect);
         }

@@ -40,6 +40,7 @@ struct suspects {
     double pooled_rate;   /* the part of kept_rate that is Python's small objects */
     double doubtful_rate; /* left out of the list for frees of older blocks, which match it too poorly to be sure */
     double arena_rate;    /* how fast the arenas behind those objects grow, whether or not they are tracked */
+    double unseen_rate;   /* the same, if the objects were not tracked for long enough to tell whose they are */
 };
 
 void suspects_find(const struct timeline *timeline, const struct stretch *stretch, struct suspects *out);
