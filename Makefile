@@ -8,25 +8,30 @@ SOURCES := $(shell find include src python -type f -not -name '*.pyc') meson.bui
 C_FILES := $(shell find bench examples include src tests -name '*.[ch]' -o -name '*.cpp')
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test test-unit test-sanitized test-fuzz test-slow test-releases test-cuda test-gpu test-real lint format bench clean
+.PHONY: demo test test-unit test-sanitized test-fuzz test-slow test-releases test-cuda test-exhaustive test-gpu
+.PHONY: test-real lint format bench clean
 
 demo: $(VENV)/has-stanch $(VENV)/has-torch
 	$(BIN)/stanch run -o build/demo -- $(BIN)/python examples/leaky_training.py
 
 test: test-unit $(VENV)/has-stanch $(VENV)/has-test
-	$(PYTEST) -m 'not slow and not releases and not cuda and not real'
+	$(PYTEST) -m 'not slow and not releases and not cuda and not exhaustive and not real'
 
 test-slow: test-unit $(VENV)/has-stanch $(VENV)/has-test
-	@tools/get chromium
-	@tools/get gdb
-	@tools/get allocators
-	$(PYTEST) -m slow
+	@tools/get chromium gdb allocators
+	$(PYTEST) -m 'slow and not exhaustive'
 
 test-releases: test-unit $(VENV)/has-test
-	$(PYTEST) -m releases
+	@tools/get ccache
+	$(PYTEST) -m 'releases and not exhaustive'
 
 test-cuda: $(VENV)/has-test
-	$(PYTEST) -m cuda
+	@tools/get ccache
+	$(PYTEST) -m 'cuda and not exhaustive'
+
+test-exhaustive: test-unit $(VENV)/has-stanch $(VENV)/has-test
+	@tools/get ccache gdb allocators
+	$(PYTEST) -m exhaustive
 
 test-gpu: $(VENV)/has-test
 	$(PYTEST) -m cuda --gpu -rs
@@ -48,7 +53,8 @@ lint: build/unit/build.ninja $(VENV)/has-lint $(VENV)/has-torch
 	$(BIN)/meson compile -C build/unit
 	@echo clang-format, clang-tidy
 	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
-	@printf '%s\n' $(filter %.c %.cpp,$(C_FILES)) | xargs -P "$$(nproc)" -n 8 $(BIN)/clang-tidy --quiet -p build/unit
+	@$(BIN)/python tools/one_command_each.py build/unit build/lint
+	@printf '%s\n' $(filter %.c %.cpp,$(C_FILES)) | xargs -P "$$(nproc)" -n 8 $(BIN)/clang-tidy --quiet -p build/lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

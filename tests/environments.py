@@ -26,6 +26,19 @@ CUDA_BUILDS = {
 }
 
 
+def compile_what_is_used(python):
+    """That is a small part of what an installer would compile."""
+    source = """
+import importlib.util, pip._internal.commands.install
+if importlib.util.find_spec("pytest"):
+    import pytest
+if importlib.util.find_spec("torch"):
+    import torch
+    torch.optim.SGD([torch.zeros(1)], lr=1).step()
+"""
+    subprocess.run([python, "-E", "-c", source], check=True)
+
+
 def create(name, packages):
     prefix = PROJECT / "build" / "releases" / name
     stamp = prefix / "complete"
@@ -33,11 +46,26 @@ def create(name, packages):
         shutil.rmtree(prefix, ignore_errors=True)
         if name == PYPI_CUDA:
             subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
-            subprocess.run([prefix / "bin" / "python", "-m", "pip", "install", "-q", *packages], check=True)
+            subprocess.run(
+                [prefix / "bin" / "python", "-m", "pip", "install", "-q", "--no-compile", *packages], check=True
+            )
         else:
             assert shutil.which("micromamba"), "these tests need micromamba"
-            command = ["micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", "pip", *packages]
+            command = [
+                "micromamba",
+                "create",
+                "-q",
+                "-y",
+                "--no-pyc",
+                "-p",
+                prefix,
+                "-c",
+                "conda-forge",
+                "pip",
+                *packages,
+            ]
             subprocess.run(command, check=True, env={**os.environ, "CONDA_OVERRIDE_CUDA": "12.9"})
+        compile_what_is_used(prefix / "bin" / "python")
         stamp.write_text(" ".join(packages))
     return prefix / "bin" / "python"
 
@@ -55,9 +83,16 @@ def python_with(release):
     return python
 
 
-def on(release, *values):
+def on(release, *values, exhaustive=False):
     """The tests of one release go to one worker, which makes its environment."""
-    return pytest.param(release, *values, marks=pytest.mark.xdist_group(release))
+    marks = [pytest.mark.xdist_group(release), *([pytest.mark.exhaustive] if exhaustive else [])]
+    return pytest.param(release, *values, marks=marks)
 
 
-on_cuda_builds = pytest.mark.parametrize("build", [on(build) for build in CUDA_BUILDS])
+def on_each(argument, releases, first=None):
+    """Given `first`, the other releases are left to `make test-exhaustive`."""
+    return pytest.mark.parametrize(argument, [on(name, exhaustive=first not in (None, name)) for name in releases])
+
+
+def on_cuda_builds(first=None):
+    return on_each("build", CUDA_BUILDS, first)

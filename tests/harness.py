@@ -57,6 +57,10 @@ def slow(value):
     return pytest.param(value, marks=pytest.mark.slow)
 
 
+def exhaustive(value):
+    return pytest.param(value, marks=pytest.mark.exhaustive)
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

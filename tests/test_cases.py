@@ -1,10 +1,20 @@
 import pytest
 
-from harness import slow
-from truths import CASES, check_healthy, check_leak
+from truths import CASES, LOOK_ALIKES, by_cost, check_healthy, check_leak
 
 LEAKS = [name for name, truth in CASES.items() if truth["kind"] != "none"]
-QUICK = ["healthy_heap_fragmentation", "healthy_replay_buffer", "worker_batches_kept"]
+CURRENT = [name for name in LEAKS if CASES[name]["env"] == "current"]
+QUICK = [
+    "ctx_output_unused_head",
+    "ext_opaque_container_ctx",
+    "healthy_heap_fragmentation",
+    "healthy_replay_buffer",
+    "hook_captures_output",
+    "loss_sum_keeps_history",
+    "view_pins_storage",
+]
+# These also run in their fixed form, and after a late start.
+SAMPLE = ["ext_buildvalue_extra_ref", "ext_unowned_buffer", "hooks_added_every_step", "subclass_unwrap_cycle"]
 
 ADVICE = {
     "autocast_cast_cache": "cache_enabled=False",
@@ -23,11 +33,7 @@ ADVICE = {
 CLOSED_IN = {"future_never_completed": "user", "subclass_unwrap_cycle": "user", "warp_custom_op": "user"}
 
 
-def by_cost(name):
-    return name if name in ADVICE or name in QUICK else slow(name)
-
-
-@pytest.mark.parametrize("name", [by_cost(name) for name in LEAKS if CASES[name]["env"] == "current"])
+@pytest.mark.parametrize("name", by_cost(CURRENT, QUICK, [*ADVICE, *SAMPLE, "worker_batches_kept"]))
 def test_leak_is_diagnosed(stanch, name):
     finding = check_leak(stanch, name)
     assert ADVICE.get(name, " ") in finding["advice"]
@@ -35,20 +41,22 @@ def test_leak_is_diagnosed(stanch, name):
         assert finding["cycle"]["closed_in"] == CLOSED_IN[name]
 
 
-@pytest.mark.parametrize("name", [by_cost(name) for name in CASES if name not in LEAKS])
+@pytest.mark.parametrize(
+    "name", by_cost(LOOK_ALIKES, QUICK, [name for name in LOOK_ALIKES if CASES[name]["ranks"] == 1])
+)
 def test_look_alike_is_clean(stanch, name):
     check_healthy(stanch, name)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in LEAKS if CASES[name]["fixed_env"] == "current"])
+@pytest.mark.parametrize(
+    "name", by_cost([name for name in LEAKS if CASES[name]["fixed_env"] == "current"], slower=SAMPLE)
+)
 def test_fixed_program_is_clean(stanch, name):
     check_healthy(stanch, name)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", [name for name, truth in CASES.items() if (truth["env"], truth["ranks"]) == ("current", 1)]
+    "name", by_cost([name for name in CURRENT + LOOK_ALIKES if CASES[name]["ranks"] == 1], slower=SAMPLE)
 )
 def test_late_start_gives_the_same(stanch, name):
     (check_leak if name in LEAKS else check_healthy)(stanch, name, late=True)

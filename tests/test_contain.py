@@ -4,10 +4,10 @@ import textwrap
 
 import pytest
 
-from harness import TESTS, slow, torchrun
+from harness import TESTS, exhaustive, slow, torchrun
 from schemas import load_report
 from structures import check_contained_structures, check_containment, check_shared_hook
-from truths import CASES
+from truths import CASES, LOOK_ALIKES, by_cost
 
 CONTAIN = ["--contain"]
 START = """
@@ -32,14 +32,15 @@ def contained(stanch, source):
     "name",
     [
         "pack_hook_keeps_output",
-        *map(slow, ["subclass_unwrap_cycle", "hook_captures_output", "create_graph_leaf_grad", "recursive_closure"]),
+        slow("subclass_unwrap_cycle"),
+        *map(exhaustive, ["hook_captures_output", "create_graph_leaf_grad", "recursive_closure"]),
     ],
 )
 def test_cycle_is_contained(stanch, name):
     check_containment(stanch, name)
 
 
-@pytest.mark.parametrize("seed", [1, slow(2)])
+@pytest.mark.parametrize("seed", [slow(1), exhaustive(2)])
 def test_random_structures_keep_every_live_object(stanch, seed):
     check_contained_structures(stanch, seed)
 
@@ -209,8 +210,7 @@ def test_no_worker_frees_its_parents_buffers(stanch):
     assert all(hazard["fork"]["children"] == 0 and hazard["containment"]["contained"] for hazard in hazards)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name, truth in CASES.items() if truth["kind"] == "none"])
+@pytest.mark.parametrize("name", by_cost(LOOK_ALIKES, slower=["healthy_replay_buffer"]))
 def test_healthy_case_prints_the_same(stanch, name):
     command = [*(torchrun(2) if CASES[name]["ranks"] > 1 else []), TESTS / "cases" / f"{name}.py"]
     result = stanch.run(*command, options=CONTAIN)

@@ -2,10 +2,10 @@
 
 import pytest
 
-from environments import on_cuda_builds
+from environments import CONDA_CUDA, PYPI_CUDA, on_cuda_builds
 from harness import TESTS, path_of
 
-pytestmark = [pytest.mark.cuda, on_cuda_builds]
+pytestmark = pytest.mark.cuda
 
 MIB = 1 << 20
 LEAKS = TESTS / "cuda" / "device_leaks.py"
@@ -37,6 +37,7 @@ def needs_double(double, reason):
         pytest.skip(f"only the double can {reason}")
 
 
+@on_cuda_builds()
 def test_each_kind_is_found_on_the_device(cuda):
     result = cuda.run(LEAKS)
     findings = {finding["kind"]: finding for finding in result.findings}
@@ -62,11 +63,13 @@ def test_each_kind_is_found_on_the_device(cuda):
     assert forecast["bytes_left"] == pytest.approx(capacity - device_of(result)["reserved_bytes"], abs=64 * MIB)
 
 
+@on_cuda_builds(first=PYPI_CUDA)
 def test_fixed_twin_is_clean(cuda):
     assert cuda.run(LEAKS, "--fixed").verdict == "clean"
 
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
+@on_cuda_builds(first=PYPI_CUDA)
 def test_other_allocators(cuda, allocator):
     cuda.environment.update(ALLOCATORS[allocator])
     finding = cuda.run_source(TRAINING + "    kept.append(torch.empty(1 << 18, device='cuda'))").only("growth")
@@ -75,6 +78,7 @@ def test_other_allocators(cuda, allocator):
 
 
 @pytest.mark.parametrize("allocator", ["caching", "expandable"])
+@on_cuda_builds()
 def test_live_and_reserved_bytes_are_pytorchs_own(cuda, allocator):
     cuda.environment.update(ALLOCATORS.get(allocator, {}))
     ending = """
@@ -89,6 +93,7 @@ os._exit(0)
     assert device["cached_bytes"] == device["reserved_bytes"] - device["live_bytes"]
 
 
+@on_cuda_builds(first=CONDA_CUDA)
 def test_stanch_makes_no_cuda_call(cuda, double):
     needs_double(double, "count calls")
     counting = "import ctypes\ncalls = ctypes.CDLL(None).cuda_double_calls\nimport torch\nprint(calls())\n"
@@ -99,6 +104,7 @@ def test_stanch_makes_no_cuda_call(cuda, double):
     assert watched.out.startswith("0\n")
 
 
+@on_cuda_builds(first=CONDA_CUDA)
 def test_backward_allocates_under_the_line_that_called_it(cuda):
     source = TRAINING + "    kept.append(model[0].weight.grad)"
     finding = cuda.run_source(source).only("growth")
@@ -106,6 +112,7 @@ def test_backward_allocates_under_the_line_that_called_it(cuda):
     assert source.splitlines()[finding["allocated_at"][-1]["line"] - 1].strip() == "loss.backward()"
 
 
+@on_cuda_builds(first=PYPI_CUDA)
 def test_hook_in_a_backward_thread_has_the_callers_frames_too(cuda):
     source = TRAINING.replace("for step", "model[0].weight.register_hook(lambda g: kept.append(g.clone()))\nfor step")
     stack = cuda.run_source(source).only("growth")["allocated_at"]
@@ -113,6 +120,7 @@ def test_hook_in_a_backward_thread_has_the_callers_frames_too(cuda):
     assert source.splitlines()[stack[-1]["line"] - 1].strip() == "loss.backward()"
 
 
+@on_cuda_builds(first=PYPI_CUDA)
 def test_pinned_memory(cuda):
     result = cuda.run_source(TRAINING + "    kept.append(torch.empty(1 << 18, pin_memory=True))")
     finding = result.only("growth")
@@ -121,6 +129,7 @@ def test_pinned_memory(cuda):
     assert "kept" in path_of(finding)
 
 
+@on_cuda_builds(first=CONDA_CUDA)
 def test_second_device_is_named(cuda, double):
     needs_double(double, "be sure of two devices")
     result = cuda.run_source(TRAINING + "    kept.append(torch.empty(1 << 18, device='cuda:1'))")
@@ -128,6 +137,7 @@ def test_second_device_is_named(cuda, double):
     assert [device["device_index"] for device in result.report["processes"][0]["devices"]] == [0, 1]
 
 
+@on_cuda_builds()
 def test_out_of_memory_under_a_cap(cuda):
     cap = "torch.cuda.set_per_process_memory_fraction((300 << 20) / torch.cuda.mem_get_info()[1])\nkept = []"
     source = TRAINING.replace("kept = []", cap).replace("range(20)", "range(99)")
@@ -147,12 +157,14 @@ def test_out_of_memory_under_a_cap(cuda):
     assert "on cuda:0 failed" in result.notes["out-of-memory"]
 
 
+@on_cuda_builds(first=PYPI_CUDA)
 def test_cached_growth_is_called_fragmentation(cuda):
     result = cuda.run_source(TRAINING + "    torch.empty((step + 6) << 20, device='cuda')")
     assert result.verdict == "clean"
     assert "fragmentation" in result.notes["reserved-growth"]
 
 
+@on_cuda_builds(first=CONDA_CUDA)
 def test_stream_that_falls_behind_is_named(cuda, double):
     needs_double(double, "stall a stream")
     start = "import ctypes\nctypes.CDLL(None).cuda_double_stall(1)\nside = torch.cuda.Stream()\nkept = []"
@@ -165,6 +177,7 @@ def test_stream_that_falls_behind_is_named(cuda, double):
 
 @pytest.mark.parametrize("allocator", ["caching", "expandable"])
 @pytest.mark.parametrize("keeps", [True, False])
+@on_cuda_builds(first=PYPI_CUDA)
 def test_graphs_that_are_kept_hold_their_pools(cuda, keeps, allocator):
     cuda.environment.update(ALLOCATORS.get(allocator, {}))
     source = f"""
@@ -188,6 +201,7 @@ def test_graphs_that_are_kept_hold_their_pools(cuda, keeps, allocator):
 
 
 @pytest.mark.parametrize("on_two_streams", [False, True])
+@on_cuda_builds(first=CONDA_CUDA)
 def test_fork_hazard_names_device_buffers_and_the_childs_error(cuda, on_two_streams):
     source = f"""
         import gc, os, torch
@@ -213,6 +227,7 @@ def test_fork_hazard_names_device_buffers_and_the_childs_error(cuda, on_two_stre
     assert "dead buffers on cuda:0" in result.err
 
 
+@on_cuda_builds(first=PYPI_CUDA)
 def test_output_that_outlives_its_graph_holds_the_pool(cuda):
     source = """
         import torch
@@ -226,6 +241,7 @@ def test_output_that_outlives_its_graph_holds_the_pool(cuda):
     assert "private pools" in " ".join(finding["evidence"])
 
 
+@on_cuda_builds(first=CONDA_CUDA)
 def test_late_start_sees_the_device(cuda):
     source = """
         import stanch, torch
@@ -238,6 +254,7 @@ def test_late_start_sees_the_device(cuda):
     assert cuda.python_source(source) == "growth cuda cuda 256 older\n"
 
 
+@on_cuda_builds(first=PYPI_CUDA)
 def test_containment_on_the_device(cuda):
     source = """
         import torch

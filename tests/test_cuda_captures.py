@@ -55,7 +55,7 @@ def test_failed_capture_is_reported_although_the_job_aborts(cuda):
     assert cuda.report().findings == result.findings
 
 
-@on_cuda_builds
+@on_cuda_builds()
 def test_capture_that_succeeds_is_clean(cuda):
     assert cuda.run(FAILED_CAPTURE, "--fixed").verdict == "clean"
 
@@ -76,7 +76,7 @@ def test_pool_that_is_ended_but_never_released_is_only_a_note(cuda):
     assert "pool (1, 0) on cuda:0 was ended but never released" in result.notes["pool-not-released"]
 
 
-@on_cuda_builds
+@on_cuda_builds()
 def test_exceptions_in_a_valid_capture_and_a_live_pool_are_innocent(cuda):
     innocent = """
 capture(lambda: 1 / 0)

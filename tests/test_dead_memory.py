@@ -1,6 +1,6 @@
 import pytest
 
-from harness import path_of, slow
+from harness import exhaustive, path_of
 from structures import check_each_kind, check_random_structures
 
 
@@ -8,7 +8,7 @@ def test_each_kind_is_told_apart_in_one_process(stanch):
     check_each_kind(stanch)
 
 
-@pytest.mark.parametrize("seed", [1, *map(slow, range(2, 9))])
+@pytest.mark.parametrize("seed", [1, *map(exhaustive, range(2, 9))])
 def test_fates_agree_with_weak_references_and_the_collector(stanch, seed):
     check_random_structures(stanch, seed)
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import LEAK, PROGRAMS, path_of, slow, wait_until
+from harness import LEAK, PROGRAMS, exhaustive, path_of, slow, wait_until
 from schemas import SNAPSHOT, load_report
 
 MIB = 1 << 20
@@ -30,7 +30,7 @@ def test_run_reports_after_a_crash(stanch, crash, number):
     assert "kept" in path_of(result.only("growth"))
 
 
-@pytest.mark.parametrize("seed", [0, 1, *map(slow, range(2, 50))])
+@pytest.mark.parametrize("seed", [0, 1, *map(slow, range(2, 6)), *map(exhaustive, range(6, 50))])
 def test_kill_at_a_random_moment(stanch, seed):
     """The job is given more steps than are waited for, so the kill finds it at work."""
     rng = random.Random(seed)
@@ -66,7 +66,7 @@ def assert_shares(breakdown):
     assert "images" in dataset["path"]
 
 
-@pytest.mark.parametrize("ending", ["caught", slow("uncaught"), slow("creep")])
+@pytest.mark.parametrize("ending", ["caught", exhaustive("uncaught"), slow("creep")])
 def test_out_of_memory_shows_what_filled_it(stanch, ending):
     command = f"ulimit -v 2500000; exec '{stanch.python}' '{PROGRAMS}/fills_memory.py' {ending}"
     result = stanch.run_command("sh", "-c", command)

@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from harness import path_of, slow
+from harness import exhaustive, path_of, slow
 from schemas import load_report
 from surroundings import build_library, job
 
@@ -108,7 +108,7 @@ class Trials:
 
 
 @pytest.mark.parametrize("in_snapshot", [False, True], ids=["job", "snapshot"])
-@pytest.mark.parametrize("name", ["small", *map(slow, ["more", "late", "torch", "contained"])])
+@pytest.mark.parametrize("name", ["small", slow("late"), *map(exhaustive, ["more", "torch", "contained"])])
 def test_failed_call(stanch, failing, name, in_snapshot):
     trials = Trials(stanch, failing, name, in_snapshot)
     assert set(trials.calls) >= set("mow")

@@ -10,7 +10,7 @@ import zlib
 
 import pytest
 
-from harness import LEAK, PROGRAMS, free_port, path_of, torchrun, wait_until
+from harness import LEAK, PROGRAMS, exhaustive, free_port, path_of, slow, torchrun, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -22,8 +22,9 @@ def ranks_of(item):
     return sorted(process["rank"] for process in item["processes"])
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("folders", [("shared", "shared"), ("first", "second")], ids=["shared", "separate"])
+@pytest.mark.parametrize(
+    "folders", [exhaustive(("shared", "shared")), slow(("first", "second"))], ids=["shared", "separate"]
+)
 def test_two_hosts_with_a_leak_on_one_rank(stanch, folders):
     port = free_port()
 
@@ -46,8 +47,7 @@ def test_two_hosts_with_a_leak_on_one_rank(stanch, folders):
         assert stanch.report("first").verdict == "inconclusive"
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("leaking", [[], ["0", "1"]], ids=["healthy", "leaking"])
+@pytest.mark.parametrize("leaking", [exhaustive([]), slow(["0", "1"])], ids=["healthy", "leaking"])
 def test_fsdp(stanch, leaking):
     result = stanch.run(*torchrun(2), PROGRAMS / "ranks.py", "fsdp", *leaking)
     if leaking:
@@ -76,8 +76,7 @@ def test_rank_comes_from_the_process_group_where_the_environment_has_none(stanch
     assert "on rank 1 only, 1 of 2" in result.err
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("leaks", [False, True])
+@pytest.mark.parametrize("leaks", [exhaustive(False), slow(True)])
 def test_ray_actors_and_tasks(stanch, leaks):
     """Ray looks for a cloud around it, so it gets a network of its own with nothing but loopback."""
     stanch.environment.update(RAY_USAGE_STATS_ENABLED="0", HOME=str(stanch.folder))

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from harness import LEAK, PROJECT, Stanch
+from harness import LEAK, PROJECT, Stanch, exhaustive
 from schemas import SCHEMA_FILE
 
 pytestmark = pytest.mark.slow
@@ -14,7 +14,7 @@ def call(*command, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
-@pytest.mark.parametrize("way", ["folder", "wheel", "git"])
+@pytest.mark.parametrize("way", [exhaustive("folder"), "wheel", exhaustive("git")])
 def test_installed_stanch_works_outside_the_checkout(tmp_path, way):
     source = tmp_path / "source"
     shutil.copytree(PROJECT, source, ignore=shutil.ignore_patterns(".*", "build", "stanch-out"))

@@ -2,14 +2,14 @@
 
 import pytest
 
-from harness import HEALTHY, LEAK, TESTS, path_of, slow
+from harness import HEALTHY, LEAK, TESTS, exhaustive, path_of, slow
 
 
 def roles_of(item):
     return [process["role"] for process in item["processes"]]
 
 
-@pytest.mark.parametrize("method", ["fork", slow("spawn"), slow("forkserver")])
+@pytest.mark.parametrize("method", ["fork", slow("spawn"), exhaustive("forkserver")])
 def test_leak_in_dataloader_workers(stanch, method):
     result = stanch.run_source(f"""
         import torch
@@ -167,8 +167,7 @@ def test_workers_that_pile_up_are_growth(stanch):
     assert finding["bytes_per_step"] > 1 << 20
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("leaks", [False, True])
+@pytest.mark.parametrize("leaks", [exhaustive(False), slow(True)])
 def test_two_hundred_short_lived_workers(stanch, leaks):
     result = stanch.run_source(f"""
         import torch

@@ -3,7 +3,7 @@
 import pytest
 
 from attaching import attach, running_job
-from environments import RELEASES, create, install, on, python_with
+from environments import RELEASES, create, install, on, on_each, python_with
 from harness import LEAK, Stanch, path_of
 from structures import (
     check_contained_structures,
@@ -35,7 +35,7 @@ def stanch(tmp_path, release):
     return Stanch(tmp_path, python_with(release))
 
 
-@pytest.mark.parametrize("release", [on(release) for release in RELEASES])
+@on_each("release", RELEASES)
 def test_calibration(stanch, release):
     result = stanch("doctor")
     assert result.status == 0, result.out
@@ -43,12 +43,12 @@ def test_calibration(stanch, release):
     assert "its layout was measured" in result.out
 
 
-@pytest.mark.parametrize("release", [on(release) for release in RELEASES])
+@on_each("release", RELEASES)
 def test_each_kind(stanch, release):
     check_each_kind(stanch)
 
 
-@pytest.mark.parametrize("release", [on(release) for release in RELEASES])
+@on_each("release", RELEASES, first="2.10.0")
 def test_random_structures(stanch, release):
     check_random_structures(stanch, 1)
 
@@ -62,12 +62,13 @@ def test_leak_in_an_old_release(stanch, release, name):
         assert "Return an alias" in finding["advice"]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("release", "name"), old_cases("env"))
 def test_leak_in_an_old_release_after_a_late_start(stanch, release, name):
     check_leak(stanch, name, late=True)
 
 
-@pytest.mark.parametrize("release", [on(release) for release in RELEASES])
+@on_each("release", RELEASES)
 def test_why_leaves_out_its_argument(stanch, release):
     source = """
         import stanch, torch
@@ -100,6 +101,7 @@ def test_attach_by_remote_exec_needs_no_gdb(stanch, release):
         assert "kept" in path_of(attach(stanch, job).only("growth"))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("release", "name"),
     old_cases("fixed_env") + [on(release, name) for name, release in FREE_RELEASES.items() if release in RELEASES],
@@ -129,18 +131,18 @@ def test_free_threaded_python_is_refused_by_name(tmp_path):
 @pytest.mark.parametrize(
     ("release", "name"),
     [
-        on("2.8.0", "save_keeps_storages"),
+        on("2.8.0", "save_keeps_storages", exhaustive=True),
         on("2.4.1", "masked_tensor_backward"),
-        on("2.1.2", "pack_hook_keeps_output"),
+        on("2.1.2", "pack_hook_keeps_output", exhaustive=True),
         on("2.10.0", "hook_captures_output"),
-        on("2.14.1", "create_graph_leaf_grad"),
+        on("2.14.1", "create_graph_leaf_grad", exhaustive=True),
     ],
 )
 def test_containment(stanch, release, name):
     check_containment(stanch, name)
 
 
-@pytest.mark.parametrize("release", [on(release) for release in RELEASES if release != "1.7.1"])
+@on_each("release", [release for release in RELEASES if release != "1.7.1"], first="2.1.2")
 def test_contained_structures(stanch, release):
     check_contained_structures(stanch, 1)
     check_shared_hook(stanch)

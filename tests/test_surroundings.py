@@ -44,6 +44,7 @@ class TestOtherAllocators:
         result = run_unharmed(stanch, *command, "none", status=0)
         assert (result.out, result.verdict) == ("0 wrong, (nil)\nrefused\n", "clean")
 
+    @pytest.mark.exhaustive
     def test_cycle_through_pytorch(self, stanch, allocator, order):
         example = PROJECT / "examples/leaky_training.py"
         result = stanch.run_command(*with_allocator(allocator, order), stanch.python, example)

@@ -5,9 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from harness import TESTS, path_of, torchrun
+from harness import TESTS, exhaustive, path_of, slow, torchrun
 
 CASES = {path.stem: json.loads(path.read_text()) for path in sorted((TESTS / "cases").glob("*.json"))}
+LOOK_ALIKES = [name for name, truth in CASES.items() if truth["kind"] == "none"]
+
+
+def by_cost(names, quick=(), slower=()):
+    """Every case takes seconds to import PyTorch, so most are left to `make test-exhaustive`."""
+    return [name if name in quick else slow(name) if name in slower else exhaustive(name) for name in names]
 
 
 def run_case(stanch, name, *arguments, late=False):
