@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import HEALTHY, LEAK, TESTS, exhaustive, path_of, slow
+from harness import HEALTHY, LEAK, exhaustive, path_of, slow
 
 
 def roles_of(item):
@@ -132,7 +132,18 @@ def test_fork_hazard(stanch, before, child, hazard):
 
 
 def test_fragmentation_is_a_note(stanch):
-    result = stanch.run(TESTS / "cases/healthy_heap_fragmentation.py", "--steps", "100")
+    """The head of each block stays, so the hole behind it is too small for the next."""
+    stanch.environment["MALLOC_MMAP_THRESHOLD_"] = str(16 << 20)
+    result = stanch.run_source("""
+        import ctypes
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = libc.realloc.restype = ctypes.c_void_p
+        blocks = [None]
+        for step in range(100):
+            blocks.append(libc.malloc(2 << 20))
+            ctypes.memset(blocks[-1], 1, 2 << 20)
+            blocks[-2] = libc.realloc(ctypes.c_void_p(blocks[-2]), 8)
+    """)
     assert result.verdict == "clean"
     assert "MiB per step" in result.notes["fragmentation"]
 
