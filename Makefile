@@ -17,7 +17,7 @@ demo: $(VENV)/has-stanch $(VENV)/has-torch
 test: test-unit $(VENV)/has-stanch $(VENV)/has-test
 	$(PYTEST) -m 'not slow and not releases and not cuda and not exhaustive and not real'
 
-test-slow: test-unit $(VENV)/has-stanch $(VENV)/has-test
+test-slow: test-unit $(VENV)/has-stanch $(VENV)/has-slow
 	@tools/get chromium gdb allocators
 	$(PYTEST) -m 'slow and not exhaustive'
 
@@ -29,14 +29,14 @@ test-cuda: $(VENV)/has-test
 	@tools/get ccache
 	$(PYTEST) -m 'cuda and not exhaustive'
 
-test-exhaustive: test-unit $(VENV)/has-stanch $(VENV)/has-test
+test-exhaustive: test-unit $(VENV)/has-stanch $(VENV)/has-slow
 	@tools/get ccache gdb allocators
 	$(PYTEST) -m exhaustive
 
 test-gpu: $(VENV)/has-test
 	$(PYTEST) -m cuda --gpu -rs
 
-test-real: $(VENV)/has-stanch $(VENV)/has-test $(VENV)/has-real
+test-real: $(VENV)/has-stanch $(VENV)/has-slow $(VENV)/has-real
 	$(PYTEST) -m real
 
 test-fuzz: $(VENV)/has-build
@@ -63,7 +63,7 @@ format: $(VENV)/has-lint
 	$(BIN)/clang-format -i $(C_FILES)
 	$(BIN)/ruff format .
 
-bench: $(VENV)/has-stanch $(VENV)/has-test $(VENV)/has-bench
+bench: $(VENV)/has-stanch $(VENV)/has-slow $(VENV)/has-bench
 	@tools/get heaptrack
 	@tools/get valgrind
 	$(BIN)/python bench/steps.py time
@@ -80,6 +80,7 @@ $(VENV)/pyvenv.cfg:
 
 # PyTorch goes first, so that no other package chooses its release.
 $(VENV)/has-test $(VENV)/has-real: $(VENV)/has-torch
+$(VENV)/has-slow: $(VENV)/has-test
 $(VENV)/has-%: requirements/%.txt $(VENV)/pyvenv.cfg
 	$(PIP) -r $<
 	@touch $@
