@@ -14,7 +14,7 @@ static size_t place_in(uintptr_t address, int outer_bits, int inner_bits) {
 }
 
 static inline const struct realm *realm_at(const struct walk *walk, uintptr_t address) {
-    return &walk->realms.items[walk->realm_at.items[place_in(address, ADDRESS_BITS, REALM_BITS)]];
+    return &walk->realms.items[walk->realm_at.items[place_in(address, USER_SPACE_BITS, REALM_BITS)]];
 }
 
 static inline struct page page_at(const struct walk *walk, uintptr_t address) {
@@ -23,7 +23,7 @@ static inline struct page page_at(const struct walk *walk, uintptr_t address) {
 }
 
 static struct realm *add_realm(struct walk *walk, uintptr_t address) {
-    uint32_t *realm = &walk->realm_at.items[place_in(address, ADDRESS_BITS, REALM_BITS)];
+    uint32_t *realm = &walk->realm_at.items[place_in(address, USER_SPACE_BITS, REALM_BITS)];
     if (!*realm) {
         *realm = (uint32_t)walk->realms.count;
         vec_resize(&walk->realms, walk->realms.count + 1);
@@ -80,7 +80,7 @@ static void add_long(struct walk *walk, node_id id) {
 }
 
 static void index_pages(struct walk *walk) {
-    vec_resize(&walk->realm_at, 1 << (ADDRESS_BITS - REALM_BITS));
+    vec_resize(&walk->realm_at, 1 << (USER_SPACE_BITS - REALM_BITS));
     vec_resize(&walk->realms, 1);
     vec_resize(&walk->regions, 1);
     vec_resize(&walk->strips, 1);
@@ -129,7 +129,7 @@ void blocks_index(struct walk *walk) {
 
 node_id blocks_find(const struct walk *walk, uintptr_t address) {
     const heap_blocks *blocks = &walk->heap->blocks;
-    if (address >> ADDRESS_BITS) return 0;
+    if (address >> USER_SPACE_BITS) return 0;
     uint32_t strips = page_at(walk, address).strips;
     if (strips == NO_BLOCKS) return 0;
     if (!strips) return find_long(walk, address);
@@ -157,12 +157,12 @@ static inline uint32_t *cell_at(const struct walk *walk, uintptr_t address) {
 
 node_id blocks_find_object(const struct walk *walk, uintptr_t address) {
     const uint32_t *cell = cell_at(walk, address);
-    if (!*cell || address % WORD || address >> ADDRESS_BITS) return 0;
+    if (!*cell || address % WORD || address >> USER_SPACE_BITS) return 0;
     return *cell % CELL_WORDS == address / WORD % CELL_WORDS ? *cell / CELL_WORDS : map_get(&walk->crowded, address);
 }
 
 void blocks_fetch_object(const struct walk *walk, uintptr_t word) {
-    if (word < MIB || word >> ADDRESS_BITS) return;
+    if (word < MIB || word >> USER_SPACE_BITS) return;
     __builtin_prefetch((const void *)word);
     __builtin_prefetch(cell_at(walk, word));
 }

@@ -22,7 +22,7 @@ struct classes {
 };
 
 static struct class_facts class_at(struct walk *walk, struct classes *classes, uintptr_t object) {
-    if (word_at(object) < 4 * KIB || word_at(object) >> ADDRESS_BITS) return (struct class_facts){0};
+    if (word_at(object) < 4 * KIB || word_at(object) >> USER_SPACE_BITS) return (struct class_facts){0};
     uint32_t index = map_get(&classes->by_vtable, word_at(object));
     if (!index) {
         const struct mapping *mapping = mappings_find(&walk->memory, word_at(object));
@@ -140,7 +140,7 @@ static bool is_next_chunk(const struct heap_block *block, size_t offset) {
 
 struct edge natives_guess(struct walk *walk, uintptr_t word) {
     struct edge edge = {0};
-    if (word < 4 * KIB || word >> ADDRESS_BITS) return edge;
+    if (word < 4 * KIB || word >> USER_SPACE_BITS) return edge;
     node_id block = blocks_find(walk, word);
     if (!block || walk_state(walk, block)->hosts_python) {
         edge.to = objects_guess(walk, word);

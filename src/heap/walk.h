@@ -44,7 +44,7 @@ struct mark {
 };
 
 enum {
-    ADDRESS_BITS = 48,
+    USER_SPACE_BITS = 48,
     REALM_BITS = 34,
     REGION_BITS = 22,
     PAGE_BITS = 12,
