@@ -15,6 +15,7 @@
 /* ---- Frames. A thread may read its own without the GIL, since they stand still while it runs C code. ---- */
 
 #if PY_VERSION_HEX >= 0x030E0000
+#include <internal/pycore_frame.h>
 #include <internal/pycore_interpframe.h>
 #elif PY_VERSION_HEX >= 0x030B0000
 #include <internal/pycore_frame.h>
