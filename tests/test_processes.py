@@ -202,6 +202,27 @@ def test_two_hundred_short_lived_workers(stanch, leaks):
         assert result.verdict == "clean", result.err
 
 
+@pytest.mark.slow
+def test_short_worker_is_judged_although_its_parent_no_longer_tracks_small_objects(stanch):
+    result = stanch.run_source("""
+        import stanch, torch
+        class Memo(torch.utils.data.Dataset):
+            seen = []
+            def __len__(self):
+                return 12
+            def __getitem__(self, index):
+                self.seen.append(torch.ones(1 << 16))
+                return index
+        loader = torch.utils.data.DataLoader(Memo(), num_workers=1, multiprocessing_context="fork")
+        for step in range(100):
+            labels = list(map(str, range(5000)))
+            stanch.step()
+            for batch in loader if step % 11 == 0 else []:
+                batch.float()
+    """)
+    assert roles_of(result.only("growth")) == 10 * ["DataLoader worker"]
+
+
 def test_workers_that_are_started_once_are_no_pile(stanch):
     result = stanch.run_source("""
         import multiprocessing, time

@@ -28,6 +28,7 @@ static struct {
     uint32_t checks;
     uint32_t claimed;
     uint64_t window_changed; /* at which of its steps */
+    bool has_begun;
     bool inner_was_watched;
     bool looked_again; /* for the small objects that go with a suspect */
     struct {
@@ -145,7 +146,17 @@ static bool lies_within(uint32_t inner, uint32_t outer) {
     return inner != 0;
 }
 
+/* A child may inherit a closed window, and opening it later would start the count of its steps again. Python takes
+ * requests only once it has mended its locks after the fork, which takes far less work than this. */
+static void open_first_window(void) {
+    enum { WORK_OF_A_FORK = 8192 };
+    if (followed || watch.has_begun || RELAXED_GET(agent.work) < WORK_OF_A_FORK) return;
+    watch.has_begun = true;
+    if (!pooled_window_is_open() && !identity_is(ROLE_HELPER)) safe_point_request(WANT_WINDOW_OPEN);
+}
+
 void watch_after_sample(uint32_t clock, uint64_t count, int64_t live) {
+    open_first_window();
     if (identity_is(ROLE_HELPER) && pooled_window_is_open()) safe_point_request(WANT_WINDOW_CLOSED);
     /* One turn of an outer loop may take hours. */
     if (watch.inner_was_watched && pooled_window_is_open() && pooled_events() >= COSTLY_EVENTS) {
