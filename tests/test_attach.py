@@ -27,6 +27,7 @@ def digests_of(stanch, job):
     return result.out.split()
 
 
+@pytest.mark.slow
 def test_attach_by_gdb_names_the_holder(stanch, ptrace):
     with running_job(stanch, leaks=True) as job:
         result = attach(stanch, job)

@@ -61,10 +61,12 @@ def test_dead_owner_of_a_live_parameters_hook_is_left_alone(stanch):
     assert result.only("unbreakable-cycle")["containment"]["contained"]
 
 
+@pytest.mark.slow
 def test_hook_that_a_live_graph_shares_with_a_dead_cycle_outlives_both(stanch):
     check_shared_hook(stanch)
 
 
+@pytest.mark.slow
 def test_object_that_is_shared_for_now_stays_within_reach_of_its_weak_reference(stanch):
     source = """
         class Settings:
@@ -112,6 +114,7 @@ def test_exception_of_a_signal_handler_reaches_the_job(stanch):
     ],
     ids=["small tensors", "inference mode"],
 )
+@pytest.mark.slow
 def test_cycles_are_contained_all_the_same(stanch, loop):
     assert contained(stanch, loop).findings[0]["containment"]["contained"]
 
@@ -131,6 +134,7 @@ def test_report_says_why_a_cycle_was_left_alone(stanch):
     assert (containment["contained"], "weak pointer" in containment["message"]) == (False, True)
 
 
+@pytest.mark.slow
 def test_finalizers_find_their_objects_whole_and_may_bring_them_back(stanch):
     source = """
         revived, said = [], set()
@@ -151,6 +155,7 @@ def test_finalizers_find_their_objects_whole_and_may_bring_them_back(stanch):
     assert result.findings[0]["containment"]["contained"]
 
 
+@pytest.mark.slow
 def test_no_mode_and_no_subclass_sees_it(stanch):
     source = """
         seen = set()
@@ -255,6 +260,7 @@ def test_bad_stop_options(stanch, options):
     assert (result.status, "--stop-" in result.err) == (125, True)
 
 
+@pytest.mark.slow
 def test_leak_is_named_however_soon_it_is_freed(stanch):
     source = (
         "import torch\nfor _ in range(60):\n    leaf = torch.zeros(1 << 20, requires_grad=True)\n    leaf.grad = -leaf"

@@ -83,6 +83,7 @@ def test_out_of_memory_shows_what_filled_it(stanch, ending):
     assert stanch.report().report["breakdowns"] == [breakdown]
 
 
+@pytest.mark.slow
 def test_snapshot_asks_a_job_that_is_idle(stanch):
     with stanch.start("run", stanch.python, PROGRAMS / "fills_memory.py", "wait", stdin=subprocess.PIPE) as process:
         assert process.stdout.readline() == "ready\n"

@@ -178,7 +178,8 @@ def test_workers_that_pile_up_are_growth(stanch):
     assert finding["bytes_per_step"] > 1 << 20
 
 
-@pytest.mark.parametrize("leaks", [exhaustive(False), slow(True)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("leaks", [False, True])
 def test_two_hundred_short_lived_workers(stanch, leaks):
     result = stanch.run_source(f"""
         import torch

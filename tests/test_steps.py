@@ -28,6 +28,7 @@ def train(*optimizers):
     ],
     ids=["two loops", "two optimizers", "a new optimizer each turn"],
 )
+@pytest.mark.slow
 def test_optimizer_steps_count_once_a_turn(stanch, loop):
     result = stanch.run_source(TRAINING + loop)
     assert result.report["step"] == {"source": "optimizer", "count": 20}
@@ -139,6 +140,7 @@ def test_leak_under_a_new_stack_each_step_is_found(stanch):
 
 
 @pytest.mark.parametrize("evaluations", [(14,), (9, 19)])
+@pytest.mark.slow
 def test_evaluation_between_steps_takes_over(stanch, evaluations):
     source = f"""
 total = 0
@@ -151,6 +153,7 @@ for step in range(30):
     assert "total" in path_of(stanch.run_source(TRAINING + source).only("graph-chain"))
 
 
+@pytest.mark.slow
 def test_unrolled_loop_in_every_step_is_no_interlude(stanch):
     source = """
 for step in range(30):
