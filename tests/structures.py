@@ -55,6 +55,9 @@ def check_containment(stanch, name, steps=300):
     def peak_mebibytes():
         return int((stanch.folder / "measured.txt").read_text().split()[0]) / 1024
 
+    # In glibc's heap, holes between the buffers add up to three times their size, by an amount that varies from run to
+    # run. With a mapping for each buffer, resident memory is what is held.
+    stanch.environment["MALLOC_MMAP_THRESHOLD_"] = str(128 << 10)
     command = [PROGRAMS / "measured.py", TESTS / "cases" / f"{name}.py", "--steps"]
     stanch.execute(stanch.python, *command, 30)
     short = peak_mebibytes()

@@ -187,6 +187,67 @@ def test_nothing_is_freed_inside_backward(stanch):
     assert contained(stanch, source).out == "False\nTrue\n"
 
 
+COUNTED_CYCLES = """
+import gc
+class Cycle:
+    alive = most = 0
+    def __init__(self):
+        self.itself, self.buffer = self, bytearray(1 << 20)
+        Cycle.alive += 1
+        Cycle.most = max(Cycle.most, Cycle.alive)
+    def __del__(self):
+        Cycle.alive -= 1
+gc.disable()
+kept = []
+"""
+RIGHTFUL_GROWTH = {
+    "in an earlier loop": """
+        for _ in range(40):
+            kept.append(bytearray(8 << 20))
+        for _ in range(300):
+            Cycle()
+    """,
+    "in the first steps": """
+        for step in range(300):
+            Cycle()
+            kept.append(bytearray(8 << 20 if step < 40 else 0))
+    """,
+    "once before the leak": """
+        for step in range(300):
+            kept.append(bytearray(64 << 20 if step == 20 else 0))
+            if step > 40:
+                Cycle()
+    """,
+    "long before the leak": """
+        import stanch
+        for step in range(20_000):
+            stanch.step()
+            kept.append(bytearray(8 << 20 if step < 40 else 0))
+            if step > 19_700:
+                Cycle()
+    """,
+}
+
+
+@pytest.mark.parametrize("when", RIGHTFUL_GROWTH)
+def test_rightful_growth_does_not_let_cycles_pile_up(stanch, when):
+    source = COUNTED_CYCLES + textwrap.dedent(RIGHTFUL_GROWTH[when]) + "print(Cycle.most)"
+    assert int(stanch.run_source(source, options=CONTAIN).out) < 48
+
+
+def test_job_that_only_grows_pays_for_few_attempts(stanch):
+    source = """
+        import gc
+        gc.disable()
+        kept, generations = [], []
+        gc.callbacks.append(lambda phase, info: phase == "stop" and generations.append(info["generation"]))
+        for _ in range(500):
+            kept.append(bytearray(1 << 20))
+        print(generations.count(2))
+    """
+    assert 0 < int(stanch.run_source(source, options=CONTAIN).out) <= 5
+
+
 def test_growth_is_never_touched(stanch):
     result = contained(
         stanch, "kept = []\nsteps(lambda: kept.append(tangle()))\nassert all(leaf.grad.grad_fn for leaf in kept)"

@@ -78,17 +78,17 @@ static bool has_seen_enough(uint64_t step) {
 /* A few large blocks may be all that shows of a leak, until its small objects have filled the arenas' free room. */
 static void steer_window(const struct suspects *suspects, uint64_t step) {
     bool hides_more = suspects->rate >= FREE_LIST_RATE && suspects->rate < NOTABLE_RATE;
+    bool has_rested = step >= 2 * watch.window_changed;
+    bool arenas_grow = is_worth_the_window(suspects->arena_rate, step);
     if (pooled_window_is_open()) {
         if (!has_seen_enough(step) || is_worth_the_window(suspects->pooled_rate, step)) return;
         if (hides_more && step < watch.window_changed + WINDOW_STEPS) return;
         /* What fills the arenas may strike only now and then. */
-        if (step < 2 * watch.window_changed && is_worth_the_window(suspects->arena_rate, step)) return;
+        if (arenas_grow && !has_rested) return;
         watch.looked_again |= hides_more;
         safe_point_request(WANT_WINDOW_CLOSED);
     } else {
-        bool rested = step >= 2 * watch.window_changed;
-        bool is_wanted =
-            (hides_more && !watch.looked_again) || (rested && is_worth_the_window(suspects->arena_rate, step));
+        bool is_wanted = (hides_more && !watch.looked_again) || (arenas_grow && has_rested);
         if (watch.window_changed && !is_wanted) return;
         watch.looked_again |= hides_more;
         safe_point_request(WANT_WINDOW_OPEN);
@@ -136,8 +136,10 @@ static void check(const struct stretch *stretch, uint64_t step, int64_t live) {
     suspects_free(&suspects);
 }
 
+uint32_t watch_followed_clock(void) { return RELAXED_GET(followed); }
+
 bool watch_is_step(uint32_t clock) {
-    uint32_t step = RELAXED_GET(followed);
+    uint32_t step = watch_followed_clock();
     return step ? clock == step : clock == CLOCK_EXPLICIT || clock == CLOCK_OPTIMIZER;
 }
 

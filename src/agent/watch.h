@@ -9,5 +9,7 @@ void watch_restart(void);
 void watch_after_sample(uint32_t clock, uint64_t count, int64_t live);
 /* Whether a tick of this clock is a step of the job, as far as is known yet. Needs no lock. */
 bool watch_is_step(uint32_t clock);
+/* The clock of those steps, or 0 until one is chosen. Needs no lock. */
+uint32_t watch_followed_clock(void);
 
 #endif

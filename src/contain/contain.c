@@ -9,26 +9,27 @@
 #include "agent/python/torch_watch.h"
 #include "agent/snapshot.h"
 #include "agent/stacks.h"
+#include "agent/watch.h"
 #include "contain/anatomy.h"
 #include "contain/contain.h"
 #include "record/facts.h"
 
-/* The budget doubles while attempts free nothing, so that a job that rightly grows pays for few. */
-#define LARGEST_BUDGET ((int64_t)(1024 * MIB))
-
 /* A leak is named from a snapshot with several steps of it. Python's small objects count against no budget. */
 enum { STEPS_OF_EVIDENCE = 5, MOST_SNAPSHOTS = 4, MOST_STEPS_BETWEEN = 8192, STEPS_BETWEEN_COUNTS = 8 };
+enum { MOST_DOUBLINGS = 5 };
 
 static struct {
     int64_t floor; /* the least that has been live since the last attempt */
-    int64_t budget;
     int64_t small; /* the bytes of small blocks, which take a while to add up */
     uint64_t steps;
+    uint64_t most_steps;
+    uint32_t clock;
+    unsigned misses; /* attempts in a row that left most of a budget's rise */
     unsigned snapshots;
     bool is_paying; /* the last attempt freed most of the rise */
     bool collector_pays;
     bool owes_snapshot;
-} pace = {.floor = INT64_MAX, .budget = CONTAINMENT_BUDGET, .collector_pays = true};
+} pace = {.floor = INT64_MAX, .most_steps = MOST_STEPS_BETWEEN, .collector_pays = true};
 
 static PyObject *collector;
 
@@ -73,6 +74,22 @@ static void collect(int generation) {
     if (!PyErr_Occurred()) Py_XDECREF(PyObject_CallMethod(collector, "collect", "i", generation));
 }
 
+/* A job that rightly grows pays for few attempts. A single rise, as when an optimizer makes its state, is no growth. */
+static int64_t budget(void) {
+    return (int64_t)CONTAINMENT_BUDGET << (pace.misses ? MIN(pace.misses - 1, (unsigned)MOST_DOUBLINGS) : 0);
+}
+
+/* Rightful growth may hide a leak. What the attempt freed says how many steps the leak takes to fill one budget. */
+static void plan_next_attempt(int64_t live) {
+    pace.is_paying = has_paid(live);
+    pace.misses = pace.is_paying || live - pace.floor < CONTAINMENT_BUDGET ? 0 : pace.misses + 1;
+    pace.floor = live_bytes(false);
+    pace.most_steps = MOST_STEPS_BETWEEN;
+    if (!pace.is_paying && live > pace.floor)
+        pace.most_steps = MIN(pace.most_steps, pace.steps * CONTAINMENT_BUDGET / (uint64_t)(live - pace.floor));
+    pace.steps = 0;
+}
+
 /* A full collection is the slowest, so it comes last unless it is what paid the last time. */
 static void attempt(int64_t live) {
     this_thread.gives_back = true;
@@ -86,19 +103,24 @@ static void attempt(int64_t live) {
         pace.collector_pays = has_paid(live);
     }
     this_thread.gives_back = false;
-    pace.is_paying = has_paid(live);
-    pace.budget = pace.is_paying ? CONTAINMENT_BUDGET : MIN(2 * pace.budget, LARGEST_BUDGET);
-    pace.floor = live_bytes(false);
-    pace.steps = 0;
+    plan_next_attempt(live);
+}
+
+/* That an import or the loading of a model grew says nothing of the loop that follows it. */
+static void follow_clock(void) {
+    if (pace.clock == watch_followed_clock()) return;
+    pace.clock = watch_followed_clock();
+    pace.misses = pace.snapshots = 0;
 }
 
 static void see_step(void) {
+    follow_clock();
     int64_t live = live_bytes(pace.steps % STEPS_BETWEEN_COUNTS == 0);
     pace.floor = MIN(pace.floor, live);
     pace.steps++;
     if ((!pace.is_paying || pace.owes_snapshot) && pace.steps < STEPS_OF_EVIDENCE) return;
-    bool over_budget = live - pace.floor >= pace.budget;
-    bool is_due = over_budget || pace.steps >= MOST_STEPS_BETWEEN;
+    bool over_budget = live - pace.floor >= budget();
+    bool is_due = over_budget || pace.steps >= pace.most_steps;
     if ((!is_due && !pace.owes_snapshot) || is_inside_backward()) return;
     if (pace.owes_snapshot || (over_budget && !pace.is_paying && pace.snapshots++ < MOST_SNAPSHOTS))
         snapshot_take(FOR_LEAK, (struct failed_allocation){0});
