@@ -51,19 +51,8 @@ def create(name, packages):
             )
         else:
             assert shutil.which("micromamba"), "these tests need micromamba"
-            command = [
-                "micromamba",
-                "create",
-                "-q",
-                "-y",
-                "--no-pyc",
-                "-p",
-                prefix,
-                "-c",
-                "conda-forge",
-                "pip",
-                *packages,
-            ]
+            options = ["-q", "-y", "--no-pyc", "-p", prefix, "-c", "conda-forge"]
+            command = ["micromamba", "create", *options, "pip", *packages]
             subprocess.run(command, check=True, env={**os.environ, "CONDA_OVERRIDE_CUDA": "12.9"})
         compile_what_is_used(prefix / "bin" / "python")
         stamp.write_text(" ".join(packages))

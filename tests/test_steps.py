@@ -220,15 +220,15 @@ def test_small_objects_that_leak_once_an_epoch_are_counted(stanch):
     assert finding["bytes_per_step"] > 32 << 10
 
 
-def run_rare_leak_of_small_objects(stanch, steps, period):
+def run_rare_leak_of_small_objects(stanch, steps):
     """No block of the leak comes from malloc, and it begins after the window has closed."""
     return stanch.run_source(f"""
         import stanch
         chain = None
         for step in range({steps}):
             labels = list(map(str, range(3000)))
-            if step > 60 and step % {period} == 0:
-                for i in range(1000 * {period}):
+            if step > 60 and step % 60 == 0:
+                for i in range(60_000):
                     chain = (chain, i + 0.5)
             stanch.step()
     """)
@@ -236,11 +236,11 @@ def run_rare_leak_of_small_objects(stanch, steps, period):
 
 @pytest.mark.slow
 def test_small_objects_that_leak_more_rarely_than_a_window_lasts_are_counted(stanch):
-    assert "chain" in path_of(run_rare_leak_of_small_objects(stanch, 2000, 60).only("growth"))
+    assert "chain" in path_of(run_rare_leak_of_small_objects(stanch, 2000).only("growth"))
 
 
 def test_arenas_that_grow_with_no_known_cause_are_not_clean(stanch):
-    result = run_rare_leak_of_small_objects(stanch, 420, 60)
+    result = run_rare_leak_of_small_objects(stanch, 420)
     assert result.verdict == "inconclusive"
     assert "small objects grow" in result.notes["unexplained-growth"]
 

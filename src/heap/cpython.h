@@ -14,14 +14,12 @@
 
 /* ---- Frames. A thread may read its own without the GIL, since they stand still while it runs C code. ---- */
 
+#if PY_VERSION_HEX >= 0x030B0000
+#include <internal/pycore_frame.h>
 #if PY_VERSION_HEX >= 0x030E0000
-#include <internal/pycore_frame.h>
 #include <internal/pycore_interpframe.h>
-#elif PY_VERSION_HEX >= 0x030B0000
-#include <internal/pycore_frame.h>
 #endif
 
-#if PY_VERSION_HEX >= 0x030B0000
 typedef struct _PyInterpreterFrame python_frame;
 #else
 typedef PyFrameObject python_frame;
