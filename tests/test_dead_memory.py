@@ -53,6 +53,20 @@ def test_lost_reference_has_the_stack_that_made_it(stanch):
     assert "known_leak" not in finding
 
 
+def test_table_of_a_freed_dictionary_is_no_holder(stanch):
+    """Python keeps such tables for reuse, with their old values in them."""
+    stanch.run_source("""
+        import ctypes
+        addresses, first_tables = [], [{"index": index} for index in range(200)]
+        for _ in range(20):
+            lost = bytearray(1 << 20)
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(lost))
+            addresses.append(~id(lost))
+            rows = [{"buffer": ctypes.cast(~address, ctypes.py_object).value} for address in addresses]
+            del rows, lost
+    """).only("lost-reference")
+
+
 def test_address_kept_in_an_int_is_a_holder(stanch):
     finding = stanch.run_source("""
         import ctypes

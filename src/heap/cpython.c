@@ -187,6 +187,22 @@ void cpython_each_exit_handler(struct reference_visitor visitor) {
 #endif
 }
 
+void cpython_each_spare_table(void (*visit)(void *context, const void *table), void *context) {
+#if PY_VERSION_HEX >= 0x030E0000
+    const struct _Py_freelist *spare = &PyInterpreterState_Main()->object_state.freelists.dictkeys;
+    void *const *table = spare->freelist;
+    for (Py_ssize_t i = 0; table && i < spare->size; i++, table = *table) visit(context, table);
+#elif PY_VERSION_HEX >= 0x030D0000
+    const struct _Py_dictkeys_freelist *spare = &PyInterpreterState_Main()->object_state.freelists.dictkeys;
+    for (int i = 0; i < spare->numfree; i++) visit(context, spare->items[i]);
+#elif PY_VERSION_HEX >= 0x030A0000
+    const struct _Py_dict_state *spare = &PyInterpreterState_Main()->dict_state;
+    for (int i = 0; i < spare->keys_numfree; i++) visit(context, spare->keys_free_list[i]);
+#else
+    (void)visit, (void)context;
+#endif
+}
+
 static int local_count(const PyCodeObject *code) {
 #if PY_VERSION_HEX >= 0x030B0000
     return code->co_nlocalsplus;

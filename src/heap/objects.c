@@ -173,6 +173,22 @@ node_id objects_guess(struct walk *walk, uintptr_t address) {
                : 0;
 }
 
+/* What rests on a free list is no part of a leak, and its words are stale. */
+static void put_to_rest(struct walk *walk, node_id block) {
+    walk_state(walk, block)->scan_size = 0;
+    walk_node(walk, block)->site = 0;
+}
+
+static void put_table_to_rest(void *walk, const void *table) {
+    node_id block = blocks_find(walk, (uintptr_t)table);
+    if (block) put_to_rest(walk, block);
+}
+
+static void find_spare_tables(struct walk *walk, const void *unused) {
+    (void)unused;
+    cpython_each_spare_table(put_table_to_rest, walk);
+}
+
 /* Finds the objects that nothing may lead to, such as an array with a reference too many. */
 static void find_in_block(struct walk *walk, const void *argument) {
     node_id id = *(const node_id *)argument;
@@ -187,9 +203,7 @@ static void find_in_block(struct walk *walk, const void *argument) {
         if (offset != preheader && (block->pooled || offset != preheader + 2 * WORD)) continue;
         if (!dead && !fits(walk, (PyObject *)address, block->size)) continue;
         if (dead) {
-            /* It rests on a free list. */
-            walk_state(walk, id)->scan_size = 0;
-            walk_node(walk, id)->site = 0;
+            put_to_rest(walk, id);
         } else {
             add_object(walk, (PyObject *)address, id);
         }
@@ -209,6 +223,7 @@ static PyObject *take_target(PyObject **reference) {
 
 void objects_find_in_blocks(struct walk *walk) {
     PyObject *target = walk->heap->target ? take_target(walk->heap->target) : NULL;
+    guard_call(walk, find_spare_tables, NULL);
     for (node_id id = 1; id <= walk->blocks.count; id++) {
         walk_fetch_ahead(walk, id);
         guard_call(walk, find_in_block, &id);
