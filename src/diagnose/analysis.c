@@ -137,6 +137,30 @@ void analysis_find_paths(struct analysis *analysis) {
     vec_free(&pricing.traits);
 }
 
+static bool is_reached_by_guesses(const struct analysis *analysis, node_id id) {
+    enum { LONGEST_CHAIN = 16 };
+    for (int hops = 0; hops <= LONGEST_CHAIN; hops++) {
+        const struct edge *edge = paths_way_in(&analysis->paths, analysis->graph, id);
+        if (!edge) return hops > 0;
+        if (edge->strength != EDGE_GUESSED) return false;
+        id = edge->from;
+    }
+    return false;
+}
+
+void analysis_find_strays(const struct analysis *analysis, byte_vec *out) {
+    const struct graph *graph = analysis->graph;
+    const uint8_t *fates = analysis->fates.of_node.items;
+    vec_resize(out, graph->nodes.count);
+    for (node_id id = 1; id < graph->nodes.count; id++) {
+        if (!fate_is_cycle(fates[id])) continue;
+        graph_each_edge(edge, graph, id) {
+            if (fates[edge->to] == FATE_ALIVE && counts_hold(&analysis->counts, graph, edge) == HOLD_UNCERTAIN)
+                out->items[edge->to] = is_reached_by_guesses(analysis, edge->to);
+        }
+    }
+}
+
 void analysis_run(const struct graph *graph, const struct timeline *timeline, struct analysis *out) {
     *out = (struct analysis){.graph = graph, .timeline = timeline};
     counts_judge(graph, &out->counts);

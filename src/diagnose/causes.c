@@ -37,6 +37,7 @@ struct site_total {
     step_set steps;
     int widest_span;
     bool waits_for_collector;
+    bool has_cycles;
 };
 
 struct election {
@@ -141,6 +142,23 @@ static uint32_t candidate_of(struct election *election, struct cause cause) {
     return *index - 1;
 }
 
+/* A stale pointer to a dead cycle's block makes it look alive. Where the site's other blocks are in dead cycles, the
+ * cycle is the likelier holder. */
+static void drop_stray_claims(struct election *election) {
+    const struct analysis *analysis = election->analysis;
+    byte_vec strays = {0};
+    analysis_find_strays(analysis, &strays);
+    for (int pass = 0; pass < 2; pass++) {
+        vec_each(const struct claim, claim, &election->claims) {
+            uint32_t suspect = map_get(&election->suspect_of_site, graph_node(analysis->graph, claim->node)->site);
+            struct site_total *total = &election->totals.items[suspect - 1];
+            total->has_cycles |= fate_is_cycle(analysis->fates.of_node.items[claim->node]);
+            if (total->has_cycles && strays.items[claim->node]) election->born.items[claim->node] = 0;
+        }
+    }
+    vec_free(&strays);
+}
+
 static void collect_stakes(struct election *election) {
     const struct graph *graph = election->analysis->graph;
     id_vec candidate_at = {0}; /* for each position, an index plus one */
@@ -148,7 +166,7 @@ static void collect_stakes(struct election *election) {
     vec_each(struct claim, claim, &election->claims) {
         node_id id = claim->node;
         uint32_t position = election->out->positions.of_node.items[id];
-        if (!position) continue;
+        if (!position || !election->born.items[id]) continue;
         if (!candidate_at.items[position])
             candidate_at.items[position] = candidate_of(election, cause_of(election, id)) + 1;
         uint32_t candidate = candidate_at.items[position] - 1;
@@ -297,6 +315,7 @@ void causes_find(const struct analysis *analysis, const struct suspects *suspect
     }
     vec_resize(&election.totals, suspects->list.count);
     date_nodes(&election);
+    drop_stray_claims(&election);
     positions_find(analysis, &election.born, &out->positions);
     collect_stakes(&election);
     accept_stakes(&election);

@@ -170,6 +170,48 @@ TEST(one_unexplained_holder_is_not_called_a_lost_reference) {
     assert_non_null(strstr(text_get(&page.text), "the counts do not add up"));
 }
 
+static node_id scanned_static(void) {
+    node_id table = scene_block(&scene, 256);
+    node_id root = graph_add_node(&scene.graph, (struct node){.role = ROLE_ROOT, .flags = NODE_ROOT});
+    scene_link(&scene, root, EDGE_GUESSED, table);
+    return table;
+}
+
+/* The table keeps a name from each step, as the interpreter's caches do. */
+static void point_at_from_a_cycle(node_id block) {
+    scene_link(&scene, holder, EDGE_GUESSED, scene_object(&scene, "Name", 1));
+    node_id row = scene_object(&scene, "Row", 1);
+    scene_refer(&scene, row, "itself", row);
+    scene_link(&scene, row, EDGE_GUESSED, block);
+}
+
+static void leave_some_pointers_behind(node_id block) {
+    point_at_from_a_cycle(block);
+    if (scene.step % 3 == 0) scene_link(&scene, holder, EDGE_GUESSED, block);
+}
+
+TEST(stale_pointers_to_the_blocks_of_a_cycle_are_no_second_holder) {
+    holder = scanned_static();
+    run_steps(leave_some_pointers_behind, MIB);
+    diagnose();
+    assert_int_equal(diagnosis.findings.count, 1);
+    assert_int_equal(diagnosis.findings.items[0].kind, KIND_COLLECTABLE_CYCLE);
+    assert_true(diagnosis.findings.items[0].rate > 0.99 * MIB);
+}
+
+static void give_some_to_a_table(node_id block) {
+    if (scene.step % 3) point_at_from_a_cycle(block);
+    if (scene.step % 3 == 0) scene_link(&scene, holder, EDGE_GUESSED, block);
+}
+
+TEST(a_scanned_table_with_blocks_of_its_own_is_a_holder_beside_a_cycle) {
+    holder = scanned_static();
+    run_steps(give_some_to_a_table, MIB);
+    diagnose();
+    assert_int_equal(diagnosis.findings.count, 2);
+    assert_int_equal(diagnosis.findings.items[1].kind, KIND_GROWTH);
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -183,6 +225,8 @@ int main(void) {
         CASE(nothing_is_called_dead_without_calibration),
         CASE(an_unreadable_object_leaves_a_cycle_unproved),
         CASE(one_unexplained_holder_is_not_called_a_lost_reference),
+        CASE(stale_pointers_to_the_blocks_of_a_cycle_are_no_second_holder),
+        CASE(a_scanned_table_with_blocks_of_its_own_is_a_holder_beside_a_cycle),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
