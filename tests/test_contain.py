@@ -218,12 +218,12 @@ RIGHTFUL_GROWTH = {
             if step > 40:
                 Cycle()
     """,
-    "long before the leak": """
+    "a while before the leak": """
         import stanch
-        for step in range(20_000):
+        for step in range(450):
             stanch.step()
             kept.append(bytearray(8 << 20 if step < 40 else 0))
-            if step > 19_700:
+            if step > 150:
                 Cycle()
     """,
 }
@@ -235,14 +235,20 @@ def test_rightful_growth_does_not_let_cycles_pile_up(stanch, when):
     assert int(stanch.run_source(source, options=CONTAIN).out) < 48
 
 
-def test_job_that_only_grows_pays_for_few_attempts(stanch):
-    source = """
-        import gc
+@pytest.mark.parametrize(
+    ("steps", "work"),
+    [(500, "kept.append(bytearray(1 << 20))"), (1000, "kept = bytearray(step % 10 * 10 << 20 if step % 7 < 2 else 0)")],
+    ids=["grows", "swings"],
+)
+def test_job_with_no_cycles_pays_for_few_attempts(stanch, steps, work):
+    source = f"""
+        import gc, stanch
         gc.disable()
         kept, generations = [], []
         gc.callbacks.append(lambda phase, info: phase == "stop" and generations.append(info["generation"]))
-        for _ in range(500):
-            kept.append(bytearray(1 << 20))
+        for step in range({steps}):
+            {work}
+            stanch.step()
         print(generations.count(2))
     """
     assert 0 < int(stanch.run_source(source, options=CONTAIN).out) <= 5

@@ -16,12 +16,16 @@
 
 /* A leak is named from a snapshot with several steps of it. Python's small objects count against no budget. */
 enum { STEPS_OF_EVIDENCE = 5, MOST_SNAPSHOTS = 4, MOST_STEPS_BETWEEN = 8192, STEPS_BETWEEN_COUNTS = 8 };
-enum { MOST_DOUBLINGS = 5 };
+/* Growth has ended once live memory has gained less than this for so many steps. */
+enum { MOST_DOUBLINGS = 5, NOTABLE_GAIN = 1 << 20, QUIET_STEPS = 64 };
 
 static struct {
     int64_t floor; /* the least that has been live since the last attempt */
     int64_t small; /* the bytes of small blocks, which take a while to add up */
+    int64_t peak;  /* since the last attempt, as of its last notable gain */
+    int64_t swing; /* how far it rose and fell without growing, which is added to the budget */
     uint64_t steps;
+    uint64_t steps_at_peak;
     uint64_t most_steps;
     uint32_t clock;
     unsigned misses; /* attempts in a row that left most of a budget's rise */
@@ -76,18 +80,20 @@ static void collect(int generation) {
 
 /* A job that rightly grows pays for few attempts. A single rise, as when an optimizer makes its state, is no growth. */
 static int64_t budget(void) {
-    return (int64_t)CONTAINMENT_BUDGET << (pace.misses ? MIN(pace.misses - 1, (unsigned)MOST_DOUBLINGS) : 0);
+    unsigned doublings = pace.misses ? MIN(pace.misses - 1, (unsigned)MOST_DOUBLINGS) : 0;
+    return ((int64_t)CONTAINMENT_BUDGET << doublings) + pace.swing;
 }
 
 /* Rightful growth may hide a leak. What the attempt freed says how many steps the leak takes to fill one budget. */
 static void plan_next_attempt(int64_t live) {
     pace.is_paying = has_paid(live);
     pace.misses = pace.is_paying || live - pace.floor < CONTAINMENT_BUDGET ? 0 : pace.misses + 1;
-    pace.floor = live_bytes(false);
+    pace.floor = pace.peak = live_bytes(false);
     pace.most_steps = MOST_STEPS_BETWEEN;
     if (!pace.is_paying && live > pace.floor)
         pace.most_steps = MIN(pace.most_steps, pace.steps * CONTAINMENT_BUDGET / (uint64_t)(live - pace.floor));
-    pace.steps = 0;
+    pace.steps = pace.steps_at_peak = 0;
+    pace.swing = 0;
 }
 
 /* A full collection is the slowest, so it comes last unless it is what paid the last time. */
@@ -106,18 +112,25 @@ static void attempt(int64_t live) {
     plan_next_attempt(live);
 }
 
-/* That an import or the loading of a model grew says nothing of the loop that follows it. */
-static void follow_clock(void) {
-    if (pace.clock == watch_followed_clock()) return;
+/* That an import grew, or a buffer filled, says nothing of what follows it. */
+static void forget_past_growth(int64_t live) {
+    if (live >= pace.peak + NOTABLE_GAIN) {
+        pace.peak = live;
+        pace.steps_at_peak = pace.steps;
+    }
+    if (pace.misses && pace.steps >= pace.steps_at_peak + QUIET_STEPS) {
+        pace.misses = 0;
+        pace.swing = pace.peak - pace.floor;
+    }
+    if (pace.clock != watch_followed_clock()) pace.misses = 0;
     pace.clock = watch_followed_clock();
-    pace.misses = pace.snapshots = 0;
 }
 
 static void see_step(void) {
-    follow_clock();
     int64_t live = live_bytes(pace.steps % STEPS_BETWEEN_COUNTS == 0);
     pace.floor = MIN(pace.floor, live);
     pace.steps++;
+    forget_past_growth(live);
     if ((!pace.is_paying || pace.owes_snapshot) && pace.steps < STEPS_OF_EVIDENCE) return;
     bool over_budget = live - pace.floor >= budget();
     bool is_due = over_budget || pace.steps >= pace.most_steps;
