@@ -18,7 +18,7 @@ void analysis_run(const struct graph *graph, const struct timeline *timeline, st
 void analysis_find_paths(struct analysis *analysis);
 void analysis_free(struct analysis *analysis);
 
-/* Marks each node that a dead cycle may own, and that is alive by nothing but a short chain of scanned pointers. */
+/* Marks each node that a dead cycle may own, and whose best path is a short chain of scanned pointers. */
 void analysis_find_strays(const struct analysis *analysis, byte_vec *out);
 /* Whether the edge's target is, to a user, only a part of the object before it. */
 bool analysis_is_inner_part(const struct graph *graph, const struct edge *edge);

@@ -37,7 +37,6 @@ struct site_total {
     step_set steps;
     int widest_span;
     bool waits_for_collector;
-    bool has_cycles;
 };
 
 struct election {
@@ -142,20 +141,28 @@ static uint32_t candidate_of(struct election *election, struct cause cause) {
     return *index - 1;
 }
 
-/* A stale pointer to a dead cycle's block makes it look alive. Where the site's other blocks are in dead cycles, the
- * cycle is the likelier holder. */
+static uint32_t suspect_of(const struct election *election, node_id id) {
+    return map_get(&election->suspect_of_site, graph_node(election->analysis->graph, id)->site) - 1;
+}
+
+/* A stale pointer to a dead cycle's block makes it look alive. Where more of the site's bytes are in dead cycles than
+ * look alive in this way, the cycle is the likelier holder. */
 static void drop_stray_claims(struct election *election) {
     const struct analysis *analysis = election->analysis;
     byte_vec strays = {0};
+    VEC(double) leads = {0}; /* for each suspect, of its dead bytes over its stray ones */
     analysis_find_strays(analysis, &strays);
-    for (int pass = 0; pass < 2; pass++) {
-        vec_each(const struct claim, claim, &election->claims) {
-            uint32_t suspect = map_get(&election->suspect_of_site, graph_node(analysis->graph, claim->node)->site);
-            struct site_total *total = &election->totals.items[suspect - 1];
-            total->has_cycles |= fate_is_cycle(analysis->fates.of_node.items[claim->node]);
-            if (total->has_cycles && strays.items[claim->node]) election->born.items[claim->node] = 0;
-        }
+    vec_resize(&leads, election->suspects->list.count);
+    vec_each(const struct claim, claim, &election->claims) {
+        int sign = fate_is_cycle(analysis->fates.of_node.items[claim->node]) - strays.items[claim->node];
+        double size = (double)graph_node(analysis->graph, claim->node)->size;
+        if (sign) leads.items[suspect_of(election, claim->node)] += sign * size;
     }
+    vec_each(const struct claim, claim, &election->claims) {
+        if (strays.items[claim->node] && leads.items[suspect_of(election, claim->node)] > 0)
+            election->born.items[claim->node] = 0;
+    }
+    vec_free(&leads);
     vec_free(&strays);
 }
 
@@ -170,7 +177,7 @@ static void collect_stakes(struct election *election) {
         if (!candidate_at.items[position])
             candidate_at.items[position] = candidate_of(election, cause_of(election, id)) + 1;
         uint32_t candidate = candidate_at.items[position] - 1;
-        uint32_t suspect = map_get(&election->suspect_of_site, graph_node(graph, id)->site) - 1;
+        uint32_t suspect = suspect_of(election, id);
         uint32_t *index = map_slot(&election->stake_of_pair, (uint64_t)candidate << 32 | suspect);
         if (!*index) {
             vec_push(&election->stakes, (struct stake){.candidate = candidate, .suspect = suspect});

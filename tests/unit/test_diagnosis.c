@@ -212,6 +212,18 @@ TEST(a_scanned_table_with_blocks_of_its_own_is_a_holder_beside_a_cycle) {
     assert_int_equal(diagnosis.findings.items[1].kind, KIND_GROWTH);
 }
 
+static void register_nearly_all(node_id block) {
+    point_at_from_a_cycle(block);
+    if (scene.step != STEPS / 2) scene_link(&scene, holder, EDGE_GUESSED, block);
+}
+
+TEST(a_scanned_table_with_most_blocks_is_their_holder_although_cycles_point_to_them) {
+    holder = scanned_static();
+    run_steps(register_nearly_all, MIB);
+    diagnose();
+    assert_int_equal(diagnosis.findings.items[0].kind, KIND_GROWTH);
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -227,6 +239,7 @@ int main(void) {
         CASE(one_unexplained_holder_is_not_called_a_lost_reference),
         CASE(stale_pointers_to_the_blocks_of_a_cycle_are_no_second_holder),
         CASE(a_scanned_table_with_blocks_of_its_own_is_a_holder_beside_a_cycle),
+        CASE(a_scanned_table_with_most_blocks_is_their_holder_although_cycles_point_to_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
