@@ -235,6 +235,26 @@ def test_rightful_growth_does_not_let_cycles_pile_up(stanch, when):
     assert int(stanch.run_source(source, options=CONTAIN).out) < 48
 
 
+def test_cycles_that_outlive_an_attempt_do_not_pile_up(stanch):
+    """The latest cycle is alive at each attempt, and a young collection moves it to the oldest generation."""
+    source = COUNTED_CYCLES + "for _ in range(3000):\n    latest = Cycle()\nprint(Cycle.most)"
+    assert int(stanch.run_source(source, options=CONTAIN).out) < 56
+
+
+def test_unbreakable_cycles_are_freed_beside_larger_collectable_ones(stanch):
+    source = """
+        def work():
+            ring = [bytearray(4 << 20)]
+            ring.append(ring)
+            tangle(1 << 16)
+        gc.disable()
+        first = weakref.ref(tangle(1 << 16))
+        steps(work, 100)
+        print(first())
+    """
+    assert contained(stanch, source).out == "None\n"
+
+
 @pytest.mark.parametrize(
     ("steps", "work"),
     [(500, "kept.append(bytearray(1 << 20))"), (1000, "kept = bytearray(step % 10 * 10 << 20 if step % 7 < 2 else 0)")],

@@ -24,6 +24,7 @@ static struct {
     int64_t small; /* the bytes of small blocks, which take a while to add up */
     int64_t peak;  /* since the last attempt, as of its last notable gain */
     int64_t swing; /* how far it rose and fell without growing, which is added to the budget */
+    int64_t left;  /* what attempts have left of their rises, since one tried everything */
     uint64_t steps;
     uint64_t steps_at_peak;
     uint64_t most_steps;
@@ -96,6 +97,16 @@ static void plan_next_attempt(int64_t live) {
     pace.swing = 0;
 }
 
+/* An attempt stops at what frees most of the rise. The rest adds up: cycles of the other kind, and those that a young
+ * collection found alive and made old. */
+static void free_what_was_left(int64_t live) {
+    pace.left = has_paid(live) ? MAX(pace.left + live_bytes(false) - pace.floor, 0) : 0;
+    if (pace.left < CONTAINMENT_BUDGET / 2) return;
+    pace.left = 0;
+    collect(2);
+    if (!PyErr_Occurred()) severance_free_dead();
+}
+
 /* A full collection is the slowest, so it comes last unless it is what paid the last time. */
 static void attempt(int64_t live) {
     this_thread.gives_back = true;
@@ -108,6 +119,7 @@ static void attempt(int64_t live) {
         collect(2);
         pace.collector_pays = has_paid(live);
     }
+    free_what_was_left(live);
     this_thread.gives_back = false;
     plan_next_attempt(live);
 }
