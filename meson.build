@@ -61,10 +61,10 @@ with_python = files(
   'src/agent/python/pooled.c', 'src/agent/python/safe_point.c', 'src/agent/python/session.c',
   'src/agent/python/stack_builder.c', 'src/agent/python/stacks.c', 'src/agent/python/torch_watch.c',
   'src/agent/python/turns.c', 'src/contain/anatomy.c', 'src/contain/census.c', 'src/contain/contain.c',
-  'src/contain/keepsakes.c', 'src/contain/maybe_links.c', 'src/contain/plain_calls.c', 'src/contain/proof.c',
-  'src/contain/severance.c', 'src/contain/torch_links.c', 'src/heap/arrays.c', 'src/heap/calibrate.c',
-  'src/heap/cpython.c', 'src/heap/cpython_loops.c', 'src/heap/objects.c', 'src/heap/references.c', 'src/heap/roots.c',
-  'src/heap/script.c', 'src/heap/user_code.c', 'src/python/module.c',
+  'src/contain/keepsakes.c', 'src/contain/maybe_links.c', 'src/contain/pacing.c', 'src/contain/plain_calls.c',
+  'src/contain/proof.c', 'src/contain/severance.c', 'src/contain/torch_links.c', 'src/heap/arrays.c',
+  'src/heap/calibrate.c', 'src/heap/cpython.c', 'src/heap/cpython_loops.c', 'src/heap/objects.c',
+  'src/heap/references.c', 'src/heap/roots.c', 'src/heap/script.c', 'src/heap/user_code.c', 'src/python/module.c',
 )
 without_python = files(
   'src/agent/bare/language.c', 'src/agent/bare/safe_point.c', 'src/agent/bare/stacks.c', 'src/agent/bare/turns.c',
