@@ -94,3 +94,17 @@ def check_shared_hook(stanch):
     result = stanch.run_source(source, options=["--contain"])
     assert result.out == "0.125\n"
     assert result.only("unbreakable-cycle")["containment"]["contained"]
+
+
+def check_freed_tables(stanch):
+    """Python keeps the tables of freed dictionaries for reuse, with their old values in them."""
+    stanch.run_source("""
+        import ctypes
+        addresses, first_tables = [], [{"index": index} for index in range(200)]
+        for _ in range(20):
+            lost = bytearray(1 << 20)
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(lost))
+            addresses.append(~id(lost))
+            rows = [{"buffer": ctypes.cast(~address, ctypes.py_object).value} for address in addresses]
+            del rows, lost
+    """).only("lost-reference")

@@ -1,7 +1,7 @@
 import pytest
 
 from harness import exhaustive, path_of
-from structures import check_each_kind, check_random_structures
+from structures import check_each_kind, check_freed_tables, check_random_structures
 
 
 def test_each_kind_is_told_apart_in_one_process(stanch):
@@ -54,17 +54,7 @@ def test_lost_reference_has_the_stack_that_made_it(stanch):
 
 
 def test_table_of_a_freed_dictionary_is_no_holder(stanch):
-    """Python keeps such tables for reuse, with their old values in them."""
-    stanch.run_source("""
-        import ctypes
-        addresses, first_tables = [], [{"index": index} for index in range(200)]
-        for _ in range(20):
-            lost = bytearray(1 << 20)
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(lost))
-            addresses.append(~id(lost))
-            rows = [{"buffer": ctypes.cast(~address, ctypes.py_object).value} for address in addresses]
-            del rows, lost
-    """).only("lost-reference")
+    check_freed_tables(stanch)
 
 
 def test_address_kept_in_an_int_is_a_holder(stanch):

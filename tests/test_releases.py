@@ -9,6 +9,7 @@ from structures import (
     check_contained_structures,
     check_containment,
     check_each_kind,
+    check_freed_tables,
     check_random_structures,
     check_shared_hook,
 )
@@ -46,6 +47,11 @@ def test_calibration(stanch, release):
 @on_each("release", RELEASES)
 def test_each_kind(stanch, release):
     check_each_kind(stanch)
+
+
+@on_each("release", RELEASES)
+def test_table_of_a_freed_dictionary_is_no_holder(stanch, release):
+    check_freed_tables(stanch)
 
 
 @on_each("release", RELEASES, first="2.10.0")
