@@ -203,6 +203,19 @@ void cpython_each_spare_table(void (*visit)(void *context, const void *table), v
 #endif
 }
 
+bool cpython_is_unlisted_spare_table(const void *block, size_t size) {
+    enum { SLOTS = 8, ENTRIES = 5 };
+    const struct {
+        size_t references, slots;
+        void *lookup;
+        size_t usable, used;
+        char indices[SLOTS];
+        void *entries[ENTRIES][3];
+    } *table = block;
+    return PY_VERSION_HEX < 0x030A0000 && size >= sizeof *table && table->references == 0 && table->slots == SLOTS &&
+           table->lookup && table->used <= ENTRIES && table->usable <= ENTRIES - table->used;
+}
+
 static int local_count(const PyCodeObject *code) {
 #if PY_VERSION_HEX >= 0x030B0000
     return code->co_nlocalsplus;

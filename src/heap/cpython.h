@@ -143,8 +143,11 @@ struct reference_visitor {
 
 void cpython_each_tracked(void (*visit)(void *context, PyObject *object, bool frozen), void *context);
 void cpython_each_exit_handler(struct reference_visitor visitor);
-/* The tables of freed dictionaries that wait to be used again. Python 3.9 has them out of reach. */
+/* The tables of freed dictionaries that wait to be used again. */
 void cpython_each_spare_table(void (*visit)(void *context, const void *table), void *context);
+/* Python 3.9 has its list of those out of reach, so there a pooled block is known for one by its header. That misses a
+ * table that its dictionary outgrew, whose count stays 1. */
+bool cpython_is_unlisted_spare_table(const void *block, size_t size);
 /* Whether tp_traverse leaves out the locals of this frame, which is running. */
 bool cpython_frame_hides_locals(const python_frame *frame);
 /* A frame's locals, then the slots of its evaluation stack. */

@@ -193,6 +193,8 @@ static void find_spare_tables(struct walk *walk, const void *unused) {
 static void find_in_block(struct walk *walk, const void *argument) {
     node_id id = *(const node_id *)argument;
     const struct heap_block *block = walk_block(walk, id);
+    if (block->pooled && cpython_is_unlisted_spare_table((void *)block->address, walk_state(walk, id)->scan_size))
+        put_to_rest(walk, id);
     for (size_t offset = 0; offset <= LARGEST_PREHEADER && offset + sizeof(PyObject) <= walk_state(walk, id)->scan_size;
          offset += 2 * WORD) {
         uintptr_t address = block->address + offset;
