@@ -108,3 +108,19 @@ def check_freed_tables(stanch):
             rows = [{"buffer": ctypes.cast(~address, ctypes.py_object).value} for address in addresses]
             del rows, lost
     """).only("lost-reference")
+
+
+def check_cached_names(stanch):
+    """Python's cache of attribute lookups has a fixed size. The same names in a list do leak."""
+    source = """
+        import itertools, stanch
+        numbers, kept = itertools.count(), []
+        def look_up():
+            names = [f"a{number}".ljust(20 + number % 79, "x") for number in itertools.islice(numbers, 100)]
+            for name in names:
+                getattr(kept, name, None)
+            return names
+        for call in look_up, lambda: kept.extend(look_up()):
+            print([finding.kind for finding in stanch.check(call, warmup=0).findings])
+    """
+    assert stanch.python_source(source) == "[]\n['growth']\n"

@@ -6,6 +6,7 @@ from attaching import attach, running_job
 from environments import RELEASES, create, install, on, on_each, python_with
 from harness import LEAK, Stanch, path_of
 from structures import (
+    check_cached_names,
     check_contained_structures,
     check_containment,
     check_each_kind,
@@ -52,6 +53,11 @@ def test_each_kind(stanch, release):
 @on_each("release", RELEASES)
 def test_table_of_a_freed_dictionary_is_no_holder(stanch, release):
     check_freed_tables(stanch)
+
+
+@on_each("release", [release for release in RELEASES if release != "1.7.1"])
+def test_cache_of_attribute_names_is_no_leak(stanch, release):
+    check_cached_names(stanch)
 
 
 @on_each("release", RELEASES, first="2.10.0")

@@ -216,6 +216,21 @@ bool cpython_is_unlisted_spare_table(const void *block, size_t size) {
            table->lookup && table->used <= ENTRIES && table->usable <= ENTRIES - table->used;
 }
 
+void cpython_each_cached_name(void (*visit)(void *context, PyObject *name), void *context) {
+#if PY_VERSION_HEX >= 0x030A0000
+#if PY_VERSION_HEX >= 0x030C0000
+    const struct type_cache *cache = &PyInterpreterState_Main()->types.type_cache;
+#else
+    const struct type_cache *cache = &PyInterpreterState_Main()->type_cache;
+#endif
+    for (size_t i = 0; i < sizeof cache->hashtable / sizeof *cache->hashtable; i++) {
+        if (cache->hashtable[i].name) visit(context, cache->hashtable[i].name);
+    }
+#else
+    (void)visit, (void)context;
+#endif
+}
+
 static int local_count(const PyCodeObject *code) {
 #if PY_VERSION_HEX >= 0x030B0000
     return code->co_nlocalsplus;

@@ -148,6 +148,8 @@ void cpython_each_spare_table(void (*visit)(void *context, const void *table), v
 /* Python 3.9 has its list of those out of reach, so there a pooled block is known for one by its header. That misses a
  * table that its dictionary outgrew, whose count stays 1. */
 bool cpython_is_unlisted_spare_table(const void *block, size_t size);
+/* The name that each entry of the cache of attribute lookups owns. Python 3.9 has that cache out of reach. */
+void cpython_each_cached_name(void (*visit)(void *context, PyObject *name), void *context);
 /* Whether tp_traverse leaves out the locals of this frame, which is running. */
 bool cpython_frame_hides_locals(const python_frame *frame);
 /* A frame's locals, then the slots of its evaluation stack. */

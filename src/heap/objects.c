@@ -189,6 +189,26 @@ static void find_spare_tables(struct walk *walk, const void *unused) {
     cpython_each_spare_table(put_table_to_rest, walk);
 }
 
+struct cached_names {
+    struct walk *walk;
+    struct map entries_of_name;
+};
+
+static void see_cached_name(void *context, PyObject *name) {
+    struct cached_names *names = context;
+    uint32_t entries = ++*map_slot(&names->entries_of_name, (uintptr_t)name);
+    node_id block = entries == Py_REFCNT(name) ? blocks_find(names->walk, (uintptr_t)name) : 0;
+    if (block) put_to_rest(names->walk, block);
+}
+
+/* The cache of attribute lookups has a fixed size, so a name that only it keeps is no part of a leak either. */
+static void find_cached_names(struct walk *walk, const void *unused) {
+    (void)unused;
+    struct cached_names names = {.walk = walk};
+    cpython_each_cached_name(see_cached_name, &names);
+    map_free(&names.entries_of_name);
+}
+
 /* Finds the objects that nothing may lead to, such as an array with a reference too many. */
 static void find_in_block(struct walk *walk, const void *argument) {
     node_id id = *(const node_id *)argument;
@@ -226,6 +246,7 @@ static PyObject *take_target(PyObject **reference) {
 void objects_find_in_blocks(struct walk *walk) {
     PyObject *target = walk->heap->target ? take_target(walk->heap->target) : NULL;
     guard_call(walk, find_spare_tables, NULL);
+    guard_call(walk, find_cached_names, NULL);
     for (node_id id = 1; id <= walk->blocks.count; id++) {
         walk_fetch_ahead(walk, id);
         guard_call(walk, find_in_block, &id);
