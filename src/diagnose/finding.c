@@ -30,7 +30,7 @@ const char *note_code_name(enum note_code code) {
         "damaged-record",    "agent-stopped",    "other-python",       "no-python",          "too-few-steps",
         "missing-ranks",     "fragmentation",    "copy-on-write",      "out-of-memory",      "reserved-growth",
         "pool-not-released", "unseen-capture",   "piling-scopes",      "other-program",      "stopped-at",
-        "broken-traverse",   "unseen-allocator",
+        "broken-traverse",   "unseen-allocator", "too-many-stacks",
     };
     return names[code];
 }

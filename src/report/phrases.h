@@ -5,6 +5,8 @@
 #include "diagnose/forecast.h"
 #include "report/page.h"
 
+#define WHY_NO_LINE "its thread runs no Python, or the job has too many different stacks"
+
 /* "train.py:12". */
 void phrases_place(const struct diagnosis *diagnosis, struct source_line line, enum style style, struct page *page);
 /* What a rate is per: "step" or "second". */

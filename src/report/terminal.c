@@ -29,7 +29,7 @@ static void add_frame(const struct diagnosis *diagnosis, const char *lead, struc
 static void add_allocation(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
     bool scope = finding->kind == KIND_OPEN_SCOPE;
     if (!finding->line_count) {
-        page_add(page, PLAIN, "  %s by a thread that runs no Python code", scope ? "begun" : "allocated");
+        page_add(page, PLAIN, "  %s at no known line: " WHY_NO_LINE, scope ? "begun" : "allocated");
         page_end_line(page);
         return;
     }

@@ -25,7 +25,7 @@ struct frame {
 enum fixed_site {
     SITE_NONE = 0,          /* not seen being allocated */
     SITE_IMPORT = 1,        /* while a library was imported */
-    SITE_NO_FRAME = 2,      /* by a thread that runs no Python code */
+    SITE_NO_FRAME = 2,      /* by a thread that runs no Python code, or with the table of sites full */
     SITE_ARENAS = 3,        /* the arenas in which Python keeps its small objects */
     SITE_OLDER_OBJECTS = 4, /* falls as small objects from before their tracking began are freed */
     SITE_OTHER_OBJECTS = 5, /* small objects for which the table of sites had no room */

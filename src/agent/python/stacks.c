@@ -8,6 +8,7 @@
 #include "agent/python/stack_builder.h"
 #include "base/hash.h"
 #include "heap/user_code.h"
+#include "record/facts.h"
 
 enum { MOST_STACKS = (MOST_SITES - SITE_FIRST_STACK) / 2, SLOTS = MOST_SITES, RECENT = 4096, SMALL_BLOCK = 4096 };
 
@@ -23,7 +24,9 @@ static uint32_t recent[RECENT];
 
 static struct stack no_frame = {.site = SITE_NO_FRAME};
 static struct stack importing = {.site = SITE_IMPORT};
-static struct stack overflow = {.site = SITE_NO_FRAME, .pooled_site = SITE_OTHER_OBJECTS};
+/* With tokens, what it allocates counts as the job's work, and a step with no work is not judged. */
+static const struct token no_tokens[1];
+static struct stack overflow = {.site = SITE_NO_FRAME, .pooled_site = SITE_OTHER_OBJECTS, .tokens = no_tokens};
 static bool imported = true;
 
 void stacks_start(void) {
@@ -58,6 +61,7 @@ static void add(void *argument) {
         stack_builder_describe(request->top, request->under, &known->stack);
         RELAXED_SET(stack_count, stack_count + 1);
         __atomic_store_n(slot, request->hash >> 32 << 32 | stack_count, __ATOMIC_RELEASE);
+        if (stack_count == MOST_STACKS) timeline_set_fact(&agent.timeline, FACT_TOO_MANY_STACKS, "yes");
     }
     if (known) request->stack = &known->stack;
 }

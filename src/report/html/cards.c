@@ -50,7 +50,7 @@ static void add_native_stack(const struct diagnosis *diagnosis, const struct fin
 static void add_allocation(const struct diagnosis *diagnosis, const struct finding *finding, struct markup *markup) {
     markup_add(markup, "<h4>%s</h4><p>", finding->kind == KIND_OPEN_SCOPE ? "Begun at" : "Allocated at");
     if (finding->line_count) add_frame(diagnosis, finding_user_line(finding), markup);
-    markup_add(markup, "%s</p>", finding->line_count ? "" : "A thread that runs no Python code.");
+    markup_add(markup, "%s</p>", finding->line_count ? "" : "No known line: " WHY_NO_LINE ".");
     if (finding->line_count) add_source(diagnosis, finding_user_line(finding), SOURCE_CONTEXT, markup);
     add_stack(diagnosis, finding, markup);
 }
