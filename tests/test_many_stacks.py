@@ -1,35 +1,50 @@
 """Jobs with more different stacks than the agent has room for."""
 
-FILL = """
+from harness import path_of
+
+PRELUDE = """
+kept = []
 def branch(depth):
     if depth:
         branch(depth - 1)
         branch(depth - 1)
     return bytearray(5000)
+def under(frames, call):
+    return under(frames - 1, call) if frames else call()
+def leak():
+    kept.append(bytearray(1 << 20))
+def loop():
+    for _ in range(50):
+        leak()
 """
 
 
 def test_check_still_finds_a_leak_and_its_holder(stanch):
     source = """
 import stanch
-kept, depths = [], [18]
+depths = [18]
 assert stanch.check(lambda: depths and branch(depths.pop())).verdict == "clean"
-(finding,) = stanch.check(lambda: kept.append(bytearray(1 << 20))).findings
+(finding,) = stanch.check(lambda: under(60, leak)).findings
 assert (finding.kind, finding.path[0].via, len(finding.allocated_at)) == ("growth", "kept", 0)
 assert "too many different stacks" in str(finding)
 """
-    stanch.python_source(FILL + source)
+    stanch.python_source(PRELUDE + source)
+
+
+def test_deep_stacks_leave_room_for_the_loop_after_them(stanch):
+    result = stanch.run_source(PRELUDE + "under(60, lambda: branch(18))\nloop()")
+    finding = result.only("growth")
+    assert "kept" in path_of(finding)
+    assert finding["allocated_at"][0]["function"] == "leak"
+    assert "too-many-stacks" not in result.notes
 
 
 def test_loop_that_was_not_seen_is_not_called_clean(stanch):
-    source = """
-for _ in range(3000):
-    bytearray(1 << 20)
-branch(18)
-kept = []
-for _ in range(50):
-    kept.append(bytearray(1 << 20))
-"""
-    result = stanch.run_source(FILL + source)
+    result = stanch.run_source(PRELUDE + "for _ in range(3000):\n    bytearray(1 << 20)\nbranch(18)\nunder(60, loop)")
     assert result.verdict != "clean"
     assert "stanch.step()" in result.notes["too-many-stacks"]
+
+
+def test_healthy_loop_that_lasts_to_the_end_is_clean(stanch):
+    source = "for step in range(3000):\n    bytearray(1 << 20)\n    if step == 100:\n        branch(18)"
+    assert stanch.run_source(PRELUDE + source).verdict == "clean"

@@ -155,11 +155,15 @@ static double diagnose_stretch(struct case_file file, struct snapshots snapshots
     return rate;
 }
 
-static void note_blind_spots(struct diagnosis *diagnosis, const struct timeline *timeline, struct step step) {
-    if (timeline_fact(timeline, FACT_TOO_MANY_STACKS)[0] && step.source != CLOCK_EXPLICIT)
-        diagnosis_add_note(diagnosis, NOTE_TOO_MANY_STACKS, true,
-                           "the job has more different stacks than Stanch has room for, so the steps of a later loop "
-                           "may have been missed; mark them with stanch.step()");
+static void note_missed_steps(struct diagnosis *diagnosis, const struct timeline *timeline,
+                              const struct stretches *stretches) {
+    if (!timeline_fact(timeline, FACT_TOO_MANY_STACKS)[0] || !stretches_end_early(timeline, stretches)) return;
+    diagnosis_add_note(diagnosis, NOTE_TOO_MANY_STACKS, true,
+                       "the job has more different stacks than Stanch has room for, so the steps of a later loop may "
+                       "have been missed; mark them with stanch.step()");
+}
+
+static void note_blind_spots(struct diagnosis *diagnosis, const struct timeline *timeline) {
     if (reading_lacks_calibration(timeline)) {
         const char *why = timeline_fact(timeline, FACT_CALIBRATION);
         diagnosis_add_note(diagnosis, NOTE_CALIBRATION_FAILED, true,
@@ -236,5 +240,6 @@ void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeli
     find_open_scopes(diagnosis, timeline, &stretches);
     containment_explain(diagnosis, timeline, first_finding);
     charts_set_rates(diagnosis, first_chart, first_finding);
-    note_blind_spots(diagnosis, timeline, process->step);
+    if (process->step.source != CLOCK_EXPLICIT) note_missed_steps(diagnosis, timeline, &stretches);
+    note_blind_spots(diagnosis, timeline);
 }

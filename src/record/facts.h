@@ -26,7 +26,7 @@
 #define FACT_UNSEEN_DEVICE "unseen device"
 /* The allocator whose new and delete are not hooked. */
 #define FACT_UNSEEN_NEW "unseen new"
-/* Set once the table of Python stacks is full. */
+/* Set once the table of Python stacks is nearly full. */
 #define FACT_TOO_MANY_STACKS "too many stacks"
 #define FACT_SNAPSHOT_PROBLEM "snapshot problem"
 #define FACT_SMALL_OBJECTS "small objects"

@@ -176,3 +176,13 @@ void stretches_choose(const struct timeline *timeline, uint64_t fewest_steps, st
     out->nearest.steps = survey.clocks.items[out->nearest.clock].ticks;
     vec_free(&survey.clocks);
 }
+
+bool stretches_end_early(const struct timeline *timeline, const struct stretches *stretches) {
+    if (!stretches->count) return true;
+    uint32_t clock = stretches->items[stretches->count - 1].clock;
+    struct survey survey = {.timeline = timeline};
+    take_survey(&survey);
+    bool early = (survey.all_work - survey.clocks.items[clock].last_work) * USER_SHARE >= span_of(&survey, clock);
+    vec_free(&survey.clocks);
+    return early;
+}

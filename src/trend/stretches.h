@@ -22,5 +22,7 @@ struct stretches {
 
 /* Considers the clocks that ticked at least `fewest_steps` times. */
 void stretches_choose(const struct timeline *timeline, uint64_t fewest_steps, struct stretches *out);
+/* Whether enough work follows the last stretch for a loop that did it to have taken over. */
+bool stretches_end_early(const struct timeline *timeline, const struct stretches *stretches);
 
 #endif

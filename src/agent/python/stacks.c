@@ -11,6 +11,8 @@
 #include "record/facts.h"
 
 enum { MOST_STACKS = (MOST_SITES - SITE_FIRST_STACK) / 2, SLOTS = MOST_SITES, RECENT = 4096, SMALL_BLOCK = 4096 };
+/* While there is room for stacks of so many frames, a loop is expected to show in one. */
+enum { STACKS_PER_FRAME = 256, FRAMES_OF_A_LOOP = 48 };
 
 /* The upper half of a hash, and the stack's index plus one. Readers need no lock: a slot is written once. */
 static uint64_t *slots;
@@ -50,6 +52,17 @@ struct request {
     struct stack *stack;
 };
 
+/* A compiler makes enough deep stacks to fill the table, and the job's own loop comes after them. So the fuller it is,
+ * the fewer frames a new stack may have. */
+static uint32_t most_frames(void) { return (MOST_STACKS - RELAXED_GET(stack_count)) / STACKS_PER_FRAME; }
+
+static bool has_room_for(python_frame *top) {
+    if (RELAXED_GET(stack_count) < MOST_STACKS / 2) return true;
+    uint32_t left = most_frames();
+    for (python_frame *frame = top; frame && left; frame = cpython_caller(frame)) left--;
+    return left > 0;
+}
+
 static void add(void *argument) {
     struct request *request = argument;
     uint64_t *slot = NULL;
@@ -61,7 +74,7 @@ static void add(void *argument) {
         stack_builder_describe(request->top, request->under, &known->stack);
         RELAXED_SET(stack_count, stack_count + 1);
         __atomic_store_n(slot, request->hash >> 32 << 32 | stack_count, __ATOMIC_RELEASE);
-        if (stack_count == MOST_STACKS) timeline_set_fact(&agent.timeline, FACT_TOO_MANY_STACKS, "yes");
+        if (most_frames() < FRAMES_OF_A_LOOP) timeline_set_fact(&agent.timeline, FACT_TOO_MANY_STACKS, "yes");
     }
     if (known) request->stack = &known->stack;
 }
@@ -109,7 +122,7 @@ static APART struct stack *find_or_add(struct request request) {
         return &known->stack;
     }
     if (is_importing(request.top)) return &importing;
-    if (RELAXED_GET(stack_count) < MOST_STACKS) agent_locked(add, &request);
+    if (has_room_for(request.top)) agent_locked(add, &request);
     return request.stack;
 }
 
