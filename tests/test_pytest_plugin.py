@@ -261,3 +261,59 @@ def test_bounded_cache_may_fill(stanch):
     result = stanch.pytest(source, "--stanch")
     assert (failures(result), result.out.count("\nleak[")) == ({"test_leak_beside_a_cache"}, 1), result.out
     assert ".kept" in result.out and "could not judge" not in result.out
+
+
+FREE_LISTS = """
+    import collections, pytest
+    runs = collections.Counter()
+    kept = []
+
+    @pytest.mark.parametrize("case", range(6))
+    def test_fills_free_lists(case):
+        runs[case] += 1
+        tuples = [tuple([case] * length) for length in range(1, 8) for _ in range(1000)]
+
+    def test_leaks_fewer_objects_than_they_hold():
+        tuples = [tuple([0] * length) for length in range(1, 8) for _ in range(1000)]
+        kept.append([(number, None, None) for number in range(200)])
+
+    @pytest.mark.no_stanch
+    def test_runs():
+        assert [runs[case] for case in range(1, 6)] == [1] * 5
+"""
+
+
+def test_pythons_free_lists_cause_no_repeat_and_hide_no_leak(stanch):
+    result = stanch.pytest(FREE_LISTS, "--stanch")
+    assert failures(result) == {"test_leaks_fewer_objects_than_they_hold"}, result.out
+
+
+def test_first_run_sees_the_collector_as_the_suite_left_it(stanch):
+    source = """
+        import gc
+        older = []
+        def test_nothing_is_hidden():
+            assert any(found is older for found in gc.get_objects())
+        def test_freezes():
+            gc.freeze()
+        def test_stays_frozen():
+            assert not any(found is older for found in gc.get_objects())
+    """
+    assert "3 passed" in stanch.pytest(source, "--stanch").out
+
+
+def test_old_garbage_is_still_collected(stanch):
+    source = """
+        import gc, pytest, stanch._collector, weakref
+        class Ring:
+            pass
+        kept = [Ring()]
+        kept[0].itself = kept[0]
+        ring = weakref.ref(kept[0])
+        def test_drops_it():
+            kept.clear()
+            stanch._collector.next_full_collection = 0
+        def test_it_is_gone():
+            assert ring() is None
+    """
+    assert "2 passed" in stanch.pytest(source, "--stanch").out

@@ -12,6 +12,7 @@ from time import perf_counter
 from typing import Any, Callable, NamedTuple
 
 from ._api import FEWEST_REPEATS, check
+from ._collector import collect_before_test, collect_young, frozen
 from ._results import Finding, Report
 from ._session import COUNT, Session, agent, stay_on
 
@@ -25,8 +26,6 @@ MOST_FILLING_RUNS = 160
 MOST_FILLING_SECONDS = 5
 MOST_FILLING_BYTES = 256 << 20
 SCARCE = {"descriptors_per_step", "processes_per_step"}
-# With more than this frozen, the tests have called gc.freeze() themselves, and that must not be undone.
-FROZEN_BY_PYTHON = 4096
 
 
 class Level(NamedTuple):
@@ -73,27 +72,29 @@ class Vetting:
             raise Unjudged("it left memory behind, and failed when it was repeated")
         return passed
 
-    def left_memory(self) -> bool:
-        """A full collection is slow. A first run gets a young one, and later runs a full one of only what they made."""
+    def leaves_memory(self, collect: Callable[[], object]) -> bool:
+        self.start = Level.now()
+        if not self.run_once() or agent.has_open_scopes():
+            return False
         if Level.now().minus(self.start).exceeds(self.tolerance):
-            gc.collect(1 if self.runs == 1 else 2)
+            collect()
         return Level.now().minus(self.start).exceeds(self.tolerance)
+
+    def always_leaves_memory(self) -> bool:
+        """Nothing is frozen in the first run, whose result is the test's."""
+        collect_before_test()
+        if not self.leaves_memory(collect_young):
+            return False
+        with frozen():
+            return all(self.leaves_memory(gc.collect) for _ in range(COUNTED_RUNS - 1))
 
     def count(self) -> Report | bool:
         """A report if a scope was left open, and otherwise whether every run left memory behind."""
         session = Session(COUNT)
         try:
-            suspect, has_frozen = True, False
             try:
-                while suspect and self.runs < COUNTED_RUNS:
-                    if self.runs == 1 and gc.get_freeze_count() < FROZEN_BY_PYTHON:
-                        has_frozen = True
-                        gc.freeze()
-                    self.start = Level.now()
-                    suspect = self.run_once() and not agent.has_open_scopes() and self.left_memory()
+                suspect = self.always_leaves_memory()
             finally:
-                if has_frozen:
-                    gc.unfreeze()
                 left_open = session.end(scopes_are_due=True)
             return Report(session.diagnose(0)) if left_open else suspect
         finally:
