@@ -317,3 +317,20 @@ def test_old_garbage_is_still_collected(stanch):
             assert ring() is None
     """
     assert "2 passed" in stanch.pytest(source, "--stanch").out
+
+
+def test_repeats_leave_later_tests_their_random_numbers(stanch):
+    source = """
+        import numpy, random, torch
+        random.seed(0), numpy.random.seed(0), torch.manual_seed(0)
+        kept = {}
+        def draw():
+            return random.random(), numpy.random.rand(), torch.rand(1).item()
+        def test_is_repeated():
+            kept.setdefault("cache", torch.zeros(999))
+            draw()
+        def test_later():
+            print("drew", draw())
+    """
+    bare, checked = (re.search("drew .*", stanch.pytest(source, "-s", *flags).out)[0] for flags in ([], ["--stanch"]))
+    assert checked == bare

@@ -13,6 +13,7 @@ from typing import Any, Callable, NamedTuple
 
 from ._api import FEWEST_REPEATS, check
 from ._collector import collect_before_test, collect_young, frozen
+from ._generators import random_states_kept
 from ._results import Finding, Report
 from ._session import COUNT, Session, agent, stay_on
 
@@ -63,6 +64,7 @@ class Vetting:
         self.start = Level()
         self.runs = 0
         self.has_result = False
+        self.after_repeats = contextlib.ExitStack()
 
     def run_once(self) -> bool:
         self.runs += 1
@@ -85,6 +87,7 @@ class Vetting:
         collect_before_test()
         if not self.leaves_memory(collect_young):
             return False
+        self.after_repeats.enter_context(random_states_kept())
         with frozen():
             return all(self.leaves_memory(gc.collect) for _ in range(COUNTED_RUNS - 1))
 
@@ -135,7 +138,8 @@ class Vetting:
     def report(self) -> Report | None:
         """Runs the test whatever becomes of Stanch. Raises Unjudged, or what the first run raised."""
         try:
-            return self.examine()
+            with self.after_repeats:
+                return self.examine()
         except Exception as error:
             if isinstance(error, Unjudged) or (self.runs and not self.has_result):
                 raise
