@@ -203,7 +203,7 @@ class Checks:
     def pytest_runtest_makereport(self) -> Iterator[None]:
         """The reports of the first run are kept, and are not what it left behind."""
         vetting = self.trial.vetting if self.trial and not self.trial.reports else None
-        before = Level.now() if vetting else Level()
+        before = Level.of_blocks() if vetting else Level()
         yield
         if vetting:
-            vetting.start = vetting.start.minus(before.minus(Level.now()))
+            vetting.start = vetting.start.minus(before.minus(Level.of_blocks()))

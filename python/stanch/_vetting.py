@@ -38,6 +38,11 @@ class Level(NamedTuple):
     def now() -> Level:
         return Level(*agent.totals(), sys.getallocatedblocks())
 
+    @staticmethod
+    def of_blocks() -> Level:
+        """Much quicker, since to count small objects Python visits every pool."""
+        return Level(*agent.totals())
+
     def minus(self, other: Level) -> Level:
         return Level(*(mine - theirs for mine, theirs in zip(self, other)))
 
@@ -78,8 +83,7 @@ class Vetting:
         self.start = Level.now()
         if not self.run_once() or agent.has_open_scopes():
             return False
-        if Level.now().minus(self.start).exceeds(self.tolerance):
-            collect()
+        collect()
         return Level.now().minus(self.start).exceeds(self.tolerance)
 
     def always_leaves_memory(self) -> bool:

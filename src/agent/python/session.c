@@ -56,7 +56,8 @@ const char *session_begin(const char *library, const char *folder, const char *n
     struct beginning beginning = {folder, name, mode, .was_off = !agent.on};
     const char *problem = agent.on ? NULL : start_late(library, folder);
     if (problem) return problem;
-    beginning.forgets_blocks = agent.late && agent.mode == MODE_COUNT;
+    /* With no folder, it only waits for the next session. */
+    beginning.forgets_blocks = agent.late && agent.mode == MODE_COUNT && folder[0];
     if (beginning.forgets_blocks && mode != MODE_COUNT) beginning.older_bytes = glibc_totals().used;
     if (mode == MODE_COUNT) pooled_set_window(false);
     if (!agent_locked(begin, &beginning)) return "there is no memory for its tables";
