@@ -1,8 +1,10 @@
 """The job runs as it would have, however it is started and ended."""
 
+import itertools
 import os
 import signal
 import subprocess
+import textwrap
 
 import pytest
 
@@ -50,11 +52,50 @@ def test_signal_reaches_the_job_and_a_report_follows(stanch, number, send):
     assert "stanch: leak, 1 finding" in result.err
 
 
+@pytest.mark.timeout(PATIENCE)
 def test_first_finding_is_printed_while_the_job_runs(stanch):
     script = stanch.write("job.py", LEAK + "input()")
     with stanch.start("run", stanch.python, script, stdin=subprocess.PIPE) as process:
         assert any(line.startswith("leak[growth]") for line in process.stderr)
         assert process.poll() is None
+
+
+STEPS_THAT_LEAK = """
+import stanch
+history = []
+for step in range(60):
+    history.append(bytearray(4 << 20))
+    stanch.step()
+input()
+"""
+
+
+def next_early_finding(process):
+    assert any("found while the job runs" in line for line in process.stderr)
+    return "".join(itertools.takewhile(lambda line: "help:" not in line, process.stderr))
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(PATIENCE)
+def test_start_up_that_is_counted_in_seconds_is_not_printed_while_the_job_runs(stanch):
+    start_up = """
+        import time
+        loaded = []
+        list(map(lambda _: (loaded.append(bytearray(1 << 19)), time.sleep(0.1)), range(200)))
+    """
+    script = stanch.write("job.py", textwrap.dedent(start_up) + STEPS_THAT_LEAK)
+    with stanch.start("run", stanch.python, script, stdin=subprocess.PIPE) as process:
+        assert "history" in next_early_finding(process)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(PATIENCE)
+def test_loop_that_loads_data_does_not_silence_a_later_finding(stanch):
+    script = stanch.write("job.py", LEAK + "input()" + STEPS_THAT_LEAK)
+    with stanch.start("run", stanch.python, script, stdin=subprocess.PIPE) as process:
+        assert "kept" in next_early_finding(process)
+        print(file=process.stdin, flush=True)
+        assert "history" in next_early_finding(process)
 
 
 @pytest.mark.parametrize("way", ["module", "command", "console script", "shell", "odd path"])

@@ -31,6 +31,7 @@ def test_real_work(stanch, monkeypatch, name, kind, holder):
     healthy = stanch.run(script, "healthy")
     assert (healthy.verdict, healthy.findings) == ("clean", [])
     assert healthy.report["step"]["count"] >= 499
+    assert "found while the job runs" not in healthy.err
     leaking = stanch.run(script, "leak")
     assert holder in path_of(leaking.only(kind))
     assert digest_of(healthy) == digest_of(leaking) == digest_of(stanch.execute(stanch.python, script, "healthy"))

@@ -5,9 +5,12 @@
 
 #include "cli/launch.h"
 
+/* Growth in a job that has yet to take a step may be its data being loaded, and must not silence a later finding. */
+enum news { NEWS_NONE, NEWS_TENTATIVE, NEWS_FIRM };
+
 struct early {
     pid_t child;
-    bool told;
+    enum news told;
     uint64_t graphs; /* a digest of the snapshots that the latest look saw */
     long next_look;  /* in seconds */
     long pause;
