@@ -11,8 +11,7 @@
 #include "record/facts.h"
 
 enum { MOST_STACKS = (MOST_SITES - SITE_FIRST_STACK) / 2, SLOTS = MOST_SITES, RECENT = 4096, SMALL_BLOCK = 4096 };
-/* While there is room for stacks of so many frames, a loop is expected to show in one. */
-enum { STACKS_PER_FRAME = 256, FRAMES_OF_A_LOOP = 48 };
+enum { STACKS_PER_FRAME = 256 };
 
 /* The upper half of a hash, and the stack's index plus one. Readers need no lock: a slot is written once. */
 static uint64_t *slots;
@@ -54,11 +53,9 @@ struct request {
 
 /* A compiler makes enough deep stacks to fill the table, and the job's own loop comes after them. So the fuller it is,
  * the fewer frames a new stack may have. */
-static uint32_t most_frames(void) { return (MOST_STACKS - RELAXED_GET(stack_count)) / STACKS_PER_FRAME; }
-
 static bool has_room_for(python_frame *top) {
     if (RELAXED_GET(stack_count) < MOST_STACKS / 2) return true;
-    uint32_t left = most_frames();
+    uint32_t left = (MOST_STACKS - RELAXED_GET(stack_count)) / STACKS_PER_FRAME;
     for (python_frame *frame = top; frame && left; frame = cpython_caller(frame)) left--;
     return left > 0;
 }
@@ -74,9 +71,22 @@ static void add(void *argument) {
         stack_builder_describe(request->top, request->under, &known->stack);
         RELAXED_SET(stack_count, stack_count + 1);
         __atomic_store_n(slot, request->hash >> 32 << 32 | stack_count, __ATOMIC_RELEASE);
-        if (most_frames() < FRAMES_OF_A_LOOP) timeline_set_fact(&agent.timeline, FACT_TOO_MANY_STACKS, "yes");
     }
     if (known) request->stack = &known->stack;
+}
+
+static void find_refusal(void *found) { *(bool *)found = timeline_fact(&agent.timeline, FACT_TOO_MANY_STACKS)[0]; }
+
+static void add_refusal(void *unused) {
+    (void)unused;
+    timeline_set_fact(&agent.timeline, FACT_TOO_MANY_STACKS, "yes");
+}
+
+/* Each session and each forked child has a timeline of its own. */
+static void record_refusal(void) {
+    bool found = true;
+    agent_locked_briefly(find_refusal, &found);
+    if (!found) agent_locked(add_refusal, NULL);
 }
 
 /* Imports allocate millions of times, so the answer for the latest file is kept, in the pointer's lowest bit. */
@@ -122,7 +132,10 @@ static APART struct stack *find_or_add(struct request request) {
         return &known->stack;
     }
     if (is_importing(request.top)) return &importing;
-    if (has_room_for(request.top)) agent_locked(add, &request);
+    if (has_room_for(request.top))
+        agent_locked(add, &request);
+    else
+        record_refusal();
     return request.stack;
 }
 
