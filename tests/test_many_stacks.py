@@ -1,5 +1,7 @@
 """Jobs with more different stacks than the agent has room for."""
 
+import pytest
+
 from harness import path_of
 
 PRELUDE = """
@@ -39,10 +41,32 @@ def test_deep_stacks_leave_room_for_the_loop_after_them(stanch):
     assert "too-many-stacks" not in result.notes
 
 
-def test_loop_that_was_not_seen_is_not_called_clean(stanch):
-    result = stanch.run_source(PRELUDE + "for _ in range(3000):\n    bytearray(1 << 20)\nbranch(18)\nunder(60, loop)")
+@pytest.mark.parametrize("depth", [0, 60], ids=["filled by shallow stacks", "filled by deep ones"])
+def test_loop_that_was_not_seen_is_not_called_clean(stanch, depth):
+    source = f"for _ in range(3000):\n    bytearray(1 << 20)\nunder({depth}, lambda: branch(18))\nunder(90, loop)"
+    result = stanch.run_source(PRELUDE + source)
     assert result.verdict != "clean"
     assert "stanch.step()" in result.notes["too-many-stacks"]
+
+
+def test_what_pytest_keeps_is_no_finding_though_it_has_no_line(stanch):
+    source = """
+import pytest, stanch
+@pytest.mark.no_stanch
+def test_fills_the_table():
+    depths = [18]
+    stanch.check(lambda: depths and branch(depths.pop()))
+@pytest.fixture(scope="session")
+def wide():
+    pass
+@pytest.fixture
+def narrow(wide, tmp_path):
+    pass
+def test_leak(narrow, wide, tmp_path, capsys, caplog):
+    under(40, lambda: kept.append(bytearray(5000)))
+"""
+    result = stanch.pytest(PRELUDE + source, "--stanch")
+    assert (".kept" in result.out, "_finalizers" in result.out) == (True, False), result.out
 
 
 def test_healthy_loop_that_lasts_to_the_end_is_clean(stanch):

@@ -202,7 +202,7 @@ MOCKING = """
 
 
 def test_mocks_do_not_reach_stanch(stanch):
-    names = ["subprocess.run", "subprocess.Popen", "tempfile.mkdtemp", "shutil.rmtree", "json.loads"]
+    names = ["subprocess.run", "subprocess.Popen", "tempfile.mkdtemp", "shutil.rmtree", "json.loads", "gc.collect"]
     result = stanch.pytest(MOCKING.format(names=names), "--stanch")
     assert (failures(result), "leak[growth]" in result.out) == ({"test_leak", "test_fails"}, True), result.out
 
@@ -302,21 +302,84 @@ def test_first_run_sees_the_collector_as_the_suite_left_it(stanch):
     assert "3 passed" in stanch.pytest(source, "--stanch").out
 
 
-def test_old_garbage_is_still_collected(stanch):
+def test_garbage_of_wider_fixtures_does_not_pile_up(stanch):
     source = """
-        import gc, pytest, stanch._collector, weakref
+        import pytest, weakref
+        alive = weakref.WeakSet()
+        class Ring:
+            def __init__(self):
+                self.itself, self.payload = self, bytearray(4 << 20)
+        @pytest.fixture(scope="class", params=range(40))
+        def ring():
+            alive.add(made := Ring())
+            return made
+        class TestRing:
+            def test_first(self, ring):
+                pass
+            def test_second(self, ring):
+                assert len(alive) <= 10
+    """
+    assert "80 passed" in stanch.pytest(source, "--stanch").out
+
+
+def test_collecting_older_garbage_hides_no_leak(stanch):
+    source = """
+        import gc, pytest
+        kept, rings = [], [[[] for _ in range(5000)]]
+        rings[0].append(rings[0])
+        def test_makes_garbage():
+            rings.clear()
+        def test_leaks_and_collects():
+            kept.append([(number, None) for number in range(1000, 1300)])
+            gc.collect()
+    """
+    assert failures(stanch.pytest(source, "--stanch")) == {"test_leaks_and_collects"}
+
+
+def test_mixin_collects_nothing_between_set_up_and_the_test(stanch):
+    source = """
+        import gc, stanch, weakref
         class Ring:
             pass
-        kept = [Ring()]
-        kept[0].itself = kept[0]
-        ring = weakref.ref(kept[0])
-        def test_drops_it():
-            kept.clear()
-            stanch._collector.next_full_collection = 0
-        def test_it_is_gone():
-            assert ring() is None
+        class Test(stanch.LeakCheckMixin):
+            def setUp(self):
+                gc.disable()
+                ring = Ring()
+                ring.itself, self.ring = ring, weakref.ref(ring)
+            def test_it(self):
+                self.assertIsNotNone(self.ring())
     """
-    assert "2 passed" in stanch.pytest(source, "--stanch").out
+    result = stanch.execute(stanch.python, "-m", "unittest", stanch.write("test_it.py", source).stem)
+    assert (result.status, "Ran 1 test" in result.err) == (0, True), result.err
+
+
+def test_repeat_does_not_swallow_an_unraisable_exception(stanch):
+    source = """
+        kept = {}
+        def test_leaves_a_file_open():
+            kept.setdefault("cache", bytearray(100_000))
+            ring = [open(__file__)]
+            ring.append(ring)
+        def test_later():
+            pass
+    """
+    result = stanch.pytest(source, "--stanch", "-W", "error")
+    assert (result.status, "unclosed file" in result.out, "could not judge" in result.out) == (1, True, False), (
+        result.out
+    )
+
+
+@pytest.mark.parametrize(
+    "prelude",
+    [
+        "import numpy; numpy.random.set_bit_generator(numpy.random.PCG64(0))",
+        "import sys, types; sys.modules['torch'] = types.ModuleType('torch')",
+    ],
+    ids=["another kind", "a stub"],
+)
+def test_odd_generator_hides_no_leak(stanch, prelude):
+    source = f"{prelude}\nkept = []\ndef test_leak():\n    kept.append(bytearray(1 << 20))"
+    assert "leak[growth]" in stanch.pytest(source, "--stanch", "-W", "error").out
 
 
 def test_repeats_leave_later_tests_their_random_numbers(stanch):
@@ -324,8 +387,12 @@ def test_repeats_leave_later_tests_their_random_numbers(stanch):
         import numpy, random, torch
         random.seed(0), numpy.random.seed(0), torch.manual_seed(0)
         kept = {}
+        drawn = []
         def draw():
-            return random.random(), numpy.random.rand(), torch.rand(1).item()
+            numbers = random.random(), numpy.random.rand(), torch.rand(1, dtype=torch.float64).item()
+            assert not set(numbers) & set(drawn)
+            drawn.extend(numbers)
+            return numbers
         def test_is_repeated():
             kept.setdefault("cache", torch.zeros(999))
             draw()

@@ -7,43 +7,59 @@ empty, and only a full collection empties them. It is quick if whatever is old h
 from __future__ import annotations
 
 import contextlib
-import gc
 from collections.abc import Iterator
-from time import perf_counter
+
+# These are bound now, since a test may mock them.
+from gc import collect, freeze, get_freeze_count, get_stats, unfreeze
+
+__all__ = ["collect", "collect_before_test", "collect_young", "empty_free_lists", "freed_by_full", "frozen", "outlive"]
 
 # With more than this frozen, the tests have called gc.freeze() themselves, and that must not be undone.
 FROZEN_BY_PYTHON = 4096
-# Quick collections put off Python's own full ones, so real ones are given this share of the time.
-SHARE_OF_FULL_COLLECTIONS = 0.03
+# Quick collections put off Python's own full ones. So a real one is due when tests have left this many bytes behind,
+# which may since have become garbage.
+MOST_OUTLIVING = 32 << 20
 
-next_full_collection = 0.0
+outliving = MOST_OUTLIVING
 
 
 @contextlib.contextmanager
 def frozen() -> Iterator[None]:
     """Inside it, a full collection looks only at what has been made since."""
-    is_ours = gc.get_freeze_count() < FROZEN_BY_PYTHON
+    is_ours = get_freeze_count() < FROZEN_BY_PYTHON
     if is_ours:
-        gc.freeze()
+        freeze()
     try:
         yield
     finally:
         if is_ours:
-            gc.unfreeze()
+            unfreeze()
+
+
+def empty_free_lists() -> None:
+    with frozen():
+        collect()
 
 
 def collect_young() -> None:
-    """Also empties the free lists."""
-    gc.collect(1)
-    with frozen():
-        gc.collect()
+    collect(1)
+    empty_free_lists()
+
+
+def freed_by_full() -> int:
+    """How many objects all full collections have freed."""
+    return int(get_stats()[-1]["collected"])
+
+
+def outlive(size: int) -> None:
+    global outliving
+    outliving += size
 
 
 def collect_before_test() -> None:
-    global next_full_collection
-    started = perf_counter()
-    if started < next_full_collection:
-        collect_young()
-        return
-    gc.collect()
-    next_full_collection = started + (perf_counter() - started) / SHARE_OF_FULL_COLLECTIONS
+    global outliving
+    if outliving < MOST_OUTLIVING:
+        collect(1)
+    else:
+        collect()
+        outliving = 0

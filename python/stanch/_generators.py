@@ -1,29 +1,34 @@
-"""Keeps the repeats of one test from changing the random numbers of the tests after it."""
+"""Keeps the repeats of one test apart from the random numbers of the tests after it."""
 
 from __future__ import annotations
 
 import contextlib
 import sys
 from collections.abc import Iterator
+from os import urandom
 from typing import Any
 
 
-def global_generators() -> Iterator[tuple[Any, Any]]:
-    """The functions that get and set the state of each. It imports nothing, and starts no device."""
-    if random := sys.modules.get("random"):
-        yield random.getstate, random.setstate
-    if numpy := sys.modules.get("numpy.random"):
-        yield numpy.get_state, numpy.set_state
-    if torch := sys.modules.get("torch"):
-        for generator in (torch.default_generator, *torch.cuda.default_generators):
-            yield generator.get_state, generator.set_state
+def divert(stack: contextlib.ExitStack, state: Any, set_state: Any, seed: Any) -> None:
+    stack.callback(set_state, state)
+    seed(int.from_bytes(urandom(4), "little"))
 
 
 @contextlib.contextmanager
-def random_states_kept() -> Iterator[None]:
-    states = [(set_state, get_state()) for get_state, set_state in global_generators()]
-    try:
+def other_random_numbers() -> Iterator[None]:
+    """Without a new seed, a later test would draw what a repeat drew, such as the name of a file that it made.
+
+    It imports nothing, and starts no device. A module that is missing or a stand-in is passed over.
+    """
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(Exception):
+            random = sys.modules["random"]
+            divert(stack, random.getstate(), random.setstate, random.seed)
+        with contextlib.suppress(Exception):
+            numpy = sys.modules["numpy.random"]
+            divert(stack, numpy.get_state(legacy=False), numpy.set_state, numpy.seed)
+        with contextlib.suppress(Exception):
+            torch = sys.modules["torch"]
+            for generator in (torch.default_generator, *torch.cuda.default_generators):
+                divert(stack, generator.get_state(), generator.set_state, generator.manual_seed)
         yield
-    finally:
-        for set_state, state in states:
-            set_state(state)

@@ -7,13 +7,16 @@ import os
 import re
 import sys
 import warnings
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
 import pytest
+from _pytest import unraisableexception
 from _pytest.runner import runtestprotocol
 
 from ._api import require_at_least
+from ._collector import collect_before_test
 from ._results import Finding
 from ._session import agent
 from ._vetting import Level, Unjudged, Vetting, spell
@@ -40,6 +43,11 @@ def is_pytests_own(finding: Finding) -> bool:
     """A fixture's value is kept by pytest, and what grows in it is the test's doing."""
     if finding.kind == "open-scope" or any(hop.via == "cached_result" for hop in finding.path):
         return False
+    if (
+        any(hop.object == "FixtureDef" and hop.via == "_finalizers" for hop in finding.path)
+        and not finding.allocated_at
+    ):
+        return True
     root = finding.path[0].object if finding.kind == "growth" and finding.path else ""
     if RUNNER_FRAME.match(root) or is_runner_file(file_of(root.partition("module ")[2])):
         return True
@@ -85,6 +93,16 @@ def unheard(hook: Any) -> Iterator[None]:
         listeners[:0] = saved
 
 
+@contextlib.contextmanager
+def set_aside(queue: deque[object]) -> Iterator[None]:
+    saved = list(queue)
+    try:
+        yield
+    finally:
+        queue.clear()
+        queue.extend(saved)
+
+
 class Trial:
     """The runs of one test. Only the first is reported."""
 
@@ -110,11 +128,20 @@ class Trial:
         if self.timer:
             self.item.config.hook.pytest_timeout_cancel_timer(item=self.item)
 
+    def hide_unraisable_exceptions(self) -> None:
+        """Those of the first run's garbage wait in a queue to be reported, and a repeat would use them up."""
+        key: Any = getattr(unraisableexception, "unraisable_exceptions", None)
+        queue: deque[object] = self.item.config.stash.get(key, deque())
+        if self.vetting.runs == 2:
+            self.vetting.after_repeats.enter_context(set_aside(queue))
+        queue.clear()
+
     def run(self) -> bool:
         if not self.reports:
             with self.timed():
                 self.reports = runtestprotocol(self.item, log=False, nextitem=self.nextitem)
             return all(report.passed for report in self.reports)
+        self.hide_unraisable_exceptions()
         sections, properties = list(self.item._report_sections), list(self.item.user_properties)
         # With its parent as the next item, only the test's own fixtures are torn down.
         # Where pytest-rerunfailures expects to rerun a failure, it puts the wider fixtures aside.
@@ -143,6 +170,7 @@ class Trial:
     def judge(self) -> None:
         unjudged = ""
         self.stop_timer()
+        collect_before_test()
         try:
             report = self.vetting.report()
         except Unjudged as why:

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import gc
 import sys
 import unittest
 import warnings
-from time import perf_counter
+from time import CLOCK_MONOTONIC, clock_gettime
 from typing import Any, Callable, NamedTuple
 
 from ._api import FEWEST_REPEATS, check
-from ._collector import collect_before_test, collect_young, frozen
-from ._generators import random_states_kept
+from ._collector import collect, collect_before_test, collect_young, empty_free_lists, freed_by_full, frozen, outlive
+from ._generators import other_random_numbers
 from ._results import Finding, Report
 from ._session import COUNT, Session, agent, stay_on
 
@@ -46,9 +45,12 @@ class Level(NamedTuple):
     def minus(self, other: Level) -> Level:
         return Level(*(mine - theirs for mine, theirs in zip(self, other)))
 
+    def gain(self) -> int:
+        return max(self.blocks, 0) + SMALL_OBJECT_SIZE * max(self.small_objects, 0)
+
     def exceeds(self, tolerance: float) -> bool:
         notable = self.tensors > 0 or self.blocks >= FEWEST_BYTES or self.small_objects >= FEWEST_SMALL_OBJECTS
-        return notable and max(self.blocks, 0) + SMALL_OBJECT_SIZE * max(self.small_objects, 0) > tolerance
+        return notable and self.gain() > tolerance
 
 
 class Unjudged(Exception):
@@ -79,21 +81,30 @@ class Vetting:
             raise Unjudged("it left memory behind, and failed when it was repeated")
         return passed
 
-    def leaves_memory(self, collect: Callable[[], object]) -> bool:
+    def left_by_run(self, clean_up: Callable[[], object]) -> Level:
+        """Nothing, if the run failed or left a scope open."""
         self.start = Level.now()
         if not self.run_once() or agent.has_open_scopes():
-            return False
-        collect()
-        return Level.now().minus(self.start).exceeds(self.tolerance)
+            return Level()
+        clean_up()
+        return Level.now().minus(self.start)
+
+    def first_run_may_leak(self) -> bool:
+        """Nothing is frozen in it, since its result is the test's."""
+        empty_free_lists()
+        freed = freed_by_full()
+        left = self.left_by_run(collect_young)
+        outlive(left.gain())
+        # The garbage of earlier tests, if this one collects it, is taken off its own count of small objects.
+        is_offset = left.small_objects <= -FEWEST_SMALL_OBJECTS and freed_by_full() > freed
+        return is_offset or left.exceeds(self.tolerance)
 
     def always_leaves_memory(self) -> bool:
-        """Nothing is frozen in the first run, whose result is the test's."""
-        collect_before_test()
-        if not self.leaves_memory(collect_young):
+        if not self.first_run_may_leak():
             return False
-        self.after_repeats.enter_context(random_states_kept())
+        self.after_repeats.enter_context(other_random_numbers())
         with frozen():
-            return all(self.leaves_memory(gc.collect) for _ in range(COUNTED_RUNS - 1))
+            return all(self.left_by_run(collect).exceeds(self.tolerance) for _ in range(COUNTED_RUNS - 1))
 
     def count(self) -> Report | bool:
         """A report if a scope was left open, and otherwise whether every run left memory behind."""
@@ -109,10 +120,10 @@ class Vetting:
             recover_from_captures()
 
     def repeat(self) -> None:
-        started = perf_counter()
+        started = clock_gettime(CLOCK_MONOTONIC)  # Libraries that freeze time leave this clock alone.
         self.run_once()
-        gc.collect(1)
-        self.fastest_run = min(self.fastest_run, perf_counter() - started)
+        collect(1)
+        self.fastest_run = min(self.fastest_run, clock_gettime(CLOCK_MONOTONIC) - started)
 
     def leaks_of(self, report: Report | None) -> list[Finding]:
         """What the collector frees is no test's leak."""
@@ -182,6 +193,7 @@ class LeakCheckMixin(unittest.TestCase):
         if isinstance(self, unittest.IsolatedAsyncioTestCase):
             warnings.warn(f"LeakCheckMixin does not check {self.id()}, which is asynchronous", stacklevel=2)
             return super().run(result)
+        collect_before_test()
         setattr(self, name, functools.wraps(method)(lambda: self._vet(method)))
         try:
             return super().run(result)
