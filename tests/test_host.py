@@ -77,11 +77,18 @@ def next_early_finding(process):
 
 @pytest.mark.slow
 @pytest.mark.timeout(PATIENCE)
-def test_start_up_that_is_counted_in_seconds_is_not_printed_while_the_job_runs(stanch):
-    start_up = """
-        import time
+@pytest.mark.parametrize("holder", ["loaded", "ring"])
+def test_start_up_that_is_counted_in_seconds_is_not_printed_while_the_job_runs(stanch, holder):
+    start_up = f"""
+        import gc, time
         loaded = []
-        list(map(lambda _: (loaded.append(bytearray(1 << 19)), time.sleep(0.1)), range(200)))
+        def load(_):
+            ring = []
+            ring.append(ring)
+            {holder}.append(bytearray(1 << 19))
+            time.sleep(0.1)
+        list(map(load, range(150)))
+        gc.collect()
     """
     script = stanch.write("job.py", textwrap.dedent(start_up) + STEPS_THAT_LEAK)
     with stanch.start("run", stanch.python, script, stdin=subprocess.PIPE) as process:

@@ -5,7 +5,7 @@
 
 #include "cli/launch.h"
 
-/* Growth in a job that has yet to take a step may be its data being loaded, and must not silence a later finding. */
+/* What piles up before a job's first step may be its data being loaded, and must not silence a later finding. */
 enum news { NEWS_NONE, NEWS_TENTATIVE, NEWS_FIRM };
 
 struct early {
