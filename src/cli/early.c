@@ -18,7 +18,7 @@ enum { LONG_JOB_SECONDS = 10, FIRST_PAUSE = 2, BACKGROUND_NICENESS = 10 };
 enum { START_UP_SECONDS = 300 };
 
 static enum news news_of(const struct finding *finding) {
-    if (finding->kind != KIND_GROWTH && finding->kind != KIND_COLLECTABLE_CYCLE) return NEWS_FIRM;
+    if (!kind_may_be_benign(finding->kind)) return NEWS_FIRM;
     if (finding->step.source == CLOCK_SECONDS)
         return finding->step.count < START_UP_SECONDS ? NEWS_NONE : NEWS_TENTATIVE;
     return finding->step.source == CLOCK_LOOP ? NEWS_TENTATIVE : NEWS_FIRM;

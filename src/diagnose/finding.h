@@ -19,6 +19,8 @@ enum kind {
 
 /* Whether its path leads through something that grows, and does not start at something dead. */
 static inline bool kind_has_holder(enum kind kind) { return kind == KIND_GROWTH || kind == KIND_GRAPH_CHAIN; }
+/* Whether a healthy job may show it too, for a while or in small amounts. */
+static inline bool kind_may_be_benign(enum kind kind) { return kind == KIND_GROWTH || kind == KIND_COLLECTABLE_CYCLE; }
 
 enum verdict { VERDICT_CLEAN, VERDICT_LEAK, VERDICT_INCONCLUSIVE };
 

@@ -52,7 +52,7 @@ static bool keeps_history(const struct finding *finding) {
 /* Descriptors and processes run out long before their bytes matter. A loop that has ended may well have been meant to
  * keep its results, but not their history. */
 static void file_finding(const struct case_file *file, struct finding finding) {
-    bool needs_size = finding.kind == KIND_GROWTH || finding.kind == KIND_COLLECTABLE_CYCLE;
+    bool needs_size = kind_may_be_benign(finding.kind);
     if (file->stretch->is_interlude && needs_size && (finding.kind != KIND_GROWTH || !keeps_history(&finding))) return;
     double least = finding.kind == KIND_GROWTH ? file->least.growth : file->least.collectable;
     bool scarce = finding.descriptor_rate > 0 || finding.process_rate > 0;

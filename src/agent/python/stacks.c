@@ -77,16 +77,11 @@ static void add(void *argument) {
 
 static void find_refusal(void *found) { *(bool *)found = timeline_fact(&agent.timeline, FACT_TOO_MANY_STACKS)[0]; }
 
-static void add_refusal(void *unused) {
-    (void)unused;
-    timeline_set_fact(&agent.timeline, FACT_TOO_MANY_STACKS, "yes");
-}
-
 /* Each session and each forked child has a timeline of its own. */
 static void record_refusal(void) {
     bool found = true;
     agent_locked_briefly(find_refusal, &found);
-    if (!found) agent_locked(add_refusal, NULL);
+    if (!found) agent_set_fact(FACT_TOO_MANY_STACKS, "yes");
 }
 
 /* Imports allocate millions of times, so the answer for the latest file is kept, in the pointer's lowest bit. */
