@@ -46,7 +46,7 @@ struct election {
     struct map suspect_of_site; /* these maps give an index plus one */
     struct map candidate_of_holder;
     struct map stake_of_pair;
-    step_sets born;
+    struct dates dates;
     VEC(struct claim) claims;
     VEC(struct candidate) candidates;
     VEC(struct stake) stakes;
@@ -64,26 +64,25 @@ static void date_nodes(struct election *election) {
     vec_each(const struct suspect, suspect, &suspects->list) {
         while (first > 0 && suspects->samples.items[first - 1] >= suspect->first_sample) first--;
     }
-    byte_vec slot_of_birth = {0};
-    vec_resize(&slot_of_birth, election->analysis->timeline->samples.count + 1);
+    step_sets *of_birth = &election->dates.of_birth;
+    vec_resize(of_birth, election->analysis->timeline->samples.count + 1);
     for (size_t step = first; step < steps; step++) {
         uint8_t slot = (uint8_t)((step - first) * STEP_SLOTS / MAX(steps - first, (size_t)STEP_SLOTS));
-        size_t end = step + 1 < steps ? suspects->samples.items[step + 1] + 1 : slot_of_birth.count;
+        size_t end = step + 1 < steps ? suspects->samples.items[step + 1] + 1 : of_birth->count;
         for (size_t birth = suspects->samples.items[step] + 1; birth < end; birth++)
-            slot_of_birth.items[birth] = slot + 1;
+            of_birth->items[birth] = (step_set)1 << slot;
         election->out->steps_in_slot[slot] = suspects->steps.items[step];
     }
-    vec_resize(&election->born, graph->nodes.count);
+    vec_resize(&election->dates.of_suspect, graph->nodes.count);
     for (node_id id = 1; id < graph->nodes.count; id++) {
         const struct node *node = graph_node(graph, id);
         uint32_t suspect = map_get(&election->suspect_of_site, node->site);
         bool in_rise = suspect && node->born > suspects->list.items[suspect - 1].first_sample;
-        uint8_t slot = in_rise ? slot_of_birth.items[MIN(node->born, slot_of_birth.count - 1)] : 0;
-        if (!slot) continue;
-        election->born.items[id] = (step_set)1 << (slot - 1);
+        step_set step = in_rise ? dates_of_birth(&election->dates, node) : 0;
+        if (!step) continue;
+        election->dates.of_suspect.items[id] = step;
         vec_push(&election->claims, (struct claim){.node = id});
     }
-    vec_free(&slot_of_birth);
 }
 
 static struct cause dead_cause(enum fate fate, uint32_t origin) {
@@ -160,7 +159,7 @@ static void drop_stray_claims(struct election *election) {
     }
     vec_each(const struct claim, claim, &election->claims) {
         if (strays.items[claim->node] && leads.items[suspect_of(election, claim->node)] > 0)
-            election->born.items[claim->node] = 0;
+            election->dates.of_suspect.items[claim->node] = 0;
     }
     vec_free(&leads);
     vec_free(&strays);
@@ -173,7 +172,7 @@ static void collect_stakes(struct election *election) {
     vec_each(struct claim, claim, &election->claims) {
         node_id id = claim->node;
         uint32_t position = election->out->positions.of_node.items[id];
-        if (!position || !election->born.items[id]) continue;
+        if (!position || !election->dates.of_suspect.items[id]) continue;
         if (!candidate_at.items[position])
             candidate_at.items[position] = candidate_of(election, cause_of(election, id)) + 1;
         uint32_t candidate = candidate_at.items[position] - 1;
@@ -187,8 +186,8 @@ static void collect_stakes(struct election *election) {
         struct stake *stake = &election->stakes.items[*index - 1];
         stake->bytes += (double)graph_node(graph, id)->size;
         stake->descriptors += graph_node(graph, id)->descriptors;
-        stake->steps |= election->born.items[id];
-        election->candidates.items[candidate].steps |= election->born.items[id];
+        stake->steps |= election->dates.of_suspect.items[id];
+        election->candidates.items[candidate].steps |= election->dates.of_suspect.items[id];
     }
     vec_free(&candidate_at);
 }
@@ -289,11 +288,11 @@ static void choose_examples(struct election *election) {
                 *weight += (uint32_t)((double)node->size / stake->bytes * (1 << 30));
                 continue;
             }
-            int off_middle = abs(2 * steps_oldest(election->born.items[id]) - steps_oldest(stake->steps) -
+            int off_middle = abs(2 * steps_oldest(election->dates.of_suspect.items[id]) - steps_oldest(stake->steps) -
                                  steps_newest(stake->steps));
             /* One early block that outweighs all the later ones is not typical of them. */
             bool outlier = cause->recurs && (double)node->size * 2 > stake->bytes &&
-                           steps_oldest(election->born.items[id]) == steps_oldest(stake->steps);
+                           steps_oldest(election->dates.of_suspect.items[id]) == steps_oldest(stake->steps);
             int magnitude = outlier ? 1 : 64 - __builtin_clzll(node->size | 1);
             double score = (double)*weight * 1e4 + magnitude * 2 * STEP_SLOTS - off_middle;
             if (score <= best.items[stake->candidate]) continue;
@@ -323,7 +322,7 @@ void causes_find(const struct analysis *analysis, const struct suspects *suspect
     vec_resize(&election.totals, suspects->list.count);
     date_nodes(&election);
     drop_stray_claims(&election);
-    positions_find(analysis, &election.born, &out->positions);
+    positions_find(analysis, &election.dates, &out->positions);
     collect_stakes(&election);
     accept_stakes(&election);
     share_rates(&election);
@@ -336,7 +335,8 @@ void causes_find(const struct analysis *analysis, const struct suspects *suspect
     map_free(&election.suspect_of_site);
     map_free(&election.candidate_of_holder);
     map_free(&election.stake_of_pair);
-    vec_free(&election.born);
+    vec_free(&election.dates.of_birth);
+    vec_free(&election.dates.of_suspect);
     vec_free(&election.claims);
     vec_free(&election.candidates);
     vec_free(&election.stakes);

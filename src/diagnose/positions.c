@@ -11,6 +11,7 @@ enum { DEEPEST_POSITION = 256 };
 
 struct builder {
     const struct analysis *analysis;
+    const struct dates *dates;
     struct positions *out;
     struct map children;   /* a position and a symbol, to the position that they lead to */
     struct map shapes;     /* a cycle's number, to what it is made of */
@@ -75,6 +76,18 @@ static uint64_t origin_symbol(const struct builder *builder, node_id id) {
                     by_site ? analysis->timeline->sites.items[node->site].frame : 0);
 }
 
+/* A history is as old as its nodes, and a node's Python object as old as the node. What they keep may look older: an
+ * object from one of Python's free lists has the date of its block's first use. */
+static step_set steps_of_instance(const struct builder *builder, node_id id, const struct edge *way_in) {
+    const struct graph *graph = builder->analysis->graph;
+    const struct node *node = graph_node(graph, id);
+    if (node->role != ROLE_AUTOGRAD) return builder->out->held.items[id];
+    if (way_in && (node->flags & NODE_PYTHON) && graph_node(graph, way_in->from)->role == ROLE_AUTOGRAD)
+        node = graph_node(graph, way_in->from);
+    step_set own = dates_of_birth(builder->dates, node);
+    return own ? own : builder->out->held.items[id];
+}
+
 static void place(struct builder *builder, node_id id) {
     const struct graph *graph = builder->analysis->graph;
     struct positions *out = builder->out;
@@ -97,8 +110,9 @@ static void place(struct builder *builder, node_id id) {
     if (!edge || node->role == ROLE_AUTOGRAD) symbol = edge ? HISTORY_SYMBOL : origin_symbol(builder, id);
     out->of_node.items[id] = position_after(builder, parent, symbol, node->role);
     struct position *position = &out->list.items[out->of_node.items[id]];
-    position->oldest |= (step_set)1 << steps_oldest(out->held.items[id]);
-    position->newest |= (step_set)1 << steps_newest(out->held.items[id]);
+    step_set steps = steps_of_instance(builder, id, edge);
+    position->oldest |= (step_set)1 << steps_oldest(steps);
+    position->newest |= (step_set)1 << steps_newest(steps);
 }
 
 static void find_growth(struct positions *positions) {
@@ -131,9 +145,10 @@ static void list_holders(const struct analysis *analysis, const step_sets *born,
     vec_free(&holds);
 }
 
-void positions_find(const struct analysis *analysis, const step_sets *born, struct positions *out) {
+void positions_find(const struct analysis *analysis, const struct dates *dates, struct positions *out) {
     *out = (struct positions){0};
-    struct builder builder = {.analysis = analysis, .out = out};
+    struct builder builder = {.analysis = analysis, .dates = dates, .out = out};
+    const step_sets *born = &dates->of_suspect;
     size_t nodes = analysis->graph->nodes.count;
     vec_resize(&out->list, 1);
     vec_resize(&out->of_node, nodes);

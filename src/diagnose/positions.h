@@ -19,7 +19,7 @@ struct position {
     uint32_t parent; /* 0 where paths start */
     uint32_t growth; /* the first position on the way here whose instances recur, or 0 */
     uint64_t symbol;
-    step_set oldest; /* of what each instance holds */
+    step_set oldest; /* of what each instance holds; in a history, of the nodes themselves */
     step_set newest;
     uint16_t depth;
     uint8_t role;
@@ -34,8 +34,16 @@ struct positions {
     step_sets held;            /* for each node, the steps of the suspect nodes that it leads to */
 };
 
-/* `born` has, for each node, the step that made it if it is suspect, and otherwise no step. */
-void positions_find(const struct analysis *analysis, const step_sets *born, struct positions *out);
+struct dates {
+    step_sets of_birth;   /* for each value of a node's `born`; no step for those before the rise */
+    step_sets of_suspect; /* for each node, the step that made it if it is suspect, and otherwise no step */
+};
+
+static inline step_set dates_of_birth(const struct dates *dates, const struct node *node) {
+    return dates->of_birth.items[node->born < dates->of_birth.count ? node->born : dates->of_birth.count - 1];
+}
+
+void positions_find(const struct analysis *analysis, const struct dates *dates, struct positions *out);
 void positions_free(struct positions *positions);
 
 #endif

@@ -224,6 +224,39 @@ TEST(a_scanned_table_with_most_blocks_is_their_holder_although_cycles_point_to_t
     assert_int_equal(diagnosis.findings.items[0].kind, KIND_GROWTH);
 }
 
+/* A tensor's history has as many nodes as the run has steps. The nodes keep tuples whose blocks were made in many
+ * steps. */
+static void diagnose_history(bool nodes_are_new) {
+    run_steps(point_at_from_a_cycle, MIB);
+    node_id above = scene_object(&scene, "Tensor", 1);
+    graph_node(&scene.graph, above)->role = ROLE_TENSOR;
+    scene_refer(&scene, scene_module(&scene, "train"), "total", above);
+    for (scene.step = STEPS - 1; scene.step > 0; scene.step--) {
+        node_id node = scene_native(&scene, "AddBackward0", 1);
+        graph_node(&scene.graph, node)->role = ROLE_AUTOGRAD;
+        if (nodes_are_new) graph_node(&scene.graph, node)->born = STEPS - 1;
+        node_id tuple = scene_object(&scene, "tuple", 1);
+        graph_node(&scene.graph, tuple)->size = 512;
+        graph_node(&scene.graph, tuple)->born = STEPS - scene.step;
+        scene_link(&scene, above, EDGE_OWNING, node);
+        scene_link(&scene, node, EDGE_OWNING, tuple);
+        above = node;
+    }
+    diagnose();
+}
+
+TEST(a_history_with_nodes_from_many_steps_is_a_chain_at_any_size) {
+    diagnose_history(false);
+    assert_int_equal(diagnosis.findings.count, 2);
+    assert_int_equal(diagnosis.findings.items[1].kind, KIND_GRAPH_CHAIN);
+}
+
+TEST(objects_from_free_lists_do_not_make_a_chain_of_one_steps_history) {
+    diagnose_history(true);
+    assert_int_equal(diagnosis.findings.count, 1);
+    assert_int_equal(diagnosis.findings.items[0].kind, KIND_COLLECTABLE_CYCLE);
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -240,6 +273,8 @@ int main(void) {
         CASE(stale_pointers_to_the_blocks_of_a_cycle_are_no_second_holder),
         CASE(a_scanned_table_with_blocks_of_its_own_is_a_holder_beside_a_cycle),
         CASE(a_scanned_table_with_most_blocks_is_their_holder_although_cycles_point_to_them),
+        CASE(a_history_with_nodes_from_many_steps_is_a_chain_at_any_size),
+        CASE(objects_from_free_lists_do_not_make_a_chain_of_one_steps_history),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
