@@ -105,7 +105,8 @@ static struct cause cause_of(const struct election *election, node_id id) {
     bool below_class = false; /* that of a node, through which no history goes on */
     while (list[origin].parent) {
         below_class |= list[origin].role == ROLE_CLASS && list[list[origin].parent].role == ROLE_AUTOGRAD;
-        if (list[origin].role == ROLE_AUTOGRAD && steps_count(list[origin].oldest | list[origin].newest) > 1)
+        if (list[origin].role == ROLE_AUTOGRAD && steps_count(list[origin].oldest | list[origin].newest) > 1 &&
+            position_made_in(&list[origin], 2))
             history = origin;
         outermost = origin;
         origin = list[origin].parent;

@@ -76,18 +76,6 @@ static uint64_t origin_symbol(const struct builder *builder, node_id id) {
                     by_site ? analysis->timeline->sites.items[node->site].frame : 0);
 }
 
-/* A history is as old as its nodes, and a node's Python object as old as the node. What they keep may look older: an
- * object from one of Python's free lists has the date of its block's first use. */
-static step_set steps_of_instance(const struct builder *builder, node_id id, const struct edge *way_in) {
-    const struct graph *graph = builder->analysis->graph;
-    const struct node *node = graph_node(graph, id);
-    if (node->role != ROLE_AUTOGRAD) return builder->out->held.items[id];
-    if (way_in && (node->flags & NODE_PYTHON) && graph_node(graph, way_in->from)->role == ROLE_AUTOGRAD)
-        node = graph_node(graph, way_in->from);
-    step_set own = dates_of_birth(builder->dates, node);
-    return own ? own : builder->out->held.items[id];
-}
-
 static void place(struct builder *builder, node_id id) {
     const struct graph *graph = builder->analysis->graph;
     struct positions *out = builder->out;
@@ -110,9 +98,10 @@ static void place(struct builder *builder, node_id id) {
     if (!edge || node->role == ROLE_AUTOGRAD) symbol = edge ? HISTORY_SYMBOL : origin_symbol(builder, id);
     out->of_node.items[id] = position_after(builder, parent, symbol, node->role);
     struct position *position = &out->list.items[out->of_node.items[id]];
-    step_set steps = steps_of_instance(builder, id, edge);
-    position->oldest |= (step_set)1 << steps_oldest(steps);
-    position->newest |= (step_set)1 << steps_newest(steps);
+    position->oldest |= (step_set)1 << steps_oldest(out->held.items[id]);
+    position->newest |= (step_set)1 << steps_newest(out->held.items[id]);
+    /* A node that was not tracked is known only by what it holds. */
+    position->made |= node->site ? dates_of_birth(builder->dates, node) : out->held.items[id];
 }
 
 static void find_growth(struct positions *positions) {
@@ -120,7 +109,7 @@ static void find_growth(struct positions *positions) {
         struct position *position = &positions->list.items[id];
         struct position *parent = &positions->list.items[position->parent];
         position->growth = parent->growth;
-        if (position->growth ||
+        if (position->growth || !position_made_in(position, STEPS_TO_RECUR) ||
             (steps_count(position->oldest) < STEPS_TO_RECUR && steps_count(position->newest) < STEPS_TO_RECUR))
             continue;
         position->growth = id;

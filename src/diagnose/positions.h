@@ -19,12 +19,19 @@ struct position {
     uint32_t parent; /* 0 where paths start */
     uint32_t growth; /* the first position on the way here whose instances recur, or 0 */
     uint64_t symbol;
-    step_set oldest; /* of what each instance holds; in a history, of the nodes themselves */
+    step_set oldest; /* of what each instance holds */
     step_set newest;
+    step_set made; /* the steps that made the instances themselves */
     uint16_t depth;
     uint8_t role;
     bool holds_growth;
 };
+
+/* A history grows only by gaining nodes. What they keep may seem to come from other steps, since an object from one of
+ * Python's free lists has the date of its block's first use. */
+static inline bool position_made_in(const struct position *position, int steps) {
+    return position->role != ROLE_AUTOGRAD || steps_count(position->made) >= steps;
+}
 
 typedef VEC(step_set) step_sets;
 

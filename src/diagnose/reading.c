@@ -35,9 +35,10 @@ static void add_lead(struct reading *reading, const struct lead *lead) {
 }
 
 /* Without PyTorch's layout the counts of its objects are not known, so "dead" would be a guess. Python's own blocks
- * rest on free lists where nothing seems to point to them. */
+ * rest on free lists where nothing seems to point to them, and their lines seem to grow while those lists fill. */
 static bool can_be_trusted(const struct reader *reader, const struct cause *cause) {
     if (cause->kind == KIND_NATIVE_LEAK && cause->pooled_rate * 2 > cause->rate && cause->rate < 32 * KIB) return false;
+    if (cause->kind == KIND_GRAPH_CHAIN && cause->pooled_rate >= cause->rate && cause->rate < 32 * KIB) return false;
     if (cause->fate != FATE_ALIVE && cause->fate != FATE_COLLECTABLE &&
         timeline_fact(reader->timeline, FACT_UNSEEN_NEW)[0])
         return false;

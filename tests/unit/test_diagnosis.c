@@ -224,37 +224,85 @@ TEST(a_scanned_table_with_most_blocks_is_their_holder_although_cycles_point_to_t
     assert_int_equal(diagnosis.findings.items[0].kind, KIND_GROWTH);
 }
 
-/* A tensor's history has as many nodes as the run has steps. The nodes keep tuples whose blocks were made in many
- * steps. */
-static void diagnose_history(bool nodes_are_new) {
+static node_id tensor_named_total(void) {
+    node_id tensor = scene_object(&scene, "Tensor", 1);
+    graph_node(&scene.graph, tensor)->role = ROLE_TENSOR;
+    scene_refer(&scene, scene_module(&scene, "train"), "total", tensor);
+    return tensor;
+}
+
+static node_id node_below(node_id above, uint32_t born) {
+    scene.step = born;
+    node_id node = scene_native(&scene, "AddBackward0", 1);
+    graph_node(&scene.graph, node)->role = ROLE_AUTOGRAD;
+    scene_link(&scene, above, EDGE_OWNING, node);
+    return node;
+}
+
+static void keep_small_block(node_id node, uint32_t born) {
+    scene.step = born;
+    scene_link(&scene, node, EDGE_OWNING, scene_block(&scene, 512));
+}
+
+static size_t count_of(enum kind kind) {
+    size_t count = 0;
+    vec_each(const struct finding, finding, &diagnosis.findings) count += finding->kind == kind;
+    return count;
+}
+
+static void diagnose_chain_beside_a_cycle(void) {
     run_steps(point_at_from_a_cycle, MIB);
-    node_id above = scene_object(&scene, "Tensor", 1);
-    graph_node(&scene.graph, above)->role = ROLE_TENSOR;
-    scene_refer(&scene, scene_module(&scene, "train"), "total", above);
-    for (scene.step = STEPS - 1; scene.step > 0; scene.step--) {
-        node_id node = scene_native(&scene, "AddBackward0", 1);
-        graph_node(&scene.graph, node)->role = ROLE_AUTOGRAD;
-        if (nodes_are_new) graph_node(&scene.graph, node)->born = STEPS - 1;
-        node_id tuple = scene_object(&scene, "tuple", 1);
-        graph_node(&scene.graph, tuple)->size = 512;
-        graph_node(&scene.graph, tuple)->born = STEPS - scene.step;
-        scene_link(&scene, above, EDGE_OWNING, node);
-        scene_link(&scene, node, EDGE_OWNING, tuple);
-        above = node;
+    node_id node = tensor_named_total();
+    for (uint32_t step = STEPS - 1; step > 0; step--) {
+        node = node_below(node, step);
+        keep_small_block(node, step);
     }
     diagnose();
 }
 
 TEST(a_history_with_nodes_from_many_steps_is_a_chain_at_any_size) {
-    diagnose_history(false);
-    assert_int_equal(diagnosis.findings.count, 2);
-    assert_int_equal(diagnosis.findings.items[1].kind, KIND_GRAPH_CHAIN);
+    diagnose_chain_beside_a_cycle();
+    assert_int_equal(count_of(KIND_GRAPH_CHAIN), 1);
 }
 
-TEST(objects_from_free_lists_do_not_make_a_chain_of_one_steps_history) {
-    diagnose_history(true);
+TEST(a_few_small_objects_alone_make_no_chain) {
+    scene.timeline.sites.items[SITE_FIRST_STACK].pooled = true;
+    diagnose_chain_beside_a_cycle();
+    assert_int_equal(count_of(KIND_COLLECTABLE_CYCLE), 1);
+    assert_int_equal(count_of(KIND_GRAPH_CHAIN), 0);
+}
+
+/* The blocks have the dates that free lists would give them. */
+static void diagnose_history_made_in(uint32_t born) {
+    run_steps(point_at_from_a_cycle, MIB);
+    node_id node = tensor_named_total();
+    for (uint32_t step = 1; step < STEPS; step++) {
+        node = node_below(node, born);
+        keep_small_block(node, step);
+    }
+    diagnose();
+    assert_int_equal(count_of(KIND_COLLECTABLE_CYCLE), 1);
+}
+
+TEST(the_history_of_one_step_is_no_chain_whatever_it_keeps) {
+    diagnose_history_made_in(STEPS - 1);
+    assert_int_equal(count_of(KIND_GRAPH_CHAIN), 0);
+}
+
+TEST(a_history_from_before_the_loop_is_no_chain_whatever_it_keeps) {
+    diagnose_history_made_in(0);
+    assert_int_equal(count_of(KIND_GRAPH_CHAIN), 0);
+}
+
+TEST(a_list_below_a_short_history_is_the_holder) {
+    holder = scene_list(&scene, STEPS);
+    run_steps(append_to_list, MIB);
+    node_id node = tensor_named_total();
+    for (uint32_t step = STEPS - 1; step > STEPS - 5; step--) node = node_below(node, step);
+    scene_link(&scene, node, EDGE_OWNING, holder);
+    diagnose();
     assert_int_equal(diagnosis.findings.count, 1);
-    assert_int_equal(diagnosis.findings.items[0].kind, KIND_COLLECTABLE_CYCLE);
+    assert_int_equal(count_of(KIND_GROWTH), 1);
 }
 
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -274,7 +322,10 @@ int main(void) {
         CASE(a_scanned_table_with_blocks_of_its_own_is_a_holder_beside_a_cycle),
         CASE(a_scanned_table_with_most_blocks_is_their_holder_although_cycles_point_to_them),
         CASE(a_history_with_nodes_from_many_steps_is_a_chain_at_any_size),
-        CASE(objects_from_free_lists_do_not_make_a_chain_of_one_steps_history),
+        CASE(a_few_small_objects_alone_make_no_chain),
+        CASE(the_history_of_one_step_is_no_chain_whatever_it_keeps),
+        CASE(a_history_from_before_the_loop_is_no_chain_whatever_it_keeps),
+        CASE(a_list_below_a_short_history_is_the_holder),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
