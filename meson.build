@@ -45,6 +45,7 @@ record = files(
 )
 in_every_job = files(
   'src/agent/agent.c', 'src/agent/alarms.c', 'src/agent/ceiling.c', 'src/agent/clocks.c', 'src/agent/exceptions.c',
+  'src/agent/data_libraries.c', 'src/agent/mapped_blocks.c',
   'src/agent/forks.c', 'src/agent/gauges.c', 'src/agent/headroom.c', 'src/agent/hooks.c', 'src/agent/identity.c',
   'src/agent/imports.c', 'src/agent/lasting.c', 'src/agent/ledger.c', 'src/agent/loader.c', 'src/agent/losses.c',
   'src/agent/marks.c', 'src/agent/native_stacks.c', 'src/agent/own_blocks.c', 'src/agent/reserves.c',

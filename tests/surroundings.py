@@ -1,11 +1,20 @@
 """What the tests of hostile surroundings share."""
 
+import ctypes.util
 import subprocess
 import sysconfig
 
 from harness import TESTS, path_of
 
 HOSTILE = TESTS / "hostile"
+# The job's own command may put an allocator on either side of Stanch's library.
+ORDERS = {"behind": "$LD_PRELOAD {}", "ahead": "{} $LD_PRELOAD"}
+
+
+def with_allocator(name, order):
+    library = ctypes.util.find_library(name)
+    assert library, "`tools/get allocators` installs it"
+    return ["sh", "-c", f'LD_PRELOAD="{ORDERS[order].format(library)}" exec "$@"', "sh"]
 
 
 def job(*, before="", at_step=None, leaks=True, after=""):

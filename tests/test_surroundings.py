@@ -7,21 +7,13 @@ import os
 import pytest
 
 from harness import PROJECT, TESTS, path_of, slow
-from surroundings import HOSTILE, assert_lost, assert_named, build_library, job, run_unharmed
+from surroundings import HOSTILE, ORDERS, assert_lost, assert_named, build_library, job, run_unharmed, with_allocator
 
 ALLOCATORS = ["jemalloc", "tcmalloc_minimal"]
-# The job's own command may put an allocator on either side of Stanch's library.
-ORDERS = {"behind": "$LD_PRELOAD {}", "ahead": "{} $LD_PRELOAD"}
 
 
 def python(stanch, source):
     return [stanch.python, stanch.write("job.py", source)]
-
-
-def with_allocator(name, order):
-    library = ctypes.util.find_library(name)
-    assert library, "`tools/get allocators` installs it"
-    return ["sh", "-c", f'LD_PRELOAD="{ORDERS[order].format(library)}" exec "$@"', "sh"]
 
 
 @pytest.mark.slow

@@ -11,10 +11,12 @@
 #include "agent/alarms.h"
 #include "agent/ceiling.h"
 #include "agent/clocks.h"
+#include "agent/data_libraries.h"
 #include "agent/forks.h"
 #include "agent/gauges.h"
 #include "agent/hooks.h"
 #include "agent/identity.h"
+#include "agent/imports.h"
 #include "agent/ledger.h"
 #include "agent/language.h"
 #include "agent/loader.h"
@@ -255,7 +257,7 @@ static void after_fork_in_child(void) {
         agent_pause();
         return;
     }
-    hooks_hold_frees(false);
+    hooks_release_frees(HOLD_ANY);
     agent.first_thread = pthread_self();
     outlives_session = agent.late;
     agent_locked(become_child, NULL);
@@ -274,6 +276,7 @@ bool agent_start(const char *folder, const char *library) {
     plain_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     losses_start();
     loader_learn();
+    data_libraries_look();
     return agent_locked(start_tables, NULL) && pthread_atfork(before_fork, after_fork, after_fork_in_child) == 0;
 }
 
@@ -287,6 +290,7 @@ void stanch_agent_start(struct agent_contract *contract) {
     if (!rivals_divert(&contract->allocator) && !contract->marked)
         agent_stop("its program has a malloc of its own, which cannot be hooked");
     if (!agent.on) return;
+    imports_find_usable_size(&contract->allocator);
     hooks_install(&contract->allocator);
     contract->event = marks_receive;
 }

@@ -27,6 +27,7 @@ struct allocator {
     void *(*mmap)(void *address, size_t size, int protection, int flags, int descriptor, off_t offset);
     int (*munmap)(void *address, size_t size);
     void *(*mremap)(void *address, size_t old_size, size_t new_size, int flags, ...);
+    size_t (*malloc_usable_size)(void *block); /* never hooked; NULL unless it is known to go with `realloc` */
 };
 
 /* The agent for a program with no Python lies beside the other. */

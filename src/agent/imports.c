@@ -76,6 +76,14 @@ void *imports_resolve(const char *name) {
     return function;
 }
 
+void imports_find_usable_size(struct allocator *table) {
+    struct library library;
+    if (!elf_library_at((uintptr_t)table->realloc, &library.info)) return;
+    TEXT_SET(library.path, "%s", library.info.dlpi_name);
+    *(void **)&table->malloc_usable_size = defined_in(&library, "malloc_usable_size");
+    dlerror();
+}
+
 /* A slot that has not been called through yet leads to the library's own stub, which would bind it over our hook. */
 static void *target_of(const struct library *library, void *value, const char *name) {
     if (!elf_segment_at(&library->info, PT_LOAD, (uintptr_t)value)) return value;

@@ -2,6 +2,7 @@
 #ifndef STANCH_AGENT_IMPORTS_H
 #define STANCH_AGENT_IMPORTS_H
 
+#include "agent/allocator.h"
 #include "base/elf.h"
 #include "base/vec.h"
 
@@ -37,6 +38,8 @@ void imports_find(const struct dl_phdr_info *library, const struct import_hook *
 bool imports_divert(const struct dl_phdr_info *library, const struct import_hook *hooks, size_t count);
 /* The function that a call of this name reaches. */
 void *imports_resolve(const char *name);
+/* Sets the table's malloc_usable_size to that of the library which has its realloc, if that has one. */
+void imports_find_usable_size(struct allocator *table);
 /* Changes a pointer that the loader may have made read-only, as it does import tables and vtables. */
 bool imports_write(void **slot, void *value);
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -18,7 +19,7 @@ enum { SITE_SHIFT = 32 - SHADOW_SITE_BITS, WORD_MASK = 3 << LARGE_BITS };
 
 struct large_cell {
     uint64_t extent; /* the size, above the offset in its KiB */
-    uint64_t origin; /* the birth, above the site; 0 for no block */
+    uint64_t origin; /* from the top: birth, tags and site; 0 for no block */
 };
 
 /* Apart, so that large blocks cost little address space, which a ulimit counts. */
@@ -86,7 +87,8 @@ static inline struct live_block from_small(small_cell cell) {
 
 static inline struct live_block from_large(const struct large_cell *cell) {
     uint64_t origin = RELAXED_GET(cell->origin);
-    return (struct live_block){RELAXED_GET(cell->extent) >> LARGE_BITS, (uint32_t)origin, (uint32_t)(origin >> 32)};
+    return (struct live_block){RELAXED_GET(cell->extent) >> LARGE_BITS, origin % (1 << SHADOW_SITE_BITS),
+                               (uint32_t)(origin >> 32)};
 }
 
 static inline uintptr_t offset_of(const struct large_cell *cell) { return RELAXED_GET(cell->extent) % LARGE_SPAN; }
@@ -151,6 +153,54 @@ bool shadow_take_small(uintptr_t address, struct live_block *out) {
     *out = from_small(found);
     RELAXED_SET(*cell, 0);
     return true;
+}
+
+static struct large_cell *present_large_cell(uintptr_t address) {
+    struct leaves *leaves = leaves_of(address, false);
+    return leaves ? large_at(leaves, address, false) : NULL;
+}
+
+void shadow_tag(uintptr_t address, enum block_tag tag) {
+    struct large_cell *cell = present_large_cell(address);
+    uint64_t origin = cell ? RELAXED_GET(cell->origin) : 0;
+    if (origin) RELAXED_SET(cell->origin, origin | (uint64_t)tag << SHADOW_SITE_BITS);
+}
+
+/* `place` is the cell's own KiB. */
+static struct large_block large_within(const struct large_cell *cell, uintptr_t place, uintptr_t start, uintptr_t end) {
+    uint32_t origin = (uint32_t)RELAXED_GET(cell->origin);
+    uintptr_t address = place + offset_of(cell);
+    if (!origin || address < start || address >= end) return (struct large_block){0};
+    return (struct large_block){address, from_large(cell).size, origin >> SHADOW_SITE_BITS};
+}
+
+/* How much of the address space around an address with no large cell has none either. */
+static uintptr_t empty_span(uintptr_t address) {
+    return leaves_of(address, false) ? LEAF_SPAN : (uintptr_t)1 << BRANCH_BITS;
+}
+
+struct large_block shadow_first_large(uintptr_t start, uintptr_t end) {
+    struct large_block found = {0};
+    end = MIN(end, (uintptr_t)1 << ADDRESS_BITS);
+    for (uintptr_t place = start - start % LARGE_SPAN; place < end && !found.size;) {
+        const struct large_cell *cell = present_large_cell(place);
+        if (!cell) place = (place | (empty_span(place) - 1)) + 1;
+        for (uintptr_t leaf_end = MIN((place | (LEAF_SPAN - 1)) + 1, end); cell && place < leaf_end && !found.size;
+             place += LARGE_SPAN)
+            found = large_within(cell++, place, start, end);
+    }
+    return found;
+}
+
+struct large_block shadow_last_large(uintptr_t start, uintptr_t end) {
+    struct large_block found = {0};
+    for (uintptr_t above = roundup(end, LARGE_SPAN); above > start && !found.size;) {
+        above -= LARGE_SPAN;
+        const struct large_cell *cell = present_large_cell(above);
+        if (cell) found = large_within(cell, above, start, end);
+        if (!cell) above -= above % empty_span(above);
+    }
+    return found;
 }
 
 struct visitor {

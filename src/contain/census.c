@@ -63,7 +63,7 @@ static int add_reported(PyObject *target, void *argument) {
 
 void census_follow(struct census *census, thing_id id) {
     struct thing *thing = census_thing(census, id);
-    census->incomplete |= !hooks_frees_are_held() || census->things.count > 2 * MOST_THINGS;
+    census->incomplete |= !hooks_frees_are_held(HOLD_FOR_PROOF) || census->things.count > 2 * MOST_THINGS;
     if (thing->followed || thing->kind == THING_OTHER || census->incomplete) return;
     thing->followed = true;
     if (thing->kind != THING_PYTHON) {

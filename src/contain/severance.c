@@ -70,7 +70,7 @@ static void find_proof(void *argument) {
     }
     census_explore(census);
     const char *objection = proof_judge(census);
-    if (census->incomplete || !hooks_frees_are_held()) return;
+    if (census->incomplete || !hooks_frees_are_held(HOLD_FOR_PROOF)) return;
     if (objection) severance->objection = objection;
     if (!severance->is_held) choose_victims(severance);
     vec_each(const struct victim, victim, &severance->victims) {
@@ -83,9 +83,9 @@ static void find_proof(void *argument) {
 static bool prove(struct severance *severance) {
     severance->census = (struct census){.torch = torch_watch_layout()};
     severance->is_proved = false;
-    hooks_hold_frees(true);
+    hooks_hold_frees(HOLD_FOR_PROOF);
     agent_guarded(find_proof, severance);
-    hooks_hold_frees(false);
+    hooks_release_frees(HOLD_FOR_PROOF);
     census_free(&severance->census);
     return severance->is_proved;
 }

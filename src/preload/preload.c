@@ -88,7 +88,7 @@ EXPORTED int munmap(void *address, size_t size) { return ready() ? next->munmap(
 EXPORTED void *mremap(void *address, size_t old_size, size_t new_size, int flags, ...) {
     va_list rest;
     va_start(rest, flags);
-    void *wanted = flags & MREMAP_FIXED ? va_arg(rest, void *) : NULL;
+    void *wanted = va_arg(rest, void *); /* which the next one reads only with the flags that call for it */
     va_end(rest);
     return ready() ? next->mremap(address, old_size, new_size, flags, wanted) : MAP_FAILED;
 }

@@ -13,7 +13,6 @@
 /* As in the preloaded library, calls go through a table, from which the agent can take its hooks at any moment. */
 static struct allocator table;
 static struct allocator real;
-static size_t (*usable_size)(void *);
 
 static void *late_malloc(size_t size) { return table.malloc(size); }
 static void *late_calloc(size_t count, size_t size) { return table.calloc(count, size); }
@@ -30,7 +29,7 @@ static void *late_mmap(void *address, size_t size, int protection, int flags, in
     return table.mmap(address, size, protection, flags, descriptor, offset);
 }
 
-/* The last argument is read only with MREMAP_FIXED. */
+/* The last argument is read only with the flags that call for it. */
 static void *late_mremap(void *address, size_t old_size, size_t new_size, int flags, void *wanted) {
     return table.mremap(address, old_size, new_size, flags, wanted);
 }
@@ -58,9 +57,9 @@ static void resolve(void) {
     for (const struct import_hook *hook = hooks; hook < hooks + COUNT_OF(hooks); hook++) {
         if (hook->next && !*(void **)hook->next) *(void **)hook->next = imports_resolve(hook->name);
     }
-    *(void **)&usable_size = imports_resolve("malloc_usable_size");
     table = real;
     rivals_divert_operators(&table);
+    imports_find_usable_size(&table);
     if (!glibc_learn(real.malloc, real.free)) agent_set_fact(FACT_OLDER_BLOCKS, "unseen");
 }
 
@@ -73,8 +72,7 @@ static bool sees_pythons_frees(void) {
 void late_forget_blocks(void) {
     ledger_clear();
     own_blocks_clear();
-    uint32_t older = sites_add_older(SPACE_HOST);
-    hooks_count_older(older, usable_size);
+    hooks_count_older(sites_add_older(SPACE_HOST));
 }
 
 static void forget_blocks(void *unused) {

@@ -1,6 +1,7 @@
 #include "agent/clocks.h"
 
 #include "agent/alarms.h"
+#include "agent/data_libraries.h"
 #include "agent/gauges.h"
 #include "agent/gpu/devices.h"
 #include "agent/ledger.h"
@@ -51,6 +52,7 @@ static void look_at_libraries(void) {
     /* A finalizer could give the GIL to a thread that wants the loader. */
     bool collects = cpython_allow_collections(false);
     if (agent.late) late_hook_new_libraries();
+    data_libraries_look();
     devices_look();
     cpython_allow_collections(collects);
     loader_release(LOADER_ALL);
