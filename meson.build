@@ -1,6 +1,6 @@
 project(
   'stanch', 'c',
-  version: '0.2.0',
+  version: '0.3.0',
   meson_version: '>=1.1',
   default_options: ['c_std=c11', 'warning_level=2', 'optimization=2'],
 )
@@ -40,12 +40,13 @@ trend = files(
   'src/trend/suspects.c', 'src/trend/timeline.c',
 )
 record = files(
+  'src/record/broker.c',
   'src/record/entries.c', 'src/record/folder.c', 'src/record/graph_file.c', 'src/record/tables.c',
   'src/record/timeline_file.c',
 )
 in_every_job = files(
   'src/agent/agent.c', 'src/agent/alarms.c', 'src/agent/ceiling.c', 'src/agent/clocks.c', 'src/agent/exceptions.c',
-  'src/agent/data_libraries.c', 'src/agent/mapped_blocks.c',
+  'src/agent/child_memory.c', 'src/agent/clone_memory.c', 'src/agent/pinned.c', 'src/agent/data_libraries.c', 'src/agent/mapped_blocks.c',
   'src/agent/forks.c', 'src/agent/gauges.c', 'src/agent/headroom.c', 'src/agent/hooks.c', 'src/agent/identity.c',
   'src/agent/imports.c', 'src/agent/lasting.c', 'src/agent/ledger.c', 'src/agent/loader.c', 'src/agent/losses.c',
   'src/agent/marks.c', 'src/agent/native_stacks.c', 'src/agent/own_blocks.c', 'src/agent/reserves.c',
@@ -63,7 +64,7 @@ with_python = files(
   'src/agent/python/stack_builder.c', 'src/agent/python/stacks.c', 'src/agent/python/torch_watch.c',
   'src/agent/python/turns.c', 'src/contain/anatomy.c', 'src/contain/census.c', 'src/contain/contain.c',
   'src/contain/keepsakes.c', 'src/contain/maybe_links.c', 'src/contain/pacing.c', 'src/contain/plain_calls.c',
-  'src/contain/proof.c', 'src/contain/severance.c', 'src/contain/torch_links.c', 'src/heap/arrays.c',
+  'src/contain/proof.c', 'src/contain/severance.c', 'src/contain/side_thread.c', 'src/contain/lock_waits.c', 'src/contain/torch_links.c', 'src/heap/arrays.c',
   'src/heap/calibrate.c', 'src/heap/cpython.c', 'src/heap/cpython_loops.c', 'src/heap/objects.c',
   'src/heap/references.c', 'src/heap/roots.c', 'src/heap/script.c', 'src/heap/user_code.c', 'src/python/module.c',
 )
@@ -89,6 +90,7 @@ report = files(
   'src/report/whereabouts.c',
 )
 cli = files(
+  'src/cli/broker_server.c',
   'src/cli/answer.c', 'src/cli/attach.c', 'src/cli/chores.c', 'src/cli/cli.c', 'src/cli/diff.c', 'src/cli/doctor.c',
   'src/cli/early.c', 'src/cli/explain.c', 'src/cli/exports.c', 'src/cli/judging.c', 'src/cli/launch.c',
   'src/cli/main.c', 'src/cli/outputs.c', 'src/cli/progress.c', 'src/cli/query.c', 'src/cli/reach.c', 'src/cli/report.c',

@@ -52,3 +52,17 @@ def assert_lost(result, code, cause):
     assert result.verdict == "inconclusive", result.err
     assert cause in result.notes[code], result.err
     assert not {"no-python", "too-few-steps"} & set(result.notes)
+
+
+def under_limit(stanch, room, *command, oom_group=0):
+    """Leaves so many MiB. The cgroup is a folder of plain files, which only the job's own mount namespace has."""
+    stanch.write("cgroup/memory.max", str(10000 << 20))
+    stanch.write("cgroup/memory.current", str(10000 - room << 20))
+    stanch.write("cgroup/memory.oom.group", str(oom_group))
+    # In a namespace of users, root could not pin much.
+    plain = ["unshare", "--mount"]
+    namespace = plain if stanch.execute(*plain, "true").status == 0 else stanch.namespace("--mount")
+    mount = ["sh", "-c", 'mount --bind cgroup /sys/fs/cgroup && exec "$@"', "sh"]
+    result = stanch.run_command(*namespace, *mount, *command)
+    assert result.status == 0, result.err
+    return result

@@ -4,6 +4,7 @@ import pytest
 
 from environments import CONDA_CUDA, PYPI_CUDA, on_cuda_builds
 from harness import TESTS, path_of
+from surroundings import assert_lost, assert_named, under_limit
 
 pytestmark = pytest.mark.cuda
 
@@ -266,3 +267,22 @@ def test_containment_on_the_device(cuda):
     result = cuda.run_source(source, options=["--contain"])
     assert int(result.out) < 64 * MIB
     assert result.only("unbreakable-cycle")["containment"]["contained"]
+
+
+@on_cuda_builds()
+def test_registered_pages_need_room_for_a_snapshot(cuda):
+    source = """
+        import ctypes, sys, stanch, torch
+        staging = bytearray(b"x") * (600 << 20)
+        address = ctypes.addressof(ctypes.c_char.from_buffer(staging))
+        assert int(torch.cuda.cudart().cudaHostRegister(address, 500 << 20, 0)) == 0
+        if "unregisters" in sys.argv:
+            torch.cuda.cudart().cudaHostUnregister(address)
+        kept = []
+        for step in range(30):
+            kept.append(bytearray(1 << 20))
+            stanch.step()
+    """
+    command = [cuda.python, cuda.write("job.py", source)]
+    assert_lost(under_limit(cuda, 500, *command), "unexplained-growth", "too little memory is left")
+    assert_named(under_limit(cuda, 500, *command, "unregisters"))

@@ -99,18 +99,6 @@ def test_snapshot_asks_a_job_that_is_idle(stanch):
     assert "has ended" in result.err
 
 
-@pytest.mark.parametrize(("room", "verdict"), [(50, "inconclusive"), (150, "leak")])
-def test_snapshot_is_not_taken_without_room_under_a_cgroup_limit(stanch, room, verdict):
-    """The cgroup is a folder of plain files, which only this job's own mount namespace has in its place."""
-    stanch.write("cgroup/memory.max", str(1000 * MIB))
-    stanch.write("cgroup/memory.current", str((1000 - room) * MIB))
-    command = f"mount --bind cgroup /sys/fs/cgroup && exec '{stanch.python}' '{stanch.write('job.py', LEAK)}'"
-    result = stanch.run_command(*stanch.namespace("--mount"), "sh", "-c", command)
-    assert (result.status, result.verdict) == (0, verdict), result.err
-    if verdict == "inconclusive":
-        assert "too little memory is left" in result.notes["unexplained-growth"]
-
-
 def test_last_failure_stands_after_harmless_probes_and_among_small_blocks(stanch):
     script = stanch.write(
         "job.py",

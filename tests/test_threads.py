@@ -10,7 +10,7 @@ from harness import PROJECT, TESTS
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("threads")]
 
 THREADS = TESTS / "threads"
-SHARED = ["base/*.c", "trend/*.c", "record/*.c", "agent/*.c", "heap/glibc.c"]
+SHARED = ["base/*.c", "trend/*.c", "record/*.c", "agent/*.c", "heap/glibc.c", "heap/mappings.c"]
 OWN = {
     "python": ["agent/python/*.c", "agent/gpu/*.[cS]", "heap/cpython*.c", "heap/user_code.c"],
     "bare": ["agent/bare/*.c"],
@@ -36,7 +36,7 @@ def drivers(tmp_path_factory):
     shared = compile_all(folder / "shared", [*sources_of(SHARED), *THREADS.glob("*.c")])
     for agent, patterns in OWN.items():
         objects = [*shared, *compile_all(folder / agent, sources_of(patterns))]
-        linking = "-Wl,-z,lazy,--wrap=syscall,--wrap=cpython_uses_pymalloc"
+        linking = "-Wl,-z,lazy,--wrap=syscall,--wrap=clone,--wrap=cpython_uses_pymalloc"
         subprocess.run(
             ["cc", "-shared", "-fsanitize=thread", linking, *objects, "-o", folder / f"{agent}.so"], check=True
         )

@@ -6,6 +6,7 @@ Nothing here asks for a snapshot: they come when the agent finds them due.
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import gc
 import itertools
@@ -24,6 +25,8 @@ FIRST_SNAPSHOT = 8
 LONG_RUN = 6000
 # A snapshot's process sends no signal when it ends, and Python has no name for the flag that waits for such a child.
 ANY_CHILD = 0x40000000
+# Only a job that adopts orphans has its snapshots for children, and can learn what they used.
+PR_SET_CHILD_SUBREAPER = 36
 
 Step = Callable[[], object]
 kept: list[object] = []
@@ -116,6 +119,7 @@ def await_snapshot(pause: dict[str, float]) -> dict[str, float] | None:
 
 
 def main(kind: str, size: int) -> None:
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     step = {"model": model, "objects": objects, "history": history}[kind](size)
     steps = LONG_RUN if kind == "model" else FIRST_SNAPSHOT
     figures["setup_snapshots"] = await_setup()

@@ -30,6 +30,7 @@
 #include "agent/stacks.h"
 #include "agent/watch.h"
 #include "base/text.h"
+#include "record/broker.h"
 #include "record/facts.h"
 #include "record/timeline_file.h"
 
@@ -64,7 +65,7 @@ void agent_stop(const char *reason) {
     hooks_remove();
     bool had_lock = has_lock;
     if (!had_lock) take_lock();
-    losses_mark(reason);
+    if (!losses_mark(reason)) forks_see_stop(reason);
     if (!had_lock) drop_lock();
     losses_announce(reason);
     errno = saved_errno;
@@ -151,11 +152,10 @@ static bool may_pass(int error) {
 void agent_flush(void) {
     char path[PATH_MAX];
     TEXT_SET(path, "%s/" OPEN_FILE, agent.folder);
-    if (outlives_session && access(path, F_OK) != 0) agent_pause();
+    if (outlives_session && broker_is_missing(path)) agent_pause();
     if (!RELAXED_GET(agent.on) || !agent.folder[0]) return;
     TEXT_SET(path, "%s/%s" TIMELINE_SUFFIX, agent.folder, agent.name);
-    if (writer.started && access(path, F_OK) != 0 && errno == ENOENT)
-        writer = (struct timeline_writer){.buffer = writer.buffer};
+    if (writer.started && broker_is_missing(path)) writer = (struct timeline_writer){.buffer = writer.buffer};
     struct timeline_writer before = writer;
     if (timeline_file_append(&writer, &agent.timeline, RECORD_TIMELINE, path)) {
         if (write_error) losses_unmark();
@@ -193,6 +193,7 @@ static void start_tables(void *unused) {
 static void prepare_fork(void *unused) {
     (void)unused;
     forks_prepare();
+    snapshot_prepare_fork();
 }
 
 static _Thread_local bool busy_before_fork __attribute__((tls_model("initial-exec")));
@@ -215,7 +216,7 @@ static void after_fork(void) {
 void agent_begin_record(void) {
     static const char *const of_one_record[] = {FACT_SNAPSHOT_PROBLEM, FACT_OUT_OF_MEMORY,  FACT_FAILED_AMONG,
                                                 FACT_CHILD_ERROR,      FACT_UNSEEN_CAPTURE, FACT_PILING_SCOPES,
-                                                FACT_EXITED,           FACT_SPARED};
+                                                FACT_EXITED,           FACT_SPARED,         FACT_CHILD_STOPPED};
     struct timeline *timeline = &agent.timeline;
     writer = (struct timeline_writer){.buffer = writer.buffer};
     write_error = 0;
@@ -283,7 +284,9 @@ bool agent_start(const char *folder, const char *library) {
 void stanch_agent_start(struct agent_contract *contract) {
     const char *folder = getenv(RECORD_VARIABLE);
     const char *library = getenv(AGENT_VARIABLE);
-    if (!folder || !library || !agent_start(folder, library)) return;
+    if (!folder || !library) return;
+    broker_start(folder);
+    if (!agent_start(folder, library)) return;
     ceiling_start();
     language_start(contract);
     /* A program that uses stanch.h says itself what it allocates. */

@@ -10,6 +10,7 @@
 #include "agent/reserves.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "record/broker.h"
 #include "record/facts.h"
 
 enum { LOOKS_ON_THE_WAY = 256 };
@@ -42,7 +43,7 @@ static void look(void *signals_self) {
     RELAXED_SET(ceiling_bytes, 0);
     char words[PATH_MAX];
     TEXT_SET(words, "%s/" CEILING_FILE, agent.folder);
-    int descriptor = file_open(words, O_WRONLY | O_CREAT | O_EXCL);
+    int descriptor = broker_open(words, O_WRONLY | O_CREAT | O_EXCL);
     if (descriptor < 0 && errno == EEXIST) return;
     *(bool *)signals_self = identity_is(ROLE_MAIN);
     TEXT_SET(words, "pid %d bytes %ld space %d signalled %d\n", getpid(), used[fullest], fullest,

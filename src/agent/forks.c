@@ -10,12 +10,18 @@
 
 enum { TALLIES = 1024, EVERY_FORK_UNTIL = 64 };
 
+/* Of all children, the first to leave one is heard. */
+struct message {
+    enum { MESSAGE_NONE, MESSAGE_BEGUN, MESSAGE_WRITTEN } state;
+    char text[LONGEST_EXCEPTION];
+};
+
 /* A child may be killed at any moment, so it counts straight into memory that it shares with its parent. The two have
  * the same numbers for the sites from before the fork. */
 struct tallies {
     struct child_frees frees[TALLIES];
-    enum { NO_ERROR, ERROR_BEGUN, ERROR_WRITTEN } error_state;
-    char error[LONGEST_EXCEPTION];
+    struct message error;
+    struct message stop;
 };
 
 static struct tallies *of_children;
@@ -50,18 +56,34 @@ void forks_restart(void) {
     memset(written, 0, sizeof(written));
 }
 
-void forks_see_error(const char *error) {
-    unsigned none = NO_ERROR;
-    if (!of_parent || !__atomic_compare_exchange_n(&of_parent->error_state, &none, ERROR_BEGUN, false, __ATOMIC_RELAXED,
-                                                   __ATOMIC_RELAXED))
+static void leave_message(struct message *message, const char *words) {
+    unsigned none = MESSAGE_NONE;
+    if (!__atomic_compare_exchange_n(&message->state, &none, MESSAGE_BEGUN, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
         return;
-    TEXT_SET(of_parent->error, "%s", error);
-    __atomic_store_n(&of_parent->error_state, ERROR_WRITTEN, __ATOMIC_RELEASE);
+    TEXT_SET(message->text, "%s", words);
+    __atomic_store_n(&message->state, MESSAGE_WRITTEN, __ATOMIC_RELEASE);
+}
+
+static void take_message(const struct message *message, const char *key) {
+    if (__atomic_load_n(&message->state, __ATOMIC_ACQUIRE) == MESSAGE_WRITTEN)
+        timeline_set_fact(&agent.timeline, key, message->text);
+}
+
+void forks_see_error(const char *error) {
+    if (of_parent) leave_message(&of_parent->error, error);
+}
+
+void forks_see_stop(const char *reason) {
+    char words[LONGEST_EXCEPTION];
+    TEXT_SET(words, "%s: %s", agent.name, reason);
+    if (of_parent) leave_message(&of_parent->stop, words);
 }
 
 void forks_add_frees(void) {
-    if (of_children && __atomic_load_n(&of_children->error_state, __ATOMIC_ACQUIRE) == ERROR_WRITTEN)
-        timeline_set_fact(&agent.timeline, FACT_CHILD_ERROR, of_children->error);
+    if (of_children) {
+        take_message(&of_children->error, FACT_CHILD_ERROR);
+        take_message(&of_children->stop, FACT_CHILD_STOPPED);
+    }
     for (size_t i = 0; of_children && i < TALLIES; i++) {
         const struct child_frees *tally = &of_children->frees[i];
         uint64_t blocks = __atomic_load_n(&tally->blocks, __ATOMIC_ACQUIRE);

@@ -16,5 +16,7 @@ void forks_add_frees(void);
 void forks_see_collected(struct live_block block);
 /* Called for each CUDA error that is met inside one. The parent learns of the first. */
 void forks_see_error(const char *error);
+/* For an agent that stops, and cannot say so in the record. Likewise. */
+void forks_see_stop(const char *reason);
 
 #endif

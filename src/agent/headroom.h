@@ -6,5 +6,7 @@
 
 /* The least that the machine, the process's cgroup or any cgroup above it has left. `root` is "" but in tests. */
 uint64_t headroom_measure(const char *root);
+/* How much of that a snapshot's child must leave. It is more where a kill of the child would take the job along. */
+uint64_t headroom_reserve(const char *root);
 
 #endif

@@ -7,6 +7,7 @@
 #include "agent/losses.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "record/broker.h"
 #include "record/facts.h"
 
 static struct stat standard_error;
@@ -22,24 +23,25 @@ void losses_restart(void) {
 
 /* Another process may have found the spare gone, and so depends on this mark. */
 void losses_unmark(void) {
-    if (mark[0] && !took_spare) unlink(mark);
+    if (mark[0] && !took_spare) broker_unlink(mark);
     losses_restart();
 }
 
 /* A name needs no descriptor and no room for data, and a file that exists already needs no inode. */
-void losses_mark(const char *reason) {
+bool losses_mark(const char *reason) {
     static char spare[PATH_MAX];
-    if (!agent.folder[0] || took_spare) return;
+    if (!agent.folder[0] || took_spare) return true;
     losses_unmark();
     TEXT_SET(mark, "%s/%s" STOPPED_SUFFIX, agent.folder, agent.name);
-    if (file_append(mark, reason, strlen(reason))) return;
-    unlink(mark);
+    if (broker_append(mark, reason, strlen(reason))) return true;
+    broker_unlink(mark);
     TEXT_SET(mark, "%s/%s" STOPPED_REASON "%.100s", agent.folder, agent.name, reason);
     for (char *slash = mark + strlen(agent.folder) + 1; (slash = strchr(slash, '/'));) *slash = ' ';
     TEXT_APPEND(mark, STOPPED_SUFFIX);
-    if (mknod(mark, S_IFREG | 0600, 0) == 0) return;
+    if (mknod(mark, S_IFREG | 0600, 0) == 0 || broker_append(mark, "", 0)) return true;
     TEXT_SET(spare, "%s/" SPARE_FILE, agent.folder);
-    took_spare = rename(spare, mark) == 0;
+    took_spare = broker_rename(spare, mark);
+    return took_spare;
 }
 
 /* By now the descriptor may be one of the job's own files, or a pipe that is full. */

@@ -2,10 +2,13 @@
 #ifndef STANCH_AGENT_LOSSES_H
 #define STANCH_AGENT_LOSSES_H
 
+#include <stdbool.h>
+
 /* Remembers which file standard error is. */
 void losses_start(void);
-/* Leaves the reason in the record's folder, in place of an earlier one. Neither may run in two threads at once. */
-void losses_mark(const char *reason);
+/* Leaves the reason in the record's folder, in place of an earlier one, and returns whether it could. Neither may
+ * run in two threads at once. */
+bool losses_mark(const char *reason);
 void losses_unmark(void);
 /* Forgets a mark that belongs to another record. */
 void losses_restart(void);

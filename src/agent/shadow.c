@@ -38,8 +38,25 @@ struct branch {
 static size_t mapped_bytes;
 static void *branches[1 << (ADDRESS_BITS - BRANCH_BITS)];
 
+/* A mapping of ours between each two large tensors would keep a snapshot from withholding them as one. */
+enum { LARGE_LEAVES_AT_ONCE = MEMORY_IS_GUARDED ? 1 : 16 };
+
+static void *map_large_leaf(void) {
+    static uintptr_t spare; /* the address of the next, plus how many are left */
+    uintptr_t taken = RELAXED_GET(spare);
+    while (taken % LARGE_LEAVES_AT_ONCE) {
+        if (__atomic_compare_exchange_n(&spare, &taken, taken + LARGE_LEAF_BYTES - 1, false, __ATOMIC_ACQUIRE,
+                                        __ATOMIC_RELAXED))
+            return (void *)(taken - taken % LARGE_LEAVES_AT_ONCE);
+    }
+    char *leaves = memory_try_map(LARGE_LEAVES_AT_ONCE * LARGE_LEAF_BYTES);
+    if (leaves)
+        __atomic_store_n(&spare, (uintptr_t)leaves + LARGE_LEAF_BYTES + LARGE_LEAVES_AT_ONCE - 1, __ATOMIC_RELEASE);
+    return leaves;
+}
+
 static APART void *fill(void **slot, size_t size) {
-    void *fresh = memory_try_map(size);
+    void *fresh = size == LARGE_LEAF_BYTES ? map_large_leaf() : memory_try_map(size);
     void *present = NULL;
     if (!fresh) return NULL;
     if (__atomic_compare_exchange_n(slot, &present, fresh, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {

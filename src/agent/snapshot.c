@@ -6,31 +6,38 @@
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/param.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "agent/clone_memory.h"
 #include "agent/headroom.h"
+#include "agent/hooks.h"
 #include "agent/loader.h"
+#include "agent/pinned.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "record/broker.h"
 #include "record/facts.h"
 #include "record/graph_file.h"
 
 /* A clone copies the page tables, which take about this share of what they map. */
 enum { BYTES_PER_PAGE_TABLE_BYTE = 256 };
 
+enum { SECONDS_FOR_ALL_CLEAR = 2 };
+
 /* Each of the other purposes has one slot after those for leaks. */
 static struct slot {
-    pid_t child;
-    unsigned number;
+    time_t began; /* 0 while no child is at work */
+    unsigned serial;
 } slots[GRAPHS_KEPT + PURPOSE_COUNT - 1];
-static pid_t cancelled[16]; /* killed, and not yet collected */
+static pid_t own_children[16]; /* see clone_own_child */
+static bool ancestor_adopts;
 static unsigned taken;
 static unsigned taken_for_leaks;
 
 void snapshot_restart(void) {
     memset(slots, 0, sizeof(slots));
-    memset(cancelled, 0, sizeof(cancelled));
     taken = taken_for_leaks = 0;
 }
 
@@ -41,121 +48,165 @@ static void note_problem(const char *what, const char *why) {
     agent_flush();
 }
 
-static void note_no_room(void) { note_problem(SNAPSHOT_GIVEN_UP, SNAPSHOT_NO_ROOM); }
-
-/* Returns false if the child is still at work. */
-static bool collect(pid_t *child, int options, int *status) {
+/* Returns its exit status. `child` becomes 0 once it has ended. */
+static int collect(pid_t *child, int options) {
     long ended = 0;
+    int status = 0;
     do {
-        ended = syscall(SYS_wait4, *child, status, options | __WALL, NULL);
+        ended = *child ? syscall(SYS_wait4, *child, &status, options | __WCLONE, NULL) : 0;
     } while (ended < 0 && errno == EINTR);
     if (ended != 0) *child = 0;
-    return ended != 0;
+    return WIFSIGNALED(status) ? ECANCELED : WEXITSTATUS(status);
 }
 
-static void remove_unfinished(const struct slot *slot, int error) {
+static time_t seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec + 1;
+}
+
+/* A child that is still at work then gives up. */
+static void vacate(struct slot *slot) {
     char path[PATH_MAX];
-    snapshot_child_path(path, slot->number, error);
-    unlink(path);
+    snapshot_child_path(path, slot->serial, 0);
+    if (slot->began) broker_unlink(path);
+    slot->began = 0;
 }
 
-/* A job can outrun its snapshots. The newest shows the most, so the oldest gives way. */
-static void cancel(struct slot *slot) {
-    pid_t *place = &cancelled[slot->number % COUNT_OF(cancelled)];
-    int ignored = 0;
-    if (*place) collect(place, 0, &ignored);
-    /* The child leads a process group, unless it has only just begun. */
-    kill(slot->child, SIGKILL);
-    kill(-slot->child, SIGKILL);
-    *place = slot->child;
-    slot->child = 0;
-    remove_unfinished(slot, 0);
+/* A child has the lock on its file for as long as it lives, and renames the file unless it is killed. */
+static void reap(struct slot *slot) {
+    if (!slot->began) return;
+    char path[PATH_MAX];
+    snapshot_child_path(path, slot->serial, 0);
+    int descriptor = broker_open(path, O_WRONLY);
+    if (descriptor < 0 && errno == ENOENT) slot->began = 0;
+    bool has_ended = descriptor >= 0 && flock(descriptor, LOCK_EX | LOCK_NB) == 0;
+    if (descriptor >= 0) file_close(descriptor);
+    if (!slot->began || !(has_ended || seconds_now() > slot->began + 2L * SNAPSHOT_SECONDS_ALLOWED)) return;
+    if (broker_unlink(path)) note_problem("the process that read the heap ended early", "it crashed, or was killed");
+    slot->began = 0;
 }
 
-static void reap(struct slot *slot, int options) {
-    int status = 0;
-    if (!slot->child || !collect(&slot->child, options, &status)) return;
-    remove_unfinished(slot, 0);
-    if (WIFEXITED(status) && WEXITSTATUS(status)) remove_unfinished(slot, WEXITSTATUS(status));
-    if (WIFSIGNALED(status)) {
-        char why[32];
-        TEXT_SET(why, "signal %d", WTERMSIG(status));
-        note_problem("the process that read the heap was killed", why);
-    } else if (WEXITSTATUS(status) == ENOMEM) {
-        note_no_room();
-    } else if (WEXITSTATUS(status)) {
-        note_problem(SNAPSHOT_FAILED, agent_error_text(WEXITSTATUS(status)));
-    }
+/* With no exit signal and no fork handlers, the job hears nothing of it. A debugger would take such a child for a
+ * thread, unless it is untraced. */
+static pid_t clone_child(struct order *order) {
+    long child = syscall(SYS_clone, (long)CLONE_UNTRACED, 0L, 0L, 0L, 0L);
+    if (child == 0) snapshot_child_run(order);
+    return (pid_t)child;
 }
 
-/* With no exit signal and no fork handlers, the job cannot tell that it has a child. A debugger would
- * take such a child for a thread. */
-static long clone_self(struct order *order) {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) return -1;
-    order->all_clear = ends[1];
-    order->spare = ends[0];
+static int clone_child_and_exit(void *order) { return clone_child(order) < 0 ? errno : 0; }
+
+/* The child's parent shares this memory and ends at once, so the child is no descendant of the job's. It starts on this
+ * array, and may go on down its own copy of the agent's stack. These two return an errno, or 0. */
+static int clone_orphan(struct order *order) {
+    _Alignas(16) char stack[16 * KIB];
+    pid_t parent = clone(clone_child_and_exit, stack + sizeof(stack), CLONE_VM | CLONE_VFORK | CLONE_UNTRACED, order);
+    return parent < 0 ? errno : collect(&parent, 0);
+}
+
+/* A process that adopts orphans would get this one back, and with it a SIGCHLD. */
+static int clone_own_child(struct order *order) {
+    static unsigned count;
+    pid_t *place = &own_children[count++ % COUNT_OF(own_children)];
+    collect(place, 0);
+    pid_t child = clone_child(order);
+    *place = MAX(child, 0);
+    return child < 0 ? errno : 0;
+}
+
+static bool adopts_orphans(void) {
+    int adopts = 0;
+    return ancestor_adopts || getpid() == 1 || (prctl(PR_GET_CHILD_SUBREAPER, &adopts) == 0 && adopts);
+}
+
+void snapshot_prepare_fork(void) { ancestor_adopts = adopts_orphans(); }
+
+enum room { ROOM_NONE, ROOM_IF_JOB_WAITS, ROOM_AMPLE };
+
+/* The clone copies the pinned pages, and while the child lives each other page that the job writes is copied too. Which
+ * pages are pinned is not known, only that they cannot be more than the child gets. */
+static enum room room_for(uint64_t room, uint64_t reserve, uint64_t shared) {
+    uint64_t pinned = pinned_bytes();
+    room -= MIN(room, MIN(pinned, shared));
+    if (room < 2 * reserve + shared / BYTES_PER_PAGE_TABLE_BYTE) return ROOM_NONE;
+    return room < 2 * shared + 8 * reserve ? ROOM_IF_JOB_WAITS : ROOM_AMPLE;
+}
+
+static enum room measure_room(uint64_t reserve) {
+    uint64_t room = headroom_measure("");
+    uint64_t resident = file_number("/proc/self/status", "RssAnon:", 0) * KIB;
+    if (room_for(room, reserve, resident) == ROOM_AMPLE) return ROOM_AMPLE;
+    uint64_t withheld = clone_memory_withheld_bytes();
+    return room_for(room, reserve, resident - MIN(resident, withheld));
+}
+
+/* Returns an errno, or 0. With no room it does nothing. No handler of the job's may run while its data is marked. */
+static int clone_without_data(struct order *order, enum room *room) {
     sigset_t all;
     sigset_t usual;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &usual);
-    long child = syscall(SYS_clone, (long)CLONE_UNTRACED, 0L, 0L, 0L, 0L);
-    if (child == 0) snapshot_child_run(order);
-    file_close(ends[1]);
-    if (child > 0) syscall(SYS_ppoll, &(struct pollfd){.fd = ends[0]}, 1, &(struct timespec){.tv_sec = 2}, NULL, 0);
-    file_close(ends[0]);
+    hooks_hold_frees(HOLD_FOR_CLONE);
+    int error = clone_memory_withhold_data() ? 0 : errno;
+    if (!error) *room = measure_room(order->reserve);
+    if (*room != ROOM_NONE) error = adopts_orphans() ? clone_own_child(order) : clone_orphan(order);
+    clone_memory_restore();
+    hooks_release_frees(HOLD_FOR_CLONE);
+    file_close(order->all_clear);
+    if (!error && *room != ROOM_NONE)
+        syscall(SYS_ppoll, &(struct pollfd){order->spare, POLLIN, 0}, 1, &(struct timespec){SECONDS_FOR_ALL_CLEAR, 0},
+                NULL, 0);
     pthread_sigmask(SIG_SETMASK, &usual, NULL);
-    return child;
+    return error;
 }
 
-static bool is_shortage(int error) { return error == EMFILE || error == ENFILE || error == EAGAIN || error == ENOMEM; }
+static void await_end(int pipe) {
+    while (syscall(SYS_ppoll, &(struct pollfd){.fd = pipe}, 1, NULL, NULL, 0) < 0 && errno == EINTR) {}
+}
 
-static void start_child(struct order *order, struct slot *slot) {
-    slot->number = taken++;
-    char unfinished[PATH_MAX];
-    snapshot_child_path(unfinished, slot->number, 0);
-    order->serial = slot->number;
-    order->unfinished = unfinished;
-    order->descriptor = file_open(order->unfinished, O_WRONLY | O_CREAT | O_TRUNC);
-    if (order->descriptor < 0) {
-        order->is_put_off = is_shortage(errno);
-        note_problem("its file could not be made", agent_error_text(errno));
-        order->unfinished = NULL;
-        return;
-    }
-    /* The child inherits the lock, and so tells readers of the record to wait for it. */
+static bool give_up(struct order *order, const char *what, int error) {
+    order->is_put_off = error == EMFILE || error == ENFILE || error == EAGAIN || error == ENOMEM;
+    note_problem(what, agent_error_text(error));
+    return false;
+}
+
+/* Closes the order's descriptor. The child inherits its lock, and so tells readers of the record to wait. */
+static bool start_child(struct order *order) {
     flock(order->descriptor, LOCK_EX);
-    long child = clone_self(order);
+    int ends[2] = {-1, -1};
+    enum room room = ROOM_NONE;
+    int error = pipe2(ends, O_CLOEXEC) == 0 ? 0 : errno;
+    order->spare = ends[0];
+    order->all_clear = ends[1];
+    if (!error) error = clone_without_data(order, &room);
     file_close(order->descriptor);
-    if (child > 0) {
-        slot->child = (pid_t)child;
-    } else {
-        order->is_put_off = is_shortage(errno);
-        note_problem("the process could not be cloned", agent_error_text(errno));
-        unlink(order->unfinished);
-    }
-    order->unfinished = NULL;
+    if (!error && room == ROOM_IF_JOB_WAITS) await_end(order->spare);
+    file_close(order->spare);
+    if (error) return give_up(order, "the process could not be cloned", error);
+    if (room == ROOM_NONE) note_problem(SNAPSHOT_GIVEN_UP, SNAPSHOT_NO_ROOM);
+    return room != ROOM_NONE;
 }
 
-/* Under the lock, so that the child finds the agent's tables whole. While the child lives, each page that the job
- * writes is copied. Where there may not be room for that, the job waits, and the child watches its own use. */
+/* Under the lock, so that the child finds the agent's tables whole. A job can outrun its snapshots. The newest shows
+ * the most, so the oldest gives way. */
 static void take(void *argument) {
+    static char unfinished[PATH_MAX];
     struct order *order = argument;
     struct slot *slot =
         &slots[order->purpose == FOR_LEAK ? taken_for_leaks % GRAPHS_KEPT : GRAPHS_KEPT + order->purpose - 1];
-    reap(slot, WNOHANG);
-    if (slot->child) cancel(slot);
-
-    uint64_t room = headroom_measure("");
-    uint64_t resident = file_number("/proc/self/status", "RssAnon:", 0) * KIB;
-    if (room < 2 * HEADROOM_RESERVE + resident / BYTES_PER_PAGE_TABLE_BYTE) {
-        note_no_room();
-        return;
-    }
+    reap(slot);
+    vacate(slot);
+    *slot = (struct slot){seconds_now(), taken++};
+    snapshot_child_path(unfinished, slot->serial, 0);
+    order->unfinished = unfinished;
+    order->serial = slot->serial;
     order->number = taken_for_leaks;
-    start_child(order, slot);
-    taken_for_leaks += order->purpose == FOR_LEAK && slot->child;
-    if (room < 2 * resident + 8 * HEADROOM_RESERVE) reap(slot, 0);
+    order->reserve = headroom_reserve("");
+    order->descriptor = broker_open(unfinished, O_WRONLY | O_CREAT | O_TRUNC);
+    bool started = order->descriptor < 0 ? give_up(order, "its file could not be made", errno) : start_child(order);
+    if (!started) vacate(slot);
+    taken_for_leaks += started && order->purpose == FOR_LEAK;
 }
 
 /* The child reads the list of libraries, which must not be half-changed. Whoever keeps it for long only reads it. */
@@ -182,12 +233,13 @@ void snapshot_ask(PyObject **target) {
 static void reap_all(void *argument) {
     bool *at_work = argument;
     for (struct slot *slot = slots; slot < slots + COUNT_OF(slots); slot++) {
-        reap(slot, WNOHANG);
-        *at_work |= slot->child != 0;
+        reap(slot);
+        *at_work |= slot->began != 0;
     }
-    int ignored = 0;
-    for (size_t i = 0; i < COUNT_OF(cancelled); i++)
-        *at_work |= cancelled[i] && !collect(&cancelled[i], WNOHANG, &ignored);
+    for (pid_t *child = own_children; child < own_children + COUNT_OF(own_children); child++) {
+        collect(child, WNOHANG);
+        *at_work |= *child != 0;
+    }
 }
 
 bool snapshot_reap(void) {

@@ -9,9 +9,9 @@
 bool snapshot_take(enum purpose purpose, struct failed_allocation failed);
 /* For stanch.why() and stanch.top(), with the GIL. */
 void snapshot_ask(PyObject **target);
-/* Collects the children that have ended, and notes in the record why any of them failed. Returns whether any is
- * still at work. */
+/* Notes in the record if a child was killed. Returns whether any is still at work. */
 bool snapshot_reap(void);
+void snapshot_prepare_fork(void);
 void snapshot_restart(void);
 
 #endif

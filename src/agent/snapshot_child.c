@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -11,11 +10,10 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/time.h>
-#include <sys/wait.h>
 
+#include "agent/child_memory.h"
 #include "agent/headroom.h"
 #include "agent/hooks.h"
-#include "agent/identity.h"
 #include "agent/native_stacks.h"
 #include "agent/language.h"
 #include "agent/loader.h"
@@ -23,17 +21,13 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "heap/older.h"
+#include "record/broker.h"
 #include "record/facts.h"
 #include "record/graph_file.h"
 
-enum { SECONDS_ALLOWED = 300, BACKGROUND_NICENESS = 10, CHECK_MICROSECONDS = 8000 };
-enum {
-    MOST_OPEN_FILES = 16384,
-    SMALLEST_DROPPED = 16 * 1024,
-    MOST_DROPPED = 32768,
-    WORDS_TASTED = 64,
-    DROPPED = 1 << 30
-};
+enum { BACKGROUND_NICENESS = 10, CHECK_MICROSECONDS = 8000, MOST_OPEN_FILES = 16384 };
+/* The child's only descriptors. */
+enum { GRAPH_FILE, ALL_CLEAR };
 
 /* The graph takes about this much for each node and each edge, and may have this share of the disk's free room. */
 enum { BYTES_PER_NODE = 16, BYTES_PER_EDGE = 10, SHARE_OF_DISK = 4 };
@@ -48,13 +42,13 @@ void snapshot_child_path(char *out, unsigned serial, int error) {
     text_append(out, PATH_MAX, UNFINISHED_SUFFIX);
 }
 
-/* The job may have ended, so the file's new name tells the report. What was written goes, since the job may need the
+/* The file's new name tells the report. What was written goes, since the job may need the
  * room. */
 static _Noreturn void fail(int error) {
     static char path[PATH_MAX];
     snapshot_child_path(path, own_order->serial, error);
-    syscall(SYS_ftruncate, 0, 0L);
-    rename(own_order->unfinished, path);
+    syscall(SYS_ftruncate, GRAPH_FILE, 0L);
+    broker_rename(own_order->unfinished, path);
     _exit(error);
 }
 
@@ -63,90 +57,41 @@ static void give_up(void) { fail(ENOMEM); }
 static bool fits_on_disk(const struct graph *graph) {
     struct statfs disk;
     uint64_t bytes = graph->nodes.count * BYTES_PER_NODE + graph->edges.count * BYTES_PER_EDGE;
-    return fstatfs(0, &disk) != 0 || !disk.f_blocks || bytes <= disk.f_bavail * (uint64_t)disk.f_bsize / SHARE_OF_DISK;
+    return fstatfs(GRAPH_FILE, &disk) != 0 || !disk.f_blocks ||
+           bytes <= disk.f_bavail * (uint64_t)disk.f_bsize / SHARE_OF_DISK;
 }
 
-static void check_headroom(int signal_number) {
-    (void)signal_number;
+static void check_in(int signal_number) {
+    if (signal_number == SIGALRM) fail(ETIME);
     int saved_errno = errno;
-    if (headroom_measure("") < HEADROOM_RESERVE) give_up();
+    struct stat graph;
+    if (fstat(GRAPH_FILE, &graph) == 0 && graph.st_nlink == 0) _exit(ECANCELED);
+    if (headroom_measure("") < own_order->reserve) give_up();
     errno = saved_errno;
-}
-
-/* Ray kills the children of a worker that ends, so there the child only waits for one of its own. */
-static void step_out_of_reach(void) {
-    long grandchild = syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
-    if (grandchild <= 0) return;
-    int status = 0;
-    syscall(SYS_wait4, grandchild, &status, __WALL, NULL);
-    _exit(WIFEXITED(status) ? WEXITSTATUS(status) : ECANCELED);
 }
 
 /* Afterwards a signal meant for the job does not end the child, and the child ends before memory does. */
 static void cut_loose(void) {
+    setpgid(0, 0);
     hooks_bypass_allocator();
     agent.on = false;
     agent_fence_stack();
     loader_break_lock();
     memory_on_exhaustion(give_up);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    setpriority(PRIO_PROCESS, 0, BACKGROUND_NICENESS);
     file_append("/proc/self/oom_score_adj", "1000", 4);
-    if (identity_is(ROLE_RAY)) step_out_of_reach();
     sigset_t wanted;
     sigemptyset(&wanted);
     const int signals[] = {SIGALRM, SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE, SIGPROF};
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
-        struct sigaction action = {.sa_handler = signals[i] == SIGPROF ? check_headroom : SIG_DFL,
-                                   .sa_flags = SA_RESTART};
-        sigaction(signals[i], &action, NULL);
+        bool is_timer = signals[i] == SIGPROF || signals[i] == SIGALRM;
+        sigaction(signals[i], &(struct sigaction){.sa_handler = is_timer ? check_in : SIG_DFL, .sa_flags = SA_RESTART},
+                  NULL);
         sigaddset(&wanted, signals[i]);
     }
     sigprocmask(SIG_UNBLOCK, &wanted, NULL);
-    alarm(SECONDS_ALLOWED);
+    alarm(SNAPSHOT_SECONDS_ALLOWED);
     setitimer(ITIMER_PROF, &(struct itimerval){{0, CHECK_MICROSECONDS}, {0, CHECK_MICROSECONDS}}, NULL);
-}
-
-static bool is_mapped(uintptr_t address) {
-    unsigned char ignored = 0;
-    return mincore((void *)(address - address % (uintptr_t)getpagesize()), 1, &ignored) == 0;
-}
-
-/* The words are read through the kernel, which returns an error where a direct read would fault. */
-static bool holds_pointers(int memory, uintptr_t start, uintptr_t end) {
-    for (uintptr_t at = start; at < end; at += roundup((end - start) / WORDS_TASTED, WORD) + WORD) {
-        uintptr_t word = 0;
-        if (pread(memory, &word, WORD, (off_t)at) != WORD || (word % WORD == 0 && word > MIB && is_mapped(word)))
-            return true;
-    }
-    return false;
-}
-
-static void drop_if_data(void *memory, uintptr_t address, struct live_block block) {
-    size_t page = (size_t)getpagesize();
-    uintptr_t start = roundup(address + 1, page);
-    uintptr_t end = (address + block.size) / page * page;
-    /* Each hole is one more mapping, and the kernel limits their number. */
-    static size_t holes;
-    if (block.size < SMALLEST_DROPPED || block.site < SITE_FIRST_STACK || holes == MOST_DROPPED) return;
-    if (timeline_space(&agent.timeline, block.site) != SPACE_HOST) return;
-    if (start >= end || holds_pointers(*(int *)memory, start, end) || syscall(SYS_munmap, start, end - start) != 0)
-        return;
-    holes++;
-    block.born |= DROPPED;
-    shadow_put(address, block, &(struct live_block){0});
-}
-
-/* The child has the job's limit on address space, and the job may have used it all. Tensor data is not needed here. */
-static void make_room(void) {
-    struct rlimit limit;
-    getrlimit(RLIMIT_AS, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_AS, &limit);
-    int memory = limit.rlim_max == RLIM_INFINITY ? -1 : file_open("/proc/self/mem", O_RDONLY);
-    if (memory < 0) return;
-    shadow_each(drop_if_data, &memory);
-    file_close(memory);
 }
 
 static uint64_t open_files[MOST_OPEN_FILES];
@@ -186,29 +131,27 @@ static void close_all(int first, int end) {
     while (first < end) file_close(first++);
 }
 
-/* The job waits for this, since a file that it unlocks or a socket that it closes would otherwise stay open here.
- * Afterwards the graph's file is descriptor 0. */
+/* The job waits for this, since a file that it unlocks or a socket that it closes would otherwise stay open here. */
 static void close_files(const struct order *order) {
     /* The job may have no descriptor to spare, and /proc takes one. */
     file_close(order->spare);
     int end = note_files();
-    int all_clear = order->all_clear ? order->all_clear : (int)syscall(SYS_dup, 0);
-    if (order->descriptor != 0) syscall(SYS_dup3, order->descriptor, 0, 0);
-    if (all_clear != 1) syscall(SYS_dup3, all_clear, 1, 0);
-    close_all(2, MAX(end, all_clear + 1));
-    file_close(1);
+    int all_clear = order->all_clear == GRAPH_FILE ? (int)syscall(SYS_dup, order->all_clear) : order->all_clear;
+    if (order->descriptor != GRAPH_FILE) syscall(SYS_dup3, order->descriptor, GRAPH_FILE, 0);
+    if (all_clear != ALL_CLEAR) syscall(SYS_dup3, all_clear, ALL_CLEAR, 0);
+    close_all(ALL_CLEAR + 1, MAX(end, all_clear + 1));
 }
 
-/* A mapping that was partly unmapped has kept its old size, and may reach into the next block. */
+/* A mapping that was cut by a raw system call has kept its old size, and may reach into the next block. */
 static void add_block(void *context, uintptr_t address, struct live_block block) {
     struct heap *heap = context;
     heap_blocks *list = block.site == SITE_ARENAS ? &heap->arenas : &heap->blocks;
     if (list->count) vec_last(list)->size = MIN(vec_last(list)->size, address - vec_last(list)->address);
-    uint32_t born = block.born % DROPPED;
+    uint32_t born = block.born % CHILD_MEMORY_DROPPED;
     born -= MIN(born, agent.first_birth);
     const struct site *site = &agent.timeline.sites.items[block.site];
     vec_push(list, (struct heap_block){address, block.size, block.site, born,
-                                       block.born >= DROPPED || site->space != SPACE_HOST, site->pooled,
+                                       block.born >= CHILD_MEMORY_DROPPED || site->space != SPACE_HOST, site->pooled,
                                        site->space == SPACE_PINNED, site->space >= SPACE_CUDA, own_blocks_have(address),
                                        false});
 }
@@ -221,6 +164,29 @@ static void finished_path(char *out, enum purpose purpose, unsigned number) {
     if (purpose != FOR_LEAK) text_append(out, PATH_MAX, "%s", suffixes[purpose]);
 }
 
+static void read_heap(const struct order *order, struct heap *heap, struct graph *out) {
+    /* With huge pages its use can grow faster than check_in looks. */
+    if (headroom_measure("") > ROOM_FOR_HUGE_PAGES) memory_prefer_huge_pages();
+    for (size_t i = 0; i < open_file_count; i++) ++*map_slot(&heap->open_files, open_files[i]);
+    own_blocks_each_with_others(add_block, heap);
+    if (agent.late && !older_add(heap, language_pool_at)) out->unreadable++;
+    heap_read(heap, out);
+    if (order->purpose == FOR_LEAK) native_stacks_add_to(out);
+}
+
+/* Readers take the new name as the sign that all is done. */
+static void store(const struct order *order, const struct graph *graph) {
+    char path[PATH_MAX];
+    if (!fits_on_disk(graph)) fail(ENOSPC);
+    if (!graph_file_write(graph, GRAPH_FILE)) fail(errno);
+    for (unsigned older = 0; order->purpose == FOR_LEAK && older + GRAPHS_KEPT <= order->number; older++) {
+        finished_path(path, FOR_LEAK, older);
+        broker_unlink(path);
+    }
+    finished_path(path, order->purpose, order->number);
+    if (!broker_rename(order->unfinished, path)) fail(errno);
+}
+
 _Noreturn void snapshot_child_run(const struct order *order) {
     struct heap heap = {.torch = language_torch_layout(),
                         .stack_in_use = order->stack_in_use,
@@ -230,23 +196,12 @@ _Noreturn void snapshot_child_run(const struct order *order) {
     own_order = order;
     prctl(PR_SET_NAME, SNAPSHOT_PROCESS_NAME);
     close_files(order);
-    setpgid(0, 0);
     cut_loose();
-    make_room();
-    /* With huge pages its use can grow faster than check_headroom looks. */
-    if (headroom_measure("") > ROOM_FOR_HUGE_PAGES) memory_prefer_huge_pages();
-    for (size_t i = 0; i < open_file_count; i++) ++*map_slot(&heap.open_files, open_files[i]);
-    own_blocks_each_with_others(add_block, &heap);
-    if (agent.late && !older_add(&heap, language_pool_at)) graph.unreadable++;
-    if (!heap_read(&heap, &graph)) fail(errno ? errno : EIO);
-    if (order->purpose == FOR_LEAK) native_stacks_add_to(&graph);
-    char path[PATH_MAX];
-    finished_path(path, order->purpose, order->number);
-    if (!fits_on_disk(&graph)) fail(ENOSPC);
-    if (!graph_file_write(&graph, 0) || rename(order->unfinished, path) != 0) fail(errno);
-    for (unsigned older = 0; order->purpose == FOR_LEAK && older + GRAPHS_KEPT <= order->number; older++) {
-        finished_path(path, FOR_LEAK, older);
-        unlink(path);
-    }
+    if (!child_memory_detach(&heap)) fail(errno ? errno : EIO);
+    file_write(ALL_CLEAR, "", 1);
+    child_memory_give_up_data();
+    setpriority(PRIO_PROCESS, 0, BACKGROUND_NICENESS);
+    read_heap(order, &heap, &graph);
+    store(order, &graph);
     _exit(0);
 }

@@ -9,6 +9,7 @@
 #include "agent/watch.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "record/broker.h"
 #include "record/facts.h"
 #include "trend/suspects.h"
 
@@ -24,7 +25,10 @@ enum { COSTLY_EVENTS = 64000000, COSTLY_STEPS = 12 };
 enum { FREE_LIST_RATE = 1024 };
 enum { WORKERS_PER_CLAIM = 8, NOTABLE_RATE = 16 * 1024, LONG_LIFE = 1000 };
 
-static struct {
+/* How far the watch of one stretch has come. */
+static struct watch {
+    uint32_t clock;
+    bool is_main; /* it follows no other */
     uint32_t checks;
     uint32_t claimed;
     uint64_t window_changed; /* at which of its steps */
@@ -39,11 +43,14 @@ static struct {
     } snapshot;
 } watch;
 
+static VEC(struct watch) set_aside;
+
 static uint32_t followed; /* which clock */
 
 void watch_restart(void) {
     RELAXED_SET(followed, 0);
     memset(&watch, 0, sizeof(watch));
+    set_aside.count = 0;
 }
 
 /* Just after a collection, too few dead cycles are left to be seen. This is the rate of what a snapshot would show. */
@@ -111,7 +118,7 @@ static bool has_turn(const struct suspects *suspects) {
         char path[PATH_MAX];
         TEXT_SET(path, "%s/%08x.%s.%d" CLAIM_SUFFIX, agent.folder, key,
                  text_after_last(timeline_fact(&agent.timeline, FACT_RANK), '/'), place);
-        int descriptor = file_open(path, O_WRONLY | O_CREAT | O_EXCL);
+        int descriptor = broker_open(path, O_WRONLY | O_CREAT | O_EXCL);
         if (descriptor >= 0 || errno != EEXIST) watch.claimed = key;
         if (descriptor >= 0) file_close(descriptor);
     }
@@ -157,6 +164,23 @@ static void open_first_window(void) {
     if (!pooled_window_is_open() && !identity_is(ROLE_HELPER)) safe_point_request(WANT_WINDOW_OPEN);
 }
 
+/* Two loops may take turns as the main one, such as one that starts threads and the one in each thread. To begin afresh
+ * at each change would keep the samples dense, and every look at them dearer than the last. */
+static void follow(uint32_t clock, bool is_main) {
+    struct watch next = {.clock = clock, .is_main = is_main};
+    next.inner_was_watched = !pooled_window_is_open() && lies_within(followed, clock);
+    if (is_main && watch.is_main) vec_push(&set_aside, watch);
+    for (size_t i = 0; is_main && i < set_aside.count; i++) {
+        if (set_aside.items[i].clock != clock) continue;
+        next = set_aside.items[i];
+        set_aside.items[i] = *vec_last(&set_aside);
+        set_aside.count--;
+        break;
+    }
+    watch = next;
+    RELAXED_SET(followed, clock);
+}
+
 void watch_after_sample(uint32_t clock, uint64_t count, int64_t live) {
     open_first_window();
     if (identity_is(ROLE_HELPER) && pooled_window_is_open()) safe_point_request(WANT_WINDOW_CLOSED);
@@ -169,12 +193,7 @@ void watch_after_sample(uint32_t clock, uint64_t count, int64_t live) {
     struct stretches stretches;
     stretches_choose(&agent.timeline, FIRST_CHECK, &stretches);
     if (!stretches.count || stretches.items[stretches.count - 1].clock != clock) return;
-    if (clock != followed) {
-        bool inner_was_watched = !pooled_window_is_open() && lies_within(followed, clock);
-        watch_restart();
-        RELAXED_SET(followed, clock);
-        watch.inner_was_watched = inner_was_watched;
-    }
+    if (clock != followed) follow(clock, stretches.count == 1);
     watch.checks++;
     if (watch.checks > EVERY_SAMPLE_UNTIL && watch.checks % 3) return;
     safe_point_request(WANT_GAUGES);

@@ -50,19 +50,24 @@ bool file_write_quietly(int descriptor, const void *bytes, size_t length) {
 }
 
 /* A network's file system may report a full disk only when the file is closed. */
-bool file_append(const char *path, const void *bytes, size_t length) {
-    int descriptor = file_open(path, O_WRONLY | O_CREAT | O_APPEND);
+bool file_append_with(int (*open_file)(const char *, int), const char *path, const void *bytes, size_t length) {
+    int descriptor = open_file(path, O_WRONLY | O_CREAT | O_APPEND);
     if (descriptor < 0) return false;
     off_t end = lseek(descriptor, 0, SEEK_END);
     bool written = file_write_quietly(descriptor, bytes, length);
     int error = errno;
+    if (!written && end >= 0) syscall(SYS_ftruncate, descriptor, end);
     if (syscall(SYS_close, descriptor) != 0 && written && errno != EINTR) {
         written = false;
         error = errno;
+        if (end >= 0) syscall(SYS_truncate, path, end);
     }
-    if (!written && end >= 0) syscall(SYS_truncate, path, end);
     errno = error;
     return written;
+}
+
+bool file_append(const char *path, const void *bytes, size_t length) {
+    return file_append_with(file_open, path, bytes, length);
 }
 
 bool file_read(const char *path, size_t limit, byte_vec *out) {

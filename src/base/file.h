@@ -12,6 +12,7 @@ bool file_write(int descriptor, const void *bytes, size_t length);
 bool file_write_quietly(int descriptor, const void *bytes, size_t length);
 /* Quiet too. If it fails, the file is cut back to where it ended, so only one writer may be at work on it. */
 bool file_append(const char *path, const void *bytes, size_t length);
+bool file_append_with(int (*open_file)(const char *, int), const char *path, const void *bytes, size_t length);
 /* Appends the file to `out`, with a zero byte after its count. Fails with EFBIG beyond `limit` bytes. */
 bool file_read(const char *path, size_t limit, byte_vec *out);
 

@@ -58,6 +58,17 @@ static int report(const char *folder, const char *session, const char *tolerance
     return cli_write(NULL, &out) ? 0 : STATUS_FAILED;
 }
 
+static int fail_for_snapshot(const char *stem, const struct timeline *timeline) {
+    char folder[PATH_MAX];
+    struct listing files = {0};
+    text problem = {0};
+    TEXT_SET(folder, "%.*s", (int)(text_after_last(stem, '/') - stem) - 1, stem);
+    folder_list(folder, "", "", &files);
+    folder_snapshot_problem(&files, stem, &problem);
+    return CLI_FAIL("the snapshot failed: %s",
+                    problem.count ? text_get(&problem) : timeline_fact(timeline, FACT_SNAPSHOT_PROBLEM));
+}
+
 static int answer_question(const char *stem, const char *count) {
     char path[PATH_MAX];
     struct timeline timeline;
@@ -68,8 +79,7 @@ static int answer_question(const char *stem, const char *count) {
     TEXT_SET(path, "%s" ASKED_SUFFIX, stem);
     status = graph_file_read(path, &graph);
     unlink(path);
-    if (status != RECORD_OK)
-        return CLI_FAIL("the snapshot failed: %s", timeline_fact(&timeline, FACT_SNAPSHOT_PROBLEM));
+    if (status != RECORD_OK) return fail_for_snapshot(stem, &timeline);
 
     struct diagnosis diagnosis = {0};
     struct analysis analysis;
@@ -85,6 +95,9 @@ static int answer_question(const char *stem, const char *count) {
             diagnosis_format(&diagnosis, "holders in C++ may be missing: %s",
                              reading_lacks_calibration(&timeline) ? "PyTorch's layout could not be measured"
                                                                   : "this process does not use glibc's malloc");
+    if (graph.unreadable)
+        answer.remark = diagnosis_format(&diagnosis, "%s%s" READING_INCOMPLETE,
+                                         diagnosis_text(&diagnosis, answer.remark), answer.remark ? "; " : "");
     text out = {0};
     struct page page = {0};
     text_add(&out, "{\"holders\": ");

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include "base/file.h"
 #include "cli/chores.h"
 #include "cli/progress.h"
+#include "record/graph_file.h"
 #include "report/html/html.h"
 #include "report/json.h"
 #include "report/terminal.h"
@@ -44,6 +46,24 @@ static void store_beside_record(const struct launch *launch, const char *name, c
         cli_say("cannot write %s: %s", path, strerror(errno));
 }
 
+/* A small rise gets its snapshots like any other, since only they can tell a lost reference from a loss curve. Those of
+ * a large heap are not worth keeping once they have shown nothing. */
+static void discard_large_snapshots(const struct launch *launch) {
+    enum { LARGEST_KEPT = 64 << 20 };
+    struct listing graphs = {0};
+    folder_list(launch->absolute, "", GRAPH_SUFFIX, &graphs);
+    for (size_t i = 0; i < listing_count(&graphs); i++) {
+        struct stat status;
+        char marker[PATH_MAX];
+        const char *path = listing_path(&graphs, i);
+        TEXT_SET(marker, "%s" DISCARDED_SUFFIX, path);
+        if (stat(path, &status) == 0 && status.st_size > LARGEST_KEPT && rename(path, marker) == 0 &&
+            truncate(marker, 0) != 0)
+            unlink(marker);
+    }
+    listing_free(&graphs);
+}
+
 void outputs_make_page(struct diagnosis *diagnosis, const struct listing *runs, text *out) {
     struct retainers retainers;
     retainers_find(diagnosis, runs, &retainers);
@@ -73,6 +93,7 @@ int outputs_write(const struct outputs *outputs, struct launch *launch, const st
     text html = {0};
     if (outputs->html) outputs_make_page(&diagnosis, &runs, &html);
     if (outputs->html) cli_write(outputs->html, &html);
+    if (diagnosis.verdict == VERDICT_CLEAN && !diagnosis.suppressed) discard_large_snapshots(launch);
     return diagnosis.verdict == VERDICT_CLEAN  ? 0
            : diagnosis.verdict == VERDICT_LEAK ? STATUS_LEAK
                                                : STATUS_INCONCLUSIVE;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "agent/allocator.h"
+#include "cli/broker_server.h"
 #include "cli/chores.h"
 #include "cli/early.h"
 #include "cli/outputs.h"
@@ -39,6 +40,7 @@ struct run {
     struct judging judging;
     struct launch launch;
     struct signals signals;
+    struct broker_server broker;
 };
 
 static bool take_stop_option(struct run *run, int option, const char *value) {
@@ -111,6 +113,18 @@ static int report_in_child(struct run *run) {
     return STATUS_INCONCLUSIVE;
 }
 
+/* As a container's first process, `stanch` inherits every orphan, and snapshots are among them. */
+static void collect_orphans(const pid_t *own, size_t count) {
+    for (siginfo_t ended = {0}; waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid;
+         ended.si_pid = 0) {
+        for (size_t i = 0; i < count; i++) {
+            if (own[i] == ended.si_pid) return;
+        }
+        waitpid(ended.si_pid, NULL, 0);
+    }
+}
+
+/* Returns its status as wait gives it. */
 static int wait_for_job(struct run *run, pid_t job) {
     struct early early = {0};
     int status = 0;
@@ -118,10 +132,25 @@ static int wait_for_job(struct run *run, pid_t job) {
         signals_wait(&run->signals, job);
         early_poll(&early, &run->launch);
         chores_poll(&run->chores, &run->launch);
+        const pid_t own[] = {job, early.child, run->chores.child, run->signals.witness, run->broker.process};
+        collect_orphans(own, COUNT_OF(own));
     } while (waitpid(job, &status, WNOHANG) == 0);
     early_stop(&early);
     chores_stop(&run->chores);
-    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    return status;
+}
+
+static int see_job_through(struct run *run, pid_t job) {
+    broker_server_start(&run->broker, run->launch.absolute, job);
+    int ending = wait_for_job(run, job);
+    signals_release(&run->signals);
+    /* A job that handles Ctrl-C and exits lets its shell go on. */
+    run->signals.was_interrupted &= WIFSIGNALED(ending) && WTERMSIG(ending) == SIGINT;
+    int verdict_status = report_in_child(run);
+    broker_server_stop(&run->broker);
+    signals_end_if_interrupted(&run->signals);
+    int status = WIFSIGNALED(ending) ? 128 + WTERMSIG(ending) : WEXITSTATUS(ending);
+    return status == 0 && run->fail_on_leak ? verdict_status : status;
 }
 
 int run_command(int argc, char **argv) {
@@ -138,6 +167,7 @@ int run_command(int argc, char **argv) {
 
     tell_agents(&run);
     signals_take(&run.signals, argv - 1);
+    broker_server_listen(&run.broker);
     cli_say("recording in %s", run.launch.folder);
     pid_t job = fork();
     if (job == 0) {
@@ -145,8 +175,5 @@ int run_command(int argc, char **argv) {
         launch_exec(command);
     }
     if (job < 0) return CLI_FAIL("cannot start %s: %s", command[0], strerror(errno));
-    int status = wait_for_job(&run, job);
-    signals_release(&run.signals);
-    int verdict_status = report_in_child(&run);
-    return status == 0 && run.fail_on_leak ? verdict_status : status;
+    return see_job_through(&run, job);
 }

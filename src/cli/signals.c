@@ -72,8 +72,10 @@ static bool reached_the_group(const struct signals *signals, int number) {
            read(signals->socket, &seen, sizeof(seen)) > 0 && seen;
 }
 
-int signals_wait(const struct signals *signals, pid_t job) {
-    int number = sigtimedwait(&signals->taken, NULL, &(struct timespec){1, 0});
+int signals_wait(struct signals *signals, pid_t job) {
+    siginfo_t origin;
+    int number = sigtimedwait(&signals->taken, &origin, &(struct timespec){1, 0});
+    signals->was_interrupted |= number == SIGINT && origin.si_code == SI_KERNEL;
     /* SIGPIPE and SIGXFSZ are answers to a write of our own. */
     if (number <= 0 || number == SIGCHLD || number == SIGPIPE || number == SIGXFSZ) return 0;
     if (job && (!reached_the_group(signals, number) || getpgid(job) != getpgrp())) kill(job, number);
@@ -85,4 +87,15 @@ void signals_release(struct signals *signals) {
     if (signals->witness <= 0) return;
     kill(signals->witness, SIGKILL);
     waitpid(signals->witness, NULL, 0);
+}
+
+/* A shell goes on with its loop if the command that was running when Ctrl-C came exits, with whatever status. Where the
+ * signal is ignored, it does nothing here either. */
+void signals_end_if_interrupted(const struct signals *signals) {
+    if (!signals->was_interrupted) return;
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, SIGINT);
+    raise(SIGINT);
+    sigprocmask(SIG_UNBLOCK, &one, NULL);
 }

@@ -4,6 +4,7 @@
 #define STANCH_CLI_SIGNALS_H
 
 #include <signal.h>
+#include <stdbool.h>
 
 struct signals {
     sigset_t taken;
@@ -11,6 +12,7 @@ struct signals {
     struct sigaction usual_child_action;
     pid_t witness;
     int socket;
+    bool was_interrupted; /* by Ctrl-C at the terminal */
 };
 
 /* The number of a signal that is typed as USR1, SIGUSR1 or 10; 0 if it is none. */
@@ -20,7 +22,9 @@ void signals_take(struct signals *signals, char **argv);
 /* For the job's process, before exec. */
 void signals_restore(const struct signals *signals);
 /* Waits up to a second. Returns the signal that came, or 0. Unless `job` is 0, it is passed on where that is due. */
-int signals_wait(const struct signals *signals, pid_t job);
+int signals_wait(struct signals *signals, pid_t job);
 void signals_release(struct signals *signals);
+/* Ends this process by SIGINT, as the job would have. */
+void signals_end_if_interrupted(const struct signals *signals);
 
 #endif

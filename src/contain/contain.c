@@ -8,7 +8,9 @@
 #include "agent/watch.h"
 #include "contain/anatomy.h"
 #include "contain/contain.h"
+#include "contain/lock_waits.h"
 #include "contain/pacing.h"
+#include "contain/side_thread.h"
 #include "record/facts.h"
 
 static PyObject *collector;
@@ -17,7 +19,9 @@ static PyObject *collector;
 static void shield_forks(void) {
     PyObject *freeze = PyObject_GetAttrString(collector, "freeze");
     PyObject *register_at_fork = modules_global("posix", "register_at_fork");
-    PyObject *options = freeze && register_at_fork ? Py_BuildValue("{sO}", "after_in_child", freeze) : NULL;
+    PyObject *options = freeze && register_at_fork
+                            ? Py_BuildValue("{sOsN}", "after_in_child", freeze, "before", side_thread_fork_handler())
+                            : NULL;
     PyObject *nothing = options ? PyTuple_New(0) : NULL;
     if (nothing) Py_XDECREF(PyObject_Call(register_at_fork, nothing, options));
     Py_XDECREF(nothing);
@@ -25,20 +29,51 @@ static void shield_forks(void) {
     Py_XDECREF(freeze);
 }
 
+static void shield_exit(void) {
+    PyObject *module = PyImport_ImportModule("atexit");
+    if (module) Py_XDECREF(PyObject_CallMethod(module, "register", "N", side_thread_exit_handler()));
+    Py_XDECREF(module);
+}
+
 static void prepare(void) {
     if (!collector) {
         collector = PyImport_ImportModule("gc");
         if (collector) shield_forks();
+        if (!PyErr_Occurred()) shield_exit();
     }
     if (!PyErr_Occurred() && torch_watch_layout()->complete) anatomy_measure();
 }
 
+static bool may_act(void) {
+    if (lock_waits_gave_up())
+        agent_set_fact(FACT_SPARED, "a finalizer waited in vain for a lock, so containment has stopped");
+    return !lock_waits_gave_up() && !PyErr_Occurred() && !side_thread_is_busy();
+}
+
+static void run_aside(void (*work)(void)) {
+    if (getenv("DISPLAY") && modules_global("_tkinter", "__name__")) {
+        agent_set_fact(FACT_SPARED, "the job may have Tk's objects, which only their own thread can free");
+    } else {
+        side_thread_run(work);
+    }
+}
+
+static int generation_in_hand;
+
+static void run_collector(void) { Py_XDECREF(PyObject_CallMethod(collector, "collect", "i", generation_in_hand)); }
+
+/* A collector that is enabled may run on this thread at any moment, and its finalizers may depend on the thread. */
 static void collect(int generation) {
-    if (!PyErr_Occurred()) Py_XDECREF(PyObject_CallMethod(collector, "collect", "i", generation));
+    if (!may_act()) return;
+    generation_in_hand = generation;
+    bool is_enabled = cpython_allow_collections(false);
+    cpython_allow_collections(is_enabled);
+    if (is_enabled) lock_waits_limit(run_collector, NULL);
+    if (!is_enabled) run_aside(run_collector);
 }
 
 static void sever(void) {
-    if (!PyErr_Occurred()) severance_free_dead();
+    if (may_act()) run_aside(severance_free_dead);
 }
 
 /* Stops at what frees most of the rise. A full collection is the slowest, so it comes last unless it is what paid the
@@ -66,13 +101,20 @@ static void attempt(void) {
         sever();
     }
     this_thread.gives_back = false;
-    pacing_end_attempt();
 }
 
+/* What an attempt has freed is known only once its side thread has ended. */
 static void see_step(void) {
-    struct due due = pacing_see_step();
-    if (due.snapshot) snapshot_take(FOR_LEAK, (struct failed_allocation){0});
-    if (due.attempt) attempt();
+    static bool attempt_is_open;
+    if (!attempt_is_open) {
+        struct due due = pacing_see_step();
+        if (due.snapshot) snapshot_take(FOR_LEAK, (struct failed_allocation){0});
+        if (due.attempt) attempt();
+        attempt_is_open = due.attempt;
+    }
+    if (!attempt_is_open || side_thread_is_busy()) return;
+    attempt_is_open = false;
+    pacing_end_attempt();
 }
 
 bool contain_takes_snapshot(void) { return pacing_defers_snapshot(); }

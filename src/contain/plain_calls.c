@@ -2,10 +2,7 @@
 
 #include "agent/python/modules.h"
 
-static const struct guard {
-    const char *name;
-    bool takes_false;
-} guards[] = {{"DisableTorchFunction", false}, {"_DisableTorchDispatch", false}, {"_InferenceMode", true}};
+static const char *const guards[] = {"DisableTorchFunction", "_DisableTorchDispatch"};
 
 static bool drop(PyObject *result) {
     Py_XDECREF(result);
@@ -14,10 +11,10 @@ static bool drop(PyObject *result) {
 }
 
 /* In older releases a guard has no __enter__, and holds for as long as it lives. */
-static bool enter(const struct guard *guard, PyObject **out) {
-    PyObject *type = modules_global("torch._C", guard->name);
+static bool enter(const char *guard, PyObject **out) {
+    PyObject *type = modules_global("torch._C", guard);
     if (!type) return true;
-    *out = guard->takes_false ? PyObject_CallOneArg(type, Py_False) : PyObject_CallNoArgs(type);
+    *out = PyObject_CallNoArgs(type);
     if (!*out) return drop(NULL);
     return !PyObject_HasAttrString(*out, "__enter__") || drop(PyObject_CallMethod(*out, "__enter__", NULL));
 }
@@ -46,7 +43,7 @@ static bool act(enum tensor_action action, PyObject *const *tensors, size_t coun
 bool plain_calls_make(enum tensor_action action, PyObject *const *tensors, size_t count) {
     PyObject *entered[COUNT_OF(guards)] = {0};
     bool well = true;
-    for (size_t i = 0; well && i < COUNT_OF(guards); i++) well = enter(&guards[i], &entered[i]);
+    for (size_t i = 0; well && i < COUNT_OF(guards); i++) well = enter(guards[i], &entered[i]);
     well = well && act(action, tensors, count);
     for (size_t i = COUNT_OF(guards); i-- > 0;) leave(entered[i]);
     return well;

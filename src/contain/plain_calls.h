@@ -1,4 +1,4 @@
-/* Calls PyTorch's own methods on tensors. No subclass, mode or bytecode runs, and so no signal handler either. */
+/* Calls PyTorch's own methods on tensors. No subclass sees it. */
 #ifndef STANCH_CONTAIN_PLAIN_CALLS_H
 #define STANCH_CONTAIN_PLAIN_CALLS_H
 

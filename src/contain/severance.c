@@ -1,6 +1,7 @@
 #include "contain/severance.h"
 
 #include "agent/agent.h"
+#include "agent/gpu/cuda_pools.h"
 #include "agent/hooks.h"
 #include "agent/python/torch_watch.h"
 #include "contain/anatomy.h"
@@ -148,21 +149,18 @@ static void sever(const struct severance *severance) {
 void severance_free_dead(void) {
     if (!anatomy.is_measured) return;
     struct severance severance = {0};
-    bool collects = cpython_allow_collections(false);
     if (prove(&severance)) {
         severance.is_held = true;
         vec_each(const struct victim, victim, &severance.victims) Py_INCREF(victim->object);
         /* In some releases, C++ owns a tensor's Python object until it is told that Python holds that again. */
         bool reversible = torch_watch_layout()->wrappers[WRAPPER_TENSOR].ownership == OWNS_ONE_WAY;
-        /* A signal that came during the proof is handled now, as a finalizer would swallow its exception. */
-        if ((!reversible || call_on_tensors(&severance, ACTION_REVIVE)) && PyErr_CheckSignals() == 0 &&
-            prove(&severance)) {
+        if ((!reversible || call_on_tensors(&severance, ACTION_REVIVE)) && prove(&severance)) {
             finalize(&severance);
-            if (prove(&severance)) sever(&severance);
+            /* The job may have gone on meanwhile. */
+            if (!cuda_pools_are_capturing() && prove(&severance)) sever(&severance);
         }
         vec_each(const struct victim, victim, &severance.victims) Py_DECREF(victim->object);
     }
-    cpython_allow_collections(collects);
     if (severance.objection) agent_set_fact(FACT_SPARED, severance.objection);
     vec_free(&severance.victims);
     vec_free(&severance.callbacks);

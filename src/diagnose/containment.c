@@ -18,9 +18,10 @@ static const char *const untouched[KIND_COUNT] = {
 };
 
 static const char *reason_for(const struct timeline *timeline, const struct finding *finding) {
-    if (finding->kind != KIND_UNBREAKABLE_CYCLE) return untouched[finding->kind];
     const char *spared = timeline_fact(timeline, FACT_SPARED);
-    if (spared[0]) return spared;
+    bool was_due = finding->kind == KIND_COLLECTABLE_CYCLE && finding->bytes >= 2 * CONTAINMENT_BUDGET;
+    if (spared[0] && (was_due || finding->kind == KIND_UNBREAKABLE_CYCLE)) return spared;
+    if (finding->kind != KIND_UNBREAKABLE_CYCLE) return untouched[finding->kind];
     return finding->bytes < 2 * CONTAINMENT_BUDGET ? untouched[KIND_COLLECTABLE_CYCLE] : untouched[finding->kind];
 }
 

@@ -26,11 +26,11 @@ const char *verdict_name(enum verdict verdict) {
 
 const char *note_code_name(enum note_code code) {
     static const char *const names[NOTE_COUNT] = {
-        "small-growth",      "small-cycle",      "unexplained-growth", "calibration-failed", "unseen-device",
-        "damaged-record",    "agent-stopped",    "other-python",       "no-python",          "too-few-steps",
-        "missing-ranks",     "fragmentation",    "copy-on-write",      "out-of-memory",      "reserved-growth",
-        "pool-not-released", "unseen-capture",   "piling-scopes",      "other-program",      "stopped-at",
-        "broken-traverse",   "unseen-allocator", "too-many-stacks",
+        "small-growth",      "small-cycle",      "unexplained-growth", "calibration-failed",  "unseen-device",
+        "damaged-record",    "agent-stopped",    "other-python",       "no-python",           "too-few-steps",
+        "missing-ranks",     "fragmentation",    "copy-on-write",      "out-of-memory",       "reserved-growth",
+        "pool-not-released", "unseen-capture",   "piling-scopes",      "other-program",       "stopped-at",
+        "broken-traverse",   "unseen-allocator", "too-many-stacks",    "incomplete-snapshot",
     };
     return names[code];
 }

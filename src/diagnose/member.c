@@ -1,6 +1,5 @@
 #include "diagnose/member.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +8,7 @@
 #include "diagnose/breakdown.h"
 #include "diagnose/native_lines.h"
 #include "diagnose/process.h"
+#include "diagnose/reading.h"
 #include "diagnose/stored.h"
 #include "record/facts.h"
 #include "record/graph_file.h"
@@ -18,12 +18,12 @@ enum { MOST_BROKEN_TYPES = 16 };
 
 struct member {
     struct diagnosis *diagnosis;
-    struct timeline *timeline;
+    const struct timeline *timeline;
     char stem[PATH_MAX]; /* the path of its files, without their suffixes */
     VEC(const char *) graphs;
     const char *breakdown;
-    bool has_unfinished;
-    int snapshot_error; /* the errno with which the latest of those failed, if it could say */
+    text unfinished; /* why the latest unfinished snapshot failed */
+    struct snapshots snapshots;
 };
 
 static void find_files(struct member *member, const struct listing *files, const char *breakdown_suffix) {
@@ -33,17 +33,17 @@ static void find_files(struct member *member, const struct listing *files, const
         if (strncmp(path, member->stem, length) != 0 || path[length] != '.') continue;
         if (text_ends_with(path, GRAPH_SUFFIX)) vec_push(&member->graphs, path);
         if (text_ends_with(path, breakdown_suffix)) member->breakdown = path;
-        if (!text_ends_with(path, UNFINISHED_SUFFIX)) continue;
-        member->has_unfinished = true;
-        const char *after_number = strchr(path + length + 1, '.');
-        member->snapshot_error = after_number ? (int)strtol(after_number + 1, NULL, 10) : 0;
+        member->snapshots.were_discarded |= text_ends_with(path, DISCARDED_SUFFIX);
     }
+    folder_snapshot_problem(files, member->stem, &member->unfinished);
 }
 
 /* One object that crashes may only have been half-built by another thread. */
-static void note_broken_traverse(struct diagnosis *diagnosis, const struct graph *graph) {
+static void note_unread(struct diagnosis *diagnosis, const struct graph *graph) {
     struct map seen = {0};
+    uint32_t scanned_instead = 0;
     vec_each(const struct node, node, &graph->nodes) {
+        scanned_instead += (node->flags & (NODE_CRASHED | NODE_HUNG)) != 0;
         if (!(node->flags & (NODE_CRASHED | NODE_HUNG)) || seen.count == MOST_BROKEN_TYPES) continue;
         if (++*map_slot(&seen, node->type) != (node->flags & NODE_HUNG ? 1 : 2)) continue;
         const char *type = names_get(&graph->names, node->type);
@@ -54,30 +54,32 @@ static void note_broken_traverse(struct diagnosis *diagnosis, const struct graph
             ->subject = hash_bytes(0, type, strlen(type));
     }
     map_free(&seen);
+    if (graph->unreadable > scanned_instead)
+        diagnosis_add_note(diagnosis, NOTE_INCOMPLETE_SNAPSHOT, false, "%s", READING_INCOMPLETE);
 }
 
-static bool read_graph(const struct member *member, const char *path, struct graph *out) {
+static bool read_graph(struct member *member, const char *path, struct graph *out) {
     enum record_status status = graph_file_read(path, out);
     if (status == RECORD_OK) {
-        note_broken_traverse(member->diagnosis, out);
+        note_unread(member->diagnosis, out);
         return true;
     }
     diagnosis_add_note(member->diagnosis, NOTE_DAMAGED_RECORD, false, "%s %s", text_after_last(path, '/'),
                        record_status_text(status));
-    timeline_set_fact(member->timeline, FACT_SNAPSHOT_PROBLEM, "its file is damaged");
+    member->snapshots.problem = "its file is damaged";
     graph_free(out);
     return false;
 }
 
 static bool load_graph(void *context, size_t age, struct graph *out) {
-    const struct member *member = context;
+    struct member *member = context;
     for (; age < member->graphs.count; age++) {
         if (read_graph(member, member->graphs.items[member->graphs.count - 1 - age], out)) return true;
     }
     return false;
 }
 
-static bool add_breakdown(const struct member *member) {
+static bool add_breakdown(struct member *member) {
     struct graph graph;
     if (!member->breakdown || !read_graph(member, member->breakdown, &graph)) return false;
     breakdown_add(member->diagnosis, member->timeline, &graph);
@@ -86,21 +88,16 @@ static bool add_breakdown(const struct member *member) {
 }
 
 static void diagnose(struct member *member, struct thresholds least, struct process *process) {
-    struct timeline *timeline = member->timeline;
-    /* A job that ends first never learns what became of its last snapshots. */
-    if (member->has_unfinished && !timeline_fact(timeline, FACT_SNAPSHOT_PROBLEM)[0]) {
-        char problem[256] = "it was killed, or ran out of memory";
-        if (member->snapshot_error) TEXT_SET(problem, SNAPSHOT_FAILED " (%s)", strerror(member->snapshot_error));
-        if (member->snapshot_error == ENOMEM) TEXT_SET(problem, SNAPSHOT_GIVEN_UP " (" SNAPSHOT_NO_ROOM ")");
-        timeline_set_fact(timeline, FACT_SNAPSHOT_PROBLEM, problem);
-    }
-    process_diagnose(member->diagnosis, timeline, (struct snapshots){load_graph, member, member->graphs.count}, least,
-                     process);
+    const struct timeline *timeline = member->timeline;
+    const char *known = timeline_fact(timeline, FACT_SNAPSHOT_PROBLEM);
+    member->snapshots.problem = known[0] ? known : text_get(&member->unfinished);
+    member->snapshots.count = member->graphs.count;
+    process_diagnose(member->diagnosis, timeline, &member->snapshots, least, process);
     bool shown = add_breakdown(member);
     double failed = strtod(timeline_fact(timeline, FACT_OUT_OF_MEMORY), NULL);
     if (failed <= 0) return;
     uint8_t space = timeline_space(timeline, (uint32_t)strtoul(timeline_fact(timeline, FACT_FAILED_SITE), NULL, 10));
-    const char *problem = timeline_fact(timeline, FACT_SNAPSHOT_PROBLEM);
+    const char *problem = member->snapshots.problem;
     diagnosis_add_note(member->diagnosis, NOTE_OUT_OF_MEMORY, false, "an allocation of %s%s%s failed%s%s",
                        text_size(failed).text, space ? " on " : "", space ? space_name(space).text : "",
                        shown || !problem[0] ? "" : ", and so did its snapshot: ", shown ? "" : problem)
@@ -120,7 +117,7 @@ static void diagnose_or_recall(struct member *member, const struct job_options *
     if (stored_read(path, inputs, member->diagnosis, process)) return;
     struct extent from = stored_extent(member->diagnosis);
     diagnose(member, options->least, process);
-    if (options->stores && !member->has_unfinished) stored_write(path, inputs, member->diagnosis, from, process);
+    if (options->stores) stored_write(path, inputs, member->diagnosis, from, process);
 }
 
 static long number_of(const struct timeline *timeline, const char *key) {
@@ -170,6 +167,7 @@ void member_add(struct diagnosis *diagnosis, const struct job_options *options, 
                 const char *path, struct timeline *timeline) {
     native_lines_resolve(timeline);
     struct member member = {.diagnosis = diagnosis, .timeline = timeline};
+    member.snapshots = (struct snapshots){.load = load_graph, .context = &member};
     TEXT_SET(member.stem, "%.*s", (int)(strlen(path) - strlen(TIMELINE_SUFFIX)), path);
     if (options->depth != JOB_TRENDS)
         find_files(&member, files, options->depth == JOB_LEAKS ? OUT_OF_MEMORY_SUFFIX : REQUESTED_SUFFIX);
@@ -190,4 +188,5 @@ void member_add(struct diagnosis *diagnosis, const struct job_options *options, 
         diagnosis->breakdowns.items[i].process = index;
     for (size_t i = from.charts; i < diagnosis->charts.count; i++) diagnosis->charts.items[i].process = index;
     vec_free(&member.graphs);
+    vec_free(&member.unfinished);
 }

@@ -68,7 +68,7 @@ static void file_finding(const struct case_file *file, struct finding finding) {
         vec_push(&file->diagnosis->findings, finding);
 }
 
-static void note_unexplained(const struct case_file *file) {
+static void note_unexplained(const struct case_file *file, const struct snapshots *snapshots) {
     const struct reading *reading = &file->reading;
     bool has_snapshot = reading->unexplained.count > 0;
     double rate = 0;
@@ -86,14 +86,17 @@ static void note_unexplained(const struct case_file *file) {
         if (part > largest) site = suspect->site;
         if (part > largest) largest = part;
     }
-    const char *problem = has_snapshot ? "" : timeline_fact(file->timeline, FACT_SNAPSHOT_PROBLEM);
+    const char *problem = has_snapshot ? "" : snapshots->problem;
     bool matters = ((rate >= file->least.growth && rate >= file->least.unexplained) || gained >= LARGE_TOTAL) &&
                    rate * 4 >= reading->explained_rate;
     if (rate < SMALLEST_RATE || !(matters || (problem[0] && rate >= NOTEWORTHY_RATE))) return;
     struct finding where = {0};
     describe_site(file->diagnosis, file->timeline, site, &where);
     name_id place = finding_place(file->diagnosis, &where);
-    const char *why = problem[0] ? "the snapshot failed: " : "no snapshot of it was finished; run the job for longer";
+    const char *why = problem[0] ? "the snapshot failed: "
+                      : snapshots->were_discarded
+                          ? "its large snapshots were deleted after a clean run; give this --min-rate to `stanch run`"
+                          : "no snapshot of it was finished; run the job for longer";
     struct note *note = diagnosis_add_note(file->diagnosis, NOTE_UNEXPLAINED_GROWTH, true,
                                            "memory grows by %s per step, most of it allocated %s, but %s%s",
                                            text_size(rate).text, diagnosis_text(file->diagnosis, place),
@@ -133,13 +136,13 @@ static void add_charts(const struct case_file *file, size_t first_finding) {
 }
 
 /* Returns the rate of all its suspects. */
-static double diagnose_stretch(struct case_file file, struct snapshots snapshots) {
+static double diagnose_stretch(struct case_file file, const struct snapshots *snapshots) {
     file.step = describe_step(file.diagnosis, file.timeline, file.stretch);
     suspects_find(file.timeline, file.stretch, &file.suspects);
     double rate = file.suspects.rate;
     if (rate >= SMALLEST_RATE) reading_take(file.diagnosis, file.timeline, &file.suspects, snapshots, &file.reading);
     if (!file.stretch->is_interlude) {
-        note_unexplained(&file);
+        note_unexplained(&file, snapshots);
         note_doubtful_replacement(&file);
         note_untracked_objects(&file);
         outside_note_look_alikes(file.diagnosis, file.timeline, &file.suspects);
@@ -171,6 +174,9 @@ static void note_blind_spots(struct diagnosis *diagnosis, const struct timeline 
                            "cannot be told apart, and paths through C++ are guesses",
                            timeline_fact(timeline, FACT_TORCH), why[0] ? why : "the process ended meanwhile");
     }
+    const char *stopped = timeline_fact(timeline, FACT_CHILD_STOPPED);
+    if (stopped[0])
+        diagnosis_add_note(diagnosis, NOTE_AGENT_STOPPED, true, "Stanch stopped watching process %s", stopped);
     const char *device = timeline_fact(timeline, FACT_UNSEEN_DEVICE);
     if (device[0])
         diagnosis_add_note(diagnosis, NOTE_UNSEEN_DEVICE, true,
@@ -212,7 +218,7 @@ static void find_open_scopes(struct diagnosis *diagnosis, const struct timeline 
     suspects_free(&steps);
 }
 
-void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeline, struct snapshots snapshots,
+void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeline, const struct snapshots *snapshots,
                       struct thresholds least, struct process *process) {
     size_t first_finding = diagnosis->findings.count;
     size_t first_chart = diagnosis->charts.count;
@@ -225,7 +231,7 @@ void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeli
     /* A job that was killed will not run longer. What its snapshot shows is worth having, though never a clean verdict.
      */
     bool killed = !timeline_fact(timeline, FACT_EXITED)[0];
-    if (!stretches.count && killed && snapshots.count) stretches_choose(timeline, STEPS_TO_SNAPSHOT, &stretches);
+    if (!stretches.count && killed && snapshots->count) stretches_choose(timeline, STEPS_TO_SNAPSHOT, &stretches);
 
     struct case_file file = {.diagnosis = diagnosis, .timeline = timeline, .least = least};
     for (file.stretch = stretches.items; file.stretch < stretches.items + stretches.count; file.stretch++) {
@@ -235,7 +241,7 @@ void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeli
     struct stretch interlude;
     file.stretch = &interlude;
     file.is_body = false;
-    if (stretches.count && snapshots.count && interludes_find(timeline, &stretches.items[0], &interlude))
+    if (stretches.count && snapshots->count && interludes_find(timeline, &stretches.items[0], &interlude))
         diagnose_stretch(file, snapshots);
     find_open_scopes(diagnosis, timeline, &stretches);
     containment_explain(diagnosis, timeline, first_finding);

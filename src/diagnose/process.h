@@ -15,7 +15,7 @@ struct thresholds {
 };
 
 /* Adds the process's findings and notes, none of which names it yet. Sets `step`, `judged` and `rate` in `process`. */
-void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeline, struct snapshots snapshots,
+void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeline, const struct snapshots *snapshots,
                       struct thresholds least, struct process *process);
 
 #endif

@@ -78,11 +78,11 @@ static void read_snapshot(const struct reader *reader, const struct graph *graph
 /* The newest snapshot is best, unless a collection had just emptied it or its holder was already gone. One from before
  * the stretch says nothing about it. */
 void reading_take(struct diagnosis *diagnosis, const struct timeline *timeline, const struct suspects *suspects,
-                  struct snapshots snapshots, struct reading *out) {
+                  const struct snapshots *snapshots, struct reading *out) {
     const struct reader reader = {diagnosis, timeline, suspects};
     *out = (struct reading){0};
     struct graph graph;
-    for (size_t age = 0; out->explained_rate * 2 < suspects->rate && snapshots.load(snapshots.context, age, &graph);
+    for (size_t age = 0; out->explained_rate * 2 < suspects->rate && snapshots->load(snapshots->context, age, &graph);
          age++) {
         struct reading reading = {0};
         if (graph.sample > suspects->samples.items[0]) read_snapshot(&reader, &graph, &reading);

@@ -12,6 +12,8 @@ struct snapshots {
     bool (*load)(void *context, size_t age, struct graph *out);
     void *context;
     size_t count;
+    const char *problem; /* why the latest that failed did so, or "" */
+    bool were_discarded;
 };
 
 enum { LARGE_BUFFER = 64 * 1024 };
@@ -31,8 +33,12 @@ struct reading {
 };
 
 void reading_take(struct diagnosis *diagnosis, const struct timeline *timeline, const struct suspects *suspects,
-                  struct snapshots snapshots, struct reading *out);
+                  const struct snapshots *snapshots, struct reading *out);
 void reading_free(struct reading *reading);
 bool reading_lacks_calibration(const struct timeline *timeline);
+
+#define READING_INCOMPLETE \
+    "a part of the heap could not be read, so holders may be missing; memory that is marked MADV_DONTFORK, as for " \
+    "InfiniBand, is hidden from a snapshot"
 
 #endif

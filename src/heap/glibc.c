@@ -42,20 +42,60 @@ bool glibc_learn(void *(*allocate)(size_t), void (*release)(void *)) {
 
 static size_t size_of(uintptr_t chunk) { return word_at(chunk + WORD) & ~(uintptr_t)FLAGS; }
 
+/* 0 if what lies here is no chunk of a heap that ends at `end`. */
+static size_t plausible_size(const mappings *memory, uintptr_t chunk, uintptr_t end) {
+    size_t size = mappings_cover(memory, chunk, SMALLEST_CHUNK) ? size_of(chunk) : 0;
+    return size >= SMALLEST_CHUNK && size % HEADER == 0 && size <= end - chunk ? size : 0;
+}
+
+/* Data may look like one chunk, but hardly like a row of them, or like one that ends just where the heap does. */
+static bool starts_row(const mappings *memory, struct spans holes, uintptr_t chunk, uintptr_t end) {
+    enum { CONVINCING_ROW = 8 };
+    for (int length = 0; length < CONVINCING_ROW; length++) {
+        size_t size = plausible_size(memory, chunk, end);
+        if (!size || (word_at(chunk + WORD) & IS_MAPPED)) return false;
+        chunk += size;
+        if (end - chunk < 2 * SMALLEST_CHUNK || spans_touch(holes, chunk, HEADER)) return true;
+    }
+    return true;
+}
+
+/* 0 unless it is a hole that hides this chunk. */
+static uintptr_t first_after_hole(const mappings *memory, struct spans holes, uintptr_t chunk, uintptr_t end) {
+    if (!spans_touch(holes, chunk, HEADER)) return 0;
+    for (; chunk < end && !starts_row(memory, holes, chunk, end); chunk += HEADER) {
+        if (spans_touch(holes, chunk, HEADER)) chunk = spans_from(holes, chunk)->end - HEADER;
+    }
+    return chunk;
+}
+
+/* A hole is made for one block, and hides the header of the next in its last page. */
+static void visit_hidden(struct chunk_visitor visitor, uintptr_t chunk, uintptr_t end) {
+    uintptr_t last_page = MIN(spans_from(visitor.holes, chunk)->end, end) - (uintptr_t)getpagesize();
+    uintptr_t start = chunk + HEADER;
+    if (last_page > start) visitor.visit(visitor.context, start, last_page - start);
+    start = MAX(start, last_page);
+    if (end > start) visitor.visit(visitor.context, start, end - start);
+}
+
 /* The last chunk is the free rest, or one of the fences that close a full heap. */
 static uintptr_t walk_chunks(const mappings *memory, uintptr_t chunk, uintptr_t end, struct chunk_visitor visitor,
                              bool *whole) {
     while (chunk + 2 * SMALLEST_CHUNK <= end) {
-        size_t size = mappings_cover(memory, chunk, SMALLEST_CHUNK) ? size_of(chunk) : 0;
-        if (size >= SMALLEST_CHUNK && size <= end - chunk && end - chunk - size < HEADER) break;
-        if (size < SMALLEST_CHUNK || size % HEADER || size > end - chunk ||
-            !mappings_cover(memory, chunk + size, HEADER)) {
+        size_t size = plausible_size(memory, chunk, end);
+        if (size && end - chunk - size < HEADER) break;
+        if (!size || !mappings_cover(memory, chunk + size, HEADER)) {
             *whole = false;
-            return chunk;
+            uintptr_t next = first_after_hole(memory, visitor.holes, chunk, end);
+            if (!next) return chunk;
+            visit_hidden(visitor, chunk, next);
+            chunk = next;
+            continue;
         }
         bool cached = cached_mark && word_at(chunk + HEADER + WORD) == cached_mark;
-        if ((word_at(chunk + size + WORD) & PREVIOUS_IN_USE) && !cached)
-            visitor.visit(visitor.context, chunk + HEADER, size - WORD);
+        bool in_use =
+            (word_at(chunk + size + WORD) & PREVIOUS_IN_USE) || spans_touch(visitor.holes, chunk + size, HEADER);
+        if (in_use && !cached) visitor.visit(visitor.context, chunk + HEADER, size - WORD);
         chunk += size;
     }
     return end;

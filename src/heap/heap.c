@@ -15,10 +15,18 @@ static void ignore_askers_c_stack(struct walk *walk) {
     }
 }
 
+/* Only the data of a tensor or an array is known to have had no pointers. */
+static void count_hidden_blocks(struct walk *walk) {
+    for (node_id id = 1; walk->heap->holes.count && id <= walk->blocks.count; id++) {
+        const struct heap_block *block = walk_block(walk, id);
+        if (walk_node(walk, id)->role != ROLE_BUFFER && !block->dropped)
+            walk->graph->unreadable += spans_touch(walk->heap->holes, block->address, block->size);
+    }
+}
+
 /* Python objects go before the scan of native blocks, because they say which blocks are their own storage. */
-bool heap_read(const struct heap *heap, struct graph *out) {
-    struct walk walk = {.heap = heap, .graph = out};
-    if (!mappings_read(&walk.memory)) return false;
+void heap_read(const struct heap *heap, struct graph *out) {
+    struct walk walk = {.heap = heap, .graph = out, .memory = heap->memory};
     vec_resize(&walk.constant_names, CONSTANT_NAMES);
     guard_install();
     blocks_index(&walk);
@@ -32,5 +40,5 @@ bool heap_read(const struct heap *heap, struct graph *out) {
     mark_user_names(&walk);
     ignore_askers_c_stack(&walk);
     bookkeeping_disown(&walk);
-    return true;
+    count_hidden_blocks(&walk);
 }

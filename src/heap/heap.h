@@ -25,6 +25,8 @@ struct heap_block {
 typedef VEC(struct heap_block) heap_blocks;
 
 struct heap {
+    mappings memory;       /* the readable ones, as the job had them */
+    struct spans holes;    /* what the job keeps from its children, and reads as zeroes here */
     heap_blocks blocks;    /* every live block, in order of address */
     heap_blocks arenas;    /* where Python's small objects live, tracked or not; likewise in order */
     struct map open_files; /* from mappings_file_id to how many descriptors the job has for it */
@@ -35,6 +37,6 @@ struct heap {
                           it was the call's argument; or NULL */
 };
 
-bool heap_read(const struct heap *heap, struct graph *out);
+void heap_read(const struct heap *heap, struct graph *out);
 
 #endif

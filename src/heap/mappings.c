@@ -1,7 +1,11 @@
 #include "heap/mappings.h"
 
+#include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -9,45 +13,85 @@
 enum { LARGEST_STACK_GUARD = 64 * 1024 };
 
 /* `fields` are the offset, the device and the inode. */
-static uint64_t parse_file(char *fields) {
+static void parse_file(char *fields, struct mapping *mapping) {
     strtoull(fields, &fields, 16);
     unsigned major_number = (unsigned)strtoul(fields, &fields, 16);
     unsigned minor_number = *fields ? (unsigned)strtoul(fields + 1, &fields, 16) : 0;
-    return mappings_file_id(makedev(major_number, minor_number), strtoull(fields, NULL, 10));
+    mapping->file = mappings_file_id(makedev(major_number, minor_number), strtoull(fields, NULL, 10));
+    mapping->holds_file = major_number || minor_number;
 }
 
 /* `guard_end` is where the latest small unreadable mapping ended: a thread's stack lies just above one. */
-static void parse_line(char *line, uintptr_t *guard_end, mappings *out) {
+static struct mapping parse_line(char *line, uintptr_t *guard_end) {
     char *rest = line;
     struct mapping mapping = {.start = strtoull(rest, &rest, 16)};
     mapping.end = strtoull(rest + 1, &rest, 16);
-    if (strlen(rest) < 5) return;
+    if (strlen(rest) < 5) return mapping;
     const char *path = strpbrk(rest, "/[");
-    if (rest[1] != 'r') {
-        if (!path && mapping.end - mapping.start <= LARGEST_STACK_GUARD) *guard_end = mapping.end;
-        return;
+    if (!path) path = "";
+    parse_file(rest + 5, &mapping);
+    /* The kernel names some of the process's own memory after a file. */
+    if (rest[4] == 'p' && (text_starts_with(path, "/anon_hugepage") || text_equal(path, "/dev/zero")))
+        mapping.holds_file = false;
+    mapping.readable = rest[1] == 'r';
+    mapping.shared_memory = text_starts_with(path, "/dev/shm/") || text_starts_with(path, "/dev/zero ") ||
+                            text_starts_with(path, "/memfd:");
+    mapping.device = !mapping.shared_memory && (text_starts_with(path, "/dev/") || text_starts_with(path, "[v"));
+    mapping.from_file = path[0] == '/';
+    mapping.stack = path[0] ? text_equal(path, "[stack]") : mapping.start == *guard_end;
+    mapping.heap = text_equal(path, "[heap]");
+    if (!mapping.readable && !path[0] && mapping.end - mapping.start <= LARGEST_STACK_GUARD) *guard_end = mapping.end;
+    return mapping;
+}
+
+bool mappings_each(void (*visit)(void *context, const struct mapping *mapping), void *context) {
+    int descriptor = file_open("/proc/self/maps", O_RDONLY);
+    if (descriptor < 0) return false;
+    char lines[2 * PATH_MAX];
+    uintptr_t guard_end = 0;
+    long got = 0;
+    for (size_t kept = 0; (got = syscall(SYS_read, descriptor, lines + kept, sizeof(lines) - kept)) > 0;) {
+        char *line = lines;
+        const char *end = lines + kept + got;
+        for (char *line_end; (line_end = memchr(line, '\n', (size_t)(end - line))); line = line_end + 1) {
+            *line_end = '\0';
+            struct mapping mapping = parse_line(line, &guard_end);
+            visit(context, &mapping);
+        }
+        /* Only a path fills the buffer, and its start says all that is needed. */
+        kept = end - line < (long)sizeof(lines) ? (size_t)(end - line) : PATH_MAX;
+        memmove(lines, line, kept);
     }
-    mapping.shared_memory = path && (text_starts_with(path, "/dev/shm/") || text_starts_with(path, "/dev/zero ") ||
-                                     text_starts_with(path, "/memfd:"));
-    if (path && !mapping.shared_memory && (text_starts_with(path, "/dev/") || text_starts_with(path, "[v"))) return;
-    mapping.file = parse_file(rest + 5);
-    mapping.from_file = path && path[0] == '/';
-    mapping.stack = path ? text_equal(path, "[stack]") : mapping.start == *guard_end;
-    mapping.heap = path && text_equal(path, "[heap]");
-    vec_push(out, mapping);
+    file_close(descriptor);
+    return got == 0;
+}
+
+static void add_mapping(void *all, const struct mapping *mapping) { vec_push((mappings *)all, *mapping); }
+
+bool mappings_read_all(mappings *out) { return mappings_each(add_mapping, out); }
+
+void mappings_keep_readable(mappings *all) {
+    size_t kept = 0;
+    vec_each(const struct mapping, mapping, all) {
+        if (mapping->readable && !mapping->device) all->items[kept++] = *mapping;
+    }
+    all->count = kept;
 }
 
 bool mappings_read(mappings *out) {
-    byte_vec listing = {0};
-    bool read = file_read("/proc/self/maps", 256 * MIB, &listing);
-    uintptr_t guard_end = 0;
-    char *position = NULL;
-    for (char *line = read ? strtok_r((char *)listing.items, "\n", &position) : NULL; line;
-         line = strtok_r(NULL, "\n", &position)) {
-        parse_line(line, &guard_end, out);
-    }
-    vec_free(&listing);
+    bool read = mappings_read_all(out);
+    mappings_keep_readable(out);
     return read;
+}
+
+const struct span *spans_from(struct spans spans, uintptr_t address) {
+    const struct span *first = spans.items;
+    for (size_t left = spans.count; left;) {
+        bool is_below = first[left / 2].end <= address;
+        first += is_below ? left / 2 + 1 : 0;
+        left = is_below ? left - left / 2 - 1 : left / 2;
+    }
+    return first < spans.items + spans.count ? first : NULL;
 }
 
 const struct mapping *mappings_find(const mappings *all, uintptr_t address) {

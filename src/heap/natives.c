@@ -120,17 +120,20 @@ void natives_identify(struct walk *walk) {
     }
 }
 
-void natives_claim(struct walk *walk, node_id owner, node_id block, enum node_role role) {
-    walk_state(walk, block)->scan_size = 0;
-    walk_node(walk, block)->role = (uint8_t)role;
-    graph_add_edge(walk->graph, (struct edge){owner, block, 0, EDGE_OWNING, 0});
-    /* The child gives up its share of a large buffer, so that the job's next write to it makes no copy. */
+/* The child gives up its share of a large buffer, so that the job's next write to it makes no copy. */
+static void give_up_data(struct walk *walk, node_id block) {
     size_t page = (size_t)getpagesize();
     const struct heap_block *buffer = walk_block(walk, block);
     uintptr_t start = roundup(buffer->address, page);
-    if (role == ROLE_BUFFER && !buffer->dropped && buffer->size > LARGEST_PLAIN_SCAN) {
+    if (walk_state(walk, block)->scan_size > LARGEST_PLAIN_SCAN)
         madvise((void *)start, (buffer->address + buffer->size - start) / page * page, MADV_DONTNEED);
-    }
+}
+
+void natives_claim(struct walk *walk, node_id owner, node_id block, enum node_role role) {
+    if (role == ROLE_BUFFER) give_up_data(walk, block);
+    walk_state(walk, block)->scan_size = 0;
+    walk_node(walk, block)->role = (uint8_t)role;
+    graph_add_edge(walk->graph, (struct edge){owner, block, 0, EDGE_OWNING, 0});
 }
 
 /* glibc knows a free chunk by an address that lies in the last word of the block before it. */

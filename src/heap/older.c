@@ -9,6 +9,7 @@ enum { PAGES_AT_ONCE = 4096 };
 
 struct search {
     mappings memory;
+    struct spans holes;
     size_t (*pool_at)(uintptr_t);
     heap_blocks chunks; /* all three are in order of address */
     heap_blocks pools;
@@ -22,7 +23,7 @@ static void add_chunk(void *search, uintptr_t block, size_t size) {
 }
 
 static uintptr_t look_at_page(struct search *search, const struct mapping *mapping, uintptr_t page) {
-    struct chunk_visitor visitor = {add_chunk, search};
+    struct chunk_visitor visitor = {add_chunk, search, search->holes};
     bool starts_heap = mapping->heap && page == mapping->start && !search->walked.count;
     uintptr_t end = starts_heap ? glibc_walk_main_heap(&search->memory, page, visitor, &search->whole)
                                 : glibc_walk_thread_heap(&search->memory, page, visitor, &search->whole);
@@ -33,7 +34,7 @@ static uintptr_t look_at_page(struct search *search, const struct mapping *mappi
     return MAX(end, page + MAX(pool, (size_t)1));
 }
 
-/* The list of mappings has this process's own vectors in it, and some of those have moved since. */
+/* The list of mappings may name pages in which it was itself kept, until it grew. */
 static bool is_there(uintptr_t page, bool known, unsigned char resident) {
     return (known || mincore((void *)page, 1, &resident) == 0) && (resident & 1);
 }
@@ -68,7 +69,8 @@ static void drop_stale(heap_blocks *known, const struct search *search) {
     vec_each(const struct heap_block, block, known) {
         const struct heap_block *range = first_past(&search->walked, &next_range, block->address);
         const struct heap_block *chunk = first_past(&search->chunks, &next_chunk, block->address);
-        bool in_doubt = range && range->address <= block->address && !block->inner;
+        bool in_doubt = range && range->address <= block->address && !block->inner &&
+                        !spans_touch(search->holes, block->address - 2 * WORD, block->size + 4 * WORD);
         if (!in_doubt || (chunk && chunk->address == block->address)) known->items[kept++] = *block;
     }
     known->count = kept;
@@ -89,14 +91,23 @@ static void add_unknown(heap_blocks *known, const heap_blocks *found) {
     vec_sort(known, is_lower);
 }
 
+/* A hole that hides its block's header stands for that block. Returns whether there were any. */
+static bool add_holes(struct heap *heap) {
+    heap_blocks holes = {0};
+    for (const struct span *hole = heap->holes.items; hole < heap->holes.items + heap->holes.count; hole++)
+        vec_push(&holes, (struct heap_block){.address = hole->start, .size = hole->end - hole->start, .older = true});
+    size_t known = heap->blocks.count;
+    if (holes.count) add_unknown(&heap->blocks, &holes);
+    return heap->blocks.count > known;
+}
+
 bool older_add(struct heap *heap, size_t (*pool_at)(uintptr_t page)) {
-    struct search search = {.pool_at = pool_at, .whole = true};
-    if (!mappings_read(&search.memory)) return false;
+    struct search search = {.memory = heap->memory, .holes = heap->holes, .pool_at = pool_at, .whole = true};
     vec_each(const struct mapping, mapping, &search.memory) {
         if (!mapping->from_file) look_at_mapping(&search, mapping);
     }
     drop_stale(&heap->blocks, &search);
     add_unknown(&heap->blocks, &search.chunks);
     add_unknown(&heap->arenas, &search.pools);
-    return search.whole;
+    return !add_holes(heap) && search.whole;
 }

@@ -12,12 +12,13 @@
 #include "base/elf.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "record/broker.h"
 #include "record/facts.h"
 
 static char marker[PATH_MAX];
 
 static bool create(const char *path) {
-    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int descriptor = broker_open(path, O_WRONLY | O_CREAT | O_EXCL);
     if (descriptor >= 0) close(descriptor);
     return descriptor >= 0;
 }
@@ -96,6 +97,7 @@ void choice_load_agent(struct agent_contract *contract) {
     *(void **)&get_version = dlsym(RTLD_DEFAULT, "Py_GetVersion");
     dlerror();
     if (!library || !folder || !strrchr(library, '/')) return;
+    broker_start(folder);
     char path[PATH_MAX];
     snprintf(path, sizeof(path), "%s/" PYTHON_FILE, folder);
     if (get_version) {
@@ -104,7 +106,7 @@ void choice_load_agent(struct agent_contract *contract) {
         return;
     }
     contract->marked = dl_iterate_phdr(uses_header, NULL);
-    if (!contract->marked && (!announce_users_program(folder) || access(path, F_OK) == 0)) return;
+    if (!contract->marked && (!announce_users_program(folder) || !broker_is_missing(path))) return;
     if (dlsym(RTLD_DEFAULT, "__asan_init")) {
         dprintf(STDERR_FILENO, "stanch: not watching process %d, which uses AddressSanitizer\n", getpid());
         return;
@@ -117,8 +119,7 @@ void choice_load_agent(struct agent_contract *contract) {
 
 /* An unwatched process that used PyTorch was more than a helper. */
 __attribute__((destructor)) static void confess_torch(void) {
-    int descriptor =
-        marker[0] && dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD) ? open(marker, O_WRONLY | O_CLOEXEC) : -1;
+    int descriptor = marker[0] && dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD) ? broker_open(marker, O_WRONLY) : -1;
     if (descriptor < 0) return;
     dprintf(descriptor, "torch\n");
     close(descriptor);

@@ -13,6 +13,7 @@
 #define FACT_FAILED_AMONG "failed among"
 #define FACT_FAILED_SITE "failed site"
 #define FACT_CHILD_ERROR "child error"
+#define FACT_CHILD_STOPPED "child stopped"
 #define FACT_UNSEEN_CAPTURE "unseen capture"
 #define FACT_NO_PYTHON "no python"
 #define FACT_SESSION "session"

@@ -141,3 +141,17 @@ bool folder_await_snapshots(const char *run) {
     listing_free(&unfinished);
     return waited;
 }
+
+void folder_snapshot_problem(const struct listing *files, const char *stem, text *out) {
+    size_t length = strlen(stem);
+    for (size_t i = listing_count(files); i-- > 0 && !out->count;) {
+        const char *path = listing_path(files, i);
+        if (strncmp(path, stem, length) != 0 || path[length] != '.' || !text_ends_with(path, UNFINISHED_SUFFIX))
+            continue;
+        const char *after_number = strchr(path + length + 1, '.');
+        int error = after_number ? (int)strtol(after_number + 1, NULL, 10) : 0;
+        if (!error) text_add(out, "it was killed, or ran out of memory");
+        if (error == ENOMEM) text_add(out, SNAPSHOT_GIVEN_UP " (" SNAPSHOT_NO_ROOM ")");
+        if (!out->count) text_add(out, SNAPSHOT_FAILED " (%s)", strerror(error));
+    }
+}

@@ -29,5 +29,8 @@ bool folder_find_job(const char *folder, struct listing *runs, text *problem);
 bool folder_run_has_ended(const char *run);
 /* Waits for the snapshots that are being written, and says whether there were any. */
 bool folder_await_snapshots(const char *run);
+/* Says why the latest of a process's unfinished snapshots failed, if it has any. `stem` is the path of the
+ * process's files without their suffixes. */
+void folder_snapshot_problem(const struct listing *files, const char *stem, text *out);
 
 #endif

@@ -12,6 +12,7 @@
 /* And one for stanch.why() or stanch.top(). */
 #define ASKED_SUFFIX ".asked"
 /* The name while it is being written. Its writer holds a lock on it. */
+#define DISCARDED_SUFFIX ".discarded"
 #define UNFINISHED_SUFFIX ".unfinished"
 
 bool graph_file_write(const struct graph *graph, int descriptor);

@@ -2,8 +2,8 @@
 
 #include <sys/param.h>
 
-#include "base/file.h"
 #include "base/hash.h"
+#include "record/broker.h"
 #include "record/tables.h"
 
 /* Each table refers only to those above it, so a file that is cut between two entries is still a valid timeline. */
@@ -44,7 +44,7 @@ bool timeline_file_append(struct timeline_writer *writer, const struct timeline 
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         while (table_write(&tables[i], timeline, &writer->rows[i], &writer->buffer)) {}
     }
-    return writer->buffer.count == 0 || file_append(path, writer->buffer.items, writer->buffer.count);
+    return writer->buffer.count == 0 || broker_append(path, writer->buffer.items, writer->buffer.count);
 }
 
 static bool read_entry(void *timeline, const struct entry *entry) {

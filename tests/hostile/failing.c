@@ -11,7 +11,6 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -27,7 +26,7 @@ static const struct sort {
 };
 
 static long (*next)(long, ...);
-static char *log_bytes;
+static const char *log_path;
 static long failing;
 static bool wants_snapshot;
 static bool onwards;
@@ -39,12 +38,8 @@ static char failed_sort;
 static void start(void) {
     *(void **)&next = dlsym(RTLD_NEXT, "syscall");
     const char *number = getenv("FAILING_CALL");
-    const char *path = getenv("FAILING_LOG");
-    int descriptor = number && path && dlsym(RTLD_DEFAULT, "Py_GetVersion") ? open(path, O_RDWR | O_CREAT, 0600) : -1;
-    if (descriptor < 0) return;
-    if (ftruncate(descriptor, LOG_SIZE) != 0) abort();
-    log_bytes = (char *)next(SYS_mmap, NULL, LOG_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0L);
-    close(descriptor);
+    if (!number || !dlsym(RTLD_DEFAULT, "Py_GetVersion")) return;
+    log_path = getenv("FAILING_LOG");
     failing = strtol(number, NULL, 10);
     wants_snapshot = getenv("FAILING_IN_SNAPSHOT");
     onwards = getenv("FAILING_ONWARDS");
@@ -59,13 +54,22 @@ static bool is_agents(uintptr_t address) {
     return nearest && strstr(nearest->l_name, "/libstanch_agent");
 }
 
+/* A snapshot's child keeps neither a descriptor nor a mapping of the job's. */
+static void write_log(long place, char letter) {
+    int saved_errno = errno;
+    long descriptor = next(SYS_openat, AT_FDCWD, log_path, O_WRONLY | O_CREAT, 0600);
+    if (next(SYS_pwrite64, descriptor, &letter, 1, place) != 1) abort();
+    next(SYS_close, descriptor);
+    errno = saved_errno;
+}
+
 static bool must_fail(const struct sort *sort) {
     long call = __atomic_add_fetch(&calls, 1, __ATOMIC_RELAXED);
     bool fails = call == failing || (onwards && sort->letter == failed_sort);
     if (fails) failed_sort = sort->letter;
     /* Each snapshot counts afresh, and may fail in a call of another sort. */
-    if (fails) log_bytes[LOG_SIZE - 1 - (sort - sorts)] = (char)(sort->letter - 'a' + 'A');
-    if (call < LOG_SIZE / 2) log_bytes[call - 1] = sort->letter;
+    if (fails) write_log(LOG_SIZE - 1 - (sort - sorts), (char)(sort->letter - 'a' + 'A'));
+    if (call < LOG_SIZE / 2) write_log(call - 1, sort->letter);
     return fails;
 }
 
@@ -79,7 +83,7 @@ long syscall(long number, ...) {
     if (!next) start();
     const struct sort *sort = sorts;
     while (sort < sorts + sizeof(sorts) / sizeof(*sorts) && sort->number != number) sort++;
-    bool counts = log_bytes && in_snapshot == wants_snapshot && sort < sorts + sizeof(sorts) / sizeof(*sorts) &&
+    bool counts = log_path && in_snapshot == wants_snapshot && sort < sorts + sizeof(sorts) / sizeof(*sorts) &&
                   is_agents((uintptr_t)__builtin_return_address(0));
     if (counts && must_fail(sort)) {
         /* A disk that fills takes what still fits. */

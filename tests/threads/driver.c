@@ -29,11 +29,18 @@ void rivals_divert_operators(struct allocator *table) { (void)table; }
 long __real_syscall(long number, ...);
 long __wrap_syscall(long number, ...);
 bool __wrap_cpython_uses_pymalloc(void);
+int __wrap_clone(void);
 
 /* It does, but Python no longer says so once the allocator beneath is another. */
 bool __wrap_cpython_uses_pymalloc(void) { return true; }
 
-/* ThreadSanitizer must learn that an address has been given back, and cannot follow a snapshot's clone. */
+/* ThreadSanitizer cannot follow a snapshot's clone. */
+int __wrap_clone(void) {
+    errno = EAGAIN;
+    return -1;
+}
+
+/* It must learn that an address has been given back. */
 long __wrap_syscall(long number, ...) {
     long words[6];
     va_list rest;
@@ -48,9 +55,7 @@ long __wrap_syscall(long number, ...) {
         munmap(start, (size_t)words[1]);
         return (long)moved;
     }
-    if (number != SYS_clone) return __real_syscall(number, words[0], words[1], words[2], words[3], words[4], words[5]);
-    errno = EAGAIN;
-    return -1;
+    return __real_syscall(number, words[0], words[1], words[2], words[3], words[4], words[5]);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 

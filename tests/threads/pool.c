@@ -67,5 +67,6 @@ struct allocator pool_start(void) {
                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (regions == MAP_FAILED) abort();
     return (struct allocator){pool_malloc,   pool_calloc,   pool_realloc, pool_free, pool_posix_memalign,
-                              pool_memalign, pool_memalign, mmap,         munmap,    mremap};
+                              pool_memalign, pool_memalign, mmap,         munmap,    mremap,
+                              NULL};
 }

@@ -51,6 +51,6 @@ static_library(
 # The tests of hostile surroundings and of threads build these.
 static_library(
   'hostile', '../hostile/allocator_calls.c', '../hostile/churn.c', '../hostile/failing.c', '../hostile/forker.c', '../hostile/operators.cpp',
-  '../hostile/traverses.c', '../threads/driver.c', '../threads/pool.c', '../../bench/counter.c',
+  '../hostile/spy.c', '../hostile/traverses.c', '../threads/driver.c', '../threads/pool.c', '../../bench/counter.c',
   include_directories: source, dependencies: python_headers, build_by_default: false,
 )

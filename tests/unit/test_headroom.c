@@ -63,12 +63,21 @@ TEST(a_version_1_group_may_be_mounted_at_the_top) {
     assert_int_equal(headroom_measure(root), 0);
 }
 
+TEST(a_group_that_is_killed_as_one_keeps_more_in_reserve) {
+    put("proc/self/cgroup", "0::/pod/job\n");
+    put("sys/fs/cgroup/pod/job/memory.oom.group", "0\n");
+    uint64_t usual = headroom_reserve(root);
+    put("sys/fs/cgroup/pod/memory.oom.group", "1\n");
+    assert_true(headroom_reserve(root) > 2 * usual);
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(with_no_limit_it_is_what_the_machine_has),
         CASE(the_tightest_group_on_the_way_up_counts_without_its_old_files),
+        CASE(a_group_that_is_killed_as_one_keeps_more_in_reserve),
         CASE(a_version_1_group_may_be_mounted_at_the_top),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

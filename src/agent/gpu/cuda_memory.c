@@ -6,6 +6,7 @@
 #include "agent/gpu/cuda_pools.h"
 #include "agent/imports.h"
 #include "agent/native_stacks.h"
+#include "agent/pinned.h"
 #include "agent/python/backward.h"
 #include "agent/reserves.h"
 #include "agent/sites.h"
@@ -30,6 +31,8 @@ static struct {
     int (*malloc_async)(void **, size_t, void *);
     int (*malloc_host)(void **, size_t);
     int (*host_alloc)(void **, size_t, unsigned);
+    int (*host_register)(void *, size_t, unsigned);
+    int (*host_unregister)(void *);
     int (*free)(void *);
     int (*free_async)(void *, void *);
     int (*free_host)(void *);
@@ -213,6 +216,18 @@ static int hook_free_host(void *block) {
     return after_free(next.free_host(block), block, entry);
 }
 
+static int hook_host_register(void *start, size_t size, unsigned flags) {
+    int result = next.host_register(start, size, flags);
+    if (result == CUDA_SUCCESS) pinned_add(start, size);
+    return result;
+}
+
+static int hook_host_unregister(void *start) {
+    int result = next.host_unregister(start);
+    if (result == CUDA_SUCCESS) pinned_remove(start);
+    return result;
+}
+
 static int hook_map(uintptr_t address, size_t size, size_t offset, unsigned long long handle,
                     unsigned long long flags) {
     int result = next.map(address, size, offset, handle, flags);
@@ -272,6 +287,8 @@ bool cuda_memory_watch(void) {
         IMPORT_HOOK("cudaFreeAsync_ptsz", hook_free_async_ptsz, next.free_async_ptsz, NULL),
         IMPORT_HOOK("cudaMallocHost", hook_malloc_host, next.malloc_host, NULL),
         IMPORT_HOOK("cudaHostAlloc", hook_host_alloc, next.host_alloc, NULL),
+        IMPORT_HOOK("cudaHostRegister", hook_host_register, next.host_register, NULL),
+        IMPORT_HOOK("cudaHostUnregister", hook_host_unregister, next.host_unregister, NULL),
         IMPORT_HOOK("cudaFree", hook_free, next.free, NULL),
         IMPORT_HOOK("cudaFreeAsync", hook_free_async, next.free_async, NULL),
         IMPORT_HOOK("cudaFreeHost", hook_free_host, next.free_host, NULL),
