@@ -76,6 +76,8 @@ def main(output, name, *cases):
 
     support.use_resources = []
     support.verbose = 0
+    # One case may sleep for so long in a thread that cannot be ended.
+    support.LONG_TIMEOUT = 30
     snapshots = Snapshots()
 
     class Result(unittest.TestResult):
