@@ -1,4 +1,4 @@
-"""The job's side of `stanch attach`. src/cli/attach.c is the other."""
+"""The job's side of `stanch attach`. src/cli/commands/attach.c is the other."""
 
 from __future__ import annotations
 

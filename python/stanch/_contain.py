@@ -1,6 +1,6 @@
 """What containment needs of PyTorch's Python side. The agent runs this text; the rules of _probe.py hold for it.
 
-`agent` has the functions of src/contain/anatomy.c.
+`agent` has the functions of src/agent/contain/owning_pointers.c.
 """
 
 TYPE_CHECKING = False

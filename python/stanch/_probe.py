@@ -1,7 +1,7 @@
 """Builds the small PyTorch objects from which the agent measures PyTorch's layout.
 
 The agent runs this text once, just after the job has imported torch. It must import nothing, start no thread, draw no
-random number and never call backward. `agent` has the functions of src/heap/calibrate.c.
+random number and never call backward. `agent` has the functions of src/foreign/torch/calibration.c.
 """
 
 TYPE_CHECKING = False

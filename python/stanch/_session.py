@@ -18,7 +18,7 @@ from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
 PACKAGE = os.path.dirname(os.path.abspath(__file__))
-# As in src/agent/agent.h.
+# As in src/agent/core/agent.h.
 JOB, CHECK, COUNT = range(3)
 OPEN_FILE = b"session.open"
 

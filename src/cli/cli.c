@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "report/page.h"
+#include "report/styled_text.h"
 
 void cli_say(const char *format, ...) {
     char message[8 * KIB];

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
-#include "diagnose/exhibit.h"
-#include "report/heapsnapshot.h"
-#include "report/pprof.h"
+#include "diagnose/queries/reopened_record.h"
+#include "report/export/heapsnapshot.h"
+#include "report/export/pprof.h"
 
 bool exports_has_format(const char *format) {
     return text_equal(format, "heapsnapshot") || text_equal(format, "pprof");
@@ -33,7 +33,7 @@ static bool write_pprof(const struct diagnosis *diagnosis, long pid, const char 
     pprof_start(&profile);
     vec_each(const struct process, process, &diagnosis->processes) {
         struct timeline timeline = {0};
-        if ((!pid || process->pid == pid) && exhibit_read_timeline(diagnosis, process, &timeline)) {
+        if ((!pid || process->pid == pid) && reopened_read_timeline(diagnosis, process, &timeline)) {
             pprof_add_process(&profile, process, &timeline);
             last = process->pid;
             count++;
@@ -49,23 +49,23 @@ static bool write_pprof(const struct diagnosis *diagnosis, long pid, const char 
 
 static bool write_heapsnapshot(const struct diagnosis *diagnosis, const struct listing *runs, long pid,
                                const struct export_options *options) {
-    struct exhibit exhibit;
-    bool found = exhibit_open(diagnosis, runs, pid, &exhibit);
-    if (exhibit.damage[0]) cli_say("%s", exhibit.damage);
+    struct reopened reopened;
+    bool found = reopened_open(diagnosis, runs, pid, &reopened);
+    if (reopened.damage[0]) cli_say("%s", reopened.damage);
     if (!found) {
         cli_say(
             "%s%s has no snapshot%s. Run `stanch snapshot DIR` while the job runs, or use --format pprof, which needs "
             "none",
             pid ? "process " : "the job", pid ? options->pid : "",
-            exhibit.damage[0] ? " that can be read" : ": Stanch takes one only when memory keeps growing or runs out");
+            reopened.damage[0] ? " that can be read" : ": Stanch takes one only when memory keeps growing or runs out");
         return false;
     }
     text content = {0};
-    heapsnapshot_write(&exhibit.analysis, &content);
+    heapsnapshot_write(&reopened.analysis, &content);
     bool written = cli_write(options->output, &content);
-    if (written) cli_say("exported %s, a snapshot of process %ld", text_after_last(exhibit.path, '/'), exhibit.pid);
+    if (written) cli_say("exported %s, a snapshot of process %ld", text_after_last(reopened.path, '/'), reopened.pid);
     vec_free(&content);
-    exhibit_close(&exhibit);
+    reopened_close(&reopened);
     return written;
 }
 

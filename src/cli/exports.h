@@ -2,7 +2,7 @@
 #ifndef STANCH_CLI_EXPORTS_H
 #define STANCH_CLI_EXPORTS_H
 
-#include "diagnose/job.h"
+#include "diagnose/job/job.h"
 
 struct export_options {
     const char *format;

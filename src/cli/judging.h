@@ -4,7 +4,7 @@
 #define STANCH_CLI_JUDGING_H
 
 #include "cli/cli.h"
-#include "diagnose/job.h"
+#include "diagnose/job/job.h"
 #include "trend/timeline.h"
 
 enum { OPTION_MIN_RATE = 256, OPTION_SUPPRESSIONS, FIRST_OWN_OPTION };

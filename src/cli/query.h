@@ -4,7 +4,7 @@
 
 #include "cli/exports.h"
 #include "cli/judging.h"
-#include "report/page.h"
+#include "report/styled_text.h"
 
 #define QUERY_USAGE "  --output FILE        write to FILE and not to standard output\n" JUDGING_USAGE
 

@@ -39,6 +39,6 @@ void heap_read(const struct heap *heap, struct graph *out) {
     natives_scan_all(&walk);
     mark_user_names(&walk);
     ignore_askers_c_stack(&walk);
-    bookkeeping_disown(&walk);
+    allocator_tables_disown(&walk);
     count_hidden_blocks(&walk);
 }

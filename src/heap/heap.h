@@ -7,7 +7,7 @@
 #include <pthread.h>
 
 #include "graph/graph.h"
-#include "heap/torch_layout.h"
+#include "foreign/torch/torch.h"
 
 struct heap_block {
     uintptr_t address;

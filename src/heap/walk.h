@@ -4,7 +4,7 @@
 #define STANCH_HEAP_WALK_H
 
 #include "heap/heap.h"
-#include "heap/rtti.h"
+#include "foreign/cxx/cxx.h"
 
 enum { LARGEST_PLAIN_SCAN = 256 * 1024, FETCHED_AHEAD = 8 };
 
@@ -192,8 +192,8 @@ void torch_edges_refine(struct walk *walk, size_t offset, struct edge *edge);
 void torch_edges_to_wrapper(struct walk *walk, node_id native, uintptr_t *wrapper_out);
 
 /* bookkeeping.c: an allocator's own tables point to every block that it has handed out, and hold none. */
-void bookkeeping_see_root(struct walk *walk, node_id root, const char *library);
-void bookkeeping_disown(struct walk *walk);
+void allocator_tables_see_root(struct walk *walk, node_id root, const char *library);
+void allocator_tables_disown(struct walk *walk);
 
 /* roots.c and statics.c */
 void roots_add_python(struct walk *walk);

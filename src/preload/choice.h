@@ -2,7 +2,7 @@
 #ifndef STANCH_PRELOAD_CHOICE_H
 #define STANCH_PRELOAD_CHOICE_H
 
-#include "agent/allocator.h"
+#include "agent/contract.h"
 
 void choice_load_agent(struct agent_contract *contract);
 

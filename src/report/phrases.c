@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "diagnose/known_leaks.h"
+#include "diagnose/explain/known_leaks.h"
 #include "record/facts.h"
 #include "report/sources.h"
 

@@ -2,8 +2,8 @@
 #ifndef STANCH_REPORT_PHRASES_H
 #define STANCH_REPORT_PHRASES_H
 
-#include "diagnose/forecast.h"
-#include "report/page.h"
+#include "diagnose/explain/forecast.h"
+#include "report/styled_text.h"
 
 #define WHY_NO_LINE "its thread runs no Python, or the job has too many different stacks"
 

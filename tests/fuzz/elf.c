@@ -6,8 +6,8 @@
 #include <sys/param.h>
 
 #include "base/symbols.h"
-#include "diagnose/cpp_names.h"
-#include "diagnose/native_lines.h"
+#include "diagnose/explain/cpp_names.h"
+#include "diagnose/explain/native_lines.h"
 #include "target.h"
 
 enum { MOST_CALLS = 8 };

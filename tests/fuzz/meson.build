@@ -1,5 +1,5 @@
 # tests/fuzz/run builds these, with clang. Elsewhere they are here for the linter.
-options = files('../../src/cli/cli.c', '../../src/cli/exports.c', '../../src/cli/judging.c', '../../src/cli/signals.c')
+options = files('../../src/cli/cli.c', '../../src/cli/exports.c', '../../src/cli/judging.c', '../../src/cli/job/signals.c')
 fuzzing = static_library('fuzzing', 'target.c', options, include_directories: source, build_by_default: false)
 
 foreach name, extra : {'records': ['pieces.c'], 'elf': [], 'suppressions': []}

@@ -10,12 +10,12 @@
 #include "pieces.h"
 #include "record/graph_file.h"
 #include "record/timeline_file.h"
-#include "report/changes.h"
+#include "report/text/diff_report.h"
 #include "report/html/html.h"
-#include "report/json.h"
-#include "report/prometheus.h"
-#include "report/shares.h"
-#include "report/terminal.h"
+#include "report/export/json.h"
+#include "report/export/prometheus.h"
+#include "report/text/breakdown_table.h"
+#include "report/text/terminal.h"
 #include "target.h"
 
 #define FIRST "runs/1"
@@ -121,7 +121,7 @@ static void print_breakdowns(const struct diagnosis *diagnosis) {
     struct page page = {0};
     json_breakdowns(diagnosis, &page.text);
     check_and_free(target_is_json, &page.text);
-    shares_print(diagnosis, SIZE_MAX, &page);
+    breakdown_table_print(diagnosis, SIZE_MAX, &page);
     check_and_free(target_is_printable, &page.text);
 }
 
@@ -150,9 +150,9 @@ static void compare(void) {
         struct comparison comparison;
         struct page page = {0};
         comparison_make(&sides[before], &sides[!before], &comparison);
-        changes_json(&comparison, &page.text);
+        diff_report_json(&comparison, &page.text);
         check_and_free(target_is_json, &page.text);
-        changes_print(&comparison, &page);
+        diff_report_print(&comparison, &page);
         check_and_free(target_is_printable, &page.text);
         comparison_free(&comparison);
     }
@@ -169,7 +169,7 @@ static void ask_why(void) {
         struct answer answer;
         struct page page = {0};
         analysis_run(&graph, &timeline, &analysis);
-        questions_why(&diagnosis, &analysis, &answer);
+        answer_why(&diagnosis, &analysis, &answer);
         json_answer(&diagnosis, &answer, &page.text);
         check_and_free(target_is_json, &page.text);
         terminal_answer(&diagnosis, &answer, &page);

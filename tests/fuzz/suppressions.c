@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "cli/judging.h"
-#include "cli/signals.h"
+#include "cli/job/signals.h"
 #include "report/html/markup.h"
-#include "report/json.h"
+#include "report/export/json.h"
 #include "report/sources.h"
 #include "target.h"
 

@@ -1,12 +1,12 @@
 /* Built with the agent's own sources under ThreadSanitizer, and preloaded into Python. It starts the agent on a table
  * of its own, and gives the threads of drive.py something to do with the GIL released. */
-#include "agent/agent.h"
+#include "agent/core/agent.h"
 
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "agent/rivals.h"
-#include "agent/scopes.h"
+#include "agent/alloc/other_allocators.h"
+#include "agent/steps/scopes.h"
 #include "pool.h"
 #include "record/facts.h"
 #include "stanch.h"
@@ -21,9 +21,9 @@ static struct agent_contract contract;
 #define CALL(name, ...) RELAXED_GET(contract.allocator.name)(__VA_ARGS__)
 
 /* ThreadSanitizer has malloc, and must keep it. */
-bool rivals_divert(struct allocator *table) { return table == &contract.allocator; }
+bool other_allocators_divert(struct allocator *table) { return table == &contract.allocator; }
 
-void rivals_divert_operators(struct allocator *table) { (void)table; }
+void other_allocators_divert_operators(struct allocator *table) { (void)table; }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap names these */
 long __real_syscall(long number, ...);

@@ -2,7 +2,7 @@
 #ifndef STANCH_TESTS_THREADS_POOL_H
 #define STANCH_TESTS_THREADS_POOL_H
 
-#include "agent/allocator.h"
+#include "agent/contract.h"
 
 struct allocator pool_start(void);
 

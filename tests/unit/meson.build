@@ -1,8 +1,13 @@
 cmocka = meson.get_compiler('c').find_library('cmocka')
 builder = static_library('builder', 'builder.c', include_directories: source)
 
+from_agent = {
+  'headroom': files('../../src/agent/snapshot/headroom.c'),
+  'shadow': files('../../src/agent/ledger/shadow.c'),
+}
+
 foreach name : ['diagnosis', 'dominators', 'fates', 'headroom', 'map', 'record', 'rise', 'shadow', 'suppressions', 'text']
-  extra = name in ['headroom', 'shadow'] ? files('../../src/agent' / name + '.c') : []
+  extra = from_agent.get(name, [])
   program = executable(
     'test_' + name, 'test_' + name + '.c', extra,
     include_directories: source, link_with: [builder, analysis], dependencies: cmocka,
@@ -12,8 +17,8 @@ endforeach
 
 # The test counts the branches that this copy takes. It comes before the plain one.
 counted = static_library(
-  'counted', graph, '../../src/diagnose/analysis.c', '../../src/diagnose/causes.c', '../../src/diagnose/describe.c',
-  '../../src/diagnose/evidence.c', '../../src/diagnose/positions.c', '../../src/diagnose/route.c',
+  'counted', graph, '../../src/diagnose/holders/analysis.c', '../../src/diagnose/holders/causes.c', '../../src/diagnose/explain/describe.c',
+  '../../src/diagnose/explain/evidence.c', '../../src/diagnose/holders/positions.c', '../../src/diagnose/explain/route.c',
   include_directories: source, c_args: '-fsanitize-coverage=trace-pc',
 )
 test('scale', executable(
@@ -21,7 +26,7 @@ test('scale', executable(
   include_directories: source, link_whole: counted, link_with: [builder, analysis], dependencies: cmocka,
 ))
 
-# tests/test_random_structures.py runs this. Naming it here has `meson test` build it.
+# tests/support/structures.py runs this. Naming it here has `meson test` build it.
 list_fates = executable('list_fates', 'list_fates.c', include_directories: source, link_with: core)
 test('list_fates needs a graph', list_fates, should_fail: true)
 
@@ -32,7 +37,7 @@ static_library(
   dependencies: python_headers, c_args: ['-DREVISION=2', '-w'], build_by_default: false,
 )
 
-# tests/cuda_double.py builds this, and it too is here for the linter. CUDA's own headers declare what it exports.
+# tests/support/cuda_double.py builds this, and it too is here for the linter. CUDA's own headers declare what it exports.
 cuda_double = []
 foreach name : [
   'blas', 'calls', 'capture', 'copies', 'device', 'entry_points', 'errors', 'events', 'graphs', 'kernels',

@@ -3,9 +3,9 @@
 
 #include "builder.h"
 #include "check.h"
-#include "diagnose/process.h"
+#include "diagnose/checks/process.h"
 #include "record/facts.h"
-#include "report/terminal.h"
+#include "report/text/terminal.h"
 
 #define USUAL ((struct thresholds){.growth = DEFAULT_MIN_RATE, .collectable = DEFAULT_MIN_RATE})
 

@@ -2,7 +2,7 @@
 #include "base/hash.h"
 #include "builder.h"
 #include "check.h"
-#include "diagnose/analysis.h"
+#include "diagnose/holders/analysis.h"
 #include "graph/dominators.h"
 
 enum { NODES = 24, GRAPHS = 300 };

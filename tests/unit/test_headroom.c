@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "agent/headroom.h"
+#include "agent/snapshot/headroom.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "check.h"

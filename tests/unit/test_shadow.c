@@ -1,4 +1,4 @@
-#include "agent/shadow.h"
+#include "agent/ledger/shadow.h"
 #include "check.h"
 
 static void put(uintptr_t address, uint64_t size, uint32_t site) {

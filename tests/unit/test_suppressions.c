@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "check.h"
-#include "diagnose/suppressions.h"
+#include "diagnose/job/suppressions.h"
 
 static char problem[256];
 

@@ -1,6 +1,6 @@
 #include "check.h"
-#include "diagnose/cpp_names.h"
-#include "report/page.h"
+#include "diagnose/explain/cpp_names.h"
+#include "report/styled_text.h"
 
 TEST(sizes_have_binary_units) {
     assert_string_equal(text_size(600).text, "600 B");

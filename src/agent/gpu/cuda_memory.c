@@ -1,15 +1,15 @@
-#include "agent/ledger.h"
+#include "agent/ledger/ledger.h"
 
-#include "agent/alarms.h"
-#include "agent/forks.h"
+#include "agent/snapshot/urgent_snapshots.h"
+#include "agent/core/forked_children.h"
 #include "agent/gpu/cuda_memory.h"
 #include "agent/gpu/cuda_pools.h"
-#include "agent/imports.h"
-#include "agent/native_stacks.h"
-#include "agent/pinned.h"
-#include "agent/python/backward.h"
-#include "agent/reserves.h"
-#include "agent/sites.h"
+#include "agent/core/import_hooks.h"
+#include "agent/stacks/backtraces.h"
+#include "agent/ledger/pinned_pages.h"
+#include "agent/stacks/backward.h"
+#include "agent/ledger/reserves.h"
+#include "agent/ledger/sites.h"
 #include "base/text.h"
 
 enum { CUDA_SUCCESS = 0, CUDA_OUT_OF_MEMORY = 2, CUDA_NOT_INITIALIZED = 3, TORCH_DEVICE_CUDA = 1 };
@@ -98,7 +98,7 @@ static void hook_report_failure(int64_t size, size_t allocated, size_t reserved,
         see_totals(space, allocated, reserved);
         if (!cuda_pools_are_open()) RELAXED_SET(reserves_of_torch[space].waiting, 0);
         backward_see_device();
-        alarms_allocation_failed((size_t)size, space);
+        urgent_snapshots_allocation_failed((size_t)size, space);
         agent_leave();
     }
     next.report_failure(size, allocated, reserved, device);
@@ -132,7 +132,7 @@ static int hook_properties_v2(char *properties, int device) {
 static uint8_t current_space(void) { return space_of_cuda(this_cuda_thread.device); }
 
 static int leave(int result, void *const *block, size_t size, uint8_t space) {
-    if (result == CUDA_OUT_OF_MEMORY) alarms_allocation_failed(size, space);
+    if (result == CUDA_OUT_OF_MEMORY) urgent_snapshots_allocation_failed(size, space);
     if (result == CUDA_SUCCESS && size) ledger_enter(*block, ledger_observe(*block, size, space));
     agent_leave();
     return result;
@@ -143,10 +143,11 @@ static int hook_malloc(void **block, size_t size) {
     if (!agent_enter_if_on()) return next.malloc(block, size);
     backward_see_device();
     int result = next.malloc(block, size);
-    if (result == CUDA_OUT_OF_MEMORY && !RELAXED_GET(caching)) alarms_allocation_failed(size, current_space());
+    if (result == CUDA_OUT_OF_MEMORY && !RELAXED_GET(caching))
+        urgent_snapshots_allocation_failed(size, current_space());
     if (result == CUDA_SUCCESS && size) {
         uint32_t site = sites_in_space(stacks_current(SIZE_MAX), current_space());
-        if (RELAXED_GET(native_stacks_wanted[site])) native_stacks_capture(*block, site, size);
+        if (RELAXED_GET(backtraces_wanted[site])) backtraces_capture(*block, site, size);
         ledger_enter(*block, (struct live_block){size, site, agent_birth()});
         this_cuda_thread.segment = *block;
         this_cuda_thread.segment_size = size;
@@ -191,7 +192,7 @@ static int after_free(int result, const void *block, struct live_block entry) {
     char error[64];
     TEXT_SET(error, "CUDA error %d%s, from a free", result,
              result == CUDA_NOT_INITIALIZED ? " (initialization error)" : "");
-    if (ledger_is_collecting()) forks_see_error(error);
+    if (ledger_is_collecting()) forked_children_see_error(error);
     return result;
 }
 
@@ -218,13 +219,13 @@ static int hook_free_host(void *block) {
 
 static int hook_host_register(void *start, size_t size, unsigned flags) {
     int result = next.host_register(start, size, flags);
-    if (result == CUDA_SUCCESS) pinned_add(start, size);
+    if (result == CUDA_SUCCESS) pinned_pages_add(start, size);
     return result;
 }
 
 static int hook_host_unregister(void *start) {
     int result = next.host_unregister(start);
-    if (result == CUDA_SUCCESS) pinned_remove(start);
+    if (result == CUDA_SUCCESS) pinned_pages_remove(start);
     return result;
 }
 
@@ -294,7 +295,7 @@ bool cuda_memory_watch(void) {
         IMPORT_HOOK("cudaFreeHost", hook_free_host, next.free_host, NULL),
     };
     static struct import_set set = {.hooks = hooks, .count = COUNT_OF(hooks)};
-    imports_patch(&set);
+    import_hooks_patch(&set);
     return !set.met_rival;
 }
 

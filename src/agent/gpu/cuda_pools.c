@@ -1,10 +1,10 @@
 #include "agent/gpu/cuda_pools.h"
 
-#include "agent/imports.h"
-#include "agent/reserves.h"
-#include "agent/safe_point.h"
-#include "agent/scopes.h"
-#include "agent/stacks.h"
+#include "agent/core/import_hooks.h"
+#include "agent/ledger/reserves.h"
+#include "agent/core/safe_point.h"
+#include "agent/steps/scopes.h"
+#include "agent/stacks/stacks.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "record/facts.h"
@@ -204,7 +204,7 @@ void cuda_pools_watch_streams(void) {
         IMPORT_HOOK("cudaStreamEndCapture", hook_end_capture, next.end_capture, "/libtorch_cuda"),
     };
     static struct import_set set = {.hooks = hooks, .count = COUNT_OF(hooks)};
-    imports_patch(&set);
+    import_hooks_patch(&set);
 }
 
 /* An end that is seen with no begin does nothing, so the begin goes in last. */
@@ -212,9 +212,9 @@ bool cuda_pools_watch_allocator(void **vtable, struct pool_slots slots) {
     *(void **)&next.begin = vtable[slots.begin];
     *(void **)&next.end = vtable[slots.end];
     *(void **)&next.release = vtable[slots.release];
-    return imports_write(&vtable[slots.release], (void *)hook_release) &&
-           imports_write(&vtable[slots.end], (void *)hook_end) &&
-           imports_write(&vtable[slots.begin], (void *)hook_begin);
+    return import_hooks_write(&vtable[slots.release], (void *)hook_release) &&
+           import_hooks_write(&vtable[slots.end], (void *)hook_end) &&
+           import_hooks_write(&vtable[slots.begin], (void *)hook_begin);
 }
 
 static void find_capture(void *found) {

@@ -2,15 +2,15 @@
 
 #include <dlfcn.h>
 
-#include "agent/exceptions.h"
+#include "agent/alloc/cxx_exceptions.h"
 #include "agent/gpu/cuda_memory.h"
 #include "agent/gpu/devices.h"
 #include "agent/gpu/warp.h"
-#include "agent/python/modules.h"
-#include "agent/reserves.h"
+#include "foreign/cpython/modules.h"
+#include "agent/ledger/reserves.h"
 #include "base/elf.h"
 #include "base/text.h"
-#include "heap/rtti.h"
+#include "foreign/cxx/cxx.h"
 #include "record/facts.h"
 
 /* With no `sign`, to import the module is to use it: its calls need not pass through any Python frame. */
@@ -79,7 +79,7 @@ void devices_look(void) {
     if (has_cuda) {
         has_rival = !cuda_memory_watch();
         cuda_pools_watch_streams();
-        exceptions_watch();
+        cxx_exceptions_watch();
     }
     bool started = is_set(modules_global("torch.cuda", "_initialized"));
     if (started) watch_pools();

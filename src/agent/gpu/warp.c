@@ -1,9 +1,9 @@
-#include "agent/ledger.h"
+#include "agent/ledger/ledger.h"
 
-#include "agent/alarms.h"
+#include "agent/snapshot/urgent_snapshots.h"
 #include "agent/gpu/warp.h"
-#include "agent/imports.h"
-#include "agent/python/modules.h"
+#include "agent/core/import_hooks.h"
+#include "foreign/cpython/modules.h"
 
 /* Releases add arguments at the end, and all are words. */
 typedef void *warp_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
@@ -13,7 +13,7 @@ typedef void *warp_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_
 
 static void *leave(void *block, size_t size, uint8_t space) {
     if (block) ledger_enter(block, ledger_observe(block, size, space));
-    if (!block && size) alarms_allocation_failed(size, space);
+    if (!block && size) urgent_snapshots_allocation_failed(size, space);
     agent_leave();
     return block;
 }
@@ -92,7 +92,7 @@ bool warp_look(void) {
     size_t count = 0;
     while (count < COUNT_OF(hooks) && hook_function(attribute_of(runtime, "core"), &hooks[count])) count++;
     hooked = count + 1 >= COUNT_OF(hooks);
-    if (hooked) imports_patch(&own_calls);
+    if (hooked) import_hooks_patch(&own_calls);
     PyObject *devices = attribute_of(runtime, "cuda_devices");
     PyErr_Clear();
     return hooked || (devices && PyList_Check(devices) && !PyList_GET_SIZE(devices));

@@ -2,7 +2,7 @@
 
 #include "report/phrases.h"
 #include "report/sources.h"
-#include "report/whereabouts.h"
+#include "report/process_names.h"
 
 enum { OPEN_CARDS = 3 };
 
@@ -145,7 +145,7 @@ void cards_add(const struct diagnosis *diagnosis, size_t number, struct markup *
                "<details class=\"card\" id=\"finding-%zu\"%s><summary><h3><span class=\"kind\">%zu. %s</span> {words}",
                number, number <= OPEN_CARDS ? " open" : "", number, kind_name(finding->kind));
     markup_add(markup, finding->proved ? "</h3></summary>" : " <span class=\"doubt\">not proved</span></h3></summary>");
-    whereabouts_spell(diagnosis, &finding->processes, &markup->words.text);
+    process_names_spell(diagnosis, &finding->processes, &markup->words.text);
     if (markup->words.text.count) markup_add(markup, "<p class=\"sentence\">{words}.</p>");
     markup_add(markup, "<div class=\"halves\"><div>");
     add_allocation(diagnosis, finding, markup);

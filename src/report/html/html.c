@@ -7,7 +7,7 @@
 #include "report/html/figures.h"
 #include "report/html/tables.h"
 #include "report/phrases.h"
-#include "report/whereabouts.h"
+#include "report/process_names.h"
 #include "style_sheet.h"
 
 enum { MOST_CARDS = 40, MOST_NOTES = 100 };
@@ -52,7 +52,7 @@ static void add_notes(const struct diagnosis *diagnosis, bool leading, struct ma
         if (leads != leading || count++ >= MOST_NOTES) continue;
         if (count == 1 && !leading) markup_add(markup, "<section id=\"notes\"><h2>Notes</h2>");
         text words = {0};
-        whereabouts_spell_note(diagnosis, note, &words);
+        process_names_spell_note(diagnosis, note, &words);
         markup_add(markup, "<p class=\"remark %s\"><b>%s</b> ", leading ? "doubt" : "fact", note_code_name(note->code));
         markup_add_sentence(markup, text_get(&words));
         markup_add(markup, "</p>");

@@ -2,7 +2,7 @@
 #ifndef STANCH_REPORT_HTML_HTML_H
 #define STANCH_REPORT_HTML_HTML_H
 
-#include "diagnose/retainers.h"
+#include "diagnose/queries/retainers.h"
 
 void html_report(const struct diagnosis *diagnosis, const struct retainers *retainers, text *out);
 

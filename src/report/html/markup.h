@@ -2,7 +2,7 @@
 #ifndef STANCH_REPORT_HTML_MARKUP_H
 #define STANCH_REPORT_HTML_MARKUP_H
 
-#include "report/page.h"
+#include "report/styled_text.h"
 
 struct markup {
     text *out;

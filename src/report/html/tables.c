@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "base/hash.h"
-#include "diagnose/coverage.h"
+#include "diagnose/job/coverage.h"
 #include "report/html/cards.h"
 #include "report/phrases.h"
 

@@ -2,7 +2,7 @@
 #ifndef STANCH_REPORT_HTML_TABLES_H
 #define STANCH_REPORT_HTML_TABLES_H
 
-#include "diagnose/retainers.h"
+#include "diagnose/queries/retainers.h"
 #include "report/html/markup.h"
 
 void tables_add_retainers(const struct diagnosis *diagnosis, const struct retainers *retainers, struct markup *markup);

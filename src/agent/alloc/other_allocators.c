@@ -1,0 +1,179 @@
+#include "agent/core/agent.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "agent/core/import_hooks.h"
+#include "agent/alloc/other_allocators.h"
+#include "base/elf.h"
+#include "base/text.h"
+#include "record/facts.h"
+
+static struct allocator *through;
+
+static void *front_malloc(size_t size) { return through->malloc(size); }
+static void *front_calloc(size_t count, size_t size) { return through->calloc(count, size); }
+static void *front_realloc(void *block, size_t size) { return through->realloc(block, size); }
+static void *front_aligned_alloc(size_t alignment, size_t size) { return through->aligned_alloc(alignment, size); }
+static void *front_memalign(size_t alignment, size_t size) { return through->memalign(alignment, size); }
+static int front_munmap(void *address, size_t size) { return through->munmap(address, size); }
+
+static int front_posix_memalign(void **out, size_t alignment, size_t size) {
+    return through->posix_memalign(out, alignment, size);
+}
+
+static void *front_mmap(void *address, size_t size, int protection, int flags, int descriptor, off_t offset) {
+    return through->mmap(address, size, protection, flags, descriptor, offset);
+}
+
+static void *front_mremap(void *address, size_t old_size, size_t new_size, int flags, void *wanted) {
+    return through->mremap(address, old_size, new_size, flags, wanted);
+}
+
+/* This also stands for every form that is told the block's size, which would be wrong where a hook has padded it. */
+static void front_free(void *block) { through->free(block); }
+
+static void *allocate_aligned(size_t size, size_t alignment) {
+    void *block = NULL;
+    return through->posix_memalign(&block, MAX(alignment, sizeof(void *)), MAX(size, (size_t)1)) == 0 ? block : NULL;
+}
+
+/* Where there is no memory, the allocator's own operator runs the job's handler, and throws. */
+#define OPERATOR_NEW(name, attempt) \
+    static void *(*next##name)(size_t, size_t, size_t); \
+    static void *hook##name(size_t size, size_t second, size_t third) { \
+        void *block = attempt; \
+        return block ? block : next##name(size, second, third); \
+    }
+
+OPERATOR_NEW(_Znwm, through->malloc(size))
+OPERATOR_NEW(_Znam, through->malloc(size))
+OPERATOR_NEW(_ZnwmRKSt9nothrow_t, through->malloc(size))
+OPERATOR_NEW(_ZnamRKSt9nothrow_t, through->malloc(size))
+OPERATOR_NEW(_ZnwmSt11align_val_t, allocate_aligned(size, second))
+OPERATOR_NEW(_ZnamSt11align_val_t, allocate_aligned(size, second))
+OPERATOR_NEW(_ZnwmSt11align_val_tRKSt9nothrow_t, allocate_aligned(size, second))
+OPERATOR_NEW(_ZnamSt11align_val_tRKSt9nothrow_t, allocate_aligned(size, second))
+
+#define NEW(name) IMPORT_HOOK(#name, hook##name, next##name, NULL)
+#define DELETE(name) {name, (void (*)(void))front_free, (void *[1]){0}, NULL}
+
+/* The frees go first, so that no block is seen to come whose going could be missed. */
+static const struct import_hook operators[] = {
+    DELETE("_ZdlPv"),
+    DELETE("_ZdaPv"),
+    DELETE("_ZdlPvm"),
+    DELETE("_ZdaPvm"),
+    DELETE("_ZdlPvRKSt9nothrow_t"),
+    DELETE("_ZdaPvRKSt9nothrow_t"),
+    DELETE("_ZdlPvSt11align_val_t"),
+    DELETE("_ZdaPvSt11align_val_t"),
+    DELETE("_ZdlPvmSt11align_val_t"),
+    DELETE("_ZdaPvmSt11align_val_t"),
+    DELETE("_ZdlPvSt11align_val_tRKSt9nothrow_t"),
+    DELETE("_ZdaPvSt11align_val_tRKSt9nothrow_t"),
+    DELETE("dallocx"),
+    DELETE("sdallocx"),
+    DELETE("free_sized"),
+    DELETE("free_aligned_sized"),
+    NEW(_Znwm),
+    NEW(_Znam),
+    NEW(_ZnwmRKSt9nothrow_t),
+    NEW(_ZnamRKSt9nothrow_t),
+    NEW(_ZnwmSt11align_val_t),
+    NEW(_ZnamSt11align_val_t),
+    NEW(_ZnwmSt11align_val_tRKSt9nothrow_t),
+    NEW(_ZnamSt11align_val_tRKSt9nothrow_t),
+};
+
+enum { FIRST_NEW = COUNT_OF(operators) - 8 };
+
+static struct allocator rival;
+static void *rival_mmap64;
+
+#define FRONT(name) IMPORT_HOOK(#name, front_##name, rival.name, NULL)
+
+static const struct import_hook functions[] = {
+    FRONT(free),
+    FRONT(realloc),
+    FRONT(munmap),
+    FRONT(mremap),
+    FRONT(malloc),
+    FRONT(calloc),
+    FRONT(aligned_alloc),
+    FRONT(memalign),
+    FRONT(posix_memalign),
+    FRONT(mmap),
+    IMPORT_HOOK("mmap64", front_mmap, rival_mmap64, NULL),
+};
+
+/* Returns false if the function is the program's own, since its calls go through no table. */
+static bool library_of(const void *function, struct dl_phdr_info *out) {
+    return elf_library_at((uintptr_t)function, out) && out->dlpi_name[0];
+}
+
+static bool defines(const struct dl_phdr_info *library, const char *name) {
+    bool found = elf_segment_at(library, PT_LOAD, (uintptr_t)import_hooks_resolve(name));
+    dlerror();
+    return found;
+}
+
+/* Sanitizers and debugging builds abort when free is given what new made. */
+static bool takes_free_for_delete(const struct dl_phdr_info *library) {
+    return (defines(library, "mallctl") || defines(library, "tc_malloc") || defines(library, "mi_malloc")) &&
+           !strstr(text_after_last(library->dlpi_name, '/'), "debug");
+}
+
+static void divert_operators(const struct dl_phdr_info *library) {
+    if (!defines(library, "_Znwm")) return;
+    if (!takes_free_for_delete(library)) {
+        agent_set_fact(FACT_UNSEEN_NEW, text_after_last(library->dlpi_name, '/'));
+        return;
+    }
+    if (import_hooks_divert(library, operators, FIRST_NEW))
+        import_hooks_divert(library, operators + FIRST_NEW, COUNT_OF(operators) - FIRST_NEW);
+}
+
+void other_allocators_divert_operators(struct allocator *table) {
+    struct dl_phdr_info library;
+    through = table;
+    if (library_of((void *)table->malloc, &library)) divert_operators(&library);
+}
+
+static void *(*probed_malloc)(size_t);
+static bool reached;
+
+static void *probe(size_t size) {
+    reached = true;
+    return probed_malloc(size);
+}
+
+/* A tool that comes first may pass its calls on. */
+static bool leads_to_table(void *(*allocate)(size_t), void (*release)(void *)) {
+    probed_malloc = through->malloc;
+    through->malloc = probe;
+    release(allocate(1));
+    through->malloc = probed_malloc;
+    return reached;
+}
+
+#define ADOPT(name) (table->name = rival.name ? rival.name : table->name)
+
+bool other_allocators_divert(struct allocator *table) {
+    void *first_malloc = import_hooks_resolve("malloc");
+    struct dl_phdr_info library;
+    through = table;
+    if (leads_to_table((void *(*)(size_t))first_malloc, (void (*)(void *))import_hooks_resolve("free"))) {
+        other_allocators_divert_operators(table);
+        return true;
+    }
+    if (!library_of(first_malloc, &library)) return false;
+    import_hooks_find(&library, functions, COUNT_OF(functions));
+    ADOPT(malloc), ADOPT(calloc), ADOPT(realloc), ADOPT(free), ADOPT(posix_memalign);
+    ADOPT(aligned_alloc), ADOPT(memalign), ADOPT(mmap), ADOPT(munmap), ADOPT(mremap);
+    bool diverted = import_hooks_divert(&library, functions, COUNT_OF(functions));
+    divert_operators(&library);
+    return diverted;
+}

@@ -1,0 +1,16 @@
+/* Python's small objects, which come from its own pools and not from malloc. Hooks on them are costly, so they are
+ * tracked only while a window is open. The arenas that hold the pools are always tracked. */
+#ifndef STANCH_AGENT_ALLOC_PYMALLOC_H
+#define STANCH_AGENT_ALLOC_PYMALLOC_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+void pymalloc_watch_arenas(void);
+/* Opens or closes the window. Needs the GIL. Closing it forgets the objects that it saw. */
+void pymalloc_set_window(bool open);
+bool pymalloc_window_is_open(void);
+/* How many objects it has tracked since it opened. */
+uint64_t pymalloc_events(void);
+
+#endif

@@ -1,0 +1,139 @@
+/* The extension module behind the Python API. It is a part of the agent's library, so that under `stanch run` both are
+ * the same agent. python/stanch/_agent.pyi has its signatures. */
+#include "agent/api/session.h"
+
+#include <dlfcn.h>
+
+#include "agent/steps/clocks.h"
+#include "agent/gpu/cuda_pools.h"
+#include "agent/ledger/ledger.h"
+#include "agent/core/safe_point.h"
+#include "agent/steps/scopes.h"
+#include "base/text.h"
+#include "record/facts.h"
+
+static PyObject *serve(void) {
+    if (safe_point_serve() != 0) return NULL;
+    Py_RETURN_NONE;
+}
+
+static void copy_session_name(void *out) {
+    text_format(out, PATH_MAX, "%s", timeline_fact(&agent.timeline, FACT_SESSION));
+}
+
+static PyObject *state(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    char name[PATH_MAX];
+    if (!agent_locked(copy_session_name, name)) Py_RETURN_NONE;
+    return Py_BuildValue("ysiN", agent.folder, name, agent.mode, PyBool_FromLong(agent.late));
+}
+
+static PyObject *begin(PyObject *self, PyObject *arguments) {
+    (void)self;
+    const char *folder = NULL;
+    const char *name = NULL;
+    int mode = 0;
+    Dl_info library = {.dli_fname = ""};
+    if (!PyArg_ParseTuple(arguments, "ysi", &folder, &name, &mode)) return NULL;
+    dladdr(&agent, &library);
+    const char *problem = session_begin(library.dli_fname, folder, name, (enum agent_mode)mode);
+    return problem ? PyErr_Format(PyExc_RuntimeError, "Stanch cannot start: %s", problem) : serve();
+}
+
+static PyObject *end(PyObject *self, PyObject *scopes_are_due) {
+    (void)self;
+    return PyBool_FromLong(session_end(scopes_are_due == Py_True));
+}
+
+static PyObject *pause_agent(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    if (agent.late) session_pause();
+    Py_RETURN_NONE;
+}
+
+static PyObject *after_call(PyObject *self, PyObject *counts) {
+    (void)self;
+    if (counts == Py_True) clocks_tick(CLOCK_EXPLICIT, 1);
+    return serve();
+}
+
+static PyObject *adopt(PyObject *self, PyObject *arguments) {
+    (void)self;
+    unsigned long address = 0;
+    unsigned long size = 0;
+    int device = 0;
+    if (!PyArg_ParseTuple(arguments, "kki", &address, &size, &device)) return NULL;
+    session_adopt(address, size, device);
+    Py_RETURN_NONE;
+}
+
+static void read_totals(void *out) { *(struct ledger_totals *)out = ledger_totals(); }
+
+static PyObject *totals(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    struct ledger_totals now = {0};
+    agent_locked(read_totals, &now);
+    return Py_BuildValue("ll", now.all, now.tensors);
+}
+
+static void excuse(void *unused) {
+    (void)unused;
+    scopes_excuse();
+}
+
+static PyObject *excuse_scopes(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    agent_locked(excuse, NULL);
+    Py_RETURN_NONE;
+}
+
+static PyObject *has_open_scopes(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    return PyBool_FromLong(scopes_are_open());
+}
+
+static PyObject *repair_captures(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    return PyLong_FromSize_t(cuda_pools_repair());
+}
+
+static PyObject *set_containment(PyObject *self, PyObject *on) {
+    (void)self;
+    bool was_on = agent.contains;
+    agent.contains = on == Py_True;
+    return safe_point_serve() == 0 ? PyBool_FromLong(was_on) : NULL;
+}
+
+static PyObject *ask(PyObject *self, PyObject *box) {
+    (void)self;
+    if (!PyList_CheckExact(box)) return PyErr_Format(PyExc_TypeError, "ask() takes a list");
+    if (safe_point_serve() != 0) return NULL;
+    char stem[PATH_MAX];
+    TEXT_SET(stem, "%s/%s", agent.folder, agent.name);
+    session_ask(PyList_GET_SIZE(box) == 2 ? ((PyListObject *)box)->ob_item : NULL);
+    return PyBytes_FromString(stem);
+}
+
+static PyMethodDef functions[] = {
+    {"state", state, METH_NOARGS, NULL},
+    {"begin", begin, METH_VARARGS, NULL},
+    {"end", end, METH_O, NULL},
+    {"pause", pause_agent, METH_NOARGS, NULL},
+    {"after_call", after_call, METH_O, NULL},
+    {"adopt", adopt, METH_VARARGS, NULL},
+    {"totals", totals, METH_NOARGS, NULL},
+    {"excuse_scopes", excuse_scopes, METH_NOARGS, NULL},
+    {"has_open_scopes", has_open_scopes, METH_NOARGS, NULL},
+    {"repair_captures", repair_captures, METH_NOARGS, NULL},
+    {"set_containment", set_containment, METH_O, NULL},
+    {"ask", ask, METH_O, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+PyMODINIT_FUNC PyInit__agent(void);
+
+PyMODINIT_FUNC PyInit__agent(void) {
+    static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "stanch._agent", .m_size = -1,
+                                            .m_methods = functions};
+    return PyModule_Create(&definition);
+}

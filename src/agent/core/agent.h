@@ -1,0 +1,102 @@
+/* The agent's shared state, and the one lock that guards whatever is not on the path of every allocation. */
+#ifndef STANCH_AGENT_CORE_AGENT_H
+#define STANCH_AGENT_CORE_AGENT_H
+
+#include "foreign/cpython/cpython.h"
+
+#include "agent/core/hot.h"
+#include "trend/timeline.h"
+
+struct lane;
+struct loop;
+struct stack;
+
+struct agent_thread {
+    bool busy; /* inside the agent or the real allocator, so that a nested call is passed straight on */
+    bool in_optimizer;
+    bool resizing;        /* the allocation in hand is a realloc */
+    bool aligning;        /* or a posix_memalign, as for a tensor */
+    uint8_t frees;        /* counts those that were passed on to malloc or to an arena */
+    bool holds_frees;     /* see hooks.h */
+    bool gives_back;      /* what it frees now is freed by containment */
+    bool awaits_backward; /* see backward.h */
+    bool serves_backward;
+    uint8_t events;
+    uint64_t all_work;
+    uint32_t work;               /* not yet added to the agent's */
+    struct lane *lane;           /* see tallies.h */
+    const struct stack *settled; /* more small blocks under this stack say nothing about steps */
+    /* The innermost frame at the latest allocation, and its stack. */
+    int offset;
+    const void *frame;
+    const void *code;
+    struct stack *stack;
+    const struct loop *served_call; /* see struct stack */
+    uint32_t shared_additions;
+};
+
+extern _Thread_local struct agent_thread this_thread __attribute__((tls_model("initial-exec")));
+
+/* python/stanch/_session.py has these numbers too. */
+enum agent_mode {
+    MODE_JOB = 0,
+    MODE_CHECK = 1, /* the only steps are the calls of one function */
+    MODE_COUNT = 2, /* only totals are kept, with no stacks and no steps */
+};
+
+struct agent {
+    bool on;
+    bool late; /* it was not preloaded, so there are older blocks than it knows of */
+    enum agent_mode mode;
+    bool contains;
+    uint64_t work;        /* see struct sample */
+    uint32_t samples;     /* how many the timeline has */
+    uint32_t first_birth; /* blocks that were born before this are inherited from the parent of a fork */
+    pthread_t first_thread;
+    struct timeline timeline; /* needs the lock */
+    char folder[PATH_MAX];
+    char package[PATH_MAX]; /* where Stanch is installed */
+    char name[128];         /* of this process's files */
+};
+
+extern struct agent agent;
+
+static inline uint32_t agent_birth(void) { return agent.first_birth + RELAXED_GET(agent.samples); }
+
+/* Allocators call one another, and themselves, and only the outermost call is the job's. Returns whether this is that
+ * one, and if so agent_leave must follow. */
+static inline bool agent_enter(void) {
+    if (this_thread.busy) return false;
+    this_thread.busy = true;
+    return true;
+}
+
+/* The same for a hook that stays in place while the agent is off. */
+static inline bool agent_enter_if_on(void) { return RELAXED_GET(agent.on) && agent_enter(); }
+static inline void agent_leave(void) { this_thread.busy = false; }
+
+/* Runs `work` under the lock. It must not call malloc, Python or the loader. Returns false if the agent is off. */
+APART bool agent_locked(void (*work)(void *argument), void *argument);
+/* The same on the caller's own stack, which saves a microsecond, for work that needs little of it. */
+APART bool agent_locked_briefly(void (*work)(void *argument), void *argument);
+/* Runs work that uses vectors with no lock. If memory runs out, it is cut short and the agent is turned off. */
+void agent_guarded(void (*work)(void *argument), void *argument);
+void agent_set_fact(const char *key, const char *value);
+/* Needs the lock. Appends what is new in the timeline to its file. */
+void agent_flush(void);
+/* Unlike strerror, it loads no translation, which would call malloc. */
+const char *agent_error_text(int error);
+/* For a snapshot's child: makes an overflow of the stack that agent_locked runs on a fault. */
+void agent_fence_stack(void);
+/* Turns the agent off and says why, once. */
+void agent_stop(const char *reason);
+
+/* Turns the agent on, with its tables made if this is the first time. `library` is its own path. */
+bool agent_start(const char *folder, const char *library);
+/* Turns it off until the next start. */
+void agent_pause(void);
+/* These need the lock. The first ends the record, and the second begins another, with the same stacks and blocks. */
+void agent_end_record(void);
+void agent_begin_record(void);
+
+#endif

@@ -1,0 +1,15 @@
+/* Tells the data of tensors and arrays from other blocks, by the library whose code asks for them. */
+#ifndef STANCH_AGENT_LEDGER_DATA_LIBRARIES_H
+#define STANCH_AGENT_LEDGER_DATA_LIBRARIES_H
+
+#include <stddef.h>
+
+/* A smaller block shares most of its pages with its neighbours. */
+enum { SMALLEST_DATA_BLOCK = 16 * 1024 };
+
+/* Looks for the libraries that are not known yet. The caller has the loader's list. */
+void data_libraries_look(void);
+/* `caller` is where the call that made the block returns to. */
+void data_libraries_tag(const void *block, const void *caller);
+
+#endif

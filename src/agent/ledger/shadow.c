@@ -1,0 +1,285 @@
+#include "agent/ledger/shadow.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { ADDRESS_BITS = 48, BRANCH_BITS = 32, LEAF_BITS = 22, LARGE_BITS = 10, SMALL_BITS = 5 };
+_Static_assert(SHADOW_LARGE_BLOCK == 1 << LARGE_BITS, "a small block's size must fit in its cell");
+
+#define LEAF_SPAN ((uintptr_t)1 << LEAF_BITS)
+#define LARGE_SPAN ((uintptr_t)1 << LARGE_BITS)
+
+/* From the top: birth, site, at which of the cell's four words the block starts, and size. 0 for no block. */
+typedef uint64_t small_cell;
+enum { SITE_SHIFT = 32 - SHADOW_SITE_BITS, WORD_MASK = 3 << LARGE_BITS };
+
+struct large_cell {
+    uint64_t extent; /* the size, above the offset in its KiB */
+    uint64_t origin; /* from the top: birth, tags and site; 0 for no block */
+};
+
+/* Apart, so that large blocks cost little address space, which a ulimit counts. */
+struct leaves {
+    void *small;
+    void *large;
+};
+
+struct branch {
+    struct leaves leaves[1 << (BRANCH_BITS - LEAF_BITS)];
+};
+
+#define SMALL_LEAF_BYTES ((LEAF_SPAN >> SMALL_BITS) * sizeof(small_cell))
+#define LARGE_LEAF_BYTES ((LEAF_SPAN >> LARGE_BITS) * sizeof(struct large_cell))
+
+static size_t mapped_bytes;
+static void *branches[1 << (ADDRESS_BITS - BRANCH_BITS)];
+
+/* A mapping of ours between each two large tensors would keep a snapshot from withholding them as one. */
+enum { LARGE_LEAVES_AT_ONCE = MEMORY_IS_GUARDED ? 1 : 16 };
+
+static void *map_large_leaf(void) {
+    static uintptr_t spare; /* the address of the next, plus how many are left */
+    uintptr_t taken = RELAXED_GET(spare);
+    while (taken % LARGE_LEAVES_AT_ONCE) {
+        if (__atomic_compare_exchange_n(&spare, &taken, taken + LARGE_LEAF_BYTES - 1, false, __ATOMIC_ACQUIRE,
+                                        __ATOMIC_RELAXED))
+            return (void *)(taken - taken % LARGE_LEAVES_AT_ONCE);
+    }
+    char *leaves = memory_try_map(LARGE_LEAVES_AT_ONCE * LARGE_LEAF_BYTES);
+    if (leaves)
+        __atomic_store_n(&spare, (uintptr_t)leaves + LARGE_LEAF_BYTES + LARGE_LEAVES_AT_ONCE - 1, __ATOMIC_RELEASE);
+    return leaves;
+}
+
+static APART void *fill(void **slot, size_t size) {
+    void *fresh = size == LARGE_LEAF_BYTES ? map_large_leaf() : memory_try_map(size);
+    void *present = NULL;
+    if (!fresh) return NULL;
+    if (__atomic_compare_exchange_n(slot, &present, fresh, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
+        __atomic_fetch_add(&mapped_bytes, size, __ATOMIC_RELAXED);
+        return fresh;
+    }
+    memory_unmap(fresh, size);
+    return present;
+}
+
+static inline void *child_at(void **slot, size_t size, bool create) {
+    void *child = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
+    return child || !create ? child : fill(slot, size);
+}
+
+static inline struct leaves *leaves_of(uintptr_t address, bool create) {
+    if (address >> ADDRESS_BITS) return NULL;
+    struct branch *branch = child_at(&branches[address >> BRANCH_BITS], sizeof(struct branch), create);
+    return branch ? &branch->leaves[(uint32_t)address >> LEAF_BITS] : NULL;
+}
+
+static inline small_cell *small_at(struct leaves *leaves, uintptr_t address, bool create) {
+    small_cell *cells = child_at(&leaves->small, SMALL_LEAF_BYTES, create);
+    return cells ? &cells[address % LEAF_SPAN >> SMALL_BITS] : NULL;
+}
+
+static inline struct large_cell *large_at(struct leaves *leaves, uintptr_t address, bool create) {
+    struct large_cell *cells = child_at(&leaves->large, LARGE_LEAF_BYTES, create);
+    return cells ? &cells[address % LEAF_SPAN >> LARGE_BITS] : NULL;
+}
+
+static inline uint32_t word_of(uintptr_t address) { return (uint32_t)address / 8 << LARGE_BITS & WORD_MASK; }
+
+static inline small_cell to_small(uintptr_t address, struct live_block block) {
+    return (uint64_t)block.born << 32 | block.site << SITE_SHIFT | word_of(address) | block.size;
+}
+
+static inline bool starts_at(small_cell cell, uintptr_t address) {
+    return cell && (cell & WORD_MASK) == word_of(address);
+}
+
+static inline struct live_block from_small(small_cell cell) {
+    return (struct live_block){cell % LARGE_SPAN, (uint32_t)cell >> SITE_SHIFT, (uint32_t)(cell >> 32)};
+}
+
+static inline struct live_block from_large(const struct large_cell *cell) {
+    uint64_t origin = RELAXED_GET(cell->origin);
+    return (struct live_block){RELAXED_GET(cell->extent) >> LARGE_BITS, origin % (1 << SHADOW_SITE_BITS),
+                               (uint32_t)(origin >> 32)};
+}
+
+static inline uintptr_t offset_of(const struct large_cell *cell) { return RELAXED_GET(cell->extent) % LARGE_SPAN; }
+
+bool shadow_put(uintptr_t address, struct live_block block, struct live_block *replaced) {
+    struct leaves *leaves = leaves_of(address, true);
+    if (!leaves) return false;
+    if (block.size < LARGE_SPAN) {
+        small_cell *cell = small_at(leaves, address, true);
+        if (!cell) return false;
+        *replaced = from_small(RELAXED_GET(*cell));
+        RELAXED_SET(*cell, to_small(address, block));
+    } else {
+        struct large_cell *cell = large_at(leaves, address, true);
+        if (!cell) return false;
+        *replaced = from_large(cell);
+        RELAXED_SET(cell->extent, block.size << LARGE_BITS | address % LARGE_SPAN);
+        RELAXED_SET(cell->origin, (uint64_t)block.born << 32 | block.site);
+    }
+    return true;
+}
+
+static inline struct live_block look_up(uintptr_t address, bool take) {
+    struct live_block block = {0};
+    struct leaves *leaves = leaves_of(address, false);
+    if (!leaves) return block;
+    small_cell *small = small_at(leaves, address, false);
+    small_cell found = small ? RELAXED_GET(*small) : 0;
+    if (starts_at(found, address)) {
+        block = from_small(found);
+        if (take) RELAXED_SET(*small, 0);
+        return block;
+    }
+    struct large_cell *large = large_at(leaves, address, false);
+    if (large && RELAXED_GET(large->origin) && offset_of(large) == address % LARGE_SPAN) {
+        block = from_large(large);
+        if (take) RELAXED_SET(large->origin, 0);
+    }
+    return block;
+}
+
+struct live_block shadow_get(uintptr_t address) { return look_up(address, false); }
+
+struct live_block shadow_take(uintptr_t address) { return look_up(address, true); }
+
+static inline small_cell *present_small_cell(uintptr_t address) {
+    struct leaves *leaves = leaves_of(address, false);
+    return leaves ? small_at(leaves, address, false) : NULL;
+}
+
+bool shadow_put_small(uintptr_t address, struct live_block block) {
+    small_cell *cell = present_small_cell(address);
+    if (UNLIKELY(!cell || RELAXED_GET(*cell))) return false;
+    RELAXED_SET(*cell, to_small(address, block));
+    return true;
+}
+
+bool shadow_take_small(uintptr_t address, struct live_block *out) {
+    small_cell *cell = present_small_cell(address);
+    small_cell found = cell ? RELAXED_GET(*cell) : 0;
+    if (UNLIKELY(!starts_at(found, address))) return false;
+    *out = from_small(found);
+    RELAXED_SET(*cell, 0);
+    return true;
+}
+
+static struct large_cell *present_large_cell(uintptr_t address) {
+    struct leaves *leaves = leaves_of(address, false);
+    return leaves ? large_at(leaves, address, false) : NULL;
+}
+
+void shadow_tag(uintptr_t address, enum block_tag tag) {
+    struct large_cell *cell = present_large_cell(address);
+    uint64_t origin = cell ? RELAXED_GET(cell->origin) : 0;
+    if (origin) RELAXED_SET(cell->origin, origin | (uint64_t)tag << SHADOW_SITE_BITS);
+}
+
+/* `place` is the cell's own KiB. */
+static struct large_block large_within(const struct large_cell *cell, uintptr_t place, uintptr_t start, uintptr_t end) {
+    uint32_t origin = (uint32_t)RELAXED_GET(cell->origin);
+    uintptr_t address = place + offset_of(cell);
+    if (!origin || address < start || address >= end) return (struct large_block){0};
+    return (struct large_block){address, from_large(cell).size, origin >> SHADOW_SITE_BITS};
+}
+
+/* How much of the address space around an address with no large cell has none either. */
+static uintptr_t empty_span(uintptr_t address) {
+    return leaves_of(address, false) ? LEAF_SPAN : (uintptr_t)1 << BRANCH_BITS;
+}
+
+struct large_block shadow_first_large(uintptr_t start, uintptr_t end) {
+    struct large_block found = {0};
+    end = MIN(end, (uintptr_t)1 << ADDRESS_BITS);
+    for (uintptr_t place = start - start % LARGE_SPAN; place < end && !found.size;) {
+        const struct large_cell *cell = present_large_cell(place);
+        if (!cell) place = (place | (empty_span(place) - 1)) + 1;
+        for (uintptr_t leaf_end = MIN((place | (LEAF_SPAN - 1)) + 1, end); cell && place < leaf_end && !found.size;
+             place += LARGE_SPAN)
+            found = large_within(cell++, place, start, end);
+    }
+    return found;
+}
+
+struct large_block shadow_last_large(uintptr_t start, uintptr_t end) {
+    struct large_block found = {0};
+    for (uintptr_t above = roundup(end, LARGE_SPAN); above > start && !found.size;) {
+        above -= LARGE_SPAN;
+        const struct large_cell *cell = present_large_cell(above);
+        if (cell) found = large_within(cell, above, start, end);
+        if (!cell) above -= above % empty_span(above);
+    }
+    return found;
+}
+
+struct visitor {
+    void (*visit)(void *, uintptr_t, struct live_block);
+    void *context;
+};
+
+/* A large block runs past the end of its own KiB, so the small blocks that start there all come before it. */
+static void visit_leaves(struct leaves *leaves, uintptr_t base, void *argument) {
+    const struct visitor *visitor = argument;
+    for (uintptr_t start = base; start < base + LEAF_SPAN; start += LARGE_SPAN) {
+        const small_cell *small = small_at(leaves, start, false);
+        for (uintptr_t i = 0; small && i < LARGE_SPAN >> SMALL_BITS; i++) {
+            small_cell cell = RELAXED_GET(small[i]);
+            uintptr_t address = start + (i << SMALL_BITS) + ((cell & WORD_MASK) >> LARGE_BITS) * 8;
+            if (cell) visitor->visit(visitor->context, address, from_small(cell));
+        }
+        const struct large_cell *large = large_at(leaves, start, false);
+        struct live_block block = large ? from_large(large) : (struct live_block){0};
+        if (block.site) visitor->visit(visitor->context, start + offset_of(large), block);
+    }
+}
+
+static void each_leaves(void (*visit)(struct leaves *, uintptr_t, void *), void *context) {
+    for (uintptr_t high = 0; high < COUNT_OF(branches); high++) {
+        struct branch *branch = child_at(&branches[high], 0, false);
+        for (uintptr_t low = 0; branch && low < COUNT_OF(branch->leaves); low++) {
+            struct leaves *leaves = &branch->leaves[low];
+            if (child_at(&leaves->small, 0, false) || child_at(&leaves->large, 0, false))
+                visit(leaves, high << BRANCH_BITS | low << LEAF_BITS, context);
+        }
+    }
+}
+
+void shadow_each(void (*visit)(void *context, uintptr_t address, struct live_block block), void *context) {
+    each_leaves(visit_leaves, &(struct visitor){visit, context});
+}
+
+static void clear_leaves(struct leaves *leaves, uintptr_t base, void *unused) {
+    (void)base, (void)unused;
+    if (leaves->small) madvise(leaves->small, SMALL_LEAF_BYTES, MADV_DONTNEED);
+    if (leaves->large) madvise(leaves->large, LARGE_LEAF_BYTES, MADV_DONTNEED);
+}
+
+void shadow_clear(void) { each_leaves(clear_leaves, NULL); }
+
+size_t shadow_mapped_bytes(void) { return RELAXED_GET(mapped_bytes); }
+
+/* A thread keeps a leaf's address for a few instructions only, and no hook can afford to say when. */
+void shadow_unmap(void) {
+    static struct branch *detached[1024];
+    size_t count = 0;
+    for (size_t high = 0; high < COUNT_OF(branches) && count < COUNT_OF(detached); high++) {
+        if (RELAXED_GET(branches[high]))
+            detached[count++] = __atomic_exchange_n(&branches[high], NULL, __ATOMIC_SEQ_CST);
+    }
+    struct timespec pause = {.tv_nsec = 500 * 1000 * 1000};
+    while (syscall(SYS_nanosleep, &pause, &pause) != 0 && errno == EINTR) {}
+    while (count--) {
+        for (size_t low = 0; low < COUNT_OF(detached[count]->leaves); low++) {
+            memory_unmap(RELAXED_GET(detached[count]->leaves[low].small), SMALL_LEAF_BYTES);
+            memory_unmap(RELAXED_GET(detached[count]->leaves[low].large), LARGE_LEAF_BYTES);
+        }
+    }
+}

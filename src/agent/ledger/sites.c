@@ -1,0 +1,72 @@
+#include "agent/ledger/sites.h"
+
+#include "agent/ledger/ledger.h"
+#include "base/hash.h"
+
+/* The last sites are kept for blocks that would otherwise count in the wrong space. */
+enum { SPARE_SITES = 2 * SPACE_COUNT };
+
+static struct map locations_by_hash;
+static struct map frames_by_hash;
+static struct map sites_by_hash;
+
+uint32_t sites_add_location(struct location location) {
+    uint64_t hash = hash_pair(hash_pair(location.file, location.function), hash_pair(location.line, location.offset));
+    uint32_t *id = map_slot(&locations_by_hash, hash);
+    if (!*id) {
+        *id = (uint32_t)agent.timeline.locations.count;
+        vec_push(&agent.timeline.locations, location);
+    }
+    return *id;
+}
+
+uint32_t sites_add_frame(uint32_t caller, uint32_t location) {
+    uint32_t *id = map_slot(&frames_by_hash, (uint64_t)caller << 32 | location);
+    if (!*id) {
+        *id = (uint32_t)agent.timeline.frames.count;
+        vec_push(&agent.timeline.frames, (struct frame){caller, location});
+    }
+    return *id;
+}
+
+uint32_t sites_add(uint64_t identity, uint32_t frame, uint8_t space) {
+    uint64_t hash = hash_pair(identity, space);
+    if (!map_get(&sites_by_hash, hash) && agent.timeline.sites.count + SPARE_SITES >= MOST_SITES) {
+        hash = hash_pair(0, space);
+        frame = 0;
+    }
+    uint32_t *site = map_slot(&sites_by_hash, hash);
+    if (!*site) {
+        ledger_make_room(agent.timeline.sites.count + 2);
+        *site = (uint32_t)agent.timeline.sites.count;
+        vec_push(&agent.timeline.sites, (struct site){.frame = frame, .space = space});
+        vec_push(&agent.timeline.sites, (struct site){.frame = frame, .pooled = true, .space = space});
+    }
+    return *site;
+}
+
+uint32_t sites_add_older(uint8_t space) {
+    uint32_t site = sites_add(SITES_OF_OLDER, 0, space);
+    agent.timeline.sites.items[site].older = true;
+    return site;
+}
+
+struct request {
+    uint32_t site;
+    uint8_t space;
+};
+
+static void add_in_space(void *argument) {
+    struct request *request = argument;
+    request->site = sites_add(request->site, agent.timeline.sites.items[request->site].frame, request->space);
+}
+
+uint32_t sites_in_space(struct stack *stack, uint8_t space) {
+    if (space == SPACE_HOST) return stack->site;
+    uint32_t latest = RELAXED_GET(stack->elsewhere);
+    if (latest >> SHADOW_SITE_BITS == space) return latest % (1 << SHADOW_SITE_BITS);
+    struct request request = {stack->site, space};
+    agent_locked(add_in_space, &request);
+    RELAXED_SET(stack->elsewhere, (uint32_t)space << SHADOW_SITE_BITS | request.site);
+    return request.site;
+}

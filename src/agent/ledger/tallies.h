@@ -1,0 +1,27 @@
+/* The live bytes and blocks of each site. A busy thread counts in a lane of its own, with no atomic addition and no
+ * cache line in common with another. A site's figures are the sum over the lanes. */
+#ifndef STANCH_AGENT_LEDGER_TALLIES_H
+#define STANCH_AGENT_LEDGER_TALLIES_H
+
+#include "agent/core/agent.h"
+
+enum { MOST_SITES = 1 << 19 };
+
+struct tally {
+    int64_t bytes;
+    int64_t blocks;
+};
+
+/* These need the lock. */
+void tallies_start(void);
+void tallies_make_room(size_t sites);
+/* Makes every site count as moved, for a new record. After a fork it must come before the child's second thread. */
+void tallies_restart(void);
+void tallies_clear(void);
+struct tally tallies_of(uint32_t site);
+/* Visits the sites that were added to since the last call, in order. */
+void tallies_each_moved(void (*visit)(uint32_t site));
+
+void tallies_add(uint32_t site, struct tally change);
+
+#endif

@@ -1,0 +1,100 @@
+#include "agent/ledger/ledger.h"
+
+#include "foreign/cpython/modules.h"
+#include "agent/process/torch_import.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "foreign/torch/calibration.h"
+#include "record/facts.h"
+
+static struct torch_layout layout;
+static bool tried;
+
+const struct torch_layout *torch_import_layout(void) { return &layout; }
+
+static bool torch_is_imported(void) {
+    PyObject *spec = modules_global("torch", "__spec__");
+    if (!spec || !modules_global("torch", "_C")) return false;
+    PyObject *initializing = PyObject_GetAttrString(spec, "_initializing");
+    PyErr_Clear();
+    Py_XDECREF(initializing);
+    return initializing != Py_True;
+}
+
+static void note_version(void) {
+    char version[64] = "unknown";
+    PyObject *string = modules_global("torch.version", "__version__");
+    if (string) cpython_text(string, version, sizeof(version));
+    agent_set_fact(FACT_TORCH, version);
+}
+
+static size_t block_size(uintptr_t address) {
+    struct live_block block = address % sizeof(void *) ? (struct live_block){0} : shadow_get(address);
+    return block.site ? block.size : 0;
+}
+
+struct preparation {
+    byte_vec source;
+    mappings memory;
+    const char *problem;
+};
+
+static void prepare(void *argument) {
+    struct preparation *preparation = argument;
+    char path[PATH_MAX];
+    TEXT_SET(path, "%s/_probe.py", agent.package);
+    if (!file_read(path, MIB, &preparation->source)) preparation->problem = "could not read _probe.py";
+    if (!mappings_read(&preparation->memory)) preparation->problem = "could not read /proc/self/maps";
+}
+
+static bool measure_layout(void) {
+    struct preparation preparation = {0};
+    if (!agent_locked(prepare, &preparation)) return true;
+    char problem[256];
+    bool undisturbed = true;
+    if (preparation.problem) {
+        TEXT_SET(problem, "%s", preparation.problem);
+    } else {
+        struct probe probe = {(const char *)preparation.source.items, &preparation.memory, block_size};
+        undisturbed = calibrate(&probe, &layout, problem, sizeof(problem));
+    }
+    agent_set_fact(FACT_CALIBRATION, layout.complete ? CALIBRATED : problem);
+    vec_free(&preparation.source);
+    vec_free(&preparation.memory);
+    return undisturbed;
+}
+
+/* The process group's two methods are C++, so this runs none of the job's code. */
+static bool note_from_group(PyObject *group, const char *method, const char *key) {
+    PyObject *number = PyObject_CallMethod(group, method, NULL);
+    long value = number ? PyLong_AsLong(number) : -1;
+    char digits[24];
+    TEXT_SET(digits, "%ld", value);
+    if (value >= 0) agent_set_fact(key, digits);
+    Py_XDECREF(number);
+    PyErr_Clear();
+    return value >= 0;
+}
+
+/* Ranks that a job starts by itself, as with torch.multiprocessing.spawn, have no RANK in their environment. */
+static void note_rank(void) {
+    static bool noted;
+    if (noted) return;
+    const char *module = "torch.distributed.distributed_c10d";
+    PyObject *world = modules_global(module, "_world");
+    PyObject *group = modules_global(module, "_default_pg");
+    group = world ? PyObject_GetAttrString(world, "_default_pg") : (Py_XINCREF(group), group);
+    PyErr_Clear();
+    if (group && group != Py_None && note_from_group(group, "rank", FACT_RANK) &&
+        note_from_group(group, "size", FACT_RANKS))
+        noted = true;
+    Py_XDECREF(group);
+}
+
+bool torch_import_look(void) {
+    note_rank();
+    if (tried || !torch_is_imported()) return true;
+    tried = true;
+    note_version();
+    return measure_layout();
+}

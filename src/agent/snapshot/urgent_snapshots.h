@@ -1,0 +1,16 @@
+/* Snapshots that cannot wait for a safe point: when an allocation has failed, and when `stanch snapshot` asks. */
+#ifndef STANCH_AGENT_SNAPSHOT_URGENT_SNAPSHOTS_H
+#define STANCH_AGENT_SNAPSHOT_URGENT_SNAPSHOTS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Call it once Python has started, so that Python's own table of handlers stays as it would have been. */
+void urgent_snapshots_listen(void);
+/* Call it from the hook, before the caller learns of the failure and its frames let go of their memory. */
+void urgent_snapshots_allocation_failed(size_t size, uint8_t space);
+/* Serves a request that found its thread inside the agent. */
+void urgent_snapshots_catch_up(void);
+void urgent_snapshots_restart(void);
+
+#endif

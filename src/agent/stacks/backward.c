@@ -1,0 +1,11 @@
+#include "agent/stacks/backward.h"
+
+struct stack *backward_caller;
+
+void backward_see_device(void) {
+    if (this_thread.serves_backward || !RELAXED_GET(backward_caller)) return;
+    const PyThreadState *thread = cpython_this_thread();
+    if (thread && cpython_top_frame(thread)) return;
+    this_thread.serves_backward = true;
+    this_thread.frame = NULL;
+}

@@ -1,0 +1,18 @@
+/* Infers steps from the stacks of a job's allocations alone: it sets no hook in PyTorch and no trace function. */
+#ifndef STANCH_AGENT_STEPS_TURNS_H
+#define STANCH_AGENT_STEPS_TURNS_H
+
+#include "agent/stacks/stacks.h"
+
+/* The loop with this identity, made if it is new. NULL if there are too many. Needs the lock. */
+struct loop *turns_loop(uint64_t identity, uint32_t location, struct loop *outer);
+uint32_t turns_clock(const struct loop *loop);
+/* Called for an allocation. Ticks the clock of every loop or optimizer that has begun a new turn. Returns whether the
+ * stack has settled, so that the calls for small blocks can be left out until it changes. */
+bool turns_observe(const struct stack *stack, size_t size, bool pooled);
+/* Small objects are no longer tracked, so a loop may need a weaker sign of its turns from now on. */
+void turns_expect_fewer_events(void);
+/* Forgets where each loop was, for a new record. */
+void turns_restart(void);
+
+#endif

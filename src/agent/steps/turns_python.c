@@ -1,0 +1,244 @@
+/* A loop has begun a new turn when an allocation happens at an earlier place in it than the one before. A turn that
+ * allocates in only one place never shows that, so there the loop's iterator is asked. */
+#include "agent/steps/turns.h"
+
+#include "agent/steps/clocks.h"
+#include "agent/steps/optimizers.h"
+
+/* Loading a model runs thousands of libraries' loops, which must leave room for the loop that follows. */
+enum { ROOM_FOR_INNER_LOOPS = 1024, ROOM_FOR_LIBRARY_LOOPS = 3072, MOST_LOOPS = 4096 };
+/* A thread that does less than this share of the work only keeps watch, as tqdm's monitor does. */
+enum { IDLE_SHARE = 256 };
+enum { ANCHOR_PATIENCE = 32, SMALLEST_LOOSE_REPEAT = 16384, WEAK_SIGNS_TO_TRUST = 3 };
+
+/* From the weakest to the surest. A loop is counted by the surest sign that it has ever shown. */
+enum sign {
+    SIGN_ASIDE,    /* something off the loop's own course, such as a destructor */
+    SIGN_PROGRESS, /* the turn moved on to its next statement, so it has more than one place */
+    SIGN_NONE,
+    SIGN_REPEAT,   /* the same place allocated its largest block again */
+    SIGN_INDIRECT, /* a function started over, but C code may call it many times in one turn */
+    SIGN_CERTAIN,
+};
+
+/* Where in a loop an allocation happened: its stack, and the loop's own token in it. */
+struct spot {
+    const struct stack *stack;
+    uint32_t token;
+};
+
+struct loop {
+    struct spot last;
+    struct spot last_native;
+    const struct stack *turned_at; /* where the last sign showed, if nothing else has allocated since */
+    uint64_t iterator;             /* its state at the last spot, or 0 */
+    uint64_t certain_turns;
+    size_t anchor;
+    uint32_t since_anchor;
+    uint32_t clock;
+    enum sign sign;
+    uint32_t weak_signs;
+    uint32_t doubts;
+    bool is_users;
+    bool certain_natively; /* it shows SIGN_CERTAIN even when small objects are not tracked */
+};
+
+static struct loop loops[MOST_LOOPS];
+static size_t loop_count;
+static struct map loops_by_identity;
+
+struct loop *turns_loop(uint64_t identity, uint32_t location, struct loop *outer) {
+    uint32_t known = map_get(&loops_by_identity, identity);
+    if (known) return &loops[known - 1];
+    bool is_users = agent.timeline.locations.items[location].user;
+    size_t room = is_users ? MOST_LOOPS : outer ? ROOM_FOR_INNER_LOOPS : ROOM_FOR_LIBRARY_LOOPS;
+    uint32_t clock =
+        loop_count < room ? clocks_add((struct clock){location, outer ? outer->clock : 0, 0, CLOCK_LOOP}) : 0;
+    if (!clock) return NULL;
+    loops[loop_count] = (struct loop){.clock = clock, .sign = SIGN_NONE, .is_users = is_users};
+    __atomic_store_n(&loop_count, loop_count + 1, __ATOMIC_RELEASE);
+    *map_slot(&loops_by_identity, identity) = (uint32_t)loop_count;
+    return &loops[loop_count - 1];
+}
+
+uint32_t turns_clock(const struct loop *loop) { return RELAXED_GET(loop->clock); }
+
+void turns_expect_fewer_events(void) {
+    for (size_t i = 0; i < __atomic_load_n(&loop_count, __ATOMIC_ACQUIRE); i++) {
+        if (RELAXED_GET(loops[i].certain_natively)) continue;
+        RELAXED_SET(loops[i].sign, SIGN_NONE);
+        RELAXED_SET(loops[i].weak_signs, 0);
+    }
+}
+
+void turns_restart(void) {
+    for (size_t i = 0; i < RELAXED_GET(loop_count); i++)
+        loops[i] = (struct loop){.clock = loops[i].clock, .sign = SIGN_NONE, .is_users = loops[i].is_users};
+}
+
+/* The two halves may be from different threads, which `compare` bears. */
+static struct spot get_spot(const struct spot *shared) {
+    return (struct spot){__atomic_load_n(&shared->stack, __ATOMIC_ACQUIRE), RELAXED_GET(shared->token)};
+}
+
+static void set_spot(struct spot *shared, struct spot spot) {
+    __atomic_store_n(&shared->stack, spot.stack, __ATOMIC_RELEASE);
+    RELAXED_SET(shared->token, spot.token);
+}
+
+/* Compares two stacks from their shared loop inwards. Whatever happens within an inner loop is that loop's affair. */
+static enum sign compare(struct spot before, struct spot now) {
+    bool certain = true;
+    if (!before.stack) return SIGN_NONE;
+    while (++before.token < before.stack->token_count) {
+        if (++now.token >= now.stack->token_count) return certain ? SIGN_ASIDE : SIGN_NONE;
+        const struct token *old = &before.stack->tokens[before.token];
+        const struct token *new = &now.stack->tokens[now.token];
+        if (old->code != new->code && certain && old->called_once) return new->called_once ? SIGN_CERTAIN : SIGN_ASIDE;
+        if (old->code != new->code) return SIGN_NONE;
+        if (!new[-1].is_loop) certain &= new->called_once;
+        if (new->offset < 0 || old->offset < 0) return certain && new->offset < 0 ? SIGN_ASIDE : SIGN_NONE;
+        if (new->offset < old->offset) return certain ? SIGN_CERTAIN : SIGN_INDIRECT;
+        if (new->offset > old->offset) return certain ? SIGN_PROGRESS : SIGN_NONE;
+        if (new->is_loop || old->is_loop) return SIGN_NONE;
+    }
+    return before.stack == now.stack ? SIGN_REPEAT : SIGN_NONE;
+}
+
+static bool repeats_largest(struct loop *loop, size_t size) {
+    /* A library that sets itself up on a first call allocates many small blocks of similar sizes. */
+    size_t anchor = RELAXED_GET(loop->anchor);
+    bool repeats = size < SMALLEST_LOOSE_REPEAT ? size == anchor : size * 2 > anchor && size < anchor * 2;
+    if (repeats || size > anchor || RELAXED_ADD(loop->since_anchor, 1) > ANCHOR_PATIENCE) {
+        RELAXED_SET(loop->anchor, size);
+        RELAXED_SET(loop->since_anchor, 0);
+    }
+    return repeats;
+}
+
+/* What a weaker sign counted was not turns, so the count starts again on a new clock. */
+static void start_again(void *argument) {
+    struct loop *loop = argument;
+    struct clock clock = agent.timeline.clocks.items[RELAXED_GET(loop->clock)];
+    clock.replaces = RELAXED_GET(loop->clock);
+    uint32_t replacement = clocks_add(clock);
+    if (!replacement) return;
+    clocks_set_count(replacement, 1);
+    RELAXED_SET(loop->clock, replacement);
+}
+
+static void forget_weak_signs(struct loop *loop) {
+    if (RELAXED_GET(loop->weak_signs) >= WEAK_SIGNS_TO_TRUST) agent_locked(start_again, loop);
+    RELAXED_SET(loop->weak_signs, 0);
+    RELAXED_SET(loop->sign, SIGN_NONE);
+}
+
+static void tick(const struct loop *loop, uint32_t turns) {
+    if (loop->is_users || this_thread.all_work >= RELAXED_GET(agent.work) / IDLE_SHARE)
+        clocks_tick(turns_clock(loop), turns);
+}
+
+/* One long statement shows weak signs too, so the first few are held back until they prove to go on. */
+static void count_turn(struct loop *loop, enum sign sign) {
+    if (sign < RELAXED_GET(loop->sign)) return;
+    if (sign > RELAXED_GET(loop->sign)) forget_weak_signs(loop);
+    RELAXED_SET(loop->sign, sign);
+    if (sign == SIGN_CERTAIN) RELAXED_ADD(loop->certain_turns, 1);
+    if (sign == SIGN_CERTAIN || RELAXED_GET(loop->weak_signs) >= WEAK_SIGNS_TO_TRUST) {
+        tick(loop, 1);
+    } else if (RELAXED_ADD(loop->weak_signs, 1) == WEAK_SIGNS_TO_TRUST) {
+        tick(loop, WEAK_SIGNS_TO_TRUST);
+    }
+}
+
+/* A first turn often has a place that later ones lack, and so gives one certain sign that never comes again. */
+static void doubt_first_turn(struct loop *loop, struct spot spot, size_t size) {
+    if (RELAXED_GET(loop->sign) != SIGN_CERTAIN || spot.stack->runs_backward ||
+        spot.stack != RELAXED_GET(loop->turned_at))
+        return;
+    if (size < SMALLEST_LOOSE_REPEAT || !repeats_largest(loop, size)) return;
+    if (RELAXED_ADD(loop->doubts, 1) < WEAK_SIGNS_TO_TRUST) return;
+    RELAXED_SET(loop->sign, SIGN_REPEAT);
+    RELAXED_SET(loop->weak_signs, WEAK_SIGNS_TO_TRUST);
+    RELAXED_SET(loop->certain_natively, false);
+    /* The caller counts this one. */
+    RELAXED_SET(loop->anchor, size);
+    tick(loop, WEAK_SIGNS_TO_TRUST - 1);
+}
+
+static void observe_natively(struct loop *loop, struct spot spot) {
+    enum sign sign = compare(get_spot(&loop->last_native), spot);
+    if (sign != SIGN_ASIDE) set_spot(&loop->last_native, spot);
+    RELAXED_SET(loop->certain_natively, sign == SIGN_CERTAIN);
+}
+
+/* The frames are checked against the stack, which for a small block may be that of an earlier caller. */
+static uint64_t iterator_of(const struct stack *stack) {
+    const PyThreadState *thread = cpython_this_thread();
+    const struct token *own = &stack->tokens[stack->loops[stack->loop_count - 1].token];
+    uint8_t depth = stack->iterator_depth;
+    for (python_frame *frame = thread ? cpython_top_frame(thread) : NULL; frame; frame = cpython_caller(frame)) {
+        const PyCodeObject *code = cpython_frame_code(frame);
+        if (!code || depth--) continue;
+        return code == own->code && cpython_frame_offset(frame, code) == own[1].offset
+                   ? cpython_iterator_state(frame, stack->iterators)
+                   : 0;
+    }
+    return 0;
+}
+
+/* Threads that run the same loop share its state without a lock. That can miscount turns, and do no other harm. */
+static void observe_loop(struct loop *loop, struct spot spot, uint64_t iterator, size_t size, bool pooled) {
+    struct spot before = get_spot(&loop->last);
+    /* A list is resized only now and then, and as the second place of a turn it would be the only sign of one. */
+    if (this_thread.resizing && !iterator && before.stack && before.stack != spot.stack) return;
+    if (!pooled && !iterator && RELAXED_GET(loop->certain_turns) == 1 && before.stack == spot.stack)
+        doubt_first_turn(loop, spot, size);
+    if (!pooled && !RELAXED_GET(loop->certain_natively)) observe_natively(loop, spot);
+    uint64_t last_iterator = RELAXED_GET(loop->iterator);
+    bool advanced = iterator && last_iterator && iterator != last_iterator;
+    RELAXED_SET(loop->iterator, iterator);
+    if (advanced) {
+        set_spot(&loop->last, spot);
+        count_turn(loop, SIGN_CERTAIN);
+        return;
+    }
+    if (before.stack == spot.stack &&
+        (pooled || iterator || RELAXED_GET(loop->sign) > SIGN_REPEAT || spot.stack->runs_backward))
+        return;
+    enum sign sign = compare(before, spot);
+    if (sign == SIGN_ASIDE && RELAXED_GET(loop->sign) != SIGN_REPEAT) return;
+    RELAXED_SET(loop->turned_at, NULL);
+    set_spot(&loop->last, spot);
+    if (!before.stack) {
+        tick(loop, 1);
+    } else if (sign > SIGN_REPEAT || (sign == SIGN_REPEAT && repeats_largest(loop, size))) {
+        count_turn(loop, sign);
+        RELAXED_SET(loop->turned_at, spot.stack);
+        if (sign == SIGN_CERTAIN) RELAXED_SET(loop->anchor, size);
+    } else if (before.stack != spot.stack && (RELAXED_GET(loop->sign) == SIGN_REPEAT ||
+                                              (RELAXED_GET(loop->sign) == SIGN_INDIRECT && sign == SIGN_PROGRESS))) {
+        forget_weak_signs(loop);
+    }
+}
+
+/* Only the innermost loop can take the same stack twice for a turn, and only while it has no surer sign. */
+static bool has_settled(const struct stack *stack) {
+    if (stack->iterators) return false;
+    if (!stack->loop_count || stack->runs_backward) return true;
+    const struct loop *loop = stack->loops[stack->loop_count - 1].loop;
+    return RELAXED_GET(loop->certain_natively) && RELAXED_GET(loop->sign) > SIGN_REPEAT;
+}
+
+bool turns_observe(const struct stack *stack, size_t size, bool pooled) {
+    if (stack->served_call != this_thread.served_call) {
+        this_thread.served_call = stack->served_call;
+        if (stack->served_call) clocks_tick(turns_clock(stack->served_call), 1);
+    }
+    for (uint32_t i = 0; i < stack->loop_count; i++) {
+        uint64_t iterator = stack->iterators && i + 1 == stack->loop_count ? iterator_of(stack) : 0;
+        observe_loop(stack->loops[i].loop, (struct spot){stack, stack->loops[i].token}, iterator, size, pooled);
+    }
+    optimizers_observe(stack, pooled);
+    return !pooled && !this_thread.resizing && has_settled(stack);
+}

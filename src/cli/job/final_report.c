@@ -1,0 +1,101 @@
+#include "cli/job/final_report.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "cli/job/background_tasks.h"
+#include "cli/progress.h"
+#include "record/graph_file.h"
+#include "report/html/html.h"
+#include "report/export/json.h"
+#include "report/text/terminal.h"
+
+static bool can_write(const char *path) {
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (descriptor >= 0) unlink(path);
+    if (descriptor < 0 && errno == EEXIST) descriptor = open(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0666);
+    /* A pipe may not have its reader yet. */
+    bool writable = descriptor >= 0 || errno == ENXIO;
+    if (!writable) cli_say("cannot write %s: %s", path, strerror(errno));
+    if (descriptor >= 0) close(descriptor);
+    return writable;
+}
+
+static bool can_replace(const char *path) {
+    struct stat status;
+    if (lstat(path, &status) != 0 || S_ISREG(status.st_mode)) return can_write(path);
+    cli_say("cannot write %s: --prometheus needs a plain file, which it replaces", path);
+    return false;
+}
+
+bool final_report_check(const struct outputs *outputs) {
+    return (!outputs->json || can_write(outputs->json)) && (!outputs->html || can_write(outputs->html)) &&
+           (!outputs->metrics || can_replace(outputs->metrics));
+}
+
+static void store_beside_record(const struct launch *launch, const char *name, const text *content) {
+    char path[PATH_MAX];
+    TEXT_SET(path, "%s/%s", launch->absolute, name);
+    /* If the folder is gone, the report says so. */
+    if (!file_append(path, content->items, content->count) && errno != ENOENT)
+        cli_say("cannot write %s: %s", path, strerror(errno));
+}
+
+/* A small rise gets its snapshots like any other, since only they can tell a lost reference from a loss curve. Those of
+ * a large heap are not worth keeping once they have shown nothing. */
+static void discard_large_snapshots(const struct launch *launch) {
+    enum { LARGEST_KEPT = 64 << 20 };
+    struct listing graphs = {0};
+    folder_list(launch->absolute, "", GRAPH_SUFFIX, &graphs);
+    for (size_t i = 0; i < listing_count(&graphs); i++) {
+        struct stat status;
+        char marker[PATH_MAX];
+        const char *path = listing_path(&graphs, i);
+        TEXT_SET(marker, "%s" DISCARDED_SUFFIX, path);
+        if (stat(path, &status) == 0 && status.st_size > LARGEST_KEPT && rename(path, marker) == 0 &&
+            truncate(marker, 0) != 0)
+            unlink(marker);
+    }
+    listing_free(&graphs);
+}
+
+void final_report_make_page(struct diagnosis *diagnosis, const struct listing *runs, text *out) {
+    struct retainers retainers;
+    retainers_find(diagnosis, runs, &retainers);
+    html_report(diagnosis, &retainers, out);
+    vec_free(&retainers.answer.holders);
+}
+
+int final_report_write(const struct outputs *outputs, struct launch *launch, const struct judging *judging,
+                       int descriptor) {
+    launch_finish(launch);
+    struct listing runs = {0};
+    listing_add(&runs, launch->absolute);
+    struct diagnosis diagnosis;
+    struct job_options options = {.stores = true, .one_host = true, .progress = progress_show};
+    if (!judging_diagnose(judging, options, &runs, &diagnosis)) return STATUS_INCONCLUSIVE;
+    struct page shown = {.colour = page_wants_colour(descriptor)};
+    struct page plain = {0};
+    text json = {0};
+    if (diagnosis.findings.count || diagnosis.breakdowns.count) page_end_line(&shown);
+    terminal_report(&diagnosis, &shown);
+    terminal_report(&diagnosis, &plain);
+    json_report(&diagnosis, &json);
+    store_beside_record(launch, "report.txt", &plain.text);
+    store_beside_record(launch, "report.json", &json);
+    if (outputs->json) cli_write(outputs->json, &json);
+    if (outputs->metrics) background_tasks_write_metrics(outputs->metrics, &diagnosis);
+    file_write(descriptor, shown.text.items, shown.text.count);
+    text html = {0};
+    if (outputs->html) final_report_make_page(&diagnosis, &runs, &html);
+    if (outputs->html) cli_write(outputs->html, &html);
+    if (diagnosis.verdict == VERDICT_CLEAN && !diagnosis.suppressed) discard_large_snapshots(launch);
+    return diagnosis.verdict == VERDICT_CLEAN  ? 0
+           : diagnosis.verdict == VERDICT_LEAK ? STATUS_LEAK
+                                               : STATUS_INCONCLUSIVE;
+}

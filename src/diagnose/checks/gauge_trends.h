@@ -1,0 +1,13 @@
+/* What the gauges show and live bytes do not: two look-alikes of a leak, and child processes that pile up. */
+#ifndef STANCH_DIAGNOSE_CHECKS_GAUGE_TRENDS_H
+#define STANCH_DIAGNOSE_CHECKS_GAUGE_TRENDS_H
+
+#include "diagnose/checks/snapshot_reading.h"
+
+void gauge_trends_note_look_alikes(struct diagnosis *diagnosis, const struct timeline *timeline,
+                                   const struct suspects *suspects);
+/* If processes pile up, adds their memory to the lead that holds their handles, or adds a lead for them. */
+void gauge_trends_count_processes(struct diagnosis *diagnosis, const struct timeline *timeline,
+                                  const struct suspects *suspects, struct reading *reading);
+
+#endif

@@ -1,0 +1,21 @@
+/* The diagnosis of one process, from its timeline and its snapshots. */
+#ifndef STANCH_DIAGNOSE_CHECKS_PROCESS_H
+#define STANCH_DIAGNOSE_CHECKS_PROCESS_H
+
+#include "diagnose/checks/snapshot_reading.h"
+
+#define DEFAULT_MIN_RATE (32.0 * KIB)
+
+/* The bytes a step from which each sort of thing is a finding. */
+struct thresholds {
+    double growth;
+    double collectable;
+    double others;
+    double unexplained; /* and from which growth with no holder rules out a clean verdict, if that is more */
+};
+
+/* Adds the process's findings and notes, none of which names it yet. Sets `step`, `judged` and `rate` in `process`. */
+void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeline, const struct snapshots *snapshots,
+                      struct thresholds least, struct process *process);
+
+#endif

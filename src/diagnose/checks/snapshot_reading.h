@@ -1,0 +1,44 @@
+/* What the best snapshot makes of a stretch's suspects, before any threshold is applied. */
+#ifndef STANCH_DIAGNOSE_CHECKS_SNAPSHOT_READING_H
+#define STANCH_DIAGNOSE_CHECKS_SNAPSHOT_READING_H
+
+#include "diagnose/finding.h"
+#include "graph/graph.h"
+#include "trend/suspects.h"
+
+/* Snapshots are large, so they are asked for only when something grows. */
+struct snapshots {
+    /* Gives the newest for `age` 0, and so on. Returns false when there are no more. The caller frees the graph. */
+    bool (*load)(void *context, size_t age, struct graph *out);
+    void *context;
+    size_t count;
+    const char *problem; /* why the latest that failed did so, or "" */
+    bool were_discarded;
+};
+
+enum { LARGE_BUFFER = 64 * 1024 };
+
+struct lead {
+    struct finding finding;
+    uint32_t site;        /* the one that adds most */
+    double block_size;    /* of a typical block of that site */
+    bool holds_buffers;   /* that block is a tensor's or an array's data, or large, or on a device */
+    double spawning_rate; /* the part of its rate that is allocated while a process is started */
+};
+
+struct reading {
+    VEC(struct lead) leads;
+    VEC(double) unexplained; /* for each suspect, the share of it that no lead has; empty with no snapshot */
+    double explained_rate;
+};
+
+void reading_take(struct diagnosis *diagnosis, const struct timeline *timeline, const struct suspects *suspects,
+                  const struct snapshots *snapshots, struct reading *out);
+void reading_free(struct reading *reading);
+bool reading_lacks_calibration(const struct timeline *timeline);
+
+#define READING_INCOMPLETE \
+    "a part of the heap could not be read, so holders may be missing; memory that is marked MADV_DONTFORK, as for " \
+    "InfiniBand, is hidden from a snapshot"
+
+#endif

@@ -1,0 +1,11 @@
+#ifndef STANCH_DIAGNOSE_EXPLAIN_EVIDENCE_H
+#define STANCH_DIAGNOSE_EXPLAIN_EVIDENCE_H
+
+#include "diagnose/holders/causes.h"
+
+/* Makes a cause into a finding: its path, stacks, supporting facts, advice and fingerprint. It has no step and no
+ * process yet. */
+void evidence_present(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes,
+                      const struct cause *cause, struct finding *out);
+
+#endif

@@ -1,0 +1,37 @@
+/* Shares the suspects' growth out among the things that hold it. The timeline says how much; the snapshot says who. */
+#ifndef STANCH_DIAGNOSE_HOLDERS_CAUSES_H
+#define STANCH_DIAGNOSE_HOLDERS_CAUSES_H
+
+#include "diagnose/finding.h"
+#include "diagnose/holders/positions.h"
+#include "trend/suspects.h"
+
+struct cause {
+    enum kind kind;
+    enum fate fate;
+    uint32_t holder; /* the position of what grows, or of where a dead path starts */
+    bool recurs;     /* what it holds is many objects from many steps, and not a few that get larger */
+    double rate;
+    double bytes;
+    double contained;
+    double pooled_rate;
+    double device_rate;
+    double descriptor_rate;
+    double spawning_rate; /* the part of its rate that is allocated while a process is started */
+    uint32_t suspect;     /* the one that adds most */
+    node_id example;      /* a typical block of that suspect */
+};
+
+struct causes {
+    VEC(struct cause) list;
+    struct positions positions;
+    VEC(double) unexplained;          /* for each suspect, the share of it that no cause has */
+    double steps_in_slot[STEP_SLOTS]; /* the step that each bit of a step_set stands for */
+};
+
+void causes_find(const struct analysis *analysis, const struct suspects *suspects, struct causes *out);
+/* The rate of something that these steps added between them; 0 if they are too few. */
+double causes_per_step(const struct causes *causes, double amount, step_set steps);
+void causes_free(struct causes *causes);
+
+#endif

@@ -1,0 +1,192 @@
+#include "diagnose/job/process_files.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/hash.h"
+#include "diagnose/queries/breakdown.h"
+#include "diagnose/explain/native_lines.h"
+#include "diagnose/checks/process.h"
+#include "diagnose/checks/snapshot_reading.h"
+#include "diagnose/job/findings_cache.h"
+#include "record/facts.h"
+#include "record/graph_file.h"
+#include "record/timeline_file.h"
+
+enum { MOST_BROKEN_TYPES = 16 };
+
+struct member {
+    struct diagnosis *diagnosis;
+    const struct timeline *timeline;
+    char stem[PATH_MAX]; /* the path of its files, without their suffixes */
+    VEC(const char *) graphs;
+    const char *breakdown;
+    text unfinished; /* why the latest unfinished snapshot failed */
+    struct snapshots snapshots;
+};
+
+static void find_files(struct member *member, const struct listing *files, const char *breakdown_suffix) {
+    size_t length = strlen(member->stem);
+    for (size_t i = 0; i < listing_count(files); i++) {
+        const char *path = listing_path(files, i);
+        if (strncmp(path, member->stem, length) != 0 || path[length] != '.') continue;
+        if (text_ends_with(path, GRAPH_SUFFIX)) vec_push(&member->graphs, path);
+        if (text_ends_with(path, breakdown_suffix)) member->breakdown = path;
+        member->snapshots.were_discarded |= text_ends_with(path, DISCARDED_SUFFIX);
+    }
+    folder_snapshot_problem(files, member->stem, &member->unfinished);
+}
+
+/* One object that crashes may only have been half-built by another thread. */
+static void note_unread(struct diagnosis *diagnosis, const struct graph *graph) {
+    struct map seen = {0};
+    uint32_t scanned_instead = 0;
+    vec_each(const struct node, node, &graph->nodes) {
+        scanned_instead += (node->flags & (NODE_CRASHED | NODE_HUNG)) != 0;
+        if (!(node->flags & (NODE_CRASHED | NODE_HUNG)) || seen.count == MOST_BROKEN_TYPES) continue;
+        if (++*map_slot(&seen, node->type) != (node->flags & NODE_HUNG ? 1 : 2)) continue;
+        const char *type = names_get(&graph->names, node->type);
+        diagnosis_add_note(diagnosis, NOTE_BROKEN_TRAVERSE, false,
+                           "the tp_traverse of %s %s in a snapshot, so what such objects hold is known only from "
+                           "scanned pointers",
+                           type, node->flags & NODE_HUNG ? "did not end" : "crashed")
+            ->subject = hash_bytes(0, type, strlen(type));
+    }
+    map_free(&seen);
+    if (graph->unreadable > scanned_instead)
+        diagnosis_add_note(diagnosis, NOTE_INCOMPLETE_SNAPSHOT, false, "%s", READING_INCOMPLETE);
+}
+
+static bool read_graph(struct member *member, const char *path, struct graph *out) {
+    enum record_status status = graph_file_read(path, out);
+    if (status == RECORD_OK) {
+        note_unread(member->diagnosis, out);
+        return true;
+    }
+    diagnosis_add_note(member->diagnosis, NOTE_DAMAGED_RECORD, false, "%s %s", text_after_last(path, '/'),
+                       record_status_text(status));
+    member->snapshots.problem = "its file is damaged";
+    graph_free(out);
+    return false;
+}
+
+static bool load_graph(void *context, size_t age, struct graph *out) {
+    struct member *member = context;
+    for (; age < member->graphs.count; age++) {
+        if (read_graph(member, member->graphs.items[member->graphs.count - 1 - age], out)) return true;
+    }
+    return false;
+}
+
+static bool add_breakdown(struct member *member) {
+    struct graph graph;
+    if (!member->breakdown || !read_graph(member, member->breakdown, &graph)) return false;
+    breakdown_add(member->diagnosis, member->timeline, &graph);
+    graph_free(&graph);
+    return true;
+}
+
+static void diagnose(struct member *member, struct thresholds least, struct process *process) {
+    const struct timeline *timeline = member->timeline;
+    const char *known = timeline_fact(timeline, FACT_SNAPSHOT_PROBLEM);
+    member->snapshots.problem = known[0] ? known : text_get(&member->unfinished);
+    member->snapshots.count = member->graphs.count;
+    process_diagnose(member->diagnosis, timeline, &member->snapshots, least, process);
+    bool shown = add_breakdown(member);
+    double failed = strtod(timeline_fact(timeline, FACT_OUT_OF_MEMORY), NULL);
+    if (failed <= 0) return;
+    uint8_t space = timeline_space(timeline, (uint32_t)strtoul(timeline_fact(timeline, FACT_FAILED_SITE), NULL, 10));
+    const char *problem = member->snapshots.problem;
+    diagnosis_add_note(member->diagnosis, NOTE_OUT_OF_MEMORY, false, "an allocation of %s%s%s failed%s%s",
+                       text_size(failed).text, space ? " on " : "", space ? space_name(space).text : "",
+                       shown || !problem[0] ? "" : ", and so did its snapshot: ", shown ? "" : problem)
+        ->subject = shown;
+}
+
+/* Snapshots are left out, so that the findings outlive them where a large job's are deleted or not copied. */
+static uint64_t digest_inputs(const struct member *member, struct thresholds least) {
+    return hash_bytes(hash_pair(member->timeline->samples.count, member->timeline->changes.count), (const char *)&least,
+                      sizeof(least));
+}
+
+static void diagnose_or_recall(struct member *member, const struct job_options *options, struct process *process) {
+    char path[PATH_MAX];
+    TEXT_SET(path, "%s" STORED_SUFFIX, member->stem);
+    uint64_t inputs = digest_inputs(member, options->least);
+    if (findings_cache_read(path, inputs, member->diagnosis, process)) return;
+    struct extent from = findings_cache_extent(member->diagnosis);
+    diagnose(member, options->least, process);
+    if (options->stores) findings_cache_write(path, inputs, member->diagnosis, from, process);
+}
+
+static long number_of(const struct timeline *timeline, const char *key) {
+    const char *digits = timeline_fact(timeline, key);
+    char *end = NULL;
+    long number = strtol(digits, &end, 10);
+    return end == digits || *end ? -1 : number;
+}
+
+/* The process is about to be added, so its usages get the next index. */
+static void measure(struct diagnosis *diagnosis, const struct timeline *timeline, struct process *process) {
+    double first[SPACE_COUNT];
+    double live[SPACE_COUNT];
+    timeline_live(timeline, timeline->samples.count > 0, first);
+    timeline_live(timeline, timeline->samples.count, live);
+    process->pinned = live[SPACE_PINNED];
+    process->live = live[SPACE_HOST] + live[SPACE_PINNED];
+    bool used[SPACE_COUNT] = {0};
+    vec_each(const struct site, site, &timeline->sites) used[site->space] = true;
+    for (int space = 0; space < SPACE_COUNT; space++) {
+        process->gain += live[space] - first[space];
+        if (space >= SPACE_CUDA && used[space])
+            vec_push(&diagnosis->usages, (struct usage){(uint32_t)diagnosis->processes.count, space, live[space],
+                                                        idle_in(timeline, timeline->samples.count, space)});
+    }
+}
+
+static struct process identify(struct diagnosis *diagnosis, const struct timeline *timeline) {
+    const char *role = timeline_fact(timeline, FACT_ROLE);
+    struct process process = {
+        .pid = number_of(timeline, FACT_PID),
+        .parent = number_of(timeline, FACT_PARENT),
+        .rank = number_of(timeline, FACT_RANK),
+        .ranks = number_of(timeline, FACT_RANKS),
+        .forked = timeline_fact(timeline, FACT_FORKED)[0] != '\0',
+        .exited = timeline_fact(timeline, FACT_EXITED)[0] != '\0',
+        .uses_torch = timeline_fact(timeline, FACT_TORCH)[0] != '\0',
+        .work = timeline->samples.count ? vec_last(&timeline->samples)->work : 0,
+    };
+    measure(diagnosis, timeline, &process);
+    process.host = names_add(&diagnosis->names, timeline_fact(timeline, FACT_HOST));
+    process.role = names_add(&diagnosis->names, role[0] ? role : ROLE_MAIN);
+    return process;
+}
+
+void process_files_add(struct diagnosis *diagnosis, const struct job_options *options, const struct listing *files,
+                       const char *path, struct timeline *timeline) {
+    native_lines_resolve(timeline);
+    struct member member = {.diagnosis = diagnosis, .timeline = timeline};
+    member.snapshots = (struct snapshots){.load = load_graph, .context = &member};
+    TEXT_SET(member.stem, "%.*s", (int)(strlen(path) - strlen(TIMELINE_SUFFIX)), path);
+    if (options->depth != JOB_TRENDS)
+        find_files(&member, files, options->depth == JOB_LEAKS ? OUT_OF_MEMORY_SUFFIX : REQUESTED_SUFFIX);
+    struct extent from = findings_cache_extent(diagnosis);
+    struct process process = identify(diagnosis, timeline);
+    process.stem = names_add(&diagnosis->names, member.stem);
+    switch (options->depth) {
+    case JOB_LEAKS: diagnose_or_recall(&member, options, &process); break;
+    case JOB_TRENDS: diagnose(&member, options->least, &process); break;
+    case JOB_REQUESTED: add_breakdown(&member); break;
+    }
+    uint32_t index = (uint32_t)diagnosis->processes.count;
+    vec_push(&diagnosis->processes, process);
+    for (size_t i = from.findings; i < diagnosis->findings.count; i++)
+        vec_push(&diagnosis->findings.items[i].processes, index);
+    for (size_t i = from.notes; i < diagnosis->notes.count; i++) vec_push(&diagnosis->notes.items[i].processes, index);
+    for (size_t i = from.breakdowns; i < diagnosis->breakdowns.count; i++)
+        diagnosis->breakdowns.items[i].process = index;
+    for (size_t i = from.charts; i < diagnosis->charts.count; i++) diagnosis->charts.items[i].process = index;
+    vec_free(&member.graphs);
+    vec_free(&member.unfinished);
+}

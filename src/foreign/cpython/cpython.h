@@ -1,0 +1,175 @@
+/* What depends on the version of CPython is in the three cpython* files, but for roots_read_suspended. */
+#ifndef STANCH_FOREIGN_CPYTHON_CPYTHON_H
+#define STANCH_FOREIGN_CPYTHON_CPYTHON_H
+
+#define Py_BUILD_CORE_MODULE 1
+#include <Python.h>
+#include <frameobject.h>
+
+#include "base/vec.h"
+
+#ifdef Py_GIL_DISABLED
+#error "Stanch does not support free-threaded Python: it reads the heap while one thread holds the GIL."
+#endif
+
+/* ---- Frames. A thread may read its own without the GIL, since they stand still while it runs C code. ---- */
+
+#if PY_VERSION_HEX >= 0x030B0000
+#include <internal/pycore_frame.h>
+#if PY_VERSION_HEX >= 0x030E0000
+#include <internal/pycore_interpframe.h>
+#endif
+
+typedef struct _PyInterpreterFrame python_frame;
+#else
+typedef PyFrameObject python_frame;
+#endif
+
+static inline python_frame *cpython_top_frame(const PyThreadState *thread) {
+#if PY_VERSION_HEX >= 0x030D0000
+    return thread->current_frame;
+#elif PY_VERSION_HEX >= 0x030B0000
+    return thread->cframe->current_frame;
+#else
+    return thread->frame;
+#endif
+}
+
+static inline python_frame *cpython_caller(const python_frame *frame) {
+#if PY_VERSION_HEX >= 0x030B0000
+    return frame->previous;
+#else
+    return frame->f_back;
+#endif
+}
+
+/* NULL for the frames that the interpreter pushes for its own use. */
+static inline PyCodeObject *cpython_frame_code(const python_frame *frame) {
+#if PY_VERSION_HEX >= 0x030E0000
+    return frame->owner >= FRAME_OWNED_BY_INTERPRETER ? NULL
+                                                      : (PyCodeObject *)(frame->f_executable.bits & ~(uintptr_t)3);
+#elif PY_VERSION_HEX >= 0x030D0000
+    return frame->owner == FRAME_OWNED_BY_CSTACK ? NULL : (PyCodeObject *)frame->f_executable;
+#elif PY_VERSION_HEX >= 0x030C0000
+    return frame->owner == FRAME_OWNED_BY_CSTACK ? NULL : frame->f_code;
+#else
+    return frame->f_code;
+#endif
+}
+
+/* Of the instruction that is running, in bytes. Negative before the first. */
+static inline int cpython_frame_offset(const python_frame *frame, const PyCodeObject *code) {
+#if PY_VERSION_HEX >= 0x030D0000
+    return (int)((const char *)frame->instr_ptr - code->co_code_adaptive);
+#elif PY_VERSION_HEX >= 0x030B0000
+    return (int)((const char *)frame->prev_instr - code->co_code_adaptive);
+#else
+    (void)code;
+    return PY_VERSION_HEX >= 0x030A0000 ? frame->f_lasti * 2 : frame->f_lasti;
+#endif
+}
+
+/* False if C code called the frame, as map() does many times over. Before 3.11 frames do not say. */
+static inline bool cpython_may_be_called_directly(const python_frame *frame) {
+#if PY_VERSION_HEX >= 0x030C0000
+    return frame->previous && cpython_frame_code(frame->previous);
+#elif PY_VERSION_HEX >= 0x030B0000
+    return !frame->is_entry;
+#else
+    return frame != NULL;
+#endif
+}
+
+enum { CALLERS_KEEP_ARGUMENTS = PY_VERSION_HEX < 0x030B0000 };
+
+/* The `self` of a running method, or of a wrapper that takes *args. Only its address may be used. */
+const void *cpython_frame_self(const python_frame *frame);
+
+/* A number that changes when the last of the frame's iterators advances; 0 if it is of no type that shows this. */
+uint64_t cpython_iterator_state(const python_frame *frame, uint8_t iterators);
+
+/* ---- Bytecode. Needs no GIL. ---- */
+
+struct code_range {
+    int start;
+    int end;
+};
+
+/* The loops around the instruction at `offset`, outermost first. Returns how many were stored.
+ * `in_handler` says that the compiler moved the instruction out of its place, so that its loops are not known. */
+size_t cpython_loops_at(PyCodeObject *code, int offset, struct code_range *loops, size_t room, bool *in_handler);
+/* How many `for` loops keep an iterator on the frame's stack at this instruction, given the loops around it. Returns 0
+ * unless the last of those is sure to be the innermost loop's. */
+uint8_t cpython_iterators_at(PyCodeObject *code, int offset, const struct code_range *loops, size_t count);
+/* Tells the instruction's expression from others on its line. It stays the same when the code is specialised. */
+uint64_t cpython_expression_at(PyCodeObject *code, int offset);
+/* Writes a str as UTF-8, cut to fit, without making a copy on the object. */
+void cpython_text(PyObject *string, char *out, size_t size);
+
+/* ---- The interpreter. ---- */
+
+/* The calling thread's state; NULL if it has none or the interpreter is shutting down. Needs no GIL. */
+PyThreadState *cpython_this_thread(void);
+/* Ask for a call between two bytecodes, soon, and are safe inside an allocator. The second queues it for any thread
+ * that serves pending calls. The first has this thread make it where those would wait, and otherwise returns false. */
+bool cpython_call_on_own_thread(PyThreadState *thread, int (*function)(void *));
+bool cpython_call_soon(PyThreadState *thread, int (*function)(void *));
+/* Whether the structs are laid out as in the headers that Stanch was built with. */
+bool cpython_layout_matches(void);
+/* sys.modules. Needs no thread state. */
+PyObject *cpython_modules(void);
+/* Whether the collector runs by itself, and no object is frozen out of its reach. */
+bool cpython_collector_is_armed(void);
+/* Says whether the collector may run by itself from now on, and returns whether it could. */
+bool cpython_allow_collections(bool allowed);
+/* Non-zero while the collector runs. */
+const int *cpython_collecting_flag(void);
+/* Hides the calling thread from debuggers, profilers and coverage tools, or shows it again. */
+void cpython_pause_tracing(bool paused);
+/* Whether small objects come from pymalloc with nothing in between, and if so the size of the block at `pointer`. */
+bool cpython_uses_pymalloc(void);
+size_t cpython_pooled_size(const void *pointer);
+/* The size of the pool that starts at this readable page, or 0. */
+size_t cpython_pool_at(uintptr_t page);
+bool cpython_starts_pooled_block(const void *pointer);
+
+/* ---- Objects. These run no Python code and allocate nothing. ---- */
+
+struct reference_visitor {
+    /* `name` is a str, or NULL. Unless `owned`, `value` may be stale and must be checked before it is read. */
+    void (*visit)(void *context, PyObject *name, PyObject *value, bool owned);
+    void *context;
+};
+
+void cpython_each_tracked(void (*visit)(void *context, PyObject *object, bool frozen), void *context);
+void cpython_each_exit_handler(struct reference_visitor visitor);
+/* The tables of freed dictionaries that wait to be used again. */
+void cpython_each_spare_table(void (*visit)(void *context, const void *table), void *context);
+/* Python 3.9 has its list of those out of reach, so there a pooled block is known for one by its header. That misses a
+ * table that its dictionary outgrew, whose count stays 1. */
+bool cpython_is_unlisted_spare_table(const void *block, size_t size);
+/* The name that each entry of the cache of attribute lookups owns. Python 3.9 has that cache out of reach. */
+void cpython_each_cached_name(void (*visit)(void *context, PyObject *name), void *context);
+/* Whether tp_traverse leaves out the locals of this frame, which is running. */
+bool cpython_frame_hides_locals(const python_frame *frame);
+/* A frame's locals, then the slots of its evaluation stack. */
+void cpython_each_local(python_frame *frame, struct reference_visitor visitor);
+/* What a running frame keeps besides those: its frame object and its function. */
+void cpython_each_frame_part(python_frame *frame, struct reference_visitor visitor);
+/* The attributes that an instance keeps without a dictionary. */
+void cpython_each_inline_attribute(PyObject *object, struct reference_visitor visitor);
+void cpython_each_free_variable(PyFunctionObject *function, struct reference_visitor visitor);
+/* The frame of a frame object, generator or coroutine, while it has one. */
+python_frame *cpython_frame_of(PyObject *object);
+PyObject *cpython_instance_dict(PyObject *object);
+/* The bytes that an instance's block has before the object itself. */
+size_t cpython_preheader_size(PyTypeObject *type);
+/* The first of the weak references to it, or NULL. */
+PyWeakReference *cpython_weak_references(PyObject *object);
+/* Whether the collector's two words before what may be an object are a true link of one of its lists. `readable` says
+ * whether a range can be read. */
+bool cpython_is_linked(const PyObject *object, bool (*readable)(uintptr_t address, size_t size));
+bool cpython_is_immortal(const PyObject *object);
+size_t cpython_interpreter_size(void);
+
+#endif

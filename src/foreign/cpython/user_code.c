@@ -1,0 +1,16 @@
+#include "foreign/cpython/user_code.h"
+
+#include "base/text.h"
+
+bool user_code_is_file(PyObject *file_name) {
+    static const char *const library_folders[] = {"/site-packages/", "/dist-packages/", "/lib/python3",
+                                                  "/lib64/python3"};
+    char path[PATH_MAX];
+    cpython_text(file_name, path, sizeof(path));
+    if (path[0] == '<')
+        return text_equal(path, "<string>") || text_starts_with(path, "<stdin") || text_starts_with(path, "<ipython");
+    for (size_t i = 0; i < COUNT_OF(library_folders); i++) {
+        if (strstr(path, library_folders[i])) return false;
+    }
+    return path[0] != '\0';
+}

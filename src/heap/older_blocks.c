@@ -1,0 +1,113 @@
+#include "heap/older_blocks.h"
+
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#include "foreign/glibc/glibc.h"
+
+enum { PAGES_AT_ONCE = 4096 };
+
+struct search {
+    mappings memory;
+    struct spans holes;
+    size_t (*pool_at)(uintptr_t);
+    heap_blocks chunks; /* all three are in order of address */
+    heap_blocks pools;
+    heap_blocks walked; /* where `chunks` is the whole truth */
+    uintptr_t next;     /* the first address that has not been looked at */
+    bool whole;
+};
+
+static void add_chunk(void *search, uintptr_t block, size_t size) {
+    vec_push(&((struct search *)search)->chunks, (struct heap_block){.address = block, .size = size, .older = true});
+}
+
+static uintptr_t look_at_page(struct search *search, const struct mapping *mapping, uintptr_t page) {
+    struct chunk_visitor visitor = {add_chunk, search, search->holes};
+    bool starts_heap = mapping->heap && page == mapping->start && !search->walked.count;
+    uintptr_t end = starts_heap ? glibc_walk_main_heap(&search->memory, page, visitor, &search->whole)
+                                : glibc_walk_thread_heap(&search->memory, page, visitor, &search->whole);
+    if (!end) end = glibc_walk_mapped_chunk(&search->memory, page, visitor);
+    if (end) vec_push(&search->walked, (struct heap_block){.address = page, .size = end - page});
+    size_t pool = end ? 0 : search->pool_at(page);
+    if (pool) vec_push(&search->pools, (struct heap_block){.address = page, .size = pool});
+    return MAX(end, page + MAX(pool, (size_t)1));
+}
+
+/* The list of mappings may name pages in which it was itself kept, until it grew. */
+static bool is_there(uintptr_t page, bool known, unsigned char resident) {
+    return (known || mincore((void *)page, 1, &resident) == 0) && (resident & 1);
+}
+
+/* A page that was never touched starts nothing, and most of a large reservation is such pages. */
+static void look_at_mapping(struct search *search, const struct mapping *mapping) {
+    size_t size = (size_t)getpagesize();
+    unsigned char resident[PAGES_AT_ONCE];
+    for (uintptr_t start; (start = roundup(MAX(search->next, mapping->start), size)) < mapping->end;) {
+        uintptr_t end = MIN(start + PAGES_AT_ONCE * size, mapping->end);
+        bool known = mincore((void *)start, end - start, resident) == 0;
+        for (uintptr_t page = start; page < end; page += size) {
+            if (page >= search->next && is_there(page, known, resident[(page - start) / size]))
+                search->next = look_at_page(search, mapping, page);
+        }
+        search->next = MAX(search->next, end);
+    }
+}
+
+/* `from` is a cursor into a sorted list, for addresses that only rise. Returns the block that reaches past the address.
+ */
+static const struct heap_block *first_past(const heap_blocks *list, size_t *from, uintptr_t address) {
+    while (*from < list->count && list->items[*from].address + MAX(list->items[*from].size, (uint64_t)1) <= address)
+        ++*from;
+    return *from < list->count ? &list->items[*from] : NULL;
+}
+
+static void drop_stale(heap_blocks *known, const struct search *search) {
+    size_t kept = 0;
+    size_t next_range = 0;
+    size_t next_chunk = 0;
+    vec_each(const struct heap_block, block, known) {
+        const struct heap_block *range = first_past(&search->walked, &next_range, block->address);
+        const struct heap_block *chunk = first_past(&search->chunks, &next_chunk, block->address);
+        bool in_doubt = range && range->address <= block->address && !block->inner &&
+                        !spans_touch(search->holes, block->address - 2 * WORD, block->size + 4 * WORD);
+        if (!in_doubt || (chunk && chunk->address == block->address)) known->items[kept++] = *block;
+    }
+    known->count = kept;
+}
+
+static bool is_lower(const void *left, const void *right) {
+    return ((const struct heap_block *)left)->address < ((const struct heap_block *)right)->address;
+}
+
+static void add_unknown(heap_blocks *known, const heap_blocks *found) {
+    size_t count = known->count;
+    size_t next = 0;
+    vec_reserve(known, count + found->count);
+    vec_each(const struct heap_block, block, found) {
+        const struct heap_block *other = first_past(&(heap_blocks){known->items, count, 0}, &next, block->address);
+        if (!other || other->address >= block->address + block->size) vec_push(known, *block);
+    }
+    vec_sort(known, is_lower);
+}
+
+/* A hole that hides its block's header stands for that block. Returns whether there were any. */
+static bool add_holes(struct heap *heap) {
+    heap_blocks holes = {0};
+    for (const struct span *hole = heap->holes.items; hole < heap->holes.items + heap->holes.count; hole++)
+        vec_push(&holes, (struct heap_block){.address = hole->start, .size = hole->end - hole->start, .older = true});
+    size_t known = heap->blocks.count;
+    if (holes.count) add_unknown(&heap->blocks, &holes);
+    return heap->blocks.count > known;
+}
+
+bool older_blocks_add(struct heap *heap, size_t (*pool_at)(uintptr_t page)) {
+    struct search search = {.memory = heap->memory, .holes = heap->holes, .pool_at = pool_at, .whole = true};
+    vec_each(const struct mapping, mapping, &search.memory) {
+        if (!mapping->from_file) look_at_mapping(&search, mapping);
+    }
+    drop_stale(&heap->blocks, &search);
+    add_unknown(&heap->blocks, &search.chunks);
+    add_unknown(&heap->arenas, &search.pools);
+    return !add_holes(heap) && search.whole;
+}

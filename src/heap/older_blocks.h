@@ -1,0 +1,11 @@
+/* Finds the blocks and the pools from before a late start, in a process that stands still. */
+#ifndef STANCH_HEAP_OLDER_BLOCKS_H
+#define STANCH_HEAP_OLDER_BLOCKS_H
+
+#include "heap/heap.h"
+
+/* Adds them to the heap, and drops the blocks whose frees were missed. `pool_at` gives the size of the pool of small
+ * objects at a page, or 0. Returns false if some could not be found. */
+bool older_blocks_add(struct heap *heap, size_t (*pool_at)(uintptr_t page));
+
+#endif

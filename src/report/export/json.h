@@ -1,0 +1,16 @@
+#ifndef STANCH_REPORT_EXPORT_JSON_H
+#define STANCH_REPORT_EXPORT_JSON_H
+
+#include "diagnose/queries/why_and_top.h"
+
+/* docs/report.md describes the fields. */
+void json_report(const struct diagnosis *diagnosis, text *out);
+void json_breakdowns(const struct diagnosis *diagnosis, text *out);
+/* The list of its holders. */
+void json_answer(const struct diagnosis *diagnosis, const struct answer *answer, text *out);
+void json_add_string(text *out, const char *string);
+/* `before` is the punctuation and the key. The empty string is null. */
+void json_add_text(text *out, const char *before, const char *string);
+void json_add_line(const struct diagnosis *diagnosis, struct source_line line, text *out);
+
+#endif

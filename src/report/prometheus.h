@@ -1,9 +1,0 @@
-/* Prometheus's text format, for a node exporter's textfile collector. */
-#ifndef STANCH_REPORT_PROMETHEUS_H
-#define STANCH_REPORT_PROMETHEUS_H
-
-#include "diagnose/finding.h"
-
-void prometheus_report(const struct diagnosis *diagnosis, text *out);
-
-#endif

@@ -1,0 +1,11 @@
+/* Prints what filled a process's memory. */
+#ifndef STANCH_REPORT_TEXT_BREAKDOWN_TABLE_H
+#define STANCH_REPORT_TEXT_BREAKDOWN_TABLE_H
+
+#include "diagnose/finding.h"
+#include "report/styled_text.h"
+
+/* Prints the first `most` of the diagnosis's breakdowns, and says how many more there are. */
+void breakdown_table_print(const struct diagnosis *diagnosis, size_t most, struct page *page);
+
+#endif
