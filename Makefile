@@ -15,10 +15,11 @@ demo: $(VENV)/has-stanch $(VENV)/has-torch
 	$(BIN)/stanch run -o build/demo -- $(BIN)/python examples/leaky_training.py
 
 test: test-unit $(VENV)/has-stanch $(VENV)/has-test
+	@tools/get libdw
 	$(PYTEST) -m 'not slow and not releases and not cuda and not exhaustive and not real'
 
 test-slow: test-unit $(VENV)/has-stanch $(VENV)/has-slow
-	@tools/get chromium gdb allocators
+	@tools/get chromium gdb allocators libdw
 	$(PYTEST) -m 'slow and not exhaustive'
 
 test-releases: test-unit $(VENV)/has-test
@@ -30,7 +31,7 @@ test-cuda: $(VENV)/has-test
 	$(PYTEST) -m 'cuda and not exhaustive'
 
 test-exhaustive: test-unit $(VENV)/has-stanch $(VENV)/has-slow
-	@tools/get ccache gdb allocators
+	@tools/get ccache gdb allocators libdw
 	$(PYTEST) -m exhaustive
 
 test-gpu: $(VENV)/has-test

@@ -36,29 +36,30 @@ graph = files(
   'src/graph/paths.c',
 )
 trend = files(
-  'src/trend/histories.c', 'src/trend/interludes.c', 'src/trend/rise.c', 'src/trend/stretches.c',
-  'src/trend/suspects.c', 'src/trend/timeline.c',
+  'src/trend/histories.c', 'src/trend/interludes.c', 'src/trend/rise.c', 'src/trend/snapshot_policy.c',
+  'src/trend/stretches.c', 'src/trend/suspects.c', 'src/trend/timeline.c',
 )
 record = files(
-  'src/record/broker.c', 'src/record/entries.c', 'src/record/folder.c', 'src/record/graph_file.c',
-  'src/record/tables.c', 'src/record/timeline_file.c',
+  'src/record/broker.c', 'src/record/entries.c', 'src/record/failure.c', 'src/record/folder.c',
+  'src/record/graph_file.c', 'src/record/tables.c', 'src/record/timeline_file.c',
 )
 in_every_job = files(
-  'src/agent/alloc/address_limit.c', 'src/agent/alloc/cxx_exceptions.c', 'src/agent/alloc/malloc_hooks.c',
-  'src/agent/alloc/mapped_blocks.c', 'src/agent/alloc/other_allocators.c', 'src/agent/api/c_api.c',
-  'src/agent/core/agent.c', 'src/agent/core/forked_children.c', 'src/agent/core/identity.c',
-  'src/agent/core/import_hooks.c', 'src/agent/core/stable_table.c', 'src/agent/core/stop_mark.c',
-  'src/agent/ledger/custom_blocks.c', 'src/agent/ledger/data_libraries.c', 'src/agent/ledger/ledger.c',
-  'src/agent/ledger/pinned_pages.c', 'src/agent/ledger/reserves.c', 'src/agent/ledger/shadow.c',
-  'src/agent/ledger/sites.c', 'src/agent/ledger/tallies.c', 'src/agent/process/gauges.c',
-  'src/agent/snapshot/child_memory.c', 'src/agent/snapshot/clone_memory.c', 'src/agent/snapshot/headroom.c',
-  'src/agent/snapshot/snapshot.c', 'src/agent/snapshot/snapshot_child.c', 'src/agent/snapshot/snapshot_policy.c',
-  'src/agent/snapshot/urgent_snapshots.c', 'src/agent/stacks/backtraces.c', 'src/agent/steps/clocks.c',
-  'src/agent/steps/scopes.c', 'src/agent/steps/stop_at.c', 'src/base/mappings.c', 'src/foreign/cxx/rtti.c',
-  'src/foreign/glibc/loader_locks.c', 'src/foreign/glibc/malloc_chunks.c', 'src/foreign/torch/layout.c',
+  'src/agent/alloc/address_limit.c', 'src/agent/alloc/cxx_exceptions.c', 'src/agent/alloc/forwarders.c',
+  'src/agent/alloc/malloc_hooks.c', 'src/agent/alloc/mapped_blocks.c', 'src/agent/alloc/other_allocators.c',
+  'src/agent/alloc/tracking.c', 'src/agent/api/c_api.c', 'src/agent/api/preloaded_start.c', 'src/agent/core/agent.c',
+  'src/agent/core/allocator_table.c', 'src/agent/core/forked_children.c', 'src/agent/core/identity.c',
+  'src/agent/core/import_hooks.c', 'src/agent/core/recording.c', 'src/agent/core/safe_point.c',
+  'src/agent/core/stable_table.c', 'src/agent/core/stop_mark.c', 'src/agent/ledger/custom_blocks.c',
+  'src/agent/ledger/data_libraries.c', 'src/agent/ledger/ledger.c', 'src/agent/ledger/pinned_pages.c',
+  'src/agent/ledger/reserves.c', 'src/agent/ledger/shadow.c', 'src/agent/ledger/sites.c', 'src/agent/ledger/tallies.c',
+  'src/agent/process/gauges.c', 'src/agent/process/process.c', 'src/agent/snapshot/child_memory.c',
+  'src/agent/snapshot/clone_memory.c', 'src/agent/snapshot/headroom.c', 'src/agent/snapshot/snapshot.c',
+  'src/agent/snapshot/snapshot_child.c', 'src/agent/snapshot/trend_review.c', 'src/agent/snapshot/urgent_snapshots.c',
+  'src/agent/stacks/backtraces.c', 'src/agent/steps/clocks.c', 'src/agent/steps/scopes.c', 'src/agent/steps/stop_at.c',
+  'src/base/mappings.c', 'src/foreign/cxx/rtti.c', 'src/foreign/glibc/loader_locks.c',
+  'src/foreign/glibc/malloc_chunks.c', 'src/foreign/glibc/thread_locals.c', 'src/foreign/torch/layout.c',
   'src/heap/allocator_tables.c', 'src/heap/block_index.c', 'src/heap/cxx_containers.c', 'src/heap/fault_guard.c',
   'src/heap/heap.c', 'src/heap/native_blocks.c', 'src/heap/native_roots.c', 'src/heap/older_blocks.c',
-  'src/heap/torch_edges.c',
 )
 with_python = files(
   'src/agent/alloc/late_start.c', 'src/agent/alloc/pymalloc.c', 'src/agent/api/python_module.c',
@@ -72,11 +73,12 @@ with_python = files(
   'src/agent/stacks/backward.c', 'src/agent/stacks/stack_builder.c', 'src/agent/stacks/stacks_python.c',
   'src/agent/steps/optimizers.c', 'src/agent/steps/turns_python.c', 'src/foreign/cpython/bytecode.c',
   'src/foreign/cpython/cpython.c', 'src/foreign/cpython/script.c', 'src/foreign/cpython/user_code.c',
-  'src/foreign/torch/calibration.c', 'src/heap/numpy_arrays.c', 'src/heap/python_objects.c',
-  'src/heap/python_references.c', 'src/heap/python_roots.c',
+  'src/foreign/torch/calibration.c', 'src/foreign/torch/functions.c', 'src/foreign/torch/wrapper_types.c',
+  'src/heap/numpy_arrays.c', 'src/heap/python_objects.c', 'src/heap/python_references.c', 'src/heap/python_roots.c',
+  'src/heap/python_traverse.c', 'src/heap/torch_edges.c',
 )
 without_python = files(
-  'src/agent/core/language_none.c', 'src/agent/process/safe_point_native.c', 'src/agent/stacks/stacks_native.c',
+  'src/agent/core/language_native.c', 'src/agent/process/safe_point_native.c', 'src/agent/stacks/stacks_native.c',
   'src/agent/steps/turns_native.c', 'src/heap/no_python.c',
 )
 diagnose = files(
@@ -122,12 +124,12 @@ shared_library(
 
 # The hooks run on every allocation and span several files, so they are optimised as one. The unwinder is a private
 # copy, which shares no lock with the job's own exceptions.
-foreach name, own : {'stanch_agent': with_python, 'stanch_agent_bare': without_python}
+foreach name, own : {'stanch_agent': [with_python, python_headers], 'stanch_agent_bare': [without_python, []]}
   shared_module(
-    name, in_every_job, own,
+    name, in_every_job, own[0],
     include_directories: source,
     link_with: core,
-    dependencies: [python_headers, loader, dependency('threads')],
+    dependencies: [own[1], loader, dependency('threads')],
     c_args: ['-fno-plt'],
     link_args: ['-static-libgcc', '-Wl,-z,now'],
     override_options: ['b_lto=true'],

@@ -17,7 +17,7 @@ FEWEST_REPEATS = 10
 # It takes this many rises to show a trend, and check() goes up to this many times `repeat` to see them.
 FEWEST_RISES = 8
 MOST_ROUNDS = 8
-# As in src/trend/suspects.h.
+# As in src/trend/thresholds.h.
 SMALLEST_RATE = 256
 
 

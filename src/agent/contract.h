@@ -1,4 +1,7 @@
-/* The contract between the preloaded library, which owns the names malloc, free and so on, and the agent. */
+/* The contract between the preloaded library, which owns the names malloc, free and so on, and the agent.
+ *
+ * This folder is what lives in the job. It must not change the job's results, abort it, or make it wait without limit.
+ * Each folder in it includes only those before it in docs/development.md. */
 #ifndef STANCH_AGENT_CONTRACT_H
 #define STANCH_AGENT_CONTRACT_H
 
@@ -34,9 +37,12 @@ struct allocator {
 #define AGENT_LIBRARY "libstanch_agent.so"
 #define BARE_AGENT_LIBRARY "libstanch_agent_bare.so"
 
+/* For the calls of stanch.h. */
+typedef void event_receiver(int event, const char *name, const void *address, size_t size, int device);
+
 struct agent_contract {
     struct allocator allocator; /* the next in line; the agent puts its hooks there */
-    void (*event)(int event, const char *name, const void *address, size_t size, int device); /* of stanch.h */
+    event_receiver *event;
     bool marked; /* a program with no Python uses stanch.h */
 };
 

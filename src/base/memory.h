@@ -1,7 +1,9 @@
 /* Memory taken straight from the kernel, so that code inside an allocator hook can use it.
  *
  * Nothing built on this returns a failure: when the kernel refuses, the exhaustion handler runs and does not return.
- * The command line's handler exits; the agent's jumps back to where it entered its lock, and turns the agent off. */
+ * The command line's handler exits; the agent's jumps back to where it entered its lock, and turns the agent off.
+ *
+ * This folder has what any C program needs. It never calls malloc, so that a hook can use all of it. */
 #ifndef STANCH_BASE_MEMORY_H
 #define STANCH_BASE_MEMORY_H
 

@@ -1,4 +1,6 @@
-/* The commands, and what they share. Each takes its own name as argv[0] and returns the exit status. */
+/* The commands, and what they share. Each takes its own name as argv[0] and returns the exit status.
+ *
+ * This folder is the executable. A released flag or exit status keeps its meaning. */
 #ifndef STANCH_CLI_CLI_H
 #define STANCH_CLI_CLI_H
 

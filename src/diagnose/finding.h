@@ -1,4 +1,7 @@
-/* What diagnosis produces and the reports print. Every name_id here is in the diagnosis's own names. */
+/* What diagnosis produces and the reports print. Every name_id here is in the diagnosis's own names.
+ *
+ * This folder turns records into that, outside the job. It reads a record and never changes one, but for its cache of
+ * findings. */
 #ifndef STANCH_DIAGNOSE_FINDING_H
 #define STANCH_DIAGNOSE_FINDING_H
 

@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include <assert.h>
+
 bool graph_is_valid(const struct graph *graph) {
     vec_each(const struct node, node, &graph->nodes) {
         if (node->role >= ROLE_COUNT) return false;
@@ -10,6 +12,24 @@ bool graph_is_valid(const struct graph *graph) {
         if (edge->strength >= EDGE_STRENGTH_COUNT) return false;
     }
     return graph->target < graph->nodes.count;
+}
+
+static bool has_true_index(const struct graph *graph) {
+    if (graph->first_edge.count != graph->nodes.count + 2) return false;
+    for (size_t i = 0; i < graph->edges.count; i++) {
+        const uint32_t *range = &graph->first_edge.items[graph->edges.items[i].from];
+        if (i < range[0] || i >= range[1]) return false;
+    }
+    return true;
+}
+
+bool graph_is_consistent(const struct graph *graph) {
+    if (!graph_is_valid(graph)) return false;
+    vec_each(const struct node, node, &graph->nodes) {
+        if ((node->flags & NODE_PYTHON) && !(node->flags & NODE_COUNTED)) return false;
+        if ((node->flags & (NODE_TRACKED | NODE_FROZEN)) && !(node->flags & NODE_PYTHON)) return false;
+    }
+    return !graph->first_edge.count || has_true_index(graph);
 }
 
 /* A counting sort, which keeps each node's edges in the order they were found. */
@@ -25,6 +45,7 @@ void graph_index(struct graph *graph) {
     vec_each(const struct edge, edge, &graph->edges) sorted.items[first[edge->from + 1]++] = *edge;
     vec_free(&graph->edges);
     graph->edges = sorted;
+    assert(has_true_index(graph));
 }
 
 void graph_free(struct graph *graph) {

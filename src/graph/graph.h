@@ -1,7 +1,9 @@
 /* One heap at one moment: Python objects, native blocks and roots, with the references among them.
  *
  * Node 0 is "no node". Edges may be added in any order; graph_index then groups them by source, and only after that
- * may graph_each_edge be used. The numbers of these enums are stored in records, so they never change. */
+ * may graph_each_edge be used. The numbers of these enums are stored in records, so they never change.
+ *
+ * This folder has algorithms on that graph. They know nothing of Python, PyTorch or steps. */
 #ifndef STANCH_GRAPH_GRAPH_H
 #define STANCH_GRAPH_GRAPH_H
 
@@ -140,6 +142,8 @@ static inline void graph_add_edge(struct graph *graph, struct edge edge) { vec_p
 
 /* Whether every id and enum is in range. Call it before graph_index on a graph from outside. */
 bool graph_is_valid(const struct graph *graph);
+/* For asserts: whether it is valid, and also as a walk makes them, with flags that agree and a true index if any. */
+bool graph_is_consistent(const struct graph *graph);
 void graph_index(struct graph *graph);
 void graph_free(struct graph *graph);
 

@@ -3,11 +3,13 @@
 #include "heap/walk.h"
 
 #include "base/text.h"
+#include "foreign/cuda/cuda.h"
 
 void allocator_tables_see_root(struct walk *walk, node_id root, const char *library) {
     if (walk->bookkeepers.count && *vec_last(&walk->bookkeepers) == root) return;
     const char *name = text_after_last(library, '/');
-    if (text_starts_with(name, "libc10_cuda") || text_starts_with(name, "libcuda")) vec_push(&walk->bookkeepers, root);
+    if (text_starts_with(name, CUDA_ALLOCATOR_LIBRARY) || text_starts_with(name, CUDA_LIBRARIES))
+        vec_push(&walk->bookkeepers, root);
 }
 
 static bool is_on_device(const struct walk *walk, node_id id) {

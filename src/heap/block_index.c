@@ -148,7 +148,7 @@ node_id blocks_find_start(const struct walk *walk, uintptr_t address) {
 bool blocks_in_arena(const struct walk *walk, uintptr_t address) {
     if (!walk->heap->arenas.count) return false;
     const struct heap_block *arena = nearest_below(&walk->heap->arenas, address);
-    return arena->address <= address && contains(arena, address + sizeof(PyObject) - 1);
+    return arena->address <= address && contains(arena, address + 2 * WORD - 1);
 }
 
 static inline uint32_t *cell_at(const struct walk *walk, uintptr_t address) {

@@ -1,13 +1,16 @@
 /* Reads a process that stands still into a graph. Only for a snapshot's child: it is the only thread, takes over the
  * handlers for faults and for SIGVTALRM, and never frees what it allocates. The graph is exact if it was cloned between
- * two bytecodes, and otherwise an object or two may be half-built. */
+ * two bytecodes, and otherwise an object or two may be half-built.
+ *
+ * This folder is the walk alone. It reads the process and changes nothing that the job could see. It knows of the agent
+ * only through struct heap. */
 #ifndef STANCH_HEAP_HEAP_H
 #define STANCH_HEAP_HEAP_H
 
 #include <pthread.h>
 
-#include "graph/graph.h"
 #include "foreign/torch/torch.h"
+#include "graph/graph.h"
 
 struct heap_block {
     uintptr_t address;
@@ -33,8 +36,8 @@ struct heap {
     const struct torch_layout *torch;
     uintptr_t stack_in_use; /* the calling thread's stack belongs to the job from here up */
     pthread_t first_thread;
-    PyObject **target; /* the asker's own reference to what stanch.why() is about, which is taken away, and then whether
-                          it was the call's argument; or NULL */
+    void *target; /* two PyObject pointers: the asker's own to what stanch.why() is about, which is taken away, and then
+                     whether it was the call's argument; or NULL */
 };
 
 void heap_read(const struct heap *heap, struct graph *out);

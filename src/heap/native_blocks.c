@@ -3,10 +3,13 @@
 
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <unistd.h>
+
+#include "foreign/glibc/glibc.h"
 
 /* A pointer to a base class or past an allocator's own header lands near the start of its block, and one
  * aligned by hand within a page or two. One further in is a cursor, or is left over from the block's last user. */
-enum { NEAR_THE_START = 64, FURTHEST_OWNING = 8192, PYBIND_ENTRY_SIZE = 3 * WORD };
+enum { NEAR_THE_START = 64, FURTHEST_OWNING = 8192 };
 
 struct class_facts {
     name_id name;
@@ -136,11 +139,6 @@ void natives_claim(struct walk *walk, node_id owner, node_id block, enum node_ro
     graph_add_edge(walk->graph, (struct edge){owner, block, 0, EDGE_OWNING, 0});
 }
 
-/* glibc knows a free chunk by an address that lies in the last word of the block before it. */
-static bool is_next_chunk(const struct heap_block *block, size_t offset) {
-    return offset && offset % (2 * WORD) == 0 && block->size - offset <= WORD;
-}
-
 struct edge natives_guess(struct walk *walk, uintptr_t word) {
     struct edge edge = {0};
     if (word < 4 * KIB || word >> USER_SPACE_BITS) return edge;
@@ -153,7 +151,8 @@ struct edge natives_guess(struct walk *walk, uintptr_t word) {
     size_t offset = word - walk_block(walk, block)->address;
     if (offset > FURTHEST_OWNING) return edge;
     edge.to = state->stands_for ? state->stands_for : block;
-    if (offset > NEAR_THE_START || is_next_chunk(walk_block(walk, block), offset)) edge.flags = EDGE_INTERIOR;
+    if (offset > NEAR_THE_START || glibc_may_be_next_chunk(walk_block(walk, block)->size, offset))
+        edge.flags = EDGE_INTERIOR;
     /* Of a shared_ptr's two words, the one to the control block is the reference. */
     bool to_control = state->object_offset == CONTROL_PAYLOAD && offset == 0;
     if ((state->shared || state->stands_for) && !to_control) edge.to = 0;
@@ -188,15 +187,6 @@ void natives_scan_range(struct walk *walk, node_id from, uintptr_t start, uintpt
     }
 }
 
-/* pybind11's table of instances has an entry {next, C++ object, Python object} for each, and owns neither. */
-static bool is_pybind_entry(struct walk *walk, const struct heap_block *block) {
-    if (block->size != PYBIND_ENTRY_SIZE) return false;
-    uintptr_t instance = word_at(block->address + 2 * WORD);
-    if (!blocks_find_object(walk, instance) || !objects_type(walk, Py_TYPE((PyObject *)instance))->bound_by_pybind)
-        return false;
-    return word_at(instance + sizeof(PyObject)) == word_at(block->address + WORD);
-}
-
 static void scan_known_object(struct walk *walk, node_id id) {
     const struct block_state state = *walk_state(walk, id);
     uintptr_t object = walk_block(walk, id)->address + state.object_offset;
@@ -226,7 +216,8 @@ static void scan_block(struct walk *walk, const void *argument) {
         scan_known_object(walk, id);
     } else {
         natives_scan_range(walk, id, block->address + walk_state(walk, id)->scan_start,
-                           block->address + (is_pybind_entry(walk, block) ? WORD : walk_state(walk, id)->scan_size));
+                           block->address +
+                               (objects_is_pybind_entry(walk, block) ? WORD : walk_state(walk, id)->scan_size));
     }
 }
 

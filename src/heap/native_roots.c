@@ -1,14 +1,13 @@
 /* Native roots: each library's statics and thread-locals, by name where it has symbols, and the threads' stacks. */
 #include "heap/walk.h"
 
+#include <errno.h>
 #include <link.h>
 #include <sys/param.h>
 
-#include "base/text.h"
 #include "base/symbols.h"
-
-/* glibc's descriptor of a thread, with its pthread_getspecific values, is smaller than this. */
-enum { THREAD_DESCRIPTOR_SIZE = 2304 };
+#include "base/text.h"
+#include "foreign/glibc/glibc.h"
 
 #define PROGRAM "/proc/self/exe"
 
@@ -61,24 +60,10 @@ static void scan_region(struct walk *walk, const void *argument) {
     symbols_free(&symbols);
 }
 
-/* glibc keeps, for each thread, a table of its thread-local blocks by module. Its length lies just before it. */
-static uintptr_t thread_local_block(const struct walk *walk, uintptr_t thread, size_t module) {
-#if defined(__x86_64__)
-    uintptr_t table_field = thread + WORD;
-#else
-    uintptr_t table_field = thread + ((uintptr_t)__builtin_thread_pointer() - (uintptr_t)pthread_self());
-#endif
-    if (!mappings_cover(&walk->memory, table_field, WORD)) return 0;
-    uintptr_t table = word_at(table_field);
-    if (!mappings_cover(&walk->memory, table - 2 * WORD, (module + 2) * 2 * WORD) || module > word_at(table - 2 * WORD))
-        return 0;
-    return word_at(table + module * 2 * WORD);
-}
-
 static void scan_thread_locals(struct walk *walk, const char *library, size_t module, size_t size) {
     vec_each(const uintptr_t, thread, &walk->threads) {
-        uintptr_t start = thread_local_block(walk, *thread, module);
-        if (!start || start == UINTPTR_MAX) continue;
+        uintptr_t start = glibc_thread_local_block(&walk->memory, *thread, module);
+        if (!start) continue;
         node_id block = blocks_find(walk, start);
         if (block) walk_state(walk, block)->scan_size = 0;
         guard_call(walk, scan_region, &(struct region){library, "thread-local", STT_TLS, start, start, start + size});
@@ -123,6 +108,6 @@ void statics_add_roots(struct walk *walk) {
         const struct mapping *home = mappings_find(&walk->memory, *thread);
         if (!home || home->stack) continue;
         guard_call(walk, scan_stack,
-                   &(struct mapping){.start = *thread, .end = MIN(*thread + THREAD_DESCRIPTOR_SIZE, home->end)});
+                   &(struct mapping){.start = *thread, .end = MIN(*thread + GLIBC_THREAD_DESCRIPTOR_SIZE, home->end)});
     }
 }

@@ -8,10 +8,19 @@ node_id objects_guess(struct walk *walk, uintptr_t address) {
     return 0;
 }
 
-const struct type_facts *objects_type(struct walk *walk, PyTypeObject *type) {
-    (void)walk, (void)type;
-    static const struct type_facts none;
-    return &none;
+bool objects_is_pybind_entry(struct walk *walk, const struct heap_block *block) {
+    (void)walk, (void)block;
+    return false;
+}
+
+/* No block is known for PyTorch's, since it is calibrated from Python. */
+void torch_edges_describe(struct walk *walk, node_id block) { (void)walk, (void)block; }
+
+void torch_edges_refine(struct walk *walk, size_t offset, struct edge *edge) { (void)walk, (void)offset, (void)edge; }
+
+void torch_edges_to_wrapper(struct walk *walk, node_id native, uintptr_t *wrapper_out) {
+    (void)walk, (void)native;
+    *wrapper_out = 0;
 }
 
 void references_read_all(struct walk *walk) { (void)walk; }

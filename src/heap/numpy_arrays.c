@@ -1,5 +1,5 @@
 /* NumPy arrays, which the collector does not track. These fields are part of NumPy's C ABI, in 1.x and 2.x alike. */
-#include "heap/walk.h"
+#include "heap/python_walk.h"
 
 #include "base/text.h"
 

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "foreign/glibc/glibc.h"
 

@@ -1,5 +1,5 @@
 /* Tells Python objects from other memory, and gives each its node. */
-#include "heap/walk.h"
+#include "heap/python_walk.h"
 
 #include "base/text.h"
 
@@ -244,7 +244,7 @@ static PyObject *take_target(PyObject **reference) {
 }
 
 void objects_find_in_blocks(struct walk *walk) {
-    PyObject *target = walk->heap->target ? take_target(walk->heap->target) : NULL;
+    PyObject *target = walk->heap->target ? take_target((PyObject **)walk->heap->target) : NULL;
     guard_call(walk, find_spare_tables, NULL);
     guard_call(walk, find_cached_names, NULL);
     for (node_id id = 1; id <= walk->blocks.count; id++) {
@@ -253,4 +253,12 @@ void objects_find_in_blocks(struct walk *walk) {
     }
     walk->graph->target = objects_node(walk, target);
     if (target && !walk->graph->target) walk->graph->target = add_object(walk, target, 0);
+}
+
+bool objects_is_pybind_entry(struct walk *walk, const struct heap_block *block) {
+    if (block->size != 3 * WORD) return false;
+    uintptr_t instance = word_at(block->address + 2 * WORD);
+    if (!blocks_find_object(walk, instance) || !objects_type(walk, Py_TYPE((PyObject *)instance))->bound_by_pybind)
+        return false;
+    return word_at(instance + sizeof(PyObject)) == word_at(block->address + WORD);
 }

@@ -1,12 +1,11 @@
 /* The edges of Python objects. tp_traverse says what an object refers to; its fields say under which names; a scan
  * of what is left of its storage finds what an extension type does not report. */
-#include "heap/walk.h"
+#include "heap/python_walk.h"
 
-#include <structmember.h>
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "foreign/cpython/user_code.h"
+#include "foreign/cpython/cpython.h"
 
 /* Records hold short keys, but not the users' data that large dictionaries are keyed by. */
 enum { LONGEST_KEY = 40, MOST_PLAIN_KEYS = 16 };
@@ -97,7 +96,7 @@ static void set_detail(struct reader *reader, name_id detail) {
 
 static bool is_users(struct walk *walk, PyObject *file_name) {
     uint32_t *known = map_slot(&walk->files, (uintptr_t)file_name);
-    if (!*known) *known = 1 + user_code_is_file(file_name);
+    if (!*known) *known = 1 + cpython_is_users_file(file_name);
     return *known == 2;
 }
 
@@ -278,7 +277,8 @@ static void read_object(struct walk *walk, const void *argument) {
     if (PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_HEAPTYPE))
         label_field(&reader, (PyObject *)Py_TYPE(object), "__class__");
     size_t first_edge = walk->graph->edges.count;
-    if (PyObject_IS_GC(object) && Py_TYPE(object)->tp_traverse && !guard_traverse(walk, found, add_reported, &reader)) {
+    if (PyObject_IS_GC(object) && Py_TYPE(object)->tp_traverse &&
+        !traverse_object(walk, found, add_reported, &reader)) {
         /* Half an answer may be a wrong one. The scan below takes its place. */
         while (walk->graph->edges.count > first_edge) mark_of(walk, vec_pop(&walk->graph->edges).to)->reported_by = 0;
     }

@@ -1,8 +1,8 @@
 /* The interpreter's roots: modules, each thread's frames and state, and the table of exit handlers. */
-#include "heap/walk.h"
+#include "heap/python_walk.h"
 
 #include "base/text.h"
-#include "foreign/cpython/user_code.h"
+#include "foreign/cpython/cpython.h"
 
 struct root {
     struct walk *walk;
@@ -50,7 +50,8 @@ static void add_modules(struct walk *walk, const void *modules) {
         if (!id || walk_node(walk, id)->role != ROLE_MODULE || (walk_node(walk, id)->flags & NODE_ROOT)) continue;
         name_id detail = objects_name(walk, name);
         PyObject *file = global_named(module, "__file__");
-        bool user = text_equal(names_get(&walk->graph->names, detail), "__main__") || (file && user_code_is_file(file));
+        bool user =
+            text_equal(names_get(&walk->graph->names, detail), "__main__") || (file && cpython_is_users_file(file));
         walk_node(walk, id)->detail = detail;
         walk_node(walk, id)->flags |= user ? NODE_ROOT | NODE_USER : NODE_ROOT;
     }
@@ -68,8 +69,8 @@ static void add_thread(struct walk *walk, const void *argument) {
         *map_slot(&on_threads, (uintptr_t)frame) = 1;
         char name[PATH_MAX];
         cpython_text(code->co_name, name, sizeof(name));
-        struct root root = {walk, roots_add(walk, "frame", name, user_code_is_file(code->co_filename) ? NODE_USER : 0),
-                            0, asks};
+        struct root root = {
+            walk, roots_add(walk, "frame", name, cpython_is_users_file(code->co_filename) ? NODE_USER : 0), 0, asks};
         cpython_text(code->co_filename, name, sizeof(name));
         asks = asks && text_ends_with(name, "/stanch/_api.py");
         cpython_each_local(frame, (struct reference_visitor){add_reference, &root});
@@ -87,18 +88,17 @@ static void add_thread(struct walk *walk, const void *argument) {
 /* Its tp_traverse leaves them to the thread. The callers up to the next with an object of its own count as part of it.
  * A frame on the C stack ends the chain, since that stack now belongs to whatever runs instead. */
 void roots_read_suspended(struct walk *walk, struct found_object found) {
-#if PY_VERSION_HEX >= 0x030B0000
-    python_frame *first = ((PyFrameObject *)found.object)->f_frame;
-    if (first->owner == FRAME_OWNED_BY_FRAME_OBJECT || map_get(&on_threads, (uintptr_t)first)) return;
+    python_frame *first = cpython_running_frame_of(found.object);
+    if (!first || map_get(&on_threads, (uintptr_t)first)) return;
     struct root root = {walk, found.node, 0, false};
     for (python_frame *frame = first; frame; frame = cpython_caller(frame)) {
         const struct mapping *home = mappings_find(&walk->memory, (uintptr_t)frame);
         if (!home || home->stack || map_get(&on_threads, (uintptr_t)frame)) return;
         if (!cpython_frame_code(frame)) continue;
         /* A generator reports what its own frame holds, unless that is in a call of native code. */
-        bool is_threads = frame->owner == FRAME_OWNED_BY_THREAD;
-        if (frame != first && frame->frame_obj) {
-            if (is_threads) add_reference(&root, NULL, (PyObject *)frame->frame_obj, true);
+        bool is_threads = cpython_frame_is_threads(frame);
+        if (frame != first && cpython_frame_object(frame)) {
+            if (is_threads) add_reference(&root, NULL, cpython_frame_object(frame), true);
             return;
         }
         if (!is_threads && cpython_frame_hides_locals(frame))
@@ -109,9 +109,6 @@ void roots_read_suspended(struct walk *walk, struct found_object found) {
         cpython_each_local(frame, (struct reference_visitor){add_reference, &root});
         cpython_each_frame_part(frame, (struct reference_visitor){add_reference, &root});
     }
-#else
-    (void)walk, (void)found; /* such a frame is an object like any other */
-#endif
 }
 
 static void add_tracked(void *context, PyObject *object, bool frozen) {

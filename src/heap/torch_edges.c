@@ -1,5 +1,5 @@
 /* Exact edges for PyTorch's own objects, from the calibrated layout. */
-#include "heap/walk.h"
+#include "heap/python_walk.h"
 
 #include "base/text.h"
 

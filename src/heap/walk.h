@@ -1,10 +1,10 @@
 /* The state that the parts of heap_read share. Private to this folder. For a program with no Python,
- * no_python.c stands in for objects.c, references.c and roots.c. */
+ * no_python.c stands in for the files that include python_walk.h. */
 #ifndef STANCH_HEAP_WALK_H
 #define STANCH_HEAP_WALK_H
 
-#include "heap/heap.h"
 #include "foreign/cxx/cxx.h"
+#include "heap/heap.h"
 
 enum { LARGEST_PLAIN_SCAN = 256 * 1024, FETCHED_AHEAD = 8 };
 
@@ -17,22 +17,6 @@ struct block_state {
     uint8_t family;    /* enum torch_family */
     bool hosts_python; /* it is a Python object */
     bool shared;       /* owned by shared_ptr, so a pointer to the object itself owns nothing */
-};
-
-enum type_kind { TYPE_OTHER, TYPE_ATOM, TYPE_ARRAY };
-
-struct type_facts {
-    name_id name;
-    enum type_kind kind;
-    enum node_role role;
-    size_t builtin_size; /* the leading bytes of an instance that tp_traverse tells the whole truth about */
-    const struct wrapper_layout *wrapper;
-    bool bound_by_pybind;
-};
-
-struct found_object {
-    PyObject *object;
-    node_id node;
 };
 
 /* What the object being read knows about one of its targets. */
@@ -134,7 +118,7 @@ static inline name_id walk_constant_name(struct walk *walk, const char *text) {
     return known->name;
 }
 
-/* blocks.c: what lies at an address. */
+/* block_index.c: what lies at an address. */
 void blocks_index(struct walk *walk);
 /* The node of the block that contains the address, or 0. */
 node_id blocks_find(const struct walk *walk, uintptr_t address);
@@ -146,35 +130,31 @@ node_id blocks_find_object(const struct walk *walk, uintptr_t address);
 void blocks_fetch_object(const struct walk *walk, uintptr_t word);
 void blocks_note_object(struct walk *walk, uintptr_t address, node_id id);
 
-/* guard.c */
+/* fault_guard.c */
+enum guard_outcome { GUARD_RETURNED, GUARD_CRASHED, GUARD_HUNG };
 void guard_install(void);
+enum guard_outcome guard_attempt(struct walk *walk, void (*read)(struct walk *, const void *), const void *argument);
+/* Inside an attempt: says whose code runs. An extension's has half a second, and after progress as much again. */
+void guard_enter_extension(bool has_progressed);
+void guard_leave_extension(void);
+_Noreturn void guard_give_up(void);
 /* Runs `read`, and counts it as unreadable if it faults. */
 void guard_call(struct walk *walk, void (*read)(struct walk *, const void *), const void *argument);
-/* Calls the object's tp_traverse. If that crashes or does not end, it flags the node, and returns false. */
-bool guard_traverse(struct walk *walk, struct found_object found, visitproc visit, void *context);
 
-/* objects.c: finding Python objects. */
+/* python_objects.c: finding Python objects. */
 void objects_find_in_blocks(struct walk *walk);
-/* The node of an object that is known to be one, queued for reading if new. 0 for old numbers and strings. */
-node_id objects_node(struct walk *walk, PyObject *object);
-/* The same for a word that may or may not point to an object. */
+/* The node of the object that a word points to, if it does, queued for reading if new. */
 node_id objects_guess(struct walk *walk, uintptr_t address);
-/* The edge that a number would be as an address, with no source yet; `to` is 0 if it is none. */
-struct edge objects_handle(const struct walk *walk, PyObject *object);
-/* The facts hold until the next call. */
-const struct type_facts *objects_type(struct walk *walk, PyTypeObject *type);
-name_id objects_name(struct walk *walk, PyObject *string);
+/* pybind11's table of instances has an entry {next, C++ object, Python object} for each, and owns neither. */
+bool objects_is_pybind_entry(struct walk *walk, const struct heap_block *block);
 
-/* references.c: the edges of every queued Python object, until none is left. */
+/* python_references.c: the edges of every queued Python object, until none is left. */
 void references_read_all(struct walk *walk);
 
-/* arrays.c */
-void arrays_read(struct walk *walk, struct found_object found);
-
-/* containers.c: marks as stale the unused parts of the C++ containers in a block. `argument` points to its node. */
+/* cxx_containers.c: marks as stale the unused parts of the C++ containers in a block. `argument` points to its node. */
 void containers_trim(struct walk *walk, const void *argument);
 
-/* natives.c */
+/* native_blocks.c */
 void natives_identify(struct walk *walk);
 void natives_scan_all(struct walk *walk);
 /* The edge that this word would be, with no source yet; `to` is 0 if it points to nothing. */
@@ -185,20 +165,16 @@ void natives_claim(struct walk *walk, node_id owner, node_id block, enum node_ro
 
 /* torch_edges.c */
 void torch_edges_describe(struct walk *walk, node_id block);
-void torch_edges_from_wrapper(struct walk *walk, struct found_object wrapper, const struct wrapper_layout *layout,
-                              bool hides);
 /* Improves a guess, found at this offset of a PyTorch object, with what calibration knows. */
 void torch_edges_refine(struct walk *walk, size_t offset, struct edge *edge);
 void torch_edges_to_wrapper(struct walk *walk, node_id native, uintptr_t *wrapper_out);
 
-/* bookkeeping.c: an allocator's own tables point to every block that it has handed out, and hold none. */
+/* allocator_tables.c: an allocator's own tables point to every block that it has handed out, and hold none. */
 void allocator_tables_see_root(struct walk *walk, node_id root, const char *library);
 void allocator_tables_disown(struct walk *walk);
 
-/* roots.c and statics.c */
+/* python_roots.c and native_roots.c */
 void roots_add_python(struct walk *walk);
-/* The edges of a frame object whose frame runs, but on no thread, as in a greenlet that waits. */
-void roots_read_suspended(struct walk *walk, struct found_object found);
 node_id roots_add(struct walk *walk, const char *kind, const char *name, uint16_t flags);
 void statics_add_roots(struct walk *walk);
 

@@ -1,4 +1,6 @@
-/* Decides whether this process is watched, and by which agent. */
+/* Decides whether this process is watched, and by which agent.
+ *
+ * This folder is loaded into every process of a job, so it stays small and needs nothing but libc. */
 #ifndef STANCH_PRELOAD_CHOICE_H
 #define STANCH_PRELOAD_CHOICE_H
 

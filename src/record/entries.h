@@ -1,5 +1,7 @@
 /* The framing that all record files share: a versioned header, then checksummed entries. docs/record.md has the format.
- */
+ *
+ * This folder has the record, which is all that passes from a job to its report. A released format stays readable. The
+ * agent may use all but folder.h. */
 #ifndef STANCH_RECORD_ENTRIES_H
 #define STANCH_RECORD_ENTRIES_H
 

@@ -1,4 +1,6 @@
-/* The words that the terminal and the HTML page have in common. */
+/* The words that the terminal and the HTML page have in common.
+ *
+ * This folder shows a diagnosis, and decides nothing. What the job has named stays text in every format. */
 #ifndef STANCH_REPORT_PHRASES_H
 #define STANCH_REPORT_PHRASES_H
 

@@ -1,8 +1,5 @@
 #include "trend/interludes.h"
 
-/* A loop that runs in most steps, such as an unrolled RNN, is a part of the step. */
-enum { STEPS_PER_INTERLUDE = 4, SMALLEST_KEPT = 8 << 20 };
-
 /* A loop's samples since the main clock last ticked. */
 struct run {
     uint64_t all_ticks;

@@ -5,7 +5,7 @@
 
 #include "base/vec.h"
 
-enum { PARTS = 4, FEWEST_POINTS_IN_A_TAIL = 8 };
+enum { PARTS = 4 };
 
 double rise_slope(const struct point *points, size_t count) {
     double mean_step = 0;
@@ -45,7 +45,7 @@ static bool floor_rises(const struct point *points, size_t count) {
     double middle_gain = floors[2] - floors[1];
     double last_gain = floors[3] - floors[2];
     return isfinite(floors[1]) && isfinite(floors[2]) && floors[1] >= floors[0] && middle_gain > 0 &&
-           last_gain * 8 > middle_gain;
+           last_gain * SLOWING_SHARE > middle_gain;
 }
 
 /* A leak that strikes every tenth step is flat for nine, so a flat end counts only beyond the longest earlier pause. */
@@ -58,7 +58,7 @@ static bool has_levelled_off(const struct point *points, size_t count) {
         highest = i;
     }
     double flat = points[count - 1].step - points[highest].step;
-    return flat > 2 * longest_pause && flat * 12 > points[count - 1].step - points[0].step;
+    return flat > LEVEL_PAUSES * longest_pause && flat * LEVEL_SHARE > points[count - 1].step - points[0].step;
 }
 
 /* A slope that a few large jumps about a level could give is not a trend. */

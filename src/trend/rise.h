@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "trend/thresholds.h"
+
 struct point {
     double step;
     double bytes;
@@ -14,8 +16,6 @@ struct rise {
     size_t first; /* the point from which it rises */
     double rate;  /* bytes a step */
 };
-
-enum { RISE_FEWEST_POINTS = 5 };
 
 /* `points` are in order of step. `earlier_peak` is the most that the series held before its first point. */
 bool rise_find(const struct point *points, size_t count, double earlier_peak, struct rise *out);

@@ -5,10 +5,6 @@
 #include "base/text.h"
 #include "trend/rise.h"
 
-/* A loop is the job's main one only if it does at least this share of the work from its start on. What does less is
- * set-up, or an inner loop of a job that is too short. */
-enum { USER_SHARE = 8, LIBRARY_SHARE = 2 };
-
 struct activity {
     uint64_t ticks;
     uint64_t first_work;

@@ -2,9 +2,10 @@
 #ifndef STANCH_TREND_STRETCHES_H
 #define STANCH_TREND_STRETCHES_H
 
+#include "trend/thresholds.h"
 #include "trend/timeline.h"
 
-enum { STEPS_TO_JUDGE = 10, STEPS_TO_SNAPSHOT = 8, MOST_STRETCHES = 4 };
+enum { MOST_STRETCHES = 4 };
 
 struct stretch {
     uint32_t clock;

@@ -5,9 +5,7 @@
 #include "base/hash.h"
 #include "trend/histories.h"
 
-enum { FEWEST_NEW_BLOCKS = 4, FEWEST_IN_A_FAMILY = 4, FURTHEST_OWN_LINE = 4096 };
-/* Frees of so many times a gain are something else being emptied. */
-enum { DRAIN_FACTOR = 3 };
+enum { FURTHEST_OWN_LINE = 4096 };
 
 /* Every site is looked at in every sample. Only a job that is judged by the second has so many, after some days. */
 static void thin_samples(struct suspects *suspects) {

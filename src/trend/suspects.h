@@ -4,9 +4,6 @@
 
 #include "trend/stretches.h"
 
-/* Below this many bytes a step, nothing is looked into. A list of floats for a loss curve stays below it. */
-enum { SMALLEST_RATE = 256 };
-
 struct suspect {
     uint32_t site;
     uint32_t first_sample; /* where its rise starts */

@@ -14,6 +14,12 @@ void timeline_start(struct timeline *timeline) {
     for (int kind = 0; kind < CLOCK_LOOP; kind++) vec_push(&timeline->clocks, (struct clock){.kind = (uint8_t)kind});
 }
 
+void timeline_clear_history(struct timeline *timeline) {
+    timeline->samples.count = timeline->changes.count = timeline->ticks.count = 0;
+    timeline->gauges.count = timeline->forks.count = timeline->child_frees.count = 0;
+    timeline->reserves.count = timeline->open_scopes.count = 0;
+}
+
 void timeline_add_sample(struct timeline *timeline, uint32_t clock, uint64_t milliseconds, uint64_t work) {
     struct sample sample = {clock, milliseconds, work, (uint32_t)timeline->changes.count,
                             (uint32_t)timeline->ticks.count};
@@ -138,6 +144,26 @@ static bool samples_are_valid(const struct timeline *timeline) {
 bool timeline_is_valid(const struct timeline *timeline) {
     return stacks_are_valid(timeline) && clocks_are_valid(timeline) && samples_are_valid(timeline) &&
            forks_are_valid(timeline) && reserves_are_valid(timeline);
+}
+
+static bool is_in_order(const struct timeline *timeline, struct sample previous, struct sample sample) {
+    for (uint32_t i = previous.changes_end + 1; i < sample.changes_end; i++) {
+        if (timeline->changes.items[i].site <= timeline->changes.items[i - 1].site) return false;
+    }
+    for (uint32_t i = previous.ticks_end + 1; i < sample.ticks_end; i++) {
+        if (timeline->ticks.items[i].clock <= timeline->ticks.items[i - 1].clock) return false;
+    }
+    return sample.milliseconds >= previous.milliseconds;
+}
+
+bool timeline_is_consistent(const struct timeline *timeline) {
+    if (!timeline_is_valid(timeline)) return false;
+    struct sample previous = {0};
+    vec_each(const struct sample, sample, &timeline->samples) {
+        if (!is_in_order(timeline, previous, *sample)) return false;
+        previous = *sample;
+    }
+    return previous.changes_end == timeline->changes.count && previous.ticks_end == timeline->ticks.count;
 }
 
 void timeline_free(struct timeline *timeline) {

@@ -1,7 +1,10 @@
 /* What one process allocated over time: live bytes per Python stack, sampled at the ticks of its clocks.
  *
  * Every table only grows, and row 0 of locations, frames and clocks means "none". The numbers of these enums are
- * stored in records, so they never change. */
+ * stored in records, so they never change.
+ *
+ * This folder judges a timeline, both in the running job and in the diagnosis. It reads nothing else, and calls neither
+ * malloc nor the system, so its decisions can be replayed. */
 #ifndef STANCH_TREND_TIMELINE_H
 #define STANCH_TREND_TIMELINE_H
 
@@ -193,6 +196,8 @@ struct timeline {
 
 /* Adds the fixed rows to an all-zero timeline. */
 void timeline_start(struct timeline *timeline);
+/* Empties the tables that grow with time, and keeps the stacks, the clocks and the facts. */
+void timeline_clear_history(struct timeline *timeline);
 /* Ends a sample whose changes and ticks have just been appended. */
 void timeline_add_sample(struct timeline *timeline, uint32_t clock, uint64_t milliseconds, uint64_t work);
 void timeline_set_fact(struct timeline *timeline, const char *key, const char *value);
@@ -215,6 +220,9 @@ static inline uint8_t timeline_space(const struct timeline *timeline, uint32_t s
 uint32_t timeline_site_key(const struct timeline *timeline, uint32_t site);
 /* Whether every id is in range and refers backwards. Call it on a timeline from outside. */
 bool timeline_is_valid(const struct timeline *timeline);
+/* For asserts: whether it is valid, and also as the agent makes them, with time going forwards and each sample's rows
+ * in order. It takes time in proportion. */
+bool timeline_is_consistent(const struct timeline *timeline);
 void timeline_free(struct timeline *timeline);
 
 #endif

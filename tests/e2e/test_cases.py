@@ -16,27 +16,63 @@ QUICK = [
 # These also run in their fixed form, and after a late start.
 SAMPLE = ["ext_buildvalue_extra_ref", "ext_unowned_buffer", "hooks_added_every_step", "subclass_unwrap_cycle"]
 
+SLOWER = [
+    "autocast_cast_cache",
+    "create_graph_leaf_grad",
+    "method_cache_keeps_self",
+    "pack_hook_keeps_output",
+    "warp_custom_op",
+    "worker_batches_kept",
+]
+
 ADVICE = {
+    "asyncio_tasks_left_pending": "Cancel a task",
     "autocast_cast_cache": "cache_enabled=False",
+    "cached_error_reraised": "Raise a new exception",
+    "collective_never_waited": "call its wait()",
     "create_graph_leaf_grad": "create_graph=True",
     "ctx_output_unused_head": "save_for_backward",
+    "ema_keeps_history": "under torch.no_grad()",
+    "evaluation_after_training": "evaluate under torch.no_grad()",
+    "exit_handler_per_run": "atexit.unregister",
+    "ext_buildvalue_extra_ref": "missing Py_DECREF",
     "ext_opaque_container_ctx": "tp_traverse",
+    "ext_unowned_buffer": "give it to an owner",
+    "flat_buffer_fragment_map": "view.detach()",
+    "func_grad_updates": "detach() on it between steps",
+    "future_never_completed": "Complete the Future",
+    "grad_accumulator_hook": "weakref",
     "hook_captures_output": "captures",
     "hooks_added_every_step": "handle.remove()",
+    "lightning_outputs_not_cleared": "val_outputs gains items",
     "loss_sum_keeps_history": "loss.item()",
-    "method_cache_keeps_self": "self",
+    "method_cache_keeps_self": "cached_property",
+    "no_grad_in_wrong_thread": "Enter it in this thread",
+    "one_rank_never_released": "SHARD_STORE gains",
     "pack_hook_keeps_output": "Pack tensor.detach()",
+    "profiler_vmap_shapes": "record_shapes",
+    "pytree_leaf_predicate": "module level",
+    "queue_without_reader": "maxsize",
+    "recursive_closure": "del descend",
+    "replaced_params_old_moments": "optimizer.state[old]",
+    "shared_prompt_cache_extended": "extend a copy",
+    "small_loss_sum": "loss.item()",
     "subclass_unwrap_cycle": "returns a tensor that its input owns",
+    "tokenizer_word_memo": "piece_cache gains entries",
     "view_pins_storage": "clone()",
     "warp_custom_op": "ctx.height",
+    "warp_custom_op_ddp": "ctx.height",
+    "weak_dict_value_owns_key": "weakref.proxy",
+    "worker_batches_kept": "seen_labels gains items",
+    "worker_dataset_memo": "decoded_clips gains entries",
 }
 CLOSED_IN = {"future_never_completed": "user", "subclass_unwrap_cycle": "user", "warp_custom_op": "user"}
 
 
-@pytest.mark.parametrize("name", by_cost(CURRENT, QUICK, [*ADVICE, *SAMPLE, "worker_batches_kept"]))
+@pytest.mark.parametrize("name", by_cost(CURRENT, QUICK, [*SLOWER, *SAMPLE]))
 def test_leak_is_diagnosed(stanch, name):
     finding = check_leak(stanch, name)
-    assert ADVICE.get(name, " ") in finding["advice"]
+    assert ADVICE[name] in finding["advice"]
     if name in CLOSED_IN:
         assert finding["cycle"]["closed_in"] == CLOSED_IN[name]
 

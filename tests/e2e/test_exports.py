@@ -1,6 +1,5 @@
 """`stanch report --format heapsnapshot` and `--format pprof`, as DevTools and pprof read them."""
 
-import ctypes.util
 import os
 import pty
 import re
@@ -232,7 +231,7 @@ def test_exports_of_a_program_with_no_python(stanch, devtools):
     export(stanch, "pprof")
     (line, (own, _)), *_ = pprof_top(stanch, "-lines", "pprof").items()
     assert line.startswith("fill ")
-    assert line.endswith("a.c:5") or not ctypes.util.find_library("dw")
+    assert line.endswith("a.c:5"), "lines need libdw, which `tools/get libdw` installs"
     assert own / MIB == pytest.approx(30, abs=1.1)
     load(devtools, stanch)
     assert devtools("summary")["native block"]["size"] > 8 * MIB

@@ -1,6 +1,5 @@
 """stanch.h, and programs with no Python in them."""
 
-import ctypes.util
 import sys
 
 import pytest
@@ -40,8 +39,7 @@ def test_pool_example(stanch, flags):
     assert (scope["kind"], scope["scope"]["name"], scope["scope"]["count"]) == ("open-scope", "transaction", 30)
     assert "main" in functions_of(scope) or "transaction_begin" in functions_of(scope)
     assert result.report["step"] == {"source": "explicit", "count": 60}
-    if ctypes.util.find_library("dw"):
-        assert 'stanch_scope_begin("transaction", buffer);' in result.err
+    assert 'stanch_scope_begin("transaction", buffer);' in result.err, "`tools/get libdw` installs what finds lines"
     assert stanch.run_command(program, "--fixed").verdict == "clean"
 
 

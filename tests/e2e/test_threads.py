@@ -1,5 +1,6 @@
 """The agent's own sources under ThreadSanitizer, with no suppressions."""
 
+import re
 import subprocess
 import sysconfig
 
@@ -10,10 +11,14 @@ from harness import PROJECT, TESTS
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("threads")]
 
 THREADS = TESTS / "threads"
-SHARED = ["base/*.c", "trend/*.c", "record/*.c", "agent/*.c", "heap/glibc.c", "heap/mappings.c"]
-OWN = {
-    "python": ["agent/python/*.c", "agent/gpu/*.[cS]", "heap/cpython*.c", "heap/user_code.c"],
-    "bare": ["agent/bare/*.c"],
+SOURCES = ["base", "trend", "record", "foreign", "agent"]
+# The driver has its own of the first. The rest is only for a snapshot's child, for PyTorch or for the Python API.
+LEFT_OUT = re.compile(
+    r"other_allocators|/contain/|/torch/(calibration|layout|wrapper_types)|python_module|session|script"
+)
+ONLY_IN = {
+    "python": re.compile(r"_python\.c|/gpu/|/cpython/|/torch/|pymalloc|late_start|optimizers|stack_builder|backward"),
+    "bare": re.compile(r"_native\.c"),
 }
 
 
@@ -25,17 +30,23 @@ def compile_all(folder, sources):
     return list(folder.iterdir())
 
 
-def sources_of(patterns):
-    return [path for pattern in patterns for path in (PROJECT / "src").glob(pattern) if path.name != "rivals.c"]
+def sources_of(agent):
+    """With None, those that both agents have."""
+    paths = [path for folder in SOURCES for path in (PROJECT / "src" / folder).rglob("*.[cS]")]
+    names = {path: path.relative_to(PROJECT).as_posix() for path in paths}
+    owners = {
+        path: next((key for key, own in ONLY_IN.items() if own.search(name)), None) for path, name in names.items()
+    }
+    return [path for path in paths if owners[path] == agent and not LEFT_OUT.search(names[path])]
 
 
 @pytest.fixture(scope="module")
 def drivers(tmp_path_factory):
     """What only a snapshot's child or PyTorch would call is left unresolved."""
     folder = tmp_path_factory.mktemp("threads")
-    shared = compile_all(folder / "shared", [*sources_of(SHARED), *THREADS.glob("*.c")])
-    for agent, patterns in OWN.items():
-        objects = [*shared, *compile_all(folder / agent, sources_of(patterns))]
+    shared = compile_all(folder / "shared", [*sources_of(None), *THREADS.glob("*.c")])
+    for agent in ONLY_IN:
+        objects = [*shared, *compile_all(folder / agent, sources_of(agent))]
         linking = "-Wl,-z,lazy,--wrap=syscall,--wrap=clone,--wrap=cpython_uses_pymalloc"
         subprocess.run(
             ["cc", "-shared", "-fsanitize=thread", linking, *objects, "-o", folder / f"{agent}.so"], check=True
@@ -53,7 +64,7 @@ def drive(stanch, library, way):
 
 
 @pytest.mark.parametrize("way", ["loops", "marks"])
-@pytest.mark.parametrize("agent", OWN)
+@pytest.mark.parametrize("agent", ONLY_IN)
 def test_no_race(stanch, drivers, agent, way):
     result = drive(stanch, drivers / f"{agent}.so", way)
     assert (result.status, result.err.count("\n")) == (0, 1), result.err

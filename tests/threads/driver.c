@@ -1,6 +1,6 @@
 /* Built with the agent's own sources under ThreadSanitizer, and preloaded into Python. It starts the agent on a table
  * of its own, and gives the threads of drive.py something to do with the GIL released. */
-#include "agent/core/agent.h"
+#include "foreign/cpython/cpython.h"
 
 #include <sys/mman.h>
 #include <sys/syscall.h>

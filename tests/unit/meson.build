@@ -6,13 +6,33 @@ from_agent = {
   'shadow': files('../../src/agent/ledger/shadow.c'),
 }
 
-foreach name : ['diagnosis', 'dominators', 'fates', 'headroom', 'map', 'record', 'rise', 'shadow', 'suppressions', 'text']
+foreach name : [
+  'diagnosis', 'dominators', 'fates', 'headroom', 'map', 'record', 'rise', 'shadow', 'suppressions', 'text',
+  'validators',
+]
   extra = from_agent.get(name, [])
   program = executable(
     'test_' + name, 'test_' + name + '.c', extra,
     include_directories: source, link_with: [builder, analysis], dependencies: cmocka,
   )
   test(name, program)
+endforeach
+
+replayed = []
+foreach name : [
+  'core/agent', 'core/allocator_table', 'core/forked_children', 'core/identity', 'core/recording', 'core/safe_point',
+  'core/stable_table', 'core/stop_mark', 'ledger/ledger', 'ledger/reserves', 'ledger/shadow', 'ledger/sites',
+  'ledger/tallies', 'steps/clocks', 'steps/optimizers', 'steps/scopes', 'steps/stop_at', 'steps/turns_python',
+  'snapshot/trend_review', 'alloc/tracking',
+]
+  replayed += files('../../src/agent' / name + '.c')
+endforeach
+replay = static_library('replay', 'replay.c', replayed, include_directories: source)
+foreach name : ['snapshot_policy', 'steps', 'suspects']
+  test(name, executable(
+    'test_' + name, 'test_' + name + '.c',
+    include_directories: source, link_with: [replay, core], dependencies: [cmocka, dependency('threads')],
+  ))
 endforeach
 
 # The test counts the branches that this copy takes. It comes before the plain one.

@@ -52,7 +52,8 @@ static void run_steps(void (*leak)(node_id block), uint64_t size) {
 
 static void diagnose(void) {
     struct process process = {0};
-    process_diagnose(&diagnosis, &scene.timeline, (struct snapshots){hand_over_graph, NULL, 1}, USUAL, &process);
+    process_diagnose(&diagnosis, &scene.timeline, &(struct snapshots){hand_over_graph, NULL, 1, "", false}, USUAL,
+                     &process);
     assert_true(process.judged);
     vec_each(const struct finding, finding, &diagnosis.findings) terminal_finding(&diagnosis, finding, &page);
 }

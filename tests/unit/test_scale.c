@@ -116,7 +116,7 @@ static struct work measure(const struct shape *shape, uint32_t per_step) {
     node_id last = build(&scene, shape, per_step);
     work = (struct work){.lowest_frame = UINTPTR_MAX};
     ask_about(&scene, last);
-    process_diagnose(&diagnosis, &scene.timeline, (struct snapshots){hand_over_graph, &scene, 1},
+    process_diagnose(&diagnosis, &scene.timeline, &(struct snapshots){hand_over_graph, &scene, 1, "", false},
                      (struct thresholds){.growth = DEFAULT_MIN_RATE, .collectable = DEFAULT_MIN_RATE},
                      &(struct process){0});
     assert_int_equal(diagnosis.findings.count, 1);

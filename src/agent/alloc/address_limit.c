@@ -22,7 +22,7 @@ static void retreat(void) {
     RELAXED_SET(has_made_room, true);
 }
 
-void address_limit_for(size_t size) {
+void address_limit_make_room(size_t size) {
     if (would_fit(size)) pthread_once(&once, retreat);
 }
 

@@ -7,7 +7,7 @@
 #include <stddef.h>
 
 /* Call it outside the lock, after so many bytes were refused. It returns once the room has been made, if it can be. */
-void address_limit_for(size_t size);
+void address_limit_make_room(size_t size);
 /* Whether a refused allocation is worth a second try. */
 bool address_limit_has_made_room(void);
 

@@ -5,6 +5,7 @@
 #include "agent/alloc/cxx_exceptions.h"
 #include "agent/core/forked_children.h"
 #include "agent/core/import_hooks.h"
+#include "agent/stacks/stacks.h"
 #include "agent/steps/scopes.h"
 #include "base/text.h"
 #include "foreign/cxx/cxx.h"
@@ -16,7 +17,7 @@ static bool torch_builds_message_lazily;
 
 /* Only these are known to answer without a lock or the GIL. */
 static const char *message_of(const void *object, uintptr_t type) {
-    bool from_torch = rtti_type_is_a(NULL, type, "N3c105ErrorE");
+    bool from_torch = rtti_type_is_a(NULL, type, TORCH_ERROR_CLASS);
     if (!from_torch && !rtti_type_is_a(NULL, type, "St13runtime_error") &&
         !rtti_type_is_a(NULL, type, "St11logic_error"))
         return "";
@@ -34,7 +35,8 @@ static void see(const void *object, uintptr_t type) {
     TEXT_SET(thrown, "%s %s", rtti_type_name(NULL, type), line);
     bool from_cuda = strstr(line, "CUDA") || strstr(line, "cuda");
     if (from_cuda && ledger_is_collecting()) forked_children_see_error(line);
-    if (scopes_are_open()) scopes_see_exception(thrown, from_cuda && strstr(line, "captur"));
+    if (scopes_are_open())
+        scopes_see_exception(thrown, stacks_current(SIZE_MAX)->site, from_cuda && strstr(line, "captur"));
 }
 
 static void hook_throw(void *object, const void *type, void (*destroy)(void *)) {
@@ -45,11 +47,10 @@ static void hook_throw(void *object, const void *type, void (*destroy)(void *)) 
     next_throw(object, type, destroy);
 }
 
-/* Where c10::Error has a what() of its own, that takes a backtrace apart, and the slot after it does not. */
 static void learn_torch_errors(void) {
-    void *c10 = torch_builds_message_lazily ? NULL : dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD);
+    void *c10 = torch_builds_message_lazily ? NULL : dlopen(TORCH_CORE_LIBRARY, RTLD_LAZY | RTLD_NOLOAD);
     if (!c10) return;
-    torch_builds_message_lazily = dlsym(c10, "_ZNK3c105Error4whatEv") != NULL;
+    torch_builds_message_lazily = dlsym(c10, TORCH_ERROR_WHAT) != NULL;
     dlclose(c10);
 }
 

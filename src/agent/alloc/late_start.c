@@ -1,40 +1,27 @@
+#include "foreign/cpython/cpython.h"
+
 #include "agent/ledger/custom_blocks.h"
 
-#include "agent/alloc/malloc_hooks.h"
-#include "agent/core/import_hooks.h"
-#include "agent/api/c_api.h"
-#include "agent/alloc/pymalloc.h"
+#include "agent/alloc/forwarders.h"
 #include "agent/alloc/late_start.h"
+#include "agent/alloc/malloc_hooks.h"
 #include "agent/alloc/other_allocators.h"
+#include "agent/alloc/pymalloc.h"
+#include "agent/core/import_hooks.h"
 #include "agent/ledger/sites.h"
 #include "foreign/glibc/glibc.h"
 #include "record/facts.h"
 
-/* As in the preloaded library, calls go through a table, from which the agent can take its hooks at any moment. */
 static struct allocator table;
 static struct allocator real;
 
-static void *late_malloc(size_t size) { return table.malloc(size); }
-static void *late_calloc(size_t count, size_t size) { return table.calloc(count, size); }
-static void *late_realloc(void *block, size_t size) { return table.realloc(block, size); }
-static void late_free(void *block) { table.free(block); }
-static int late_posix_memalign(void **out, size_t alignment, size_t size) {
-    return table.posix_memalign(out, alignment, size);
-}
-static void *late_aligned_alloc(size_t alignment, size_t size) { return table.aligned_alloc(alignment, size); }
-static void *late_memalign(size_t alignment, size_t size) { return table.memalign(alignment, size); }
-static int late_munmap(void *address, size_t size) { return table.munmap(address, size); }
+static event_receiver *receive_event;
 
-static void *late_mmap(void *address, size_t size, int protection, int flags, int descriptor, off_t offset) {
-    return table.mmap(address, size, protection, flags, descriptor, offset);
+static void forward_event(int event, const char *name, const void *address, size_t size, int device) {
+    receive_event(event, name, address, size, device);
 }
 
-/* The last argument is read only with the flags that call for it. */
-static void *late_mremap(void *address, size_t old_size, size_t new_size, int flags, void *wanted) {
-    return table.mremap(address, old_size, new_size, flags, wanted);
-}
-
-#define HOOK(name) IMPORT_HOOK(#name, late_##name, real.name, NULL)
+#define HOOK(name) IMPORT_HOOK(#name, forward_##name, real.name, NULL)
 
 static const struct import_hook hooks[] = {
     HOOK(free),
@@ -47,8 +34,8 @@ static const struct import_hook hooks[] = {
     HOOK(aligned_alloc),
     HOOK(memalign),
     HOOK(mmap),
-    IMPORT_HOOK("mmap64", late_mmap, real.mmap, NULL),
-    {"stanch_event_v1", (void (*)(void))c_api_receive, NULL, NULL},
+    IMPORT_HOOK("mmap64", forward_mmap, real.mmap, NULL),
+    {"stanch_event_v1", (void (*)(void))forward_event, NULL, NULL},
 };
 
 static struct import_set set = {.hooks = hooks, .count = COUNT_OF(hooks)};
@@ -58,9 +45,9 @@ static void resolve(void) {
         if (hook->next && !*(void **)hook->next) *(void **)hook->next = import_hooks_resolve(hook->name);
     }
     table = real;
+    forwarded_table = &table;
     other_allocators_divert_operators(&table);
-    import_hooks_find_usable_size(&table);
-    if (!glibc_learn(real.malloc, real.free)) agent_set_fact(FACT_OLDER_BLOCKS, "unseen");
+    if (!glibc_learn(real.malloc, real.free)) recording_set_fact(FACT_OLDER_BLOCKS, "unseen");
 }
 
 static bool sees_pythons_frees(void) {
@@ -81,7 +68,8 @@ static void forget_blocks(void *unused) {
 }
 
 /* The tables are patched while the hooks are still out, so that no block is seen to come before its free can be. */
-bool late_start_hook(void) {
+bool late_start_hook(event_receiver *receiver) {
+    receive_event = receiver;
     if (!real.malloc) resolve();
     pymalloc_watch_arenas();
     import_hooks_patch(&set);

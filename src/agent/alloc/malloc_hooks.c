@@ -1,30 +1,28 @@
-#include "agent/ledger/ledger.h"
+#include "agent/alloc/malloc_hooks.h"
 
+#include <stdarg.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/syscall.h>
 
-#include "agent/snapshot/urgent_snapshots.h"
-#include "agent/ledger/data_libraries.h"
-#include "agent/alloc/malloc_hooks.h"
-#include "agent/alloc/mapped_blocks.h"
 #include "agent/alloc/address_limit.h"
+#include "agent/alloc/mapped_blocks.h"
+#include "agent/alloc/tracking.h"
+#include "agent/core/allocator_table.h"
+#include "agent/core/import_hooks.h"
+#include "agent/ledger/data_libraries.h"
+#include "agent/snapshot/urgent_snapshots.h"
+#include "foreign/glibc/glibc.h"
 
 /* New blocks up to this size are zeroed, since a pointer left by their last user would look like a holder. */
-enum { LARGEST_ZEROED = 4096, LARGEST_FAST_CHUNK = 128 };
+enum { LARGEST_ZEROED = 4096 };
 
-enum { PAUSE_NANOSECONDS = 200 * 1000, MOST_PAUSES = 10000 };
-
-static struct allocator *installed;
-static struct allocator next;
-static uint8_t frees_held; /* a set of enum hold */
 static uint32_t older_site;
 
 static __attribute__((noinline, cold)) void *fail(size_t size) {
     int error = errno;
     if (size && error == ENOMEM) {
         urgent_snapshots_allocation_failed(size, SPACE_HOST);
-        address_limit_for(size);
+        address_limit_make_room(size);
     }
     errno = error;
     agent_leave();
@@ -37,8 +35,8 @@ static __attribute__((noinline, cold)) void *fail(size_t size) {
 static inline void *leave(void *block, size_t size, bool zero, const void *caller) {
     if (!block) return fail(size);
     if (zero && size <= LARGEST_ZEROED) memset(block, 0, size);
-    if (!ledger_allocated_plainly(block, size)) {
-        ledger_allocated(block, size, false);
+    if (!tracking_enter_plainly(block, size)) {
+        tracking_enter(block, size, false);
         if (caller && size >= SMALLEST_DATA_BLOCK) data_libraries_tag(block, caller);
     }
     agent_leave();
@@ -48,58 +46,35 @@ static inline void *leave(void *block, size_t size, bool zero, const void *calle
 static inline bool may_retry(const void *block) { return UNLIKELY(!block) && address_limit_has_made_room(); }
 
 static WHOLE void *hook_malloc(size_t size) {
-    if (!agent_enter()) return next.malloc(size);
-    void *block = leave(next.malloc(shadow_padded(size)), size, true, CALLER);
-    return may_retry(block) ? next.malloc(size) : block;
+    if (!agent_enter()) return next_allocator.malloc(size);
+    void *block = leave(next_allocator.malloc(shadow_padded(size)), size, true, CALLER);
+    return may_retry(block) ? next_allocator.malloc(size) : block;
 }
 
 static void *hook_calloc(size_t count, size_t size) {
     size_t bytes = 0;
-    if (__builtin_mul_overflow(count, size, &bytes) || !agent_enter()) return next.calloc(count, size);
-    void *block = leave(next.calloc(1, shadow_padded(bytes)), bytes, false, CALLER);
-    return may_retry(block) ? next.calloc(count, size) : block;
+    if (__builtin_mul_overflow(count, size, &bytes) || !agent_enter()) return next_allocator.calloc(count, size);
+    void *block = leave(next_allocator.calloc(1, shadow_padded(bytes)), bytes, false, CALLER);
+    return may_retry(block) ? next_allocator.calloc(count, size) : block;
 }
 
-void hooks_hold_frees(enum hold hold) {
-    this_thread.holds_frees = true;
-    __atomic_fetch_or(&frees_held, hold, __ATOMIC_SEQ_CST);
+static size_t usable_size(void *block) {
+    return next_allocator.malloc_usable_size ? next_allocator.malloc_usable_size(block) : 0;
 }
-
-void hooks_release_frees(enum hold hold) {
-    this_thread.holds_frees = false;
-    __atomic_fetch_and(&frees_held, ~hold, __ATOMIC_SEQ_CST);
-}
-
-bool hooks_frees_are_held(enum hold hold) { return __atomic_load_n(&frees_held, __ATOMIC_SEQ_CST) & hold; }
-
-/* This thread may have a lock that the other needs. The last pause lets that one finish the object in hand. */
-static __attribute__((noinline, cold)) void wait_to_free(void) {
-    if (this_thread.holds_frees || this_thread.busy) return;
-    int saved_errno = errno;
-    for (int pauses = 0; hooks_frees_are_held(HOLD_ANY); pauses++) {
-        bool gives_up = pauses == MOST_PAUSES;
-        if (gives_up) __atomic_store_n(&frees_held, 0, __ATOMIC_SEQ_CST);
-        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = gives_up ? 500 * PAUSE_NANOSECONDS : PAUSE_NANOSECONDS},
-                NULL);
-    }
-    errno = saved_errno;
-}
-
-static size_t usable_size(void *block) { return next.malloc_usable_size ? next.malloc_usable_size(block) : 0; }
 
 /* glibc's smallest free chunks cannot be told from live ones, so they must not keep their pointers. */
 static APART void see_free_after_late_start(void *block, struct live_block entry) {
     this_thread.frees++;
     if (!entry.site) ledger_adjust(older_site, -(int64_t)usable_size(block));
-    if (entry.size <= LARGEST_FAST_CHUNK) explicit_bzero(block, entry.size);
+    if (entry.size <= GLIBC_LARGEST_FAST_CHUNK) explicit_bzero(block, entry.size);
 }
 
 static WHOLE APART void free_with_care(void *block) {
-    if (RELAXED_GET(frees_held)) wait_to_free();
+    if (RELAXED_GET(frees_held)) allocator_table_wait_to_free();
     struct live_block entry = ledger_freed(block);
     bool entered = agent_enter();
     if (older_site && entered) see_free_after_late_start(block, entry);
-    next.free(block);
+    next_allocator.free(block);
     if (entered) agent_leave();
 }
 
@@ -110,18 +85,18 @@ static WHOLE void hook_free(void *block) {
         return;
     }
     this_thread.busy = true;
-    next.free(block);
+    next_allocator.free(block);
     agent_leave();
 }
 
 /* The job may have written up to the usable size, so only what lies beyond that is new. */
 static void *hook_realloc(void *block, size_t size) {
     if (!block) return hook_malloc(size);
-    if (RELAXED_GET(frees_held)) wait_to_free();
+    if (RELAXED_GET(frees_held)) allocator_table_wait_to_free();
     struct live_block old = ledger_freed(block);
-    if (!agent_enter()) return next.realloc(block, size);
+    if (!agent_enter()) return next_allocator.realloc(block, size);
     size_t kept = size <= LARGEST_ZEROED || !old.site ? usable_size(block) : 0;
-    char *moved = next.realloc(block, size ? shadow_padded(size) : 0);
+    char *moved = next_allocator.realloc(block, size ? shadow_padded(size) : 0);
     bool failed = !moved && size;
     if (failed && old.site) ledger_enter(block, old);
     if (!failed && older_site && !old.site) ledger_adjust(older_site, -(int64_t)kept);
@@ -129,7 +104,7 @@ static void *hook_realloc(void *block, size_t size) {
     this_thread.resizing = true;
     leave(moved, size, false, NULL);
     this_thread.resizing = false;
-    return size && may_retry(moved) ? next.realloc(block, size) : moved;
+    return size && may_retry(moved) ? next_allocator.realloc(block, size) : moved;
 }
 
 /* Its result says why it failed, and errno stays as the allocator left it. */
@@ -142,26 +117,26 @@ static __attribute__((noinline, cold)) void fail_with(int error, size_t size) {
 
 /* Tensor data comes from here, and is left as it is. */
 static WHOLE int hook_posix_memalign(void **out, size_t alignment, size_t size) {
-    if (!agent_enter()) return next.posix_memalign(out, alignment, size);
-    int error = next.posix_memalign(out, alignment, shadow_padded(size));
+    if (!agent_enter()) return next_allocator.posix_memalign(out, alignment, size);
+    int error = next_allocator.posix_memalign(out, alignment, shadow_padded(size));
     this_thread.aligning = true;
     if (error) fail_with(error, size);
     if (!error) leave(*out, size, false, CALLER);
     this_thread.aligning = false;
-    return error && may_retry(NULL) ? next.posix_memalign(out, alignment, size) : error;
+    return error && may_retry(NULL) ? next_allocator.posix_memalign(out, alignment, size) : error;
 }
 
 static void *hook_aligned_alloc(size_t alignment, size_t size) {
     size_t enough = size < SHADOW_SMALLEST_BLOCK ? MAX(alignment, (size_t)32) : size;
-    if (!agent_enter()) return next.aligned_alloc(alignment, size);
-    void *block = leave(next.aligned_alloc(alignment, enough), size, true, NULL);
-    return may_retry(block) ? next.aligned_alloc(alignment, size) : block;
+    if (!agent_enter()) return next_allocator.aligned_alloc(alignment, size);
+    void *block = leave(next_allocator.aligned_alloc(alignment, enough), size, true, NULL);
+    return may_retry(block) ? next_allocator.aligned_alloc(alignment, size) : block;
 }
 
 static void *hook_memalign(size_t alignment, size_t size) {
-    if (!agent_enter()) return next.memalign(alignment, size);
-    void *block = leave(next.memalign(alignment, shadow_padded(size)), size, true, NULL);
-    return may_retry(block) ? next.memalign(alignment, size) : block;
+    if (!agent_enter()) return next_allocator.memalign(alignment, size);
+    void *block = leave(next_allocator.memalign(alignment, shadow_padded(size)), size, true, NULL);
+    return may_retry(block) ? next_allocator.memalign(alignment, size) : block;
 }
 
 /* Address space that is only reserved is not the job's memory. Returns whether to try again. */
@@ -173,18 +148,20 @@ static bool leave_mapping(void *pages, size_t size, bool counts) {
 }
 
 static void *hook_mmap(void *address, size_t size, int protection, int flags, int descriptor, off_t offset) {
-    if (!agent_enter()) return next.mmap(address, size, protection, flags, descriptor, offset);
-    void *pages = next.mmap(address, size, protection, flags, descriptor, offset);
+    if (!agent_enter()) return next_allocator.mmap(address, size, protection, flags, descriptor, offset);
+    void *pages = next_allocator.mmap(address, size, protection, flags, descriptor, offset);
     if (pages != MAP_FAILED && (flags & MAP_FIXED)) mapped_blocks_remove(pages, size);
     bool counts = protection & (flags & MAP_ANONYMOUS ? PROT_WRITE : PROT_READ | PROT_WRITE);
-    return leave_mapping(pages, size, counts) ? next.mmap(address, size, protection, flags, descriptor, offset) : pages;
+    return leave_mapping(pages, size, counts)
+               ? next_allocator.mmap(address, size, protection, flags, descriptor, offset)
+               : pages;
 }
 
 static int hook_munmap(void *address, size_t size) {
-    if (RELAXED_GET(frees_held)) wait_to_free();
-    if (!agent_enter()) return next.munmap(address, size);
+    if (RELAXED_GET(frees_held)) allocator_table_wait_to_free();
+    if (!agent_enter()) return next_allocator.munmap(address, size);
     struct mapped_piece gone = mapped_blocks_remove(address, size);
-    int result = next.munmap(address, size);
+    int result = next_allocator.munmap(address, size);
     if (result != 0) mapped_blocks_restore(gone);
     agent_leave();
     return result;
@@ -195,66 +172,27 @@ static void *hook_mremap(void *address, size_t old_size, size_t new_size, int fl
     va_start(rest, flags);
     void *wanted = va_arg(rest, void *);
     va_end(rest);
-    if (RELAXED_GET(frees_held)) wait_to_free();
-    if (!agent_enter()) return next.mremap(address, old_size, new_size, flags, wanted);
+    if (RELAXED_GET(frees_held)) allocator_table_wait_to_free();
+    if (!agent_enter()) return next_allocator.mremap(address, old_size, new_size, flags, wanted);
     struct mapped_piece gone = mapped_blocks_remove(address, old_size);
-    void *pages = next.mremap(address, old_size, new_size, flags, wanted);
+    void *pages = next_allocator.mremap(address, old_size, new_size, flags, wanted);
     if (pages == MAP_FAILED) mapped_blocks_restore(gone);
     if (pages != MAP_FAILED && (flags & MREMAP_FIXED)) mapped_blocks_remove(pages, new_size);
     bool again = leave_mapping(pages, new_size, gone.entry.site != 0);
-    return again ? next.mremap(address, old_size, new_size, flags, wanted) : pages;
+    return again ? next_allocator.mremap(address, old_size, new_size, flags, wanted) : pages;
 }
 
-#define PUBLISH(name) __atomic_store_n(&installed->name, functions.name, __ATOMIC_RELEASE)
-
-/* Other threads are calling through the table, and a plain copy may go byte by byte. */
-static void publish(struct allocator functions) {
-    PUBLISH(free), PUBLISH(realloc), PUBLISH(munmap), PUBLISH(mremap), PUBLISH(malloc);
-    PUBLISH(calloc), PUBLISH(posix_memalign), PUBLISH(aligned_alloc), PUBLISH(memalign), PUBLISH(mmap);
+static void see_full_ledger(size_t size) {
+    urgent_snapshots_allocation_failed(size, SPACE_HOST);
+    address_limit_make_room(0);
 }
 
 void malloc_hooks_install(struct allocator *table) {
-    installed = table;
-    next = *table;
-    publish((struct allocator){hook_malloc, hook_calloc, hook_realloc, hook_free, hook_posix_memalign,
-                               hook_aligned_alloc, hook_memalign, hook_mmap, hook_munmap, hook_mremap, NULL});
+    ledger_on_exhaustion(see_full_ledger);
+    import_hooks_find_usable_size(table);
+    allocator_table_install(table, (struct allocator){hook_malloc, hook_calloc, hook_realloc, hook_free,
+                                                      hook_posix_memalign, hook_aligned_alloc, hook_memalign, hook_mmap,
+                                                      hook_munmap, hook_mremap, NULL});
 }
 
 void malloc_hooks_count_older(uint32_t site) { older_site = site; }
-
-void hooks_remove(void) {
-    __atomic_store_n(&frees_held, 0, __ATOMIC_SEQ_CST);
-    if (installed) publish(next);
-}
-
-static void *bypass_memalign(size_t alignment, size_t size) {
-    char *pages = memory_try_map(size + alignment);
-    return pages ? pages + (alignment - (uintptr_t)pages % alignment) % alignment : NULL;
-}
-
-static void *bypass_malloc(size_t size) { return bypass_memalign(1, size); }
-
-static void *bypass_calloc(size_t count, size_t size) { return bypass_malloc(count * size); }
-
-static void *bypass_realloc(void *block, size_t size) { return block ? NULL : bypass_malloc(size); }
-
-static void bypass_free(void *block) { (void)block; }
-
-static int bypass_posix_memalign(void **out, size_t alignment, size_t size) {
-    *out = bypass_memalign(alignment, size);
-    return *out ? 0 : ENOMEM;
-}
-
-void hooks_bypass_allocator(void) {
-    *installed = (struct allocator){bypass_malloc,
-                                    bypass_calloc,
-                                    bypass_realloc,
-                                    bypass_free,
-                                    bypass_posix_memalign,
-                                    bypass_memalign,
-                                    bypass_memalign,
-                                    next.mmap,
-                                    next.munmap,
-                                    next.mremap,
-                                    NULL};
-}

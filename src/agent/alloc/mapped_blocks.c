@@ -1,4 +1,4 @@
-#include "agent/ledger/ledger.h"
+#include "agent/alloc/tracking.h"
 
 #include <sys/param.h>
 
@@ -12,7 +12,7 @@ static size_t whole_pages(size_t size) { return roundup(size, (size_t)getpagesiz
 void mapped_blocks_add(void *start, size_t size) {
     size = whole_pages(size);
     if (size > RELAXED_GET(largest)) RELAXED_SET(largest, size);
-    ledger_allocated(start, size, false);
+    tracking_enter(start, size, false);
     shadow_tag((uintptr_t)start, TAG_MAPPING);
 }
 

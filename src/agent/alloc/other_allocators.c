@@ -5,39 +5,17 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "agent/core/import_hooks.h"
+#include "agent/alloc/forwarders.h"
 #include "agent/alloc/other_allocators.h"
+#include "agent/core/import_hooks.h"
 #include "base/elf.h"
 #include "base/text.h"
 #include "record/facts.h"
 
-static struct allocator *through;
-
-static void *front_malloc(size_t size) { return through->malloc(size); }
-static void *front_calloc(size_t count, size_t size) { return through->calloc(count, size); }
-static void *front_realloc(void *block, size_t size) { return through->realloc(block, size); }
-static void *front_aligned_alloc(size_t alignment, size_t size) { return through->aligned_alloc(alignment, size); }
-static void *front_memalign(size_t alignment, size_t size) { return through->memalign(alignment, size); }
-static int front_munmap(void *address, size_t size) { return through->munmap(address, size); }
-
-static int front_posix_memalign(void **out, size_t alignment, size_t size) {
-    return through->posix_memalign(out, alignment, size);
-}
-
-static void *front_mmap(void *address, size_t size, int protection, int flags, int descriptor, off_t offset) {
-    return through->mmap(address, size, protection, flags, descriptor, offset);
-}
-
-static void *front_mremap(void *address, size_t old_size, size_t new_size, int flags, void *wanted) {
-    return through->mremap(address, old_size, new_size, flags, wanted);
-}
-
-/* This also stands for every form that is told the block's size, which would be wrong where a hook has padded it. */
-static void front_free(void *block) { through->free(block); }
-
 static void *allocate_aligned(size_t size, size_t alignment) {
     void *block = NULL;
-    return through->posix_memalign(&block, MAX(alignment, sizeof(void *)), MAX(size, (size_t)1)) == 0 ? block : NULL;
+    return forwarded_table->posix_memalign(&block, MAX(alignment, sizeof(void *)), MAX(size, (size_t)1)) == 0 ? block
+                                                                                                              : NULL;
 }
 
 /* Where there is no memory, the allocator's own operator runs the job's handler, and throws. */
@@ -48,17 +26,19 @@ static void *allocate_aligned(size_t size, size_t alignment) {
         return block ? block : next##name(size, second, third); \
     }
 
-OPERATOR_NEW(_Znwm, through->malloc(size))
-OPERATOR_NEW(_Znam, through->malloc(size))
-OPERATOR_NEW(_ZnwmRKSt9nothrow_t, through->malloc(size))
-OPERATOR_NEW(_ZnamRKSt9nothrow_t, through->malloc(size))
+OPERATOR_NEW(_Znwm, forwarded_table->malloc(size))
+OPERATOR_NEW(_Znam, forwarded_table->malloc(size))
+OPERATOR_NEW(_ZnwmRKSt9nothrow_t, forwarded_table->malloc(size))
+OPERATOR_NEW(_ZnamRKSt9nothrow_t, forwarded_table->malloc(size))
 OPERATOR_NEW(_ZnwmSt11align_val_t, allocate_aligned(size, second))
 OPERATOR_NEW(_ZnamSt11align_val_t, allocate_aligned(size, second))
 OPERATOR_NEW(_ZnwmSt11align_val_tRKSt9nothrow_t, allocate_aligned(size, second))
 OPERATOR_NEW(_ZnamSt11align_val_tRKSt9nothrow_t, allocate_aligned(size, second))
 
 #define NEW(name) IMPORT_HOOK(#name, hook##name, next##name, NULL)
-#define DELETE(name) {name, (void (*)(void))front_free, (void *[1]){0}, NULL}
+/* Plain free also stands for the forms that are told the block's size, which would be wrong where a hook has padded it.
+ */
+#define DELETE(name) {name, (void (*)(void))forward_free, (void *[1]){0}, NULL}
 
 /* The frees go first, so that no block is seen to come whose going could be missed. */
 static const struct import_hook operators[] = {
@@ -93,7 +73,7 @@ enum { FIRST_NEW = COUNT_OF(operators) - 8 };
 static struct allocator rival;
 static void *rival_mmap64;
 
-#define FRONT(name) IMPORT_HOOK(#name, front_##name, rival.name, NULL)
+#define FRONT(name) IMPORT_HOOK(#name, forward_##name, rival.name, NULL)
 
 static const struct import_hook functions[] = {
     FRONT(free),
@@ -106,7 +86,7 @@ static const struct import_hook functions[] = {
     FRONT(memalign),
     FRONT(posix_memalign),
     FRONT(mmap),
-    IMPORT_HOOK("mmap64", front_mmap, rival_mmap64, NULL),
+    IMPORT_HOOK("mmap64", forward_mmap, rival_mmap64, NULL),
 };
 
 /* Returns false if the function is the program's own, since its calls go through no table. */
@@ -129,7 +109,7 @@ static bool takes_free_for_delete(const struct dl_phdr_info *library) {
 static void divert_operators(const struct dl_phdr_info *library) {
     if (!defines(library, "_Znwm")) return;
     if (!takes_free_for_delete(library)) {
-        agent_set_fact(FACT_UNSEEN_NEW, text_after_last(library->dlpi_name, '/'));
+        recording_set_fact(FACT_UNSEEN_NEW, text_after_last(library->dlpi_name, '/'));
         return;
     }
     if (import_hooks_divert(library, operators, FIRST_NEW))
@@ -138,7 +118,7 @@ static void divert_operators(const struct dl_phdr_info *library) {
 
 void other_allocators_divert_operators(struct allocator *table) {
     struct dl_phdr_info library;
-    through = table;
+    forwarded_table = table;
     if (library_of((void *)table->malloc, &library)) divert_operators(&library);
 }
 
@@ -152,10 +132,10 @@ static void *probe(size_t size) {
 
 /* A tool that comes first may pass its calls on. */
 static bool leads_to_table(void *(*allocate)(size_t), void (*release)(void *)) {
-    probed_malloc = through->malloc;
-    through->malloc = probe;
+    probed_malloc = forwarded_table->malloc;
+    forwarded_table->malloc = probe;
     release(allocate(1));
-    through->malloc = probed_malloc;
+    forwarded_table->malloc = probed_malloc;
     return reached;
 }
 
@@ -164,7 +144,7 @@ static bool leads_to_table(void *(*allocate)(size_t), void (*release)(void *)) {
 bool other_allocators_divert(struct allocator *table) {
     void *first_malloc = import_hooks_resolve("malloc");
     struct dl_phdr_info library;
-    through = table;
+    forwarded_table = table;
     if (leads_to_table((void *(*)(size_t))first_malloc, (void (*)(void *))import_hooks_resolve("free"))) {
         other_allocators_divert_operators(table);
         return true;

@@ -1,8 +1,11 @@
-#include "agent/ledger/ledger.h"
+#include "foreign/cpython/cpython.h"
+
+#include "agent/alloc/tracking.h"
 
 #include <sys/param.h>
 
 #include "agent/alloc/pymalloc.h"
+#include "agent/ledger/sites.h"
 #include "agent/steps/turns.h"
 #include "record/facts.h"
 
@@ -50,13 +53,9 @@ static void *track(void *block, size_t size, size_t kept) {
     size_t whole = roundup(shadow_padded(size), SIZE_CLASS);
     if (kept < whole) memset((char *)block + kept, 0, whole - kept);
     this_thread.busy = true;
-    if (ledger_allocated(block, whole, true)) RELAXED_ADD(events, 1);
+    if (tracking_enter(block, whole, true)) RELAXED_ADD(events, 1);
     this_thread.busy = false;
     return block;
-}
-
-static bool is_pooled(struct live_block entry) {
-    return entry.site >= SITE_FIRST_STACK ? (entry.site - SITE_FIRST_STACK) % 2 : entry.site == SITE_OTHER_OBJECTS;
 }
 
 static void count_older(const void *block) { ledger_adjust(SITE_OLDER_OBJECTS, -(int64_t)cpython_pooled_size(block)); }
@@ -64,7 +63,7 @@ static void count_older(const void *block) { ledger_adjust(SITE_OLDER_OBJECTS, -
 /* After a late start, an unknown block may be malloc's and have no pool. Returns whether that is in doubt. */
 static bool untrack(void *block) {
     struct live_block entry = shadow_get((uintptr_t)block);
-    if (is_pooled(entry)) ledger_freed(block);
+    if (sites_is_pooled(entry.site)) ledger_freed(block);
     if (!entry.site && !agent.late) count_older(block);
     return !entry.site && agent.late;
 }
@@ -118,13 +117,13 @@ static void set_hooks(struct domain *domain, bool wanted) {
 
 static void forget(void *context, uintptr_t address, struct live_block entry) {
     (void)context;
-    if (is_pooled(entry)) ledger_adjust(entry.site, -(int64_t)shadow_take(address).size);
+    if (sites_is_pooled(entry.site)) ledger_adjust(entry.site, -(int64_t)shadow_take(address).size);
 }
 
 void pymalloc_set_window(bool open) {
     if (open == window_open) return;
     if (open && !domains[0].hooked && !cpython_uses_pymalloc()) {
-        agent_set_fact(FACT_SMALL_OBJECTS, "not tracked");
+        recording_set_fact(FACT_SMALL_OBJECTS, "not tracked");
         return;
     }
     RELAXED_SET(window_open, open);

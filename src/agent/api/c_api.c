@@ -1,17 +1,26 @@
 #include "agent/steps/clocks.h"
 
 #include "agent/alloc/cxx_exceptions.h"
-#include "agent/core/language.h"
+#include "agent/alloc/tracking.h"
 #include "agent/api/c_api.h"
+#include "agent/core/language.h"
 #include "agent/ledger/custom_blocks.h"
+#include "agent/stacks/stacks.h"
 #include "agent/steps/scopes.h"
 #include "stanch.h"
 
 /* Libraries come and go, so the first scope of each sample looks for new ones. */
 static void begin_scope(struct scope scope) {
     static uint32_t looked_at = UINT32_MAX;
-    if (__atomic_exchange_n(&looked_at, agent_birth(), __ATOMIC_RELAXED) != agent_birth()) cxx_exceptions_watch();
+    if (__atomic_exchange_n(&looked_at, recording_birth(), __ATOMIC_RELAXED) != recording_birth())
+        cxx_exceptions_watch();
+    scope.site = stacks_current(SIZE_MAX)->site;
     scopes_begin(scope);
+}
+
+static void see_block(const void *block, size_t size, uint8_t space) {
+    if (custom_blocks_is_plausible(block, size))
+        custom_blocks_allocated(block, tracking_observe(block, size, space), space);
 }
 
 /* An event from a later stanch.h is ignored. */
@@ -30,7 +39,7 @@ void c_api_receive(int event, const char *name, const void *address, size_t size
     case STANCH_SCOPE_OVERDUE: scopes_expect_end(scope); break;
     case STANCH_REGION_ADDED: custom_blocks_add_region(address, size, space); break;
     case STANCH_REGION_REMOVED: custom_blocks_remove_region(address, size, space); break;
-    case STANCH_BLOCK_ALLOCATED: custom_blocks_allocated(address, size, space); break;
+    case STANCH_BLOCK_ALLOCATED: see_block(address, size, space); break;
     case STANCH_BLOCK_FREED: custom_blocks_freed(address); break;
     default: break;
     }

@@ -1,4 +1,6 @@
-/* Receives the calls of stanch.h. */
+/* Receives the calls of stanch.h.
+ *
+ * This folder has the agent's entry points. No other folder calls it. */
 #ifndef STANCH_AGENT_API_C_API_H
 #define STANCH_AGENT_API_C_API_H
 

@@ -1,13 +1,15 @@
 /* The extension module behind the Python API. It is a part of the agent's library, so that under `stanch run` both are
  * the same agent. python/stanch/_agent.pyi has its signatures. */
+#include "foreign/cpython/cpython.h"
+
 #include "agent/api/session.h"
 
 #include <dlfcn.h>
 
-#include "agent/steps/clocks.h"
-#include "agent/gpu/cuda_pools.h"
-#include "agent/ledger/ledger.h"
+#include "agent/alloc/tracking.h"
 #include "agent/core/safe_point.h"
+#include "agent/gpu/cuda_pools.h"
+#include "agent/steps/clocks.h"
 #include "agent/steps/scopes.h"
 #include "base/text.h"
 #include "record/facts.h"
@@ -54,6 +56,7 @@ static PyObject *pause_agent(PyObject *self, PyObject *unused) {
 static PyObject *after_call(PyObject *self, PyObject *counts) {
     (void)self;
     if (counts == Py_True) clocks_tick(CLOCK_EXPLICIT, 1);
+    safe_point_defer(WANT_LOOK_AROUND);
     return serve();
 }
 
@@ -67,7 +70,7 @@ static PyObject *adopt(PyObject *self, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
-static void read_totals(void *out) { *(struct ledger_totals *)out = ledger_totals(); }
+static void read_totals(void *out) { *(struct ledger_totals *)out = ledger_totals(tracking_tensor_site()); }
 
 static PyObject *totals(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
@@ -109,7 +112,7 @@ static PyObject *ask(PyObject *self, PyObject *box) {
     if (!PyList_CheckExact(box)) return PyErr_Format(PyExc_TypeError, "ask() takes a list");
     if (safe_point_serve() != 0) return NULL;
     char stem[PATH_MAX];
-    TEXT_SET(stem, "%s/%s", agent.folder, agent.name);
+    TEXT_SET(stem, "%s/%s", agent.folder, recording.name);
     session_ask(PyList_GET_SIZE(box) == 2 ? ((PyListObject *)box)->ob_item : NULL);
     return PyBytes_FromString(stem);
 }

@@ -1,14 +1,18 @@
+#include "foreign/cpython/cpython.h"
+
 #include "agent/api/session.h"
 
-#include "agent/steps/clocks.h"
-#include "agent/gpu/cuda_pools.h"
-#include "agent/ledger/ledger.h"
-#include "agent/alloc/pymalloc.h"
 #include "agent/alloc/late_start.h"
+#include "agent/alloc/pymalloc.h"
+#include "agent/alloc/tracking.h"
+#include "agent/api/c_api.h"
 #include "agent/core/safe_point.h"
-#include "agent/steps/scopes.h"
+#include "agent/gpu/cuda_pools.h"
 #include "agent/ledger/sites.h"
+#include "agent/process/process.h"
 #include "agent/snapshot/snapshot.h"
+#include "agent/steps/clocks.h"
+#include "agent/steps/scopes.h"
 #include "agent/steps/turns.h"
 #include "base/text.h"
 #include "foreign/glibc/glibc.h"
@@ -35,7 +39,8 @@ static void begin(void *argument) {
         late_start_forget_blocks();
         ledger_adjust(sites_add_older(SPACE_HOST), (int64_t)beginning->older_bytes);
     }
-    agent_begin_record();
+    recording_begin();
+    if (agent.mode == MODE_COUNT) tracking_set_tensors_apart();
     turns_restart();
 }
 
@@ -45,8 +50,8 @@ static const char *start_late(const char *library, const char *folder) {
         return "this Python is laid out differently from the one that it was built with; reinstall it from source";
     agent.late = true;
     agent.mode = MODE_COUNT;
-    if (!agent_start(folder, library)) return "there is no memory for its tables";
-    if (late_start_hook()) return NULL;
+    if (!process_start(folder, library)) return "there is no memory for its tables";
+    if (late_start_hook(c_api_receive)) return NULL;
     bool has_stopped = !agent.on;
     session_pause();
     return has_stopped ? "there is no memory for its tables" : "this Python's calls of malloc cannot be hooked";
@@ -81,7 +86,7 @@ static void end(void *argument) {
     struct ending *ending = argument;
     if (ending->scopes_are_due) scopes_see_exit();
     ending->overdue = scopes_are_overdue();
-    if (agent.mode != MODE_COUNT || ending->overdue) agent_end_record();
+    if (agent.mode != MODE_COUNT || ending->overdue) process_end_record();
     /* No more steps, and so no more snapshots, until the next record. */
     if (agent.mode == MODE_JOB) agent.mode = MODE_CHECK;
 }
@@ -117,6 +122,6 @@ void session_adopt(uintptr_t address, uint64_t size, int device) {
 }
 
 void session_ask(PyObject **target) {
-    if (clocks_sample_now()) snapshot_ask(target);
+    if (clocks_sample_now()) snapshot_ask((void *)target);
     await_snapshots();
 }

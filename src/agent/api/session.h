@@ -3,6 +3,8 @@
 #ifndef STANCH_AGENT_API_SESSION_H
 #define STANCH_AGENT_API_SESSION_H
 
+#include "foreign/cpython/cpython.h"
+
 #include "agent/core/agent.h"
 
 /* Begins a record, and starts the agent if it is off. Returns why not, or NULL. */

@@ -1,6 +1,8 @@
+#include "foreign/cpython/cpython.h"
+
 #include "agent/contain/census.h"
 
-#include "agent/alloc/malloc_hooks.h"
+#include "agent/core/allocator_table.h"
 #include "agent/ledger/ledger.h"
 #include "foreign/cxx/cxx.h"
 
@@ -63,7 +65,7 @@ static int add_reported(PyObject *target, void *argument) {
 
 void census_follow(struct census *census, thing_id id) {
     struct thing *thing = census_thing(census, id);
-    census->incomplete |= !hooks_frees_are_held(HOLD_FOR_PROOF) || census->things.count > 2 * MOST_THINGS;
+    census->incomplete |= !allocator_table_holds_frees(HOLD_FOR_PROOF) || census->things.count > 2 * MOST_THINGS;
     if (thing->followed || thing->kind == THING_OTHER || census->incomplete) return;
     thing->followed = true;
     if (thing->kind != THING_PYTHON) {

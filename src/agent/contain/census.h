@@ -5,6 +5,8 @@
 #ifndef STANCH_AGENT_CONTAIN_CENSUS_H
 #define STANCH_AGENT_CONTAIN_CENSUS_H
 
+#include "foreign/cpython/cpython.h"
+
 #include "base/map.h"
 #include "foreign/torch/torch.h"
 

@@ -1,16 +1,15 @@
 /* Containment's work at a safe point: it sets itself up, and makes the attempts that fall due. */
+#include "foreign/cpython/cpython.h"
+
 #include "agent/contain/cycle_breaking.h"
 
-#include "agent/gpu/cuda_pools.h"
-#include "foreign/cpython/modules.h"
-#include "agent/process/torch_import.h"
-#include "agent/snapshot/snapshot.h"
-#include "agent/snapshot/snapshot_policy.h"
-#include "agent/contain/owning_pointers.h"
 #include "agent/contain/contain.h"
 #include "agent/contain/lock_waits.h"
+#include "agent/contain/owning_pointers.h"
 #include "agent/contain/pacing.h"
 #include "agent/contain/side_thread.h"
+#include "agent/gpu/cuda_pools.h"
+#include "agent/snapshot/snapshot.h"
 #include "record/facts.h"
 
 static PyObject *collector;
@@ -18,7 +17,7 @@ static PyObject *collector;
 /* What is frozen in the child is out of reach of its collector, and of its containment. */
 static void shield_forks(void) {
     PyObject *freeze = PyObject_GetAttrString(collector, "freeze");
-    PyObject *register_at_fork = modules_global("posix", "register_at_fork");
+    PyObject *register_at_fork = cpython_global("posix", "register_at_fork");
     PyObject *options = freeze && register_at_fork
                             ? Py_BuildValue("{sOsN}", "after_in_child", freeze, "before", side_thread_fork_handler())
                             : NULL;
@@ -41,18 +40,18 @@ static void prepare(void) {
         if (collector) shield_forks();
         if (!PyErr_Occurred()) shield_exit();
     }
-    if (!PyErr_Occurred() && torch_import_layout()->complete) owning_pointers_measure();
+    if (!PyErr_Occurred() && agent.torch.complete) owning_pointers_measure();
 }
 
 static bool may_act(void) {
     if (lock_waits_gave_up())
-        agent_set_fact(FACT_SPARED, "a finalizer waited in vain for a lock, so containment has stopped");
+        recording_set_fact(FACT_SPARED, "a finalizer waited in vain for a lock, so containment has stopped");
     return !lock_waits_gave_up() && !PyErr_Occurred() && !side_thread_is_busy();
 }
 
 static void run_aside(void (*work)(void)) {
-    if (getenv("DISPLAY") && modules_global("_tkinter", "__name__")) {
-        agent_set_fact(FACT_SPARED, "the job may have Tk's objects, which only their own thread can free");
+    if (getenv("DISPLAY") && cpython_global("_tkinter", "__name__")) {
+        recording_set_fact(FACT_SPARED, "the job may have Tk's objects, which only their own thread can free");
     } else {
         side_thread_run(work);
     }
@@ -120,7 +119,7 @@ static void see_step(void) {
 bool contain_takes_snapshot(void) { return pacing_defers_snapshot(); }
 
 bool contain_serve(bool step_has_ended) {
-    if (!step_has_ended) agent_set_fact(FACT_CONTAINS, "yes");
+    if (!step_has_ended) recording_set_fact(FACT_CONTAINS, "yes");
     prepare();
     if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception)) PyErr_Clear();
     if (!cuda_pools_are_capturing()) {

@@ -1,4 +1,6 @@
-/* Frees what is proved dead, so that a leaking job lives. docs/contain.md has the rules. */
+/* Frees what is proved dead, so that a leaking job lives. docs/contain.md has the rules.
+ *
+ * This folder is the only one that changes the job's objects, and only where it was asked to. */
 #ifndef STANCH_AGENT_CONTAIN_CONTAIN_H
 #define STANCH_AGENT_CONTAIN_CONTAIN_H
 

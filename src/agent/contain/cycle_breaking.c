@@ -1,13 +1,14 @@
+#include "foreign/cpython/cpython.h"
+
 #include "agent/contain/cycle_breaking.h"
 
-#include "agent/core/agent.h"
-#include "agent/gpu/cuda_pools.h"
-#include "agent/alloc/malloc_hooks.h"
-#include "agent/process/torch_import.h"
 #include "agent/contain/owning_pointers.h"
+#include "agent/contain/proof.h"
 #include "agent/contain/shared_parts.h"
 #include "agent/contain/tensor_methods.h"
-#include "agent/contain/proof.h"
+#include "agent/core/allocator_table.h"
+#include "agent/core/recording.h"
+#include "agent/gpu/cuda_pools.h"
 #include "foreign/cxx/cxx.h"
 #include "record/facts.h"
 
@@ -71,7 +72,7 @@ static void find_proof(void *argument) {
     }
     census_explore(census);
     const char *objection = proof_judge(census);
-    if (census->incomplete || !hooks_frees_are_held(HOLD_FOR_PROOF)) return;
+    if (census->incomplete || !allocator_table_holds_frees(HOLD_FOR_PROOF)) return;
     if (objection) breaking->objection = objection;
     if (!breaking->is_held) choose_victims(breaking);
     vec_each(const struct victim, victim, &breaking->victims) {
@@ -82,11 +83,11 @@ static void find_proof(void *argument) {
 }
 
 static bool prove(struct breaking *breaking) {
-    breaking->census = (struct census){.torch = torch_import_layout()};
+    breaking->census = (struct census){.torch = &agent.torch};
     breaking->is_proved = false;
-    hooks_hold_frees(HOLD_FOR_PROOF);
+    allocator_table_hold_frees(HOLD_FOR_PROOF);
     agent_guarded(find_proof, breaking);
-    hooks_release_frees(HOLD_FOR_PROOF);
+    allocator_table_release_frees(HOLD_FOR_PROOF);
     census_free(&breaking->census);
     return breaking->is_proved;
 }
@@ -132,7 +133,7 @@ static void finalize(struct breaking *breaking) {
 
 /* A wrapper's own tp_clear would also reach into its C++ half. */
 static void clear(PyObject *object) {
-    if (!torch_wrapper_of(torch_import_layout(), Py_TYPE(object))) {
+    if (!torch_wrapper_of(&agent.torch, Py_TYPE(object))) {
         if (PyObject_IS_GC(object) && Py_TYPE(object)->tp_clear) Py_TYPE(object)->tp_clear(object);
         return;
     }
@@ -153,7 +154,7 @@ void cycle_breaking_free_dead(void) {
         breaking.is_held = true;
         vec_each(const struct victim, victim, &breaking.victims) Py_INCREF(victim->object);
         /* In some releases, C++ owns a tensor's Python object until it is told that Python holds that again. */
-        bool reversible = torch_import_layout()->wrappers[WRAPPER_TENSOR].ownership == OWNS_ONE_WAY;
+        bool reversible = agent.torch.wrappers[WRAPPER_TENSOR].ownership == OWNS_ONE_WAY;
         if ((!reversible || call_on_tensors(&breaking, ACTION_REVIVE)) && prove(&breaking)) {
             finalize(&breaking);
             /* The job may have gone on meanwhile. */
@@ -161,7 +162,7 @@ void cycle_breaking_free_dead(void) {
         }
         vec_each(const struct victim, victim, &breaking.victims) Py_DECREF(victim->object);
     }
-    if (breaking.objection) agent_set_fact(FACT_SPARED, breaking.objection);
+    if (breaking.objection) recording_set_fact(FACT_SPARED, breaking.objection);
     vec_free(&breaking.victims);
     vec_free(&breaking.callbacks);
 }

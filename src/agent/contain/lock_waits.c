@@ -1,7 +1,7 @@
-#include "foreign/cpython/modules.h"
+#include "foreign/cpython/cpython.h"
 
-#include "base/text.h"
 #include "agent/contain/lock_waits.h"
+#include "base/text.h"
 
 static struct {
     pthread_t thread;
@@ -51,7 +51,7 @@ static void set_hooks(bool wanted) {
     static const char *const types[] = {"LockType", "RLock"};
     const PyCFunctionWithKeywords own[] = {acquire_lock, acquire_recursive_lock};
     for (size_t i = 0; i < COUNT_OF(types); i++) {
-        PyObject *type = modules_global("_thread", types[i]);
+        PyObject *type = cpython_global("_thread", types[i]);
         PyMethodDef *method = type && PyType_Check(type) ? ((PyTypeObject *)type)->tp_methods : NULL;
         for (; method && method->ml_name; method++) {
             if (method->ml_flags != (METH_VARARGS | METH_KEYWORDS)) continue;

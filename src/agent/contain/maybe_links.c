@@ -1,4 +1,6 @@
 /* What a thing that would be freed may own besides: whatever its other words point to. */
+#include "foreign/cpython/cpython.h"
+
 #include "agent/contain/census.h"
 
 #include "agent/ledger/ledger.h"

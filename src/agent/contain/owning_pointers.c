@@ -1,11 +1,11 @@
+#include "foreign/cpython/cpython.h"
+
 #include "agent/contain/owning_pointers.h"
 
 #include "agent/ledger/ledger.h"
-#include "agent/process/torch_import.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "foreign/cxx/cxx.h"
-#include "foreign/cpython/script.h"
 
 enum { LONGEST_SAVED_VARIABLE = 96 };
 
@@ -16,8 +16,7 @@ uintptr_t owning_pointers_bound_object(PyObject *instance) { return word_at((uin
 static size_t size_of(uintptr_t object) {
     if (object % WORD) return 0;
     size_t size = shadow_get(object).size;
-    size_t with_control =
-        size || !torch_import_layout()->nodes_are_shared ? 0 : shadow_get(object - CONTROL_PAYLOAD).size;
+    size_t with_control = size || !agent.torch.nodes_are_shared ? 0 : shadow_get(object - CONTROL_PAYLOAD).size;
     return with_control > CONTROL_PAYLOAD ? with_control - CONTROL_PAYLOAD : size;
 }
 
@@ -33,7 +32,7 @@ static size_t find_only(uintptr_t object, size_t size, const void *value) {
 }
 
 static uintptr_t native_of(PyObject *wrapper) {
-    const struct wrapper_layout *layout = torch_wrapper_of(torch_import_layout(), Py_TYPE(wrapper));
+    const struct wrapper_layout *layout = torch_wrapper_of(&agent.torch, Py_TYPE(wrapper));
     return layout ? word_at((uintptr_t)wrapper + layout->to_native) : 0;
 }
 
@@ -43,7 +42,7 @@ static PyObject *observe_edges(PyObject *self, PyObject *arguments) {
     PyObject *accumulator = self;
     PyObject *leaf = self;
     if (!PyArg_ParseTuple(arguments, "OOO", &node, &accumulator, &leaf)) return NULL;
-    uintptr_t list = native_of(node) + torch_import_layout()->node.next_edges;
+    uintptr_t list = native_of(node) + agent.torch.node.next_edges;
     size_t size = (word_at(list + WORD) - word_at(list)) / 2;
     if (2 * size <= size_of(word_at(list)) && word_at(word_at(list) + size) == native_of(accumulator))
         owning_pointers.edge_size = size;
@@ -69,7 +68,7 @@ static PyObject *observe_hook(PyObject *self, PyObject *arguments) {
     PyObject *owner = self;
     PyObject *dictionary = self;
     if (!PyArg_ParseTuple(arguments, "OO", &owner, &dictionary)) return NULL;
-    const struct torch_layout *torch = torch_import_layout();
+    const struct torch_layout *torch = &agent.torch;
     bool is_tensor = torch_wrapper_of(torch, Py_TYPE(owner)) == &torch->wrappers[WRAPPER_TENSOR];
     find_hook_list(is_tensor ? word_at(native_of(owner) + torch->tensor.autograd_meta) : native_of(owner), !is_tensor,
                    dictionary);
@@ -121,6 +120,6 @@ void owning_pointers_measure(void) {
     tried = true;
     byte_vec source = {0};
     if (agent_locked(read_source, &source) && source.count)
-        owning_pointers.is_measured = script_probe((const char *)source.items, observers) != SCRIPT_NOT_LOADED;
+        owning_pointers.is_measured = cpython_run_probe((const char *)source.items, observers) != SCRIPT_NOT_LOADED;
     vec_free(&source);
 }

@@ -3,6 +3,8 @@
 #ifndef STANCH_AGENT_CONTAIN_OWNING_POINTERS_H
 #define STANCH_AGENT_CONTAIN_OWNING_POINTERS_H
 
+#include "foreign/cpython/cpython.h"
+
 #include "foreign/torch/torch.h"
 
 enum { MOST_HOOK_LISTS = 8, PACKED_PARTS = 3 };

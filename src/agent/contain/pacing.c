@@ -4,7 +4,6 @@
 
 #include "agent/ledger/ledger.h"
 #include "agent/stacks/stacks.h"
-#include "agent/snapshot/snapshot_policy.h"
 
 /* A leak is named from a snapshot with several steps of it. Python's small objects count against no budget. */
 enum { STEPS_OF_EVIDENCE = 5, MOST_SNAPSHOTS = 4, MOST_STEPS_BETWEEN = 8192, STEPS_BETWEEN_COUNTS = 8 };
@@ -35,7 +34,7 @@ static bool is_inside_backward(void) {
 
 static void count_small_blocks(void *unused) {
     (void)unused;
-    pace.small = ledger_totals().all - ledger_large_bytes();
+    pace.small = ledger_totals(SITE_NONE).all - ledger_large_bytes();
 }
 
 static int64_t live_bytes(bool afresh) {
@@ -59,8 +58,8 @@ static void forget_past_growth(int64_t live) {
         pace.misses = 0;
         pace.swing = pace.peak - pace.floor;
     }
-    if (pace.clock != snapshot_policy_followed_clock()) pace.misses = 0;
-    pace.clock = snapshot_policy_followed_clock();
+    if (pace.clock != RELAXED_GET(recording.followed_clock)) pace.misses = 0;
+    pace.clock = RELAXED_GET(recording.followed_clock);
 }
 
 struct due pacing_see_step(void) {

@@ -1,3 +1,5 @@
+#include "foreign/cpython/cpython.h"
+
 #include "agent/contain/proof.h"
 
 #include "base/text.h"

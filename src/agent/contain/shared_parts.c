@@ -1,3 +1,5 @@
+#include "foreign/cpython/cpython.h"
+
 #include "agent/contain/shared_parts.h"
 
 #include "agent/contain/proof.h"

@@ -1,10 +1,11 @@
+#include "foreign/cpython/cpython.h"
+
 #include "agent/contain/side_thread.h"
 
 #include <semaphore.h>
 
-#include "agent/core/agent.h"
-#include "foreign/cpython/modules.h"
 #include "agent/contain/lock_waits.h"
+#include "agent/core/agent.h"
 
 enum { MILLISECONDS_JOB_WAITS = 1000, MILLISECONDS_BEFORE_FORK = 100 };
 
@@ -20,7 +21,7 @@ static void let_job_go_on(void) { sem_post(&side.go_on); }
 
 /* A finalizer that logs makes the threading module list this thread, and a job may join all that are listed. */
 static void leave_list_of_threads(void) {
-    PyObject *threads = modules_global("threading", "_active");
+    PyObject *threads = cpython_global("threading", "_active");
     PyObject *own = threads && PyDict_Check(threads) ? PyLong_FromUnsignedLong(PyThread_get_thread_ident()) : NULL;
     if (own) PyDict_DelItem(threads, own);
     Py_XDECREF(own);

@@ -1,6 +1,6 @@
-#include "agent/contain/tensor_methods.h"
+#include "foreign/cpython/cpython.h"
 
-#include "foreign/cpython/modules.h"
+#include "agent/contain/tensor_methods.h"
 
 static const char *const guards[] = {"DisableTorchFunction", "_DisableTorchDispatch"};
 
@@ -12,7 +12,7 @@ static bool drop(PyObject *result) {
 
 /* In older releases a guard has no __enter__, and holds for as long as it lives. */
 static bool enter(const char *guard, PyObject **out) {
-    PyObject *type = modules_global("torch._C", guard);
+    PyObject *type = cpython_global("torch._C", guard);
     if (!type) return true;
     *out = PyObject_CallNoArgs(type);
     if (!*out) return drop(NULL);
@@ -28,8 +28,8 @@ static void leave(PyObject *guard) {
 static bool act(enum tensor_action action, PyObject *const *tensors, size_t count) {
     static const char *const names[] = {
         [ACTION_REVIVE] = "_fix_weakref", [ACTION_DROP_GRAD] = "grad", [ACTION_DETACH] = "detach_"};
-    PyObject *base = modules_global("torch._C", "TensorBase");
-    if (!base) base = modules_global("torch._C", "_TensorBase");
+    PyObject *base = cpython_global("torch._C", "TensorBase");
+    if (!base) base = cpython_global("torch._C", "_TensorBase");
     PyObject *member = base ? PyObject_GetAttrString(base, names[action]) : NULL;
     bool well = member || action == ACTION_REVIVE;
     for (size_t i = 0; member && well && i < count; i++) {

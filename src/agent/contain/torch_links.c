@@ -1,10 +1,11 @@
 /* The sure links of PyTorch's objects. Each is at an offset that a probe has measured, or that PyTorch itself gives. */
+#include "foreign/cpython/cpython.h"
+
 #include "agent/contain/census.h"
 
-#include "agent/ledger/ledger.h"
-#include "foreign/cpython/modules.h"
-#include "base/text.h"
 #include "agent/contain/owning_pointers.h"
+#include "agent/ledger/ledger.h"
+#include "base/text.h"
 #include "foreign/cxx/cxx.h"
 
 static void own_python(struct census *census, thing_id from, uintptr_t object, size_t offset) {
@@ -86,7 +87,7 @@ static void own_saved_of_generated(struct census *census, thing_id from, const c
     int length = (int)strtol(mangled + strlen(prefix), &name, 10);
     char plain[128];
     TEXT_SET(plain, "%.*s", length, name);
-    PyObject *classes = modules_global("torch._C", "_functions");
+    PyObject *classes = cpython_global("torch._C", "_functions");
     PyObject *type = classes && PyModule_Check(classes) ? PyDict_GetItemString(PyModule_GetDict(classes), plain) : NULL;
     const struct wrapper_layout *layout = &census->torch->wrappers[WRAPPER_NATIVE_NODE];
     if (!type || !PyType_Check(type) || torch_wrapper_of(census->torch, (PyTypeObject *)type) != layout) return;

@@ -1,10 +1,20 @@
-/* The agent's shared state, and the one lock that guards whatever is not on the path of every allocation. */
+/* The agent's shared state, and the one lock that guards whatever is not on the path of every allocation.
+ *
+ * This folder is what all the others share. It calls none of them, but for the safe point's server that it is given. */
 #ifndef STANCH_AGENT_CORE_AGENT_H
 #define STANCH_AGENT_CORE_AGENT_H
 
-#include "foreign/cpython/cpython.h"
+#include <assert.h>
+#include <errno.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "agent/core/hot.h"
+#include "foreign/torch/torch.h"
 #include "trend/timeline.h"
 
 struct lane;
@@ -17,7 +27,7 @@ struct agent_thread {
     bool resizing;        /* the allocation in hand is a realloc */
     bool aligning;        /* or a posix_memalign, as for a tensor */
     uint8_t frees;        /* counts those that were passed on to malloc or to an arena */
-    bool holds_frees;     /* see hooks.h */
+    bool holds_frees;     /* see allocator_table.h */
     bool gives_back;      /* what it frees now is freed by containment */
     bool awaits_backward; /* see backward.h */
     bool serves_backward;
@@ -49,19 +59,16 @@ struct agent {
     bool late; /* it was not preloaded, so there are older blocks than it knows of */
     enum agent_mode mode;
     bool contains;
-    uint64_t work;        /* see struct sample */
-    uint32_t samples;     /* how many the timeline has */
-    uint32_t first_birth; /* blocks that were born before this are inherited from the parent of a fork */
+    bool forked;
+    bool outlives_session; /* it was forked during a late start, which only its parent can end */
     pthread_t first_thread;
     struct timeline timeline; /* needs the lock */
     char folder[PATH_MAX];
-    char package[PATH_MAX]; /* where Stanch is installed */
-    char name[128];         /* of this process's files */
+    char package[PATH_MAX];    /* where Stanch is installed */
+    struct torch_layout torch; /* not complete until calibration has succeeded */
 };
 
 extern struct agent agent;
-
-static inline uint32_t agent_birth(void) { return agent.first_birth + RELAXED_GET(agent.samples); }
 
 /* Allocators call one another, and themselves, and only the outermost call is the job's. Returns whether this is that
  * one, and if so agent_leave must follow. */
@@ -81,9 +88,11 @@ APART bool agent_locked(void (*work)(void *argument), void *argument);
 APART bool agent_locked_briefly(void (*work)(void *argument), void *argument);
 /* Runs work that uses vectors with no lock. If memory runs out, it is cut short and the agent is turned off. */
 void agent_guarded(void (*work)(void *argument), void *argument);
-void agent_set_fact(const char *key, const char *value);
-/* Needs the lock. Appends what is new in the timeline to its file. */
-void agent_flush(void);
+/* For the asserts of what needs the lock. */
+bool agent_has_lock(void);
+/* The bare lock, for the moment of a fork. */
+void agent_take_lock(void);
+void agent_drop_lock(void);
 /* Unlike strerror, it loads no translation, which would call malloc. */
 const char *agent_error_text(int error);
 /* For a snapshot's child: makes an overflow of the stack that agent_locked runs on a fault. */
@@ -91,12 +100,9 @@ void agent_fence_stack(void);
 /* Turns the agent off and says why, once. */
 void agent_stop(const char *reason);
 
-/* Turns the agent on, with its tables made if this is the first time. `library` is its own path. */
-bool agent_start(const char *folder, const char *library);
-/* Turns it off until the next start. */
+/* Turns it on. Returns false if it has once run out of memory, so that its tables may be half-written. */
+bool agent_resume(void);
+/* Turns it off until then. */
 void agent_pause(void);
-/* These need the lock. The first ends the record, and the second begins another, with the same stacks and blocks. */
-void agent_end_record(void);
-void agent_begin_record(void);
 
 #endif

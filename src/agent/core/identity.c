@@ -1,4 +1,4 @@
-#include "agent/core/agent.h"
+#include "agent/core/recording.h"
 
 #include <sys/utsname.h>
 
@@ -49,9 +49,9 @@ void identity_name_record(void) {
     struct timespec now;
     uname(&host);
     clock_gettime(CLOCK_REALTIME, &now);
-    TEXT_SET(agent.name, "%s-%d-%lx", text_after_last(host.nodename, '/'), getpid(),
+    TEXT_SET(recording.name, "%s-%d-%lx", text_after_last(host.nodename, '/'), getpid(),
              now.tv_sec % 100000 * 1000 + now.tv_nsec / 1000000);
-    if (named == getpid()) TEXT_APPEND(agent.name, "-%u", ++records);
+    if (named == getpid()) TEXT_APPEND(recording.name, "-%u", ++records);
     named = getpid();
     timeline_set_fact(&agent.timeline, FACT_HOST, host.nodename);
 }
@@ -61,6 +61,7 @@ void identity_start(bool forked) {
     set_number(FACT_PARENT, getppid());
     take_from_environment(FACT_RANK, "RANK");
     take_from_environment(FACT_RANKS, "WORLD_SIZE");
+    agent.forked |= forked;
     if (forked) timeline_set_fact(&agent.timeline, FACT_FORKED, "yes");
     if (forked && !strongest->inherited) strongest = &signs[1];
     timeline_set_fact(&agent.timeline, FACT_ROLE, strongest->role);

@@ -7,9 +7,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "foreign/glibc/loader_locks.h"
 #include "base/elf.h"
 #include "base/text.h"
+#include "foreign/glibc/glibc.h"
 
 #if defined(__x86_64__)
 enum { BOUND_AT_LOAD = R_X86_64_GLOB_DAT, BOUND_AT_CALL = R_X86_64_JUMP_SLOT };

@@ -1,16 +1,12 @@
-/* What the agent asks of the language that the job is written in. Two agents are built from the rest: one with
- * src/agent/python, and one with src/agent/bare for a program with no Python. Each folder also has its own of what
- * stacks.h, turns.h, pooled.h and safe_point.h declare. */
+/* What the agent asks of the language that the job is written in. Two agents are built: one with the files that end in
+ * _python, and one with those that end in _native, for a program with no Python. */
 #ifndef STANCH_AGENT_CORE_LANGUAGE_H
 #define STANCH_AGENT_CORE_LANGUAGE_H
 
-#include "agent/contract.h"
-#include "foreign/torch/torch.h"
+#include <stddef.h>
 
-/* Called once, when the agent's tables are ready and before its hooks are in. */
-void language_start(const struct agent_contract *contract);
-/* Called after stanch_step(), outside the lock. */
-void language_after_step(void);
+#include "agent/core/call_stack.h"
+
 /* Whether its heap can be read at all. */
 bool language_is_running(void);
 /* Whether the child of a fork that this thread is about to make will go on in the interpreter. */
@@ -19,7 +15,17 @@ bool language_child_will_run(void);
 bool language_collector_is_armed(void);
 /* The size of the pool of small objects that starts at this readable page, or 0. */
 size_t language_pool_at(uintptr_t page);
-/* Not complete until calibration has succeeded. */
-const struct torch_layout *language_torch_layout(void);
+
+/* Has the function called between two bytecodes. The second returns false if the interpreter's queue is full, and is
+ * for when the first has returned false. With no interpreter on this thread, the first does nothing, and succeeds. */
+bool language_call_on_own_thread(int (*function)(void *));
+bool language_call_soon(int (*function)(void *));
+/* Called after stanch_step(), outside the lock. */
+void language_after_step(void);
+
+/* Only for Python. These are about the calling thread, whose stack this is. The first is a number that changes when the
+ * iterator of its last loop advances, or 0. */
+uint64_t language_iterator_state(const struct stack *stack);
+const void *language_optimizer_at_work(const struct stack *stack);
 
 #endif

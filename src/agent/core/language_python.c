@@ -1,15 +1,7 @@
+#include "foreign/cpython/cpython.h"
+
 #include "agent/core/language.h"
-
-#include "agent/core/agent.h"
-#include "agent/alloc/pymalloc.h"
-#include "agent/process/torch_import.h"
 #include "base/text.h"
-
-void language_start(const struct agent_contract *contract) {
-    (void)contract;
-    agent.contains = getenv(CONTAIN_VARIABLE) != NULL;
-    pymalloc_watch_arenas();
-}
 
 /* The caller may not have the GIL. */
 void language_after_step(void) {}
@@ -29,6 +21,38 @@ bool language_child_will_run(void) {
 
 bool language_collector_is_armed(void) { return cpython_collector_is_armed(); }
 
-const struct torch_layout *language_torch_layout(void) { return torch_import_layout(); }
-
 size_t language_pool_at(uintptr_t page) { return cpython_pool_at(page); }
+
+bool language_call_on_own_thread(int (*function)(void *)) {
+    PyThreadState *thread = cpython_this_thread();
+    return !thread || cpython_call_on_own_thread(thread, function);
+}
+
+bool language_call_soon(int (*function)(void *)) {
+    PyThreadState *thread = cpython_this_thread();
+    return thread && cpython_call_soon(thread, function);
+}
+
+/* The frames are checked against the stack, which for a small block may be that of an earlier caller. */
+uint64_t language_iterator_state(const struct stack *stack) {
+    const PyThreadState *thread = cpython_this_thread();
+    const struct token *own = &stack->tokens[stack->loops[stack->loop_count - 1].token];
+    uint8_t depth = stack->iterator_depth;
+    for (python_frame *frame = thread ? cpython_top_frame(thread) : NULL; frame; frame = cpython_caller(frame)) {
+        const PyCodeObject *code = cpython_frame_code(frame);
+        if (!code || depth--) continue;
+        return code == own->code && cpython_frame_offset(frame, code) == own[1].offset
+                   ? cpython_iterator_state(frame, stack->iterators)
+                   : 0;
+    }
+    return 0;
+}
+
+const void *language_optimizer_at_work(const struct stack *stack) {
+    const PyThreadState *thread = cpython_this_thread();
+    const void *optimizer = NULL;
+    for (python_frame *frame = thread ? cpython_top_frame(thread) : NULL; frame; frame = cpython_caller(frame)) {
+        if (cpython_frame_code(frame) == stack->optimizer_step) optimizer = cpython_frame_self(frame);
+    }
+    return optimizer;
+}

@@ -1,4 +1,4 @@
-#include "agent/core/agent.h"
+#include "agent/core/recording.h"
 
 #include <poll.h>
 #include <sys/stat.h>
@@ -11,37 +11,32 @@
 #include "record/facts.h"
 
 static struct stat standard_error;
-static char mark[PATH_MAX];
-static bool took_spare;
 
 void stop_mark_start(void) { fstat(STDERR_FILENO, &standard_error); }
 
-void stop_mark_restart(void) {
-    mark[0] = '\0';
-    took_spare = false;
-}
-
 /* Another process may have found the spare gone, and so depends on this mark. */
-void stop_mark_unmark(void) {
-    if (mark[0] && !took_spare) broker_unlink(mark);
-    stop_mark_restart();
+void stop_mark_remove(void) {
+    if (recording.stop_mark.path[0] && !recording.stop_mark.took_spare) broker_unlink(recording.stop_mark.path);
+    recording.stop_mark.path[0] = '\0';
+    recording.stop_mark.took_spare = false;
 }
 
 /* A name needs no descriptor and no room for data, and a file that exists already needs no inode. */
-bool stop_mark_mark(const char *reason) {
+bool stop_mark_leave(const char *reason) {
     static char spare[PATH_MAX];
-    if (!agent.folder[0] || took_spare) return true;
-    stop_mark_unmark();
-    TEXT_SET(mark, "%s/%s" STOPPED_SUFFIX, agent.folder, agent.name);
-    if (broker_append(mark, reason, strlen(reason))) return true;
-    broker_unlink(mark);
-    TEXT_SET(mark, "%s/%s" STOPPED_REASON "%.100s", agent.folder, agent.name, reason);
-    for (char *slash = mark + strlen(agent.folder) + 1; (slash = strchr(slash, '/'));) *slash = ' ';
-    TEXT_APPEND(mark, STOPPED_SUFFIX);
-    if (mknod(mark, S_IFREG | 0600, 0) == 0 || broker_append(mark, "", 0)) return true;
+    if (!agent.folder[0] || recording.stop_mark.took_spare) return true;
+    stop_mark_remove();
+    TEXT_SET(recording.stop_mark.path, "%s/%s" STOPPED_SUFFIX, agent.folder, recording.name);
+    if (broker_append(recording.stop_mark.path, reason, strlen(reason))) return true;
+    broker_unlink(recording.stop_mark.path);
+    TEXT_SET(recording.stop_mark.path, "%s/%s" STOPPED_REASON "%.100s", agent.folder, recording.name, reason);
+    for (char *slash = recording.stop_mark.path + strlen(agent.folder) + 1; (slash = strchr(slash, '/'));) *slash = ' ';
+    TEXT_APPEND(recording.stop_mark.path, STOPPED_SUFFIX);
+    if (mknod(recording.stop_mark.path, S_IFREG | 0600, 0) == 0 || broker_append(recording.stop_mark.path, "", 0))
+        return true;
     TEXT_SET(spare, "%s/" SPARE_FILE, agent.folder);
-    took_spare = broker_rename(spare, mark);
-    return took_spare;
+    recording.stop_mark.took_spare = broker_rename(spare, recording.stop_mark.path);
+    return recording.stop_mark.took_spare;
 }
 
 /* By now the descriptor may be one of the job's own files, or a pipe that is full. */

@@ -8,10 +8,8 @@
 void stop_mark_start(void);
 /* Leaves the reason in the record's folder, in place of an earlier one, and returns whether it could. Neither may
  * run in two threads at once. */
-bool stop_mark_mark(const char *reason);
-void stop_mark_unmark(void);
-/* Forgets a mark that belongs to another record. */
-void stop_mark_restart(void);
+bool stop_mark_leave(const char *reason);
+void stop_mark_remove(void);
 /* Prints the reason, if that can do the job no harm. */
 void stop_mark_announce(const char *reason);
 

@@ -1,24 +1,17 @@
-#include "agent/ledger/ledger.h"
+#include "agent/alloc/tracking.h"
 
-#include "agent/snapshot/urgent_snapshots.h"
 #include "agent/core/forked_children.h"
+#include "agent/core/import_hooks.h"
 #include "agent/gpu/cuda_memory.h"
 #include "agent/gpu/cuda_pools.h"
-#include "agent/core/import_hooks.h"
-#include "agent/stacks/backtraces.h"
 #include "agent/ledger/pinned_pages.h"
-#include "agent/stacks/backward.h"
 #include "agent/ledger/reserves.h"
 #include "agent/ledger/sites.h"
+#include "agent/snapshot/urgent_snapshots.h"
+#include "agent/stacks/backtraces.h"
+#include "agent/stacks/backward.h"
 #include "base/text.h"
-
-enum { CUDA_SUCCESS = 0, CUDA_OUT_OF_MEMORY = 2, CUDA_NOT_INITIALIZED = 3, TORCH_DEVICE_CUDA = 1 };
-
-/* As c10::Device is passed. */
-struct torch_device {
-    int8_t type;
-    int8_t index;
-};
+#include "foreign/cuda/cuda.h"
 
 static struct {
     void (*report_block)(void *, int64_t, size_t, size_t, struct torch_device);
@@ -79,7 +72,7 @@ static void hook_report_block(void *block, int64_t size, size_t allocated, size_
         if (size > 0) {
             backward_see_device();
             take_back_segment(block, space);
-            ledger_enter(block, ledger_observe(block, (size_t)size, space));
+            ledger_enter(block, tracking_observe(block, (size_t)size, space));
             cuda_pools_see_block(block, size, space, false);
         } else {
             ledger_freed(block);
@@ -113,10 +106,9 @@ static int hook_set_device(int device) {
 /* PyTorch asks about each device as it starts CUDA. Since CUDA 10, cudaDeviceProp begins with a name, a UUID, a LUID
  * and a mask, and then has totalGlobalMem. */
 static int see_properties(int result, const char *properties, int device) {
-    enum { TOTAL_MEMORY_OFFSET = 288 };
     uint64_t capacity = 0;
     if (result != CUDA_SUCCESS) return result;
-    memcpy(&capacity, properties + TOTAL_MEMORY_OFFSET, sizeof(capacity));
+    memcpy(&capacity, properties + CUDA_TOTAL_MEMORY_OFFSET, sizeof(capacity));
     RELAXED_SET(reserves_of_torch[space_of_cuda(device)].capacity, capacity);
     return result;
 }
@@ -133,7 +125,7 @@ static uint8_t current_space(void) { return space_of_cuda(this_cuda_thread.devic
 
 static int leave(int result, void *const *block, size_t size, uint8_t space) {
     if (result == CUDA_OUT_OF_MEMORY) urgent_snapshots_allocation_failed(size, space);
-    if (result == CUDA_SUCCESS && size) ledger_enter(*block, ledger_observe(*block, size, space));
+    if (result == CUDA_SUCCESS && size) ledger_enter(*block, tracking_observe(*block, size, space));
     agent_leave();
     return result;
 }
@@ -148,7 +140,7 @@ static int hook_malloc(void **block, size_t size) {
     if (result == CUDA_SUCCESS && size) {
         uint32_t site = sites_in_space(stacks_current(SIZE_MAX), current_space());
         if (RELAXED_GET(backtraces_wanted[site])) backtraces_capture(*block, site, size);
-        ledger_enter(*block, (struct live_block){size, site, agent_birth()});
+        ledger_enter(*block, (struct live_block){size, site, recording_birth()});
         this_cuda_thread.segment = *block;
         this_cuda_thread.segment_size = size;
     }
@@ -260,18 +252,14 @@ static int hook_entry_point_by_version(const char *name, void **function, unsign
     return swap_entry_point(next.entry_point_by_version(name, function, version, flags, status), name, function);
 }
 
-#define ALLOCATOR "/libc10_cuda"
+#define ALLOCATOR "/" CUDA_ALLOCATOR_LIBRARY
 
 bool cuda_memory_watch(void) {
     static const struct import_hook hooks[] = {
-        IMPORT_HOOK("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", hook_report_block, next.report_block,
-                    ALLOCATOR),
-        IMPORT_HOOK("_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE", hook_report_block, next.report_block,
-                    ALLOCATOR),
-        IMPORT_HOOK("_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", hook_report_failure, next.report_failure,
-                    ALLOCATOR),
-        IMPORT_HOOK("_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE", hook_report_failure, next.report_failure,
-                    ALLOCATOR),
+        IMPORT_HOOK(CUDA_REPORT_BLOCK, hook_report_block, next.report_block, ALLOCATOR),
+        IMPORT_HOOK(CUDA_REPORT_BLOCK_SIGNED, hook_report_block, next.report_block, ALLOCATOR),
+        IMPORT_HOOK(CUDA_REPORT_FAILURE, hook_report_failure, next.report_failure, ALLOCATOR),
+        IMPORT_HOOK(CUDA_REPORT_FAILURE_SIGNED, hook_report_failure, next.report_failure, ALLOCATOR),
         IMPORT_HOOK("cudaGetDriverEntryPoint", hook_entry_point, next.entry_point, ALLOCATOR),
         IMPORT_HOOK("cudaGetDriverEntryPointByVersion", hook_entry_point_by_version, next.entry_point_by_version,
                     ALLOCATOR),

@@ -1,22 +1,14 @@
 #include "agent/gpu/cuda_pools.h"
 
 #include "agent/core/import_hooks.h"
-#include "agent/ledger/reserves.h"
 #include "agent/core/safe_point.h"
-#include "agent/steps/scopes.h"
+#include "agent/ledger/reserves.h"
 #include "agent/stacks/stacks.h"
+#include "agent/steps/scopes.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "foreign/cuda/cuda.h"
 #include "record/facts.h"
-
-/* After these two, the stream's capture goes on. */
-enum { CUDA_CAPTURE_UNMATCHED = 903, CUDA_CAPTURE_WRONG_THREAD = 908 };
-
-/* As c10's MempoolId_t is passed. */
-struct pool_id {
-    uint64_t of_graph;
-    uint64_t of_user;
-};
 
 struct pool {
     uint32_t key;
@@ -169,7 +161,7 @@ static void finish_capture(void *argument) {
     vec_each(struct pool, pool, &pools) {
         if (!pool->open || !pool->captured || pool->stream != event->address || pool->failed) continue;
         pool->failed = event->pool.failed;
-        pool->failed_at = agent_birth();
+        pool->failed_at = recording_birth();
         stop_filling(pool);
         event->pool = *pool;
     }
@@ -180,7 +172,7 @@ static void see_capture_over(const void *stream, int result) {
     agent_locked(finish_capture, &event);
     if (event.pool.key) scopes_expect_end(scope_of(&event.pool, SCOPE_CAPTURE));
     if (result && agent.contains) safe_point_request(WANT_REPAIR);
-    if (result && !next.end) agent_set_fact(FACT_UNSEEN_CAPTURE, "failed");
+    if (result && !next.end) recording_set_fact(FACT_UNSEEN_CAPTURE, "failed");
 }
 
 static int hook_begin_capture(void *stream, int mode) {
@@ -234,7 +226,7 @@ static void find_abandoned(void *argument) {
     struct event *event = argument;
     event->pool.key = 0;
     vec_each(const struct pool, pool, &pools) {
-        if (pool->open && pool->failed && (pool->thread == pthread_self() || agent_birth() > pool->failed_at + 1))
+        if (pool->open && pool->failed && (pool->thread == pthread_self() || recording_birth() > pool->failed_at + 1))
             event->pool = *pool;
     }
 }

@@ -1,8 +1,11 @@
 /* For a moment the allocator gets a vtable of stubs, and PyTorch is asked to begin, end and release a pool with an id
  * that no pool has. The stub that gets this id notes its own number. Any other call goes on to the real method. */
+#include "foreign/cpython/cpython.h"
+
 #include "agent/gpu/cuda_slots.h"
 
 #if defined(__x86_64__)
+#include "agent/core/agent.h"
 #include "agent/gpu/cuda_stubs.h"
 
 extern char cuda_stubs[];

@@ -2,7 +2,7 @@
 #ifndef STANCH_AGENT_GPU_CUDA_SLOTS_H
 #define STANCH_AGENT_GPU_CUDA_SLOTS_H
 
-#include "agent/core/agent.h"
+#include "foreign/cpython/cpython.h"
 
 struct pool_slots {
     uint32_t begin;

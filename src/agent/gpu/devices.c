@@ -1,3 +1,5 @@
+#include "foreign/cpython/cpython.h"
+
 #include "agent/gpu/cuda_pools.h"
 
 #include <dlfcn.h>
@@ -6,10 +8,10 @@
 #include "agent/gpu/cuda_memory.h"
 #include "agent/gpu/devices.h"
 #include "agent/gpu/warp.h"
-#include "foreign/cpython/modules.h"
 #include "agent/ledger/reserves.h"
 #include "base/elf.h"
 #include "base/text.h"
+#include "foreign/cuda/cuda.h"
 #include "foreign/cxx/cxx.h"
 #include "record/facts.h"
 
@@ -33,8 +35,8 @@ static bool is_set(const PyObject *value) { return value && value != Py_None && 
 
 static void **torch_allocator(void) {
     static void ***variable;
-    void *library = variable ? NULL : dlopen("libc10_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
-    if (library) variable = dlsym(library, "_ZN3c104cuda20CUDACachingAllocator9allocatorE");
+    void *library = variable ? NULL : dlopen(CUDA_ALLOCATOR_LIBRARY ".so", RTLD_LAZY | RTLD_NOLOAD);
+    if (library) variable = dlsym(library, CUDA_ALLOCATOR_VARIABLE);
     return variable ? *variable : NULL;
 }
 
@@ -47,13 +49,13 @@ static void watch_pools(void) {
     if (!allocator) return;
     tried = true;
     struct pool_slots slots;
-    if (cuda_slots_find((void *)allocator, modules_global("torch", "_C"), &slots))
+    if (cuda_slots_find((void *)allocator, cpython_global("torch", "_C"), &slots))
         cuda_pools_watch_allocator(*allocator, slots);
 }
 
 /* Why PyTorch's own CUDA memory cannot be counted, or NULL. */
 static const char *unseen_in_torch(void) {
-    if (is_set(modules_global("torch.version", "hip"))) return "ROCm";
+    if (is_set(cpython_global("torch.version", "hip"))) return "ROCm";
     void **allocator = torch_allocator();
     if (allocator && strstr(class_of(allocator), "Pluggable")) return "a pluggable CUDA allocator";
     return cuda_memory_sees_blocks() ? NULL : "cuda";
@@ -66,22 +68,22 @@ static void note_unseen(const char *in_torch, const char *in_warp, const char *i
         if (others[i]) TEXT_APPEND(names, "%s%s", names[0] ? " and " : "", others[i]);
     }
     for (const struct unseen *device = unseen; device < unseen + COUNT_OF(unseen); device++) {
-        if (is_set(modules_global(device->module, device->sign ? device->sign : "__name__")))
+        if (is_set(cpython_global(device->module, device->sign ? device->sign : "__name__")))
             TEXT_APPEND(names, "%s%s", names[0] ? " and " : "", device->name);
     }
-    if (names[0]) agent_set_fact(FACT_UNSEEN_DEVICE, names);
+    if (names[0]) recording_set_fact(FACT_UNSEEN_DEVICE, names);
 }
 
 void devices_look(void) {
     static bool has_cuda;
-    has_cuda = has_cuda || elf_is_loaded("libcudart") || elf_is_loaded("libc10_cuda");
+    has_cuda = has_cuda || elf_is_loaded(CUDA_RUNTIME_LIBRARY) || elf_is_loaded(CUDA_ALLOCATOR_LIBRARY);
     bool has_rival = false;
     if (has_cuda) {
         has_rival = !cuda_memory_watch();
         cuda_pools_watch_streams();
         cxx_exceptions_watch();
     }
-    bool started = is_set(modules_global("torch.cuda", "_initialized"));
+    bool started = is_set(cpython_global("torch.cuda", "_initialized"));
     if (started) watch_pools();
     note_unseen(started ? unseen_in_torch() : NULL, warp_look() ? NULL : "Warp's devices",
                 has_rival ? "a second CUDA runtime" : NULL);
@@ -97,12 +99,12 @@ static int64_t counter_of(PyObject *counters, const char *name) {
 static void add_rows(void *unused) {
     (void)unused;
     reserves_add_rows();
-    agent_flush();
+    recording_flush();
 }
 
 /* Only the caching allocator has reserves here. The other backend would ask CUDA. */
 void devices_read_reserves(void) {
-    PyObject *bindings = modules_global("torch", "_C");
+    PyObject *bindings = cpython_global("torch", "_C");
     bool collects = cpython_allow_collections(false);
     for (int space = SPACE_FIRST_CUDA; bindings && space < SPACE_COUNT; space++) {
         if (!RELAXED_GET(reserves_of_torch[space].reserved)) continue;

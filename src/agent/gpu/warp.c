@@ -1,9 +1,10 @@
-#include "agent/ledger/ledger.h"
+#include "foreign/cpython/cpython.h"
 
-#include "agent/snapshot/urgent_snapshots.h"
-#include "agent/gpu/warp.h"
+#include "agent/alloc/tracking.h"
+
 #include "agent/core/import_hooks.h"
-#include "foreign/cpython/modules.h"
+#include "agent/gpu/warp.h"
+#include "agent/snapshot/urgent_snapshots.h"
 
 /* Releases add arguments at the end, and all are words. */
 typedef void *warp_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
@@ -12,7 +13,7 @@ typedef void *warp_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_
 #define ARGUMENTS first, second, third, fourth, fifth, sixth
 
 static void *leave(void *block, size_t size, uint8_t space) {
-    if (block) ledger_enter(block, ledger_observe(block, size, space));
+    if (block) ledger_enter(block, tracking_observe(block, size, space));
     if (!block && size) urgent_snapshots_allocation_failed(size, space);
     agent_leave();
     return block;
@@ -86,8 +87,8 @@ bool warp_look(void) {
     static struct import_set own_calls = {.hooks = hooks, .count = COUNT_OF(hooks)};
     static bool hooked;
     if (hooked) return true;
-    PyObject *runtime = modules_global("warp._src.context", "runtime");
-    if (!runtime) runtime = modules_global("warp.context", "runtime");
+    PyObject *runtime = cpython_global("warp._src.context", "runtime");
+    if (!runtime) runtime = cpython_global("warp.context", "runtime");
     if (!runtime || runtime == Py_None) return true;
     size_t count = 0;
     while (count < COUNT_OF(hooks) && hook_function(attribute_of(runtime, "core"), &hooks[count])) count++;

@@ -7,19 +7,19 @@
 
 enum { LARGEST_HEADER = 4096 };
 
-struct own_block {
+struct custom_block {
     uintptr_t address;
     struct live_block entry;
     uint8_t space;
 };
 
-static VEC(struct own_block) blocks;
+static VEC(struct custom_block) blocks;
 static struct map block_at; /* gives an index plus one */
 
 static void remove_block(void *address) {
     uint32_t index = map_get(&block_at, (uintptr_t)address);
     if (!index) return;
-    struct own_block *block = &blocks.items[index - 1];
+    struct custom_block *block = &blocks.items[index - 1];
     ledger_count_free(block->entry);
     reserves_of_others[block->space].allocated -= (int64_t)block->entry.size;
     map_remove(&block_at, block->address);
@@ -28,7 +28,7 @@ static void remove_block(void *address) {
 }
 
 static void add_block(void *argument) {
-    const struct own_block *block = argument;
+    const struct custom_block *block = argument;
     remove_block((void *)block->address);
     vec_push(&blocks, *block);
     *map_slot(&block_at, block->address) = (uint32_t)blocks.count;
@@ -37,18 +37,18 @@ static void add_block(void *argument) {
 }
 
 /* No address space is larger than this, so a size beyond it is a mistake. */
-static bool is_plausible(const void *start, size_t size) { return start && size && !(((uintptr_t)start | size) >> 48); }
+bool custom_blocks_is_plausible(const void *start, size_t size) {
+    return start && size && !(((uintptr_t)start | size) >> 48);
+}
 
-void custom_blocks_allocated(const void *block, size_t size, uint8_t space) {
-    if (is_plausible(block, size))
-        agent_locked_briefly(add_block,
-                             &(struct own_block){(uintptr_t)block, ledger_observe(block, size, space), space});
+void custom_blocks_allocated(const void *block, struct live_block entry, uint8_t space) {
+    agent_locked_briefly(add_block, &(struct custom_block){(uintptr_t)block, entry, space});
 }
 
 void custom_blocks_freed(const void *block) { agent_locked_briefly(remove_block, (void *)block); }
 
 static void add_region(void *argument) {
-    const struct own_block *region = argument;
+    const struct custom_block *region = argument;
     reserves_of_others[region->space].reserved += (int64_t)region->entry.size;
 }
 
@@ -66,13 +66,13 @@ static void trim_enclosing(const char *region) {
 }
 
 void custom_blocks_add_region(const void *start, size_t size, uint8_t space) {
-    if (!is_plausible(start, size)) return;
+    if (!custom_blocks_is_plausible(start, size)) return;
     trim_enclosing(start);
-    agent_locked(add_region, &(struct own_block){(uintptr_t)start, {.size = size}, space});
+    agent_locked(add_region, &(struct custom_block){(uintptr_t)start, {.size = size}, space});
 }
 
 static void remove_region(void *argument) {
-    const struct own_block *region = argument;
+    const struct custom_block *region = argument;
     for (size_t i = blocks.count; i-- > 0;) {
         if (blocks.items[i].address - region->address < region->entry.size)
             remove_block((void *)blocks.items[i].address);
@@ -81,8 +81,8 @@ static void remove_region(void *argument) {
 }
 
 void custom_blocks_remove_region(const void *start, size_t size, uint8_t space) {
-    if (is_plausible(start, size))
-        agent_locked(remove_region, &(struct own_block){(uintptr_t)start, {.size = size}, space});
+    if (custom_blocks_is_plausible(start, size))
+        agent_locked(remove_region, &(struct custom_block){(uintptr_t)start, {.size = size}, space});
 }
 
 void custom_blocks_clear(void) {
@@ -100,7 +100,7 @@ struct merge {
 };
 
 static bool is_lower(const void *left, const void *right) {
-    return ((const struct own_block *)left)->address < ((const struct own_block *)right)->address;
+    return ((const struct custom_block *)left)->address < ((const struct custom_block *)right)->address;
 }
 
 static void visit_until(struct merge *merge, uintptr_t address) {

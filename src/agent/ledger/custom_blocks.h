@@ -5,10 +5,12 @@
 
 #include "agent/ledger/ledger.h"
 
+bool custom_blocks_is_plausible(const void *start, size_t size);
+
 /* These take the lock. */
 void custom_blocks_add_region(const void *start, size_t size, uint8_t space);
 void custom_blocks_remove_region(const void *start, size_t size, uint8_t space);
-void custom_blocks_allocated(const void *block, size_t size, uint8_t space);
+void custom_blocks_allocated(const void *block, struct live_block entry, uint8_t space);
 void custom_blocks_freed(const void *block);
 
 /* These need it. */

@@ -4,14 +4,16 @@
 
 #include "agent/ledger/shadow.h"
 #include "base/elf.h"
+#include "foreign/torch/torch.h"
 
-/* libc10 asks posix_memalign for nothing but storage, and NumPy asks for little else that is large. */
+/* NumPy asks for little that is large but the data of arrays. */
 static struct data_library {
     const char *name;
     enum block_tag tag;
     uintptr_t code;
     size_t code_size;
-} libraries[] = {{.name = "/libc10.so", .tag = TAG_TENSOR}, {.name = "/_multiarray_umath.", .tag = TAG_ARRAY}};
+} libraries[] = {{.name = "/" TORCH_CORE_LIBRARY, .tag = TAG_TENSOR},
+                 {.name = "/_multiarray_umath.", .tag = TAG_ARRAY}};
 
 static int find_code(struct dl_phdr_info *loaded, size_t size, void *argument) {
     (void)size;

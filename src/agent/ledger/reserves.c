@@ -4,7 +4,6 @@
 
 struct reserve_counts reserves_of_torch[SPACE_COUNT];
 struct reserve_counts reserves_of_others[SPACE_COUNT];
-static struct reserve written[SPACE_COUNT];
 
 static uint64_t at_most(int64_t bytes, uint64_t most) { return MIN((uint64_t)MAX(bytes, 0), most); }
 
@@ -25,16 +24,14 @@ bool reserves_add_rows(void) {
     bool stirred = false;
     for (int space = 0; space < SPACE_COUNT; space++) {
         struct reserve now = read_counts((uint8_t)space);
-        const struct reserve *before = &written[space];
+        const struct reserve *before = &recording.reserves_written[space];
         if (now.reserved == before->reserved && now.allocated == before->allocated && now.waiting == before->waiting &&
             now.in_pools == before->in_pools)
             continue;
         stirred |= now.reserved != before->reserved || now.waiting;
         now.samples = (uint32_t)agent.timeline.samples.count;
-        written[space] = now;
+        recording.reserves_written[space] = now;
         vec_push(&agent.timeline.reserves, now);
     }
     return stirred;
 }
-
-void reserves_restart(void) { memset(written, 0, sizeof(written)); }

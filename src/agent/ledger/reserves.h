@@ -2,7 +2,7 @@
 #ifndef STANCH_AGENT_LEDGER_RESERVES_H
 #define STANCH_AGENT_LEDGER_RESERVES_H
 
-#include "agent/core/agent.h"
+#include "agent/core/recording.h"
 
 /* Each is written under the lock of the allocator that it is about, or under the agent's. */
 struct reserve_counts {
@@ -18,9 +18,8 @@ struct reserve_counts {
 extern struct reserve_counts reserves_of_torch[SPACE_COUNT];
 extern struct reserve_counts reserves_of_others[SPACE_COUNT];
 
-/* These need the lock. The first appends a row to the timeline for each space whose counts have moved, and
+/* Needs the lock. Appends a row to the timeline for each space whose counts have moved, and
  * returns whether what waits on a stream may have changed. */
 bool reserves_add_rows(void);
-void reserves_restart(void);
 
 #endif

@@ -30,6 +30,7 @@ uint32_t sites_add_frame(uint32_t caller, uint32_t location) {
 }
 
 uint32_t sites_add(uint64_t identity, uint32_t frame, uint8_t space) {
+    assert(agent_has_lock());
     uint64_t hash = hash_pair(identity, space);
     if (!map_get(&sites_by_hash, hash) && agent.timeline.sites.count + SPARE_SITES >= MOST_SITES) {
         hash = hash_pair(0, space);
@@ -37,11 +38,12 @@ uint32_t sites_add(uint64_t identity, uint32_t frame, uint8_t space) {
     }
     uint32_t *site = map_slot(&sites_by_hash, hash);
     if (!*site) {
-        ledger_make_room(agent.timeline.sites.count + 2);
+        ledger_make_room(agent.timeline.sites.count + SITES_IN_A_PAIR);
         *site = (uint32_t)agent.timeline.sites.count;
         vec_push(&agent.timeline.sites, (struct site){.frame = frame, .space = space});
         vec_push(&agent.timeline.sites, (struct site){.frame = frame, .pooled = true, .space = space});
     }
+    assert(!agent.timeline.sites.items[*site].pooled && agent.timeline.sites.items[sites_pooled_of(*site)].pooled);
     return *site;
 }
 

@@ -2,15 +2,27 @@
 #ifndef STANCH_AGENT_LEDGER_SITES_H
 #define STANCH_AGENT_LEDGER_SITES_H
 
-#include "agent/stacks/stacks.h"
+#include "agent/core/call_stack.h"
+#include "agent/core/recording.h"
 
 /* Identities that no stack has. */
 enum { SITES_OF_ALIGNED = 1 << 30, SITES_OF_OLDER };
 
+/* Sites come in pairs, of which the second counts Python's small objects. So a hook can tell the sort of a site without
+ * the timeline, which needs the lock. */
+enum { SITES_IN_A_PAIR = 2 };
+
+static inline uint32_t sites_plain_of(uint32_t site) { return site - (site - SITE_FIRST_STACK) % SITES_IN_A_PAIR; }
+static inline uint32_t sites_pooled_of(uint32_t site) { return sites_plain_of(site) + 1; }
+
+static inline bool sites_is_pooled(uint32_t site) {
+    return site >= SITE_FIRST_STACK ? site == sites_pooled_of(site) : site == SITE_OTHER_OBJECTS;
+}
+
 /* These need the lock. */
 uint32_t sites_add_location(struct location location);
 uint32_t sites_add_frame(uint32_t caller, uint32_t location);
-/* Sites come in pairs, of which the second is for small objects. Returns the first. */
+/* Returns the plain site of the pair. */
 uint32_t sites_add(uint64_t identity, uint32_t frame, uint8_t space);
 
 /* The site that stands for the blocks from before a late start. */

@@ -30,8 +30,11 @@ static struct lane *lane_at(size_t index) { return __atomic_load_n(&lanes[index]
 
 static size_t sites_in_lanes(void) { return MIN(agent.timeline.sites.count, (size_t)SITES_PER_LANE); }
 
-void tallies_restart(void) {
+void tallies_mark_all_moved(void) {
     for (size_t site = 0; site < agent.timeline.sites.count; site++) RELAXED_SET(moved[site], 1);
+}
+
+void tallies_see_fork(void) {
     for (size_t i = 0; i < MOST_LANES && this_thread.lane; i++) {
         if (lane_at(i) == this_thread.lane) RELAXED_SET(owners[i], (pid_t)syscall(SYS_gettid));
     }

@@ -3,7 +3,7 @@
 #ifndef STANCH_AGENT_LEDGER_TALLIES_H
 #define STANCH_AGENT_LEDGER_TALLIES_H
 
-#include "agent/core/agent.h"
+#include "agent/core/recording.h"
 
 enum { MOST_SITES = 1 << 19 };
 
@@ -15,8 +15,9 @@ struct tally {
 /* These need the lock. */
 void tallies_start(void);
 void tallies_make_room(size_t sites);
-/* Makes every site count as moved, for a new record. After a fork it must come before the child's second thread. */
-void tallies_restart(void);
+void tallies_mark_all_moved(void);
+/* In the child, before its second thread. */
+void tallies_see_fork(void);
 void tallies_clear(void);
 struct tally tallies_of(uint32_t site);
 /* Visits the sites that were added to since the last call, in order. */

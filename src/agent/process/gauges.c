@@ -1,4 +1,4 @@
-#include "agent/core/agent.h"
+#include "agent/core/recording.h"
 
 #include <dirent.h>
 #include <pthread.h>
@@ -12,23 +12,12 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "foreign/glibc/glibc.h"
-#include "record/facts.h"
 
 /* Their cost grows with the heap and the machine, so after a first allowance they get a small share of the time. */
 #define FREE_SECONDS 0.25
 #define SHARE_OF_TIME 0.002
 
 enum { MOST_DESCENDANTS = 4096 };
-
-static double first_read;
-static double spent;
-
-static bool forked;
-
-void gauges_restart(void) {
-    first_read = spent = 0;
-    forked = timeline_fact(&agent.timeline, FACT_FORKED)[0];
-}
 
 static double seconds(clockid_t clock) {
     struct timespec now;
@@ -99,19 +88,19 @@ static void add_gauge(void *argument) {
 
 void gauges_read(void) {
     double now = seconds(CLOCK_MONOTONIC);
-    if (first_read == 0) first_read = now;
-    if (spent > FREE_SECONDS + SHARE_OF_TIME * (now - first_read)) return;
-    spent -= seconds(CLOCK_THREAD_CPUTIME_ID);
+    if (recording.gauges.first_read == 0) recording.gauges.first_read = now;
+    if (recording.gauges.spent > FREE_SECONDS + SHARE_OF_TIME * (now - recording.gauges.first_read)) return;
+    recording.gauges.spent -= seconds(CLOCK_THREAD_CPUTIME_ID);
     int saved_errno = errno;
     bool entered = agent_enter();
     struct gauge gauge = {.resident = file_number("/proc/self/status", "RssAnon:", 0) * KIB};
     gauge.malloc_free = glibc_totals().free;
     gauge.room = room_on_machine();
     gauge.own_room = room_for_mappings();
-    if (forked) gauge.shared = file_number("/proc/self/smaps_rollup", "Shared_Dirty:", 0) * KIB;
+    if (agent.forked) gauge.shared = file_number("/proc/self/smaps_rollup", "Shared_Dirty:", 0) * KIB;
     count_descendants(&gauge);
     if (entered) agent_leave();
     errno = saved_errno;
     agent_locked(add_gauge, &gauge);
-    spent += seconds(CLOCK_THREAD_CPUTIME_ID);
+    recording.gauges.spent += seconds(CLOCK_THREAD_CPUTIME_ID);
 }

@@ -4,6 +4,5 @@
 
 /* Adds a gauge to the timeline, unless gauges have had their share of the time. Call it at a safe point. */
 void gauges_read(void);
-void gauges_restart(void);
 
 #endif

@@ -1,20 +1,23 @@
+/* What is done between two bytecodes, with the GIL. */
+#include "foreign/cpython/cpython.h"
+
+#include "agent/contract.h"
+#include "agent/process/process.h"
+#include "agent/snapshot/trend_review.h"
 #include "agent/steps/clocks.h"
 
-#include "agent/snapshot/urgent_snapshots.h"
-#include "agent/ledger/data_libraries.h"
-#include "agent/process/gauges.h"
-#include "agent/gpu/devices.h"
-#include "agent/ledger/ledger.h"
-#include "foreign/glibc/loader_locks.h"
-#include "agent/alloc/pymalloc.h"
 #include "agent/alloc/late_start.h"
-#include "agent/core/safe_point.h"
-#include "agent/snapshot/snapshot.h"
-#include "agent/process/torch_import.h"
+#include "agent/alloc/pymalloc.h"
 #include "agent/contain/contain.h"
-
-static unsigned wanted;
-static bool running; /* needs the GIL */
+#include "agent/core/safe_point.h"
+#include "agent/gpu/devices.h"
+#include "agent/ledger/data_libraries.h"
+#include "agent/ledger/ledger.h"
+#include "agent/process/gauges.h"
+#include "agent/process/torch_import.h"
+#include "agent/snapshot/snapshot.h"
+#include "agent/snapshot/urgent_snapshots.h"
+#include "foreign/glibc/glibc.h"
 
 static PyObject *mark_step(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
@@ -58,47 +61,36 @@ static void look_at_libraries(void) {
     loader_release(LOADER_ALL);
 }
 
-static int serve(void *unused) {
-    (void)unused;
-    if (running || !Py_IsInitialized() || !cpython_this_thread() || !RELAXED_GET(agent.on) || !meet_interpreter())
-        return 0;
-    /* Inside a collection the dead objects are off the collector's lists. The next request tries again. */
-    if (*cpython_collecting_flag()) return 0;
-    running = true;
-    unsigned wants = __atomic_exchange_n(&wanted, 0, __ATOMIC_SEQ_CST);
+/* Inside a collection the dead objects are off the collector's lists. The next request tries again. */
+static bool is_ready(unsigned wants) {
+    (void)wants;
+    return Py_IsInitialized() && cpython_this_thread() && RELAXED_GET(agent.on) && meet_interpreter() &&
+           !*cpython_collecting_flag();
+}
+
+/* To look around makes Python objects, which count as the job's work, so a review that comes to nothing does not. */
+static bool serve(unsigned wants) {
+    struct window window = {pymalloc_window_is_open(), pymalloc_events()};
+    struct decision decision =
+        wants & WANT_REVIEW ? trend_review_make(window) : (struct decision){.window_is_open = window.is_open};
+    if (wants == WANT_REVIEW && !decision.has_looked && decision.window_is_open == window.is_open) return true;
     look_at_libraries();
     if (wants & WANT_RESERVES) devices_read_reserves();
     bool undisturbed = torch_import_look();
-    if (wants & (WANT_WINDOW_OPEN | WANT_WINDOW_CLOSED)) pymalloc_set_window(wants & WANT_WINDOW_OPEN);
+    if (decision.window_is_open != window.is_open) pymalloc_set_window(decision.window_is_open);
     snapshot_reap();
-    if (wants & WANT_GAUGES) gauges_read();
-    if ((wants & WANT_SNAPSHOT) && agent.contains && contain_takes_snapshot()) wants &= ~(unsigned)WANT_SNAPSHOT;
-    if ((wants & WANT_SNAPSHOT) && !snapshot_take(FOR_LEAK, (struct failed_allocation){0}))
-        __atomic_fetch_or(&wanted, WANT_SNAPSHOT, __ATOMIC_SEQ_CST);
-    if (agent.contains && undisturbed) undisturbed = contain_serve(wants & WANT_CONTAINMENT);
-    running = false;
-    return undisturbed ? 0 : -1;
+    if (decision.has_looked) gauges_read();
+    if (decision.takes_snapshot) wants |= WANT_SNAPSHOT;
+    if ((wants & WANT_SNAPSHOT) && !(agent.contains && contain_takes_snapshot()) &&
+        !snapshot_take(FOR_LEAK, (struct failed_allocation){0}))
+        safe_point_defer(WANT_SNAPSHOT);
+    return undisturbed && (!agent.contains || contain_serve(wants & WANT_CONTAINMENT));
 }
 
-int safe_point_serve(void) { return serve(NULL); }
+const struct safe_point_server process_safe_point_server = {is_ready, serve};
 
-static bool queued;
-
-static int serve_queued(void *unused) {
-    RELAXED_SET(queued, false);
-    return serve(unused);
-}
-
-/* Python's queue of pending calls is short and shared with the job, so at most one of ours waits in it. */
-void safe_point_request(enum want want) {
-    __atomic_fetch_or(&wanted, want, __ATOMIC_SEQ_CST);
-    PyThreadState *thread = cpython_this_thread();
-    if (!thread || cpython_call_on_own_thread(thread, serve)) return;
-    if (!__atomic_exchange_n(&queued, true, __ATOMIC_SEQ_CST) && !cpython_call_soon(thread, serve_queued))
-        RELAXED_SET(queued, false);
-}
-
-void safe_point_restart(void) {
-    wanted &= WANT_LOOK_AROUND;
-    running = queued = false;
+void process_meet_language(bool is_marked) {
+    (void)is_marked;
+    agent.contains = getenv(CONTAIN_VARIABLE) != NULL;
+    pymalloc_watch_arenas();
 }

@@ -1,20 +1,18 @@
+#include "foreign/cpython/cpython.h"
+
 #include "agent/ledger/ledger.h"
 
-#include "foreign/cpython/modules.h"
 #include "agent/process/torch_import.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "foreign/torch/calibration.h"
+#include "foreign/torch/torch.h"
 #include "record/facts.h"
 
-static struct torch_layout layout;
 static bool tried;
 
-const struct torch_layout *torch_import_layout(void) { return &layout; }
-
 static bool torch_is_imported(void) {
-    PyObject *spec = modules_global("torch", "__spec__");
-    if (!spec || !modules_global("torch", "_C")) return false;
+    PyObject *spec = cpython_global("torch", "__spec__");
+    if (!spec || !cpython_global("torch", "_C")) return false;
     PyObject *initializing = PyObject_GetAttrString(spec, "_initializing");
     PyErr_Clear();
     Py_XDECREF(initializing);
@@ -23,9 +21,9 @@ static bool torch_is_imported(void) {
 
 static void note_version(void) {
     char version[64] = "unknown";
-    PyObject *string = modules_global("torch.version", "__version__");
+    PyObject *string = cpython_global("torch.version", "__version__");
     if (string) cpython_text(string, version, sizeof(version));
-    agent_set_fact(FACT_TORCH, version);
+    recording_set_fact(FACT_TORCH, version);
 }
 
 static size_t block_size(uintptr_t address) {
@@ -56,9 +54,9 @@ static bool measure_layout(void) {
         TEXT_SET(problem, "%s", preparation.problem);
     } else {
         struct probe probe = {(const char *)preparation.source.items, &preparation.memory, block_size};
-        undisturbed = calibrate(&probe, &layout, problem, sizeof(problem));
+        undisturbed = torch_calibrate(&probe, &agent.torch, problem, sizeof(problem));
     }
-    agent_set_fact(FACT_CALIBRATION, layout.complete ? CALIBRATED : problem);
+    recording_set_fact(FACT_CALIBRATION, agent.torch.complete ? CALIBRATED : problem);
     vec_free(&preparation.source);
     vec_free(&preparation.memory);
     return undisturbed;
@@ -70,7 +68,7 @@ static bool note_from_group(PyObject *group, const char *method, const char *key
     long value = number ? PyLong_AsLong(number) : -1;
     char digits[24];
     TEXT_SET(digits, "%ld", value);
-    if (value >= 0) agent_set_fact(key, digits);
+    if (value >= 0) recording_set_fact(key, digits);
     Py_XDECREF(number);
     PyErr_Clear();
     return value >= 0;
@@ -81,8 +79,8 @@ static void note_rank(void) {
     static bool noted;
     if (noted) return;
     const char *module = "torch.distributed.distributed_c10d";
-    PyObject *world = modules_global(module, "_world");
-    PyObject *group = modules_global(module, "_default_pg");
+    PyObject *world = cpython_global(module, "_world");
+    PyObject *group = cpython_global(module, "_default_pg");
     group = world ? PyObject_GetAttrString(world, "_default_pg") : (Py_XINCREF(group), group);
     PyErr_Clear();
     if (group && group != Py_None && note_from_group(group, "rank", FACT_RANK) &&

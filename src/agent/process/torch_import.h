@@ -2,11 +2,9 @@
 #ifndef STANCH_AGENT_PROCESS_TORCH_IMPORT_H
 #define STANCH_AGENT_PROCESS_TORCH_IMPORT_H
 
-#include "foreign/torch/torch.h"
+#include <stdbool.h>
 
-/* Needs the GIL. Returns false if an exception of the job's own, such as KeyboardInterrupt, is now set. */
+/* Call it at a safe point. Returns false if an exception of the job's own is now set. */
 bool torch_import_look(void);
-/* Not complete until calibration has succeeded. */
-const struct torch_layout *torch_import_layout(void);
 
 #endif

@@ -1,4 +1,4 @@
-#include "agent/core/agent.h"
+#include "agent/core/recording.h"
 
 #include <link.h>
 #include <locale.h>
@@ -7,10 +7,10 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "agent/snapshot/child_memory.h"
-#include "agent/snapshot/clone_memory.h"
 #include "agent/ledger/data_libraries.h"
 #include "agent/ledger/shadow.h"
+#include "agent/snapshot/child_memory.h"
+#include "agent/snapshot/clone_memory.h"
 
 enum { MOST_HOLES = 4096, MOST_DROPPED = 32768, WORDS_TASTED = 64 };
 /* Every record of an array with objects has a pointer, and no likely record is longer than this. */

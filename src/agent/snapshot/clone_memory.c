@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-#include "agent/snapshot/clone_memory.h"
 #include "agent/ledger/shadow.h"
+#include "agent/snapshot/clone_memory.h"
 #include "base/file.h"
 
 #ifndef MADV_WIPEONFORK

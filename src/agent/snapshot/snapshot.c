@@ -10,13 +10,13 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "agent/core/allocator_table.h"
+#include "agent/ledger/pinned_pages.h"
 #include "agent/snapshot/clone_memory.h"
 #include "agent/snapshot/headroom.h"
-#include "agent/alloc/malloc_hooks.h"
-#include "foreign/glibc/loader_locks.h"
-#include "agent/ledger/pinned_pages.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "foreign/glibc/glibc.h"
 #include "record/broker.h"
 #include "record/facts.h"
 #include "record/graph_file.h"
@@ -26,26 +26,17 @@ enum { BYTES_PER_PAGE_TABLE_BYTE = 256 };
 
 enum { SECONDS_FOR_ALL_CLEAR = 2 };
 
-/* Each of the other purposes has one slot after those for leaks. */
-static struct slot {
-    time_t began; /* 0 while no child is at work */
-    unsigned serial;
-} slots[GRAPHS_KEPT + PURPOSE_COUNT - 1];
+_Static_assert(SNAPSHOT_SLOTS == GRAPHS_KEPT + PURPOSE_COUNT - 1,
+               "each other purpose has a slot after those for leaks");
+
 static pid_t own_children[16]; /* see clone_own_child */
 static bool ancestor_adopts;
-static unsigned taken;
-static unsigned taken_for_leaks;
-
-void snapshot_restart(void) {
-    memset(slots, 0, sizeof(slots));
-    taken = taken_for_leaks = 0;
-}
 
 static void note_problem(const char *what, const char *why) {
     char problem[256];
     TEXT_SET(problem, "%s (%s)", what, why);
     timeline_set_fact(&agent.timeline, FACT_SNAPSHOT_PROBLEM, problem);
-    agent_flush();
+    recording_flush();
 }
 
 /* Returns its exit status. `child` becomes 0 once it has ended. */
@@ -66,7 +57,7 @@ static time_t seconds_now(void) {
 }
 
 /* A child that is still at work then gives up. */
-static void vacate(struct slot *slot) {
+static void vacate(struct snapshot_slot *slot) {
     char path[PATH_MAX];
     snapshot_child_path(path, slot->serial, 0);
     if (slot->began) broker_unlink(path);
@@ -74,7 +65,7 @@ static void vacate(struct slot *slot) {
 }
 
 /* A child has the lock on its file for as long as it lives, and renames the file unless it is killed. */
-static void reap(struct slot *slot) {
+static void reap(struct snapshot_slot *slot) {
     if (!slot->began) return;
     char path[PATH_MAX];
     snapshot_child_path(path, slot->serial, 0);
@@ -147,12 +138,12 @@ static int clone_without_data(struct order *order, enum room *room) {
     sigset_t usual;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &usual);
-    hooks_hold_frees(HOLD_FOR_CLONE);
+    allocator_table_hold_frees(HOLD_FOR_CLONE);
     int error = clone_memory_withhold_data() ? 0 : errno;
     if (!error) *room = measure_room(order->reserve);
     if (*room != ROOM_NONE) error = adopts_orphans() ? clone_own_child(order) : clone_orphan(order);
     clone_memory_restore();
-    hooks_release_frees(HOLD_FOR_CLONE);
+    allocator_table_release_frees(HOLD_FOR_CLONE);
     file_close(order->all_clear);
     if (!error && *room != ROOM_NONE)
         syscall(SYS_ppoll, &(struct pollfd){order->spare, POLLIN, 0}, 1, &(struct timespec){SECONDS_FOR_ALL_CLEAR, 0},
@@ -193,20 +184,21 @@ static bool start_child(struct order *order) {
 static void take(void *argument) {
     static char unfinished[PATH_MAX];
     struct order *order = argument;
-    struct slot *slot =
-        &slots[order->purpose == FOR_LEAK ? taken_for_leaks % GRAPHS_KEPT : GRAPHS_KEPT + order->purpose - 1];
+    struct snapshot_slot *slot =
+        &recording.snapshot.slots[order->purpose == FOR_LEAK ? recording.snapshot.taken_for_leaks % GRAPHS_KEPT
+                                                             : GRAPHS_KEPT + order->purpose - 1];
     reap(slot);
     vacate(slot);
-    *slot = (struct slot){seconds_now(), taken++};
+    *slot = (struct snapshot_slot){seconds_now(), recording.snapshot.taken++};
     snapshot_child_path(unfinished, slot->serial, 0);
     order->unfinished = unfinished;
     order->serial = slot->serial;
-    order->number = taken_for_leaks;
+    order->number = recording.snapshot.taken_for_leaks;
     order->reserve = headroom_reserve("");
     order->descriptor = broker_open(unfinished, O_WRONLY | O_CREAT | O_TRUNC);
     bool started = order->descriptor < 0 ? give_up(order, "its file could not be made", errno) : start_child(order);
     if (!started) vacate(slot);
-    taken_for_leaks += started && order->purpose == FOR_LEAK;
+    recording.snapshot.taken_for_leaks += started && order->purpose == FOR_LEAK;
 }
 
 /* The child reads the list of libraries, which must not be half-changed. Whoever keeps it for long only reads it. */
@@ -224,7 +216,7 @@ bool snapshot_take(enum purpose purpose, struct failed_allocation failed) {
     return !order.is_put_off;
 }
 
-void snapshot_ask(PyObject **target) {
+void snapshot_ask(void *target) {
     struct order order = {
         .purpose = FOR_QUESTION, .target = target, .stack_in_use = (uintptr_t)__builtin_frame_address(0)};
     place(&order);
@@ -232,7 +224,8 @@ void snapshot_ask(PyObject **target) {
 
 static void reap_all(void *argument) {
     bool *at_work = argument;
-    for (struct slot *slot = slots; slot < slots + COUNT_OF(slots); slot++) {
+    for (struct snapshot_slot *slot = recording.snapshot.slots; slot < recording.snapshot.slots + SNAPSHOT_SLOTS;
+         slot++) {
         reap(slot);
         *at_work |= slot->began != 0;
     }

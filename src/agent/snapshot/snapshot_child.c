@@ -11,15 +11,15 @@
 #include <sys/sysmacros.h>
 #include <sys/time.h>
 
+#include "agent/core/allocator_table.h"
+#include "agent/core/language.h"
+#include "agent/ledger/custom_blocks.h"
 #include "agent/snapshot/child_memory.h"
 #include "agent/snapshot/headroom.h"
-#include "agent/alloc/malloc_hooks.h"
 #include "agent/stacks/backtraces.h"
-#include "agent/core/language.h"
-#include "foreign/glibc/loader_locks.h"
-#include "agent/ledger/custom_blocks.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "foreign/glibc/glibc.h"
 #include "heap/older_blocks.h"
 #include "record/broker.h"
 #include "record/facts.h"
@@ -37,7 +37,7 @@ enum { BYTES_PER_NODE = 16, BYTES_PER_EDGE = 10, SHARE_OF_DISK = 4 };
 static const struct order *own_order;
 
 void snapshot_child_path(char *out, unsigned serial, int error) {
-    text_format(out, PATH_MAX, "%s/%s.%u", agent.folder, agent.name, serial);
+    text_format(out, PATH_MAX, "%s/%s.%u", agent.folder, recording.name, serial);
     if (error) text_append(out, PATH_MAX, ".%d", error);
     text_append(out, PATH_MAX, UNFINISHED_SUFFIX);
 }
@@ -73,7 +73,7 @@ static void check_in(int signal_number) {
 /* Afterwards a signal meant for the job does not end the child, and the child ends before memory does. */
 static void cut_loose(void) {
     setpgid(0, 0);
-    hooks_bypass_allocator();
+    allocator_table_bypass();
     agent.on = false;
     agent_fence_stack();
     loader_break_lock();
@@ -148,7 +148,7 @@ static void add_block(void *context, uintptr_t address, struct live_block block)
     heap_blocks *list = block.site == SITE_ARENAS ? &heap->arenas : &heap->blocks;
     if (list->count) vec_last(list)->size = MIN(vec_last(list)->size, address - vec_last(list)->address);
     uint32_t born = block.born % CHILD_MEMORY_DROPPED;
-    born -= MIN(born, agent.first_birth);
+    born -= MIN(born, recording.first_birth);
     const struct site *site = &agent.timeline.sites.items[block.site];
     vec_push(list, (struct heap_block){address, block.size, block.site, born,
                                        block.born >= CHILD_MEMORY_DROPPED || site->space != SPACE_HOST, site->pooled,
@@ -159,7 +159,7 @@ static void add_block(void *context, uintptr_t address, struct live_block block)
 static void finished_path(char *out, enum purpose purpose, unsigned number) {
     static const char *const suffixes[] = {
         [FOR_OUT_OF_MEMORY] = OUT_OF_MEMORY_SUFFIX, [FOR_REQUEST] = REQUESTED_SUFFIX, [FOR_QUESTION] = ASKED_SUFFIX};
-    text_format(out, PATH_MAX, "%s/%s", agent.folder, agent.name);
+    text_format(out, PATH_MAX, "%s/%s", agent.folder, recording.name);
     if (purpose == FOR_LEAK) text_append(out, PATH_MAX, ".%u" GRAPH_SUFFIX, number);
     if (purpose != FOR_LEAK) text_append(out, PATH_MAX, "%s", suffixes[purpose]);
 }
@@ -171,6 +171,7 @@ static void read_heap(const struct order *order, struct heap *heap, struct graph
     custom_blocks_each_with_others(add_block, heap);
     if (agent.late && !older_blocks_add(heap, language_pool_at)) out->unreadable++;
     heap_read(heap, out);
+    assert(graph_is_consistent(out));
     if (order->purpose == FOR_LEAK) backtraces_add_to(out);
 }
 
@@ -188,11 +189,11 @@ static void store(const struct order *order, const struct graph *graph) {
 }
 
 _Noreturn void snapshot_child_run(const struct order *order) {
-    struct heap heap = {.torch = language_torch_layout(),
+    struct heap heap = {.torch = &agent.torch,
                         .stack_in_use = order->stack_in_use,
                         .first_thread = agent.first_thread,
                         .target = order->target};
-    struct graph graph = {.sample = agent.samples, .failed = order->failed};
+    struct graph graph = {.sample = recording.samples, .failed = order->failed};
     own_order = order;
     prctl(PR_SET_NAME, SNAPSHOT_PROCESS_NAME);
     close_files(order);

@@ -2,7 +2,7 @@
 #ifndef STANCH_AGENT_SNAPSHOT_SNAPSHOT_CHILD_H
 #define STANCH_AGENT_SNAPSHOT_SNAPSHOT_CHILD_H
 
-#include "agent/core/agent.h"
+#include "agent/core/recording.h"
 #include "graph/graph.h"
 
 enum purpose { FOR_LEAK, FOR_OUT_OF_MEMORY, FOR_REQUEST, FOR_QUESTION, PURPOSE_COUNT };
@@ -15,7 +15,7 @@ enum { SNAPSHOT_SECONDS_ALLOWED = 300 };
 struct order {
     enum purpose purpose;
     struct failed_allocation failed;
-    PyObject **target; /* see struct heap */
+    void *target; /* see struct heap */
     uintptr_t stack_in_use;
     unsigned number;  /* among the snapshots for leaks */
     unsigned serial;  /* among all */

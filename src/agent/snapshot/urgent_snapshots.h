@@ -11,6 +11,5 @@ void urgent_snapshots_listen(void);
 void urgent_snapshots_allocation_failed(size_t size, uint8_t space);
 /* Serves a request that found its thread inside the agent. */
 void urgent_snapshots_catch_up(void);
-void urgent_snapshots_restart(void);
 
 #endif

@@ -2,11 +2,12 @@
 
 #include <unwind.h>
 
-#include "foreign/glibc/loader_locks.h"
+#include "agent/ledger/sites.h"
 #include "base/elf.h"
 #include "base/hash.h"
-#include "base/text.h"
 #include "base/symbols.h"
+#include "base/text.h"
+#include "foreign/glibc/glibc.h"
 
 enum { ALLOCATIONS_PER_SITE = 128, MOST_ALLOCATIONS = 32768, DEEPEST = 16 };
 
@@ -39,10 +40,9 @@ static VEC(struct witness) witnesses;
 void backtraces_want(uint32_t site) {
     if (site < SITE_FIRST_STACK || asked.count * ALLOCATIONS_PER_SITE >= MOST_ALLOCATIONS) return;
     /* What leaks at a line may be its small objects, its other blocks, or both. */
-    uint32_t first = site - (site - SITE_FIRST_STACK) % 2;
-    if ((*map_slot(&asked, first))++) return;
-    RELAXED_SET(backtraces_wanted[first], ALLOCATIONS_PER_SITE);
-    RELAXED_SET(backtraces_wanted[first + 1], ALLOCATIONS_PER_SITE);
+    if ((*map_slot(&asked, sites_plain_of(site)))++) return;
+    RELAXED_SET(backtraces_wanted[sites_plain_of(site)], ALLOCATIONS_PER_SITE);
+    RELAXED_SET(backtraces_wanted[sites_pooled_of(site)], ALLOCATIONS_PER_SITE);
 }
 
 /* The linker defines these two. */
@@ -72,7 +72,7 @@ static void keep(void *argument) {
         vec_resize(&witnesses, witnesses.count + 1);
         *witness = (uint32_t)witnesses.count;
     }
-    witnesses.items[*witness - 1] = (struct witness){capture->address, *stack - 1, agent_birth()};
+    witnesses.items[*witness - 1] = (struct witness){capture->address, *stack - 1, recording_birth()};
 }
 
 void backtraces_capture(const void *block, uint32_t site, size_t size) {

@@ -1,3 +1,5 @@
+#include "foreign/cpython/cpython.h"
+
 #include "agent/stacks/backward.h"
 
 struct stack *backward_caller;

@@ -1,16 +1,16 @@
+#include "foreign/cpython/cpython.h"
+
 #include "agent/stacks/stack_builder.h"
 
 #include <sys/param.h>
 
 #include "agent/core/identity.h"
-#include "agent/steps/optimizers.h"
 #include "agent/core/safe_point.h"
 #include "agent/ledger/sites.h"
 #include "agent/steps/turns.h"
 #include "base/hash.h"
 #include "base/stamp.h"
 #include "base/text.h"
-#include "foreign/cpython/user_code.h"
 #include "record/facts.h"
 
 /* A library's loops matter only where the user has none around them, and then only the outermost. */
@@ -25,12 +25,9 @@ struct place {
     uint8_t iterators;
     bool user;
     bool in_handler;
-    enum optimizer_part optimizer_part;
     bool is_importer;
-    bool in_autograd;
-    bool calls_engine;
     bool begins_child;
-    bool calls_module;
+    struct torch_function torch;
 };
 
 static struct map places_by_hash;
@@ -54,7 +51,7 @@ static uint32_t location_of(PyCodeObject *code, int offset) {
     int line = offset < 0 ? code->co_firstlineno : PyCode_Addr2Line(code, offset);
     struct location location = {.file = name_of(code->co_filename),
                                 .line = (uint32_t)MAX(line, 0),
-                                .user = user_code_is_file(code->co_filename)};
+                                .user = cpython_is_users_file(code->co_filename)};
     location.function = name_of(code->co_name);
     location.stamp = stamp_of(location.file, location.user);
     return sites_add_location(location);
@@ -68,8 +65,7 @@ static struct place place_of(PyCodeObject *code, int offset) {
     uint64_t hash = hash_mix(identity_of(code), (uint32_t)offset);
     uint32_t known = map_get(&places_by_hash, hash);
     if (known) return places.items[known - 1];
-    struct place place = {.location = location_of(code, offset),
-                          .is_importer = user_code_is_importer(code->co_filename)};
+    struct place place = {.location = location_of(code, offset), .is_importer = cpython_is_importer(code->co_filename)};
     place.expression = hash_pair(place.location, cpython_expression_at(code, offset));
     const struct location *location = &agent.timeline.locations.items[place.location];
     place.user = location->user;
@@ -77,16 +73,11 @@ static struct place place_of(PyCodeObject *code, int offset) {
     char function[64];
     cpython_text(code->co_filename, file, sizeof(file));
     cpython_text(code->co_name, function, sizeof(function));
-    place.in_autograd = strstr(file, "/torch/autograd/") != NULL;
-    place.calls_engine = place.in_autograd && (text_ends_with(function, "backward") || text_equal(function, "grad")) &&
-                         (text_ends_with(file, "/graph.py") || text_ends_with(file, "/__init__.py"));
+    place.torch = torch_function_of(file, function);
     /* These start a device or load a library, with no import to end. */
-    if (strstr(file, "/torch/cuda/") || strstr(file, "/torch/xpu/") || strstr(file, "/warp/") ||
-        strstr(file, "/ctypes/"))
+    if (place.torch.may_start_device || strstr(file, "/warp/") || strstr(file, "/ctypes/"))
         safe_point_request(WANT_LOOK_AROUND);
-    place.optimizer_part = optimizers_part_of(file, function);
     place.begins_child = text_equal(function, "_bootstrap") && text_ends_with(file, "/process.py");
-    place.calls_module = text_ends_with(file, "/torch/nn/modules/module.py");
     identity_see_function(file, function);
     struct code_range loops[DEEPEST_NESTING];
     place.loop_count = (uint32_t)cpython_loops_at(code, offset, loops, DEEPEST_NESTING, &place.in_handler);
@@ -170,15 +161,15 @@ void stack_builder_describe(python_frame *top, uint32_t under, struct stack *out
         }
         innermost = sites_add_frame(innermost, place.location);
         expressions = hash_mix(expressions, place.expression);
-        if (place.optimizer_part == OPTIMIZER_STEP && !out->optimizer_step) {
+        if (place.torch.steps_optimizer && !out->optimizer_step) {
             out->optimizer_step = code;
             out->optimizer_caller = builder.context;
         }
-        builder.in_module |= place.calls_module;
-        out->runs_backward = place.in_autograd;
+        builder.in_module |= place.torch.calls_module;
+        out->runs_backward = place.torch.in_autograd;
         out->under_engine |= out->calls_engine;
-        out->calls_engine = place.calls_engine;
-        out->makes_optimizer |= place.optimizer_part == OPTIMIZER_MAKING;
+        out->calls_engine = place.torch.calls_engine;
+        out->makes_optimizer |= place.torch.makes_optimizer;
         if (place.user && !builder.seen_user_code) add_served_call(&builder, code);
         bool called_once = place.user && cpython_may_be_called_directly(frame);
         for (size_t i = 0; i < place.loop_count; i++) {
@@ -197,5 +188,5 @@ void stack_builder_describe(python_frame *top, uint32_t under, struct stack *out
     out->tokens = keep_tokens(builder.tokens, out->token_count);
     /* Stacks that differ only in how far the interpreter has specialised them share their sites. */
     out->site = sites_add(expressions, innermost, SPACE_HOST);
-    out->pooled_site = out->site + 1;
+    out->pooled_site = sites_pooled_of(out->site);
 }

@@ -1,6 +1,8 @@
 #ifndef STANCH_AGENT_STACKS_STACK_BUILDER_H
 #define STANCH_AGENT_STACKS_STACK_BUILDER_H
 
+#include "foreign/cpython/cpython.h"
+
 #include "agent/stacks/stacks.h"
 
 /* Fills in a new stack from the calling thread's frames, and adds its two sites to the timeline. They follow those of

@@ -1,43 +1,12 @@
 /* The calling thread's stack: Python's, taken without the GIL, or in a program with no Python the native one. Each
- * distinct stack is described once and lives for good. */
+ * distinct stack is described once and lives for good.
+ *
+ * This folder reads only the calling thread's own frames, inside a hook, and runs no Python code. */
 #ifndef STANCH_AGENT_STACKS_STACKS_H
 #define STANCH_AGENT_STACKS_STACKS_H
 
-#include "agent/core/agent.h"
-
-enum { MOST_LOOPS_PER_STACK = 6 };
-
-/* A stack spelled out from the outermost frame in: for each frame its loops, and then its instruction. */
-struct token {
-    const void *code;
-    int32_t offset; /* for a loop, of its start; negative where it says nothing about order */
-    bool is_loop;
-    bool called_once; /* one run of the caller's instruction makes at most one such frame */
-};
-
-/* What every allocation reads comes first. */
-struct stack {
-    uint32_t site;
-    uint32_t pooled_site;       /* the one after `site`; 0 where small objects are not tracked */
-    const struct token *tokens; /* NULL in a library's import, or with no Python frame */
-    const void *optimizer_step; /* the code of the outermost frame that is an optimizer's step */
-    struct loop *served_call;   /* the outermost function of the user's, where a server with no Python loop calls it */
-    uint8_t token_count;
-    uint8_t loop_count;
-    /* Where to find the last loop's iterator, if it is near: how many frames out, and among how many others. */
-    uint8_t iterator_depth;
-    uint8_t iterators;
-    bool makes_optimizer;
-    bool runs_backward; /* which allocates layer after layer under this one stack */
-    bool calls_engine;  /* its innermost frame waits for autograd's engine */
-    bool under_engine;  /* or an outer one does */
-    struct {
-        struct loop *loop;
-        uint32_t token;
-    } loops[MOST_LOOPS_PER_STACK];
-    uint64_t optimizer_caller; /* tells apart the places that call the step */
-    uint32_t elsewhere;        /* the latest answer of sites_in_space, and its space */
-};
+#include "agent/core/call_stack.h"
+#include "agent/core/recording.h"
 
 /* Needs the lock. */
 void stacks_start(void);

@@ -1,16 +1,17 @@
 /* Native stacks. Unwinding is slow, so each stack remembers where its return addresses lay, and is known again by
  * finding them there. */
-#include "agent/ledger/sites.h"
+#include "agent/stacks/stacks.h"
 
 #include <unwind.h>
 
 #include "agent/core/stable_table.h"
-#include "foreign/glibc/loader_locks.h"
+#include "agent/ledger/sites.h"
 #include "agent/steps/turns.h"
 #include "base/elf.h"
 #include "base/hash.h"
-#include "base/text.h"
 #include "base/mappings.h"
+#include "base/text.h"
+#include "foreign/glibc/glibc.h"
 
 enum { DEEPEST = 32, MOST_TRACES = 1 << 16, BUCKETS = 1 << 14, LONGEST_SEARCH = 128 };
 
@@ -33,7 +34,6 @@ static uint32_t stack_count;
 static struct map stack_of_returns;
 static char program[PATH_MAX];
 
-static const struct token no_tokens[1];
 static struct stack overflow = {.site = SITE_NO_FRAME, .tokens = no_tokens};
 
 void stacks_start(void) {

@@ -1,16 +1,23 @@
 /* The fast half: from the thread's frames to a stack that is already known. stack_builder.c describes new ones. */
+#include "foreign/cpython/cpython.h"
+
 #include "agent/stacks/stacks.h"
 
+#include "agent/core/safe_point.h"
 #include "agent/core/stable_table.h"
 #include "agent/ledger/ledger.h"
+#include "agent/ledger/sites.h"
 #include "agent/stacks/backward.h"
-#include "agent/core/safe_point.h"
 #include "agent/stacks/stack_builder.h"
 #include "base/hash.h"
-#include "foreign/cpython/user_code.h"
 #include "record/facts.h"
 
-enum { MOST_STACKS = (MOST_SITES - SITE_FIRST_STACK) / 2, SLOTS = MOST_SITES, RECENT = 4096, SMALL_BLOCK = 4096 };
+enum {
+    MOST_STACKS = (MOST_SITES - SITE_FIRST_STACK) / SITES_IN_A_PAIR,
+    SLOTS = MOST_SITES,
+    RECENT = 4096,
+    SMALL_BLOCK = 4096
+};
 enum { STACKS_PER_FRAME = 256 };
 
 /* The upper half of a hash, and the stack's index plus one. Readers need no lock: a slot is written once. */
@@ -26,7 +33,6 @@ static uint32_t recent[RECENT];
 static struct stack no_frame = {.site = SITE_NO_FRAME};
 static struct stack importing = {.site = SITE_IMPORT};
 /* With tokens, what it allocates counts as the job's work, and a step with no work is not judged. */
-static const struct token no_tokens[1];
 static struct stack overflow = {.site = SITE_NO_FRAME, .pooled_site = SITE_OTHER_OBJECTS, .tokens = no_tokens};
 static bool imported = true;
 
@@ -81,7 +87,7 @@ static void find_refusal(void *found) { *(bool *)found = timeline_fact(&agent.ti
 static void record_refusal(void) {
     bool found = true;
     agent_locked_briefly(find_refusal, &found);
-    if (!found) agent_set_fact(FACT_TOO_MANY_STACKS, "yes");
+    if (!found) recording_set_fact(FACT_TOO_MANY_STACKS, "yes");
 }
 
 /* Imports allocate millions of times, so the answer for the latest file is kept, in the pointer's lowest bit. */
@@ -89,7 +95,7 @@ static bool is_user_module(const PyCodeObject *code) {
     static uintptr_t latest;
     uintptr_t known = RELAXED_GET(latest);
     if ((known & ~(uintptr_t)1) != (uintptr_t)code->co_filename) {
-        known = (uintptr_t)code->co_filename | user_code_is_file(code->co_filename);
+        known = (uintptr_t)code->co_filename | cpython_is_users_file(code->co_filename);
         RELAXED_SET(latest, known);
     }
     return known & 1;
@@ -101,7 +107,7 @@ static bool is_importing(python_frame *top) {
     for (python_frame *frame = top; frame; frame = cpython_caller(frame)) {
         const PyCodeObject *code = cpython_frame_code(frame);
         if (!code) continue;
-        if (user_code_is_importer(code->co_filename)) return !inner || !is_user_module(inner);
+        if (cpython_is_importer(code->co_filename)) return !inner || !is_user_module(inner);
         inner = code;
     }
     return false;

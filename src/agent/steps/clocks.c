@@ -2,46 +2,18 @@
 
 #include <sys/param.h>
 
-#include "agent/snapshot/urgent_snapshots.h"
-#include "agent/steps/stop_at.h"
 #include "agent/core/forked_children.h"
+#include "agent/core/safe_point.h"
 #include "agent/ledger/ledger.h"
 #include "agent/ledger/reserves.h"
-#include "agent/core/safe_point.h"
 #include "agent/steps/scopes.h"
-#include "agent/snapshot/snapshot_policy.h"
+#include "agent/steps/stop_at.h"
 
 /* The gap between samples is this share of the ticks so far, so a run that doubles in length adds about a dozen. */
-enum { MOST_CLOCKS = 8192, THINNING = 16, DENSE_TICKS = 128, NEW_PEAK = 256 << 10, SHARP_GROWTH = 32 << 20 };
+enum { THINNING = 16, DENSE_TICKS = 128, NEW_PEAK = 256 << 10, SHARP_GROWTH = 32 << 20 };
 
 /* In seconds. It keeps the record of a long job recent enough for a dashboard, or for a kill. */
 enum { LONGEST_SILENCE = 60 };
-
-static struct counter {
-    uint64_t count;
-    uint64_t work;
-    uint64_t written;
-    uint64_t next_sample;
-    uint64_t dense_since;
-    int64_t peak; /* of the large blocks, at any of its ticks */
-    uint64_t peak_count;
-} counters[MOST_CLOCKS];
-
-static uint64_t started;
-static int64_t live_when_dense;
-
-static uint64_t milliseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000 - started;
-}
-
-void clocks_restart(void) {
-    memset(counters, 0, agent.timeline.clocks.count * sizeof(*counters));
-    started += milliseconds();
-    agent.samples = 0;
-    live_when_dense = 0;
-}
 
 uint32_t clocks_add(struct clock clock) {
     static uint8_t depths[MOST_CLOCKS];
@@ -55,54 +27,60 @@ uint32_t clocks_add(struct clock clock) {
 }
 
 void clocks_set_count(uint32_t clock, uint64_t count) {
-    RELAXED_SET(counters[clock].count, count);
-    RELAXED_SET(counters[clock].work, RELAXED_GET(agent.work));
+    RELAXED_SET(recording.counters[clock].count, count);
+    RELAXED_SET(recording.counters[clock].work, RELAXED_GET(recording.work));
 }
 
 void clocks_look_closer(void) {
     for (size_t clock = 0; clock < agent.timeline.clocks.count; clock++) {
-        uint64_t count = RELAXED_GET(counters[clock].count);
-        RELAXED_SET(counters[clock].dense_since, count);
-        RELAXED_SET(counters[clock].next_sample, count);
+        uint64_t count = RELAXED_GET(recording.counters[clock].count);
+        RELAXED_SET(recording.counters[clock].dense_since, count);
+        RELAXED_SET(recording.counters[clock].next_sample, count);
     }
+}
+
+/* In a forked child, Python takes requests only once it has mended its locks, which comes before either of these. */
+static void request_review(uint64_t count) {
+    if (count >= FIRST_REVIEW || RELAXED_GET(recording.work) >= WORK_OF_A_FORK) safe_point_request(WANT_REVIEW);
 }
 
 void clocks_take_sample(uint32_t sampled) {
     ledger_add_work();
     int64_t live = ledger_add_changes();
     for (uint32_t clock = 0; clock < agent.timeline.clocks.count; clock++) {
-        struct counter *counter = &counters[clock];
+        struct counter *counter = &recording.counters[clock];
         uint64_t count = RELAXED_GET(counter->count);
         if (count != counter->written)
             vec_push(&agent.timeline.ticks, (struct tick){clock, count, RELAXED_GET(counter->work)});
         counter->written = count;
     }
-    timeline_add_sample(&agent.timeline, sampled, milliseconds(), RELAXED_GET(agent.work));
-    RELAXED_SET(agent.samples, (uint32_t)agent.timeline.samples.count);
-    forked_children_add_frees();
+    timeline_add_sample(&agent.timeline, sampled, recording_milliseconds(), RELAXED_GET(recording.work));
+    RELAXED_SET(recording.samples, (uint32_t)agent.timeline.samples.count);
+    forked_children_add_rows();
     if (reserves_add_rows() && sampled) safe_point_request(WANT_RESERVES);
     scopes_add_rows();
-    agent_flush();
-    if (live > live_when_dense + MAX(live_when_dense / 2, (int64_t)SHARP_GROWTH)) {
-        live_when_dense = live;
+    recording_flush();
+    if (live > recording.live_when_dense + MAX(recording.live_when_dense / 2, (int64_t)SHARP_GROWTH)) {
+        recording.live_when_dense = live;
         clocks_look_closer();
     }
-    if (sampled) snapshot_policy_after_sample(sampled, counters[sampled].written, live);
+    assert(timeline_is_consistent(&agent.timeline));
+    if (sampled) request_review(recording.counters[sampled].written);
 }
 
 /* A loop inside one that has already turned many times is a detail of that one, and is counted but not sampled. */
 static bool is_detail(uint32_t clock) {
     const struct clock *clocks = agent.timeline.clocks.items;
     for (uint32_t outer = clocks[clock].outer; outer; outer = clocks[outer].outer) {
-        uint64_t turns = RELAXED_GET(counters[outer].count);
-        if (turns > 2 * THINNING && RELAXED_GET(counters[clock].count) > 2 * turns) return true;
+        uint64_t turns = RELAXED_GET(recording.counters[outer].count);
+        if (turns > 2 * THINNING && RELAXED_GET(recording.counters[clock].count) > 2 * turns) return true;
     }
     return false;
 }
 
 static void sample_if_due(void *argument) {
     uint32_t clock = *(uint32_t *)argument;
-    struct counter *counter = &counters[clock];
+    struct counter *counter = &recording.counters[clock];
     uint64_t count = RELAXED_GET(counter->count);
     if (count < RELAXED_GET(counter->next_sample)) return;
     bool outermost = clock != CLOCK_SECONDS && !agent.timeline.clocks.items[clock].outer;
@@ -125,18 +103,26 @@ static void watch_peak(struct counter *counter, uint64_t count) {
     RELAXED_SET(counter->peak_count, count);
 }
 
+/* As far as is known yet. */
+static bool is_step(uint32_t clock) {
+    uint32_t step = RELAXED_GET(recording.followed_clock);
+    return step ? clock == step : clock == CLOCK_EXPLICIT || clock == CLOCK_OPTIMIZER;
+}
+
 static void advance(uint32_t clock, uint64_t count) {
-    struct counter *counter = &counters[clock];
+    struct counter *counter = &recording.counters[clock];
     ledger_add_work();
     RELAXED_SET(counter->count, count);
-    RELAXED_SET(counter->work, RELAXED_GET(agent.work));
+    RELAXED_SET(counter->work, RELAXED_GET(recording.work));
     watch_peak(counter, count);
     if (RELAXED_GET(stop_at_bytes)) stop_at_check(clock == CLOCK_SECONDS || count >= RELAXED_GET(counter->next_sample));
-    if (agent.contains && snapshot_policy_is_step(clock)) safe_point_request(WANT_CONTAINMENT);
+    if (agent.contains && is_step(clock)) safe_point_request(WANT_CONTAINMENT);
     if (count >= RELAXED_GET(counter->next_sample)) agent_locked(sample_if_due, &clock);
 }
 
-void clocks_tick(uint32_t clock, uint32_t ticks) { advance(clock, RELAXED_GET(counters[clock].count) + ticks); }
+void clocks_tick(uint32_t clock, uint32_t ticks) {
+    advance(clock, RELAXED_GET(recording.counters[clock].count) + ticks);
+}
 
 static void take_sample(void *unused) {
     (void)unused;
@@ -150,9 +136,8 @@ void clocks_mark_step(void) {
 }
 
 void clocks_count_seconds(void) {
-    urgent_snapshots_catch_up();
-    uint64_t seconds = milliseconds() / 1000;
-    if (seconds > RELAXED_GET(counters[CLOCK_SECONDS].count)) advance(CLOCK_SECONDS, seconds);
+    uint64_t seconds = recording_milliseconds() / 1000;
+    if (seconds > RELAXED_GET(recording.counters[CLOCK_SECONDS].count)) advance(CLOCK_SECONDS, seconds);
 }
 
-bool clocks_are_explicit(void) { return RELAXED_GET(counters[CLOCK_EXPLICIT].count) > 0; }
+bool clocks_are_explicit(void) { return RELAXED_GET(recording.counters[CLOCK_EXPLICIT].count) > 0; }

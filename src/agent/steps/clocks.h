@@ -1,12 +1,13 @@
 /* Counts the ticks of every clock, and samples the ledger at some of them: at each of the first, then ever more thinly.
- */
+ *
+ * This folder says when a step has ended, and writes the timeline then. It runs inside hooks, so it only counts, and
+ * asks a safe point for the rest. */
 #ifndef STANCH_AGENT_STEPS_CLOCKS_H
 #define STANCH_AGENT_STEPS_CLOCKS_H
 
-#include "agent/core/agent.h"
+#include "agent/core/recording.h"
 
 /* These need the lock. clocks_add returns 0 when there are too many. */
-void clocks_restart(void);
 uint32_t clocks_add(struct clock clock);
 void clocks_set_count(uint32_t clock, uint64_t count);
 void clocks_take_sample(uint32_t sampled);

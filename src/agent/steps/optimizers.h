@@ -2,11 +2,9 @@
 #ifndef STANCH_AGENT_STEPS_OPTIMIZERS_H
 #define STANCH_AGENT_STEPS_OPTIMIZERS_H
 
-#include "agent/stacks/stacks.h"
+#include "agent/core/call_stack.h"
+#include "agent/core/recording.h"
 
-enum optimizer_part { OPTIMIZER_NONE, OPTIMIZER_MAKING, OPTIMIZER_STEP };
-
-enum optimizer_part optimizers_part_of(const char *file, const char *function);
 /* Called for each allocation. */
 void optimizers_observe(const struct stack *stack, bool pooled);
 

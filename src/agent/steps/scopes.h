@@ -3,7 +3,7 @@
 #ifndef STANCH_AGENT_STEPS_SCOPES_H
 #define STANCH_AGENT_STEPS_SCOPES_H
 
-#include "agent/core/agent.h"
+#include "agent/core/recording.h"
 
 struct scope {
     enum scope_sort sort;
@@ -11,7 +11,7 @@ struct scope {
     uint64_t key;
     const char *label; /* says which one it is, or is NULL */
     uint8_t space;
-    uint32_t site; /* 0 for the calling thread's */
+    uint32_t site;
 };
 
 /* These take the lock. All but the first need only the sort, the name and the key. */
@@ -22,7 +22,7 @@ void scopes_expect_end(struct scope scope);
 void scopes_take_over(struct scope scope);
 bool scopes_are_open(void);
 /* Called as an exception is thrown. One that `spoils_captures` is the affair of every thread's captures. */
-void scopes_see_exception(const char *thrown, bool spoils_captures);
+void scopes_see_exception(const char *thrown, uint32_t site, bool spoils_captures);
 
 /* These need it. */
 void scopes_add_rows(void);
@@ -31,6 +31,5 @@ void scopes_see_exit(void);
 void scopes_excuse(void);
 /* Whether any but a pool's is overdue. */
 bool scopes_are_overdue(void);
-void scopes_restart(void);
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef STANCH_AGENT_STEPS_STOP_AT_H
 #define STANCH_AGENT_STEPS_STOP_AT_H
 
-#include "agent/core/agent.h"
+#include "agent/core/recording.h"
 
 extern uint64_t stop_at_bytes; /* 0 for none */
 

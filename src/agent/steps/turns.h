@@ -2,7 +2,8 @@
 #ifndef STANCH_AGENT_STEPS_TURNS_H
 #define STANCH_AGENT_STEPS_TURNS_H
 
-#include "agent/stacks/stacks.h"
+#include "agent/core/call_stack.h"
+#include "agent/core/recording.h"
 
 /* The loop with this identity, made if it is new. NULL if there are too many. Needs the lock. */
 struct loop *turns_loop(uint64_t identity, uint32_t location, struct loop *outer);

@@ -2,8 +2,8 @@
  * The diagnosis chooses among them. */
 #include "agent/steps/turns.h"
 
-#include "agent/steps/clocks.h"
 #include "agent/core/safe_point.h"
+#include "agent/steps/clocks.h"
 
 /* Each clock costs samples, so only a few are handed out at a time. */
 enum { MOST_LOOPS = 1 << 14, VISITS_TO_COUNT = 3, FIRST_CLOCKS = 24, CLOCKS_PER_DOUBLING = 4 };
@@ -28,7 +28,7 @@ struct loop *turns_loop(uint64_t identity, uint32_t location, struct loop *outer
 uint32_t turns_clock(const struct loop *loop) { return RELAXED_GET(loop->clock); }
 
 static bool may_add_clock(void) {
-    size_t doublings = (size_t)(64 - __builtin_clzll(RELAXED_GET(agent.work) / MIB + 1));
+    size_t doublings = (size_t)(64 - __builtin_clzll(RELAXED_GET(recording.work) / MIB + 1));
     return RELAXED_GET(clock_count) < FIRST_CLOCKS + CLOCKS_PER_DOUBLING * doublings;
 }
 

@@ -2,6 +2,7 @@
  * allocates in only one place never shows that, so there the loop's iterator is asked. */
 #include "agent/steps/turns.h"
 
+#include "agent/core/language.h"
 #include "agent/steps/clocks.h"
 #include "agent/steps/optimizers.h"
 
@@ -134,7 +135,7 @@ static void forget_weak_signs(struct loop *loop) {
 }
 
 static void tick(const struct loop *loop, uint32_t turns) {
-    if (loop->is_users || this_thread.all_work >= RELAXED_GET(agent.work) / IDLE_SHARE)
+    if (loop->is_users || this_thread.all_work >= RELAXED_GET(recording.work) / IDLE_SHARE)
         clocks_tick(turns_clock(loop), turns);
 }
 
@@ -170,21 +171,6 @@ static void observe_natively(struct loop *loop, struct spot spot) {
     enum sign sign = compare(get_spot(&loop->last_native), spot);
     if (sign != SIGN_ASIDE) set_spot(&loop->last_native, spot);
     RELAXED_SET(loop->certain_natively, sign == SIGN_CERTAIN);
-}
-
-/* The frames are checked against the stack, which for a small block may be that of an earlier caller. */
-static uint64_t iterator_of(const struct stack *stack) {
-    const PyThreadState *thread = cpython_this_thread();
-    const struct token *own = &stack->tokens[stack->loops[stack->loop_count - 1].token];
-    uint8_t depth = stack->iterator_depth;
-    for (python_frame *frame = thread ? cpython_top_frame(thread) : NULL; frame; frame = cpython_caller(frame)) {
-        const PyCodeObject *code = cpython_frame_code(frame);
-        if (!code || depth--) continue;
-        return code == own->code && cpython_frame_offset(frame, code) == own[1].offset
-                   ? cpython_iterator_state(frame, stack->iterators)
-                   : 0;
-    }
-    return 0;
 }
 
 /* Threads that run the same loop share its state without a lock. That can miscount turns, and do no other harm. */
@@ -236,7 +222,7 @@ bool turns_observe(const struct stack *stack, size_t size, bool pooled) {
         if (stack->served_call) clocks_tick(turns_clock(stack->served_call), 1);
     }
     for (uint32_t i = 0; i < stack->loop_count; i++) {
-        uint64_t iterator = stack->iterators && i + 1 == stack->loop_count ? iterator_of(stack) : 0;
+        uint64_t iterator = stack->iterators && i + 1 == stack->loop_count ? language_iterator_state(stack) : 0;
         observe_loop(stack->loops[i].loop, (struct spot){stack, stack->loops[i].token}, iterator, size, pooled);
     }
     optimizers_observe(stack, pooled);

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "cli/job/final_report.h"
 #include "cli/job/connection.h"
+#include "cli/job/final_report.h"
 
 static const char usage[] =
     "usage: stanch attach [OPTIONS] PID\n"

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "agent/contract.h"
-#include "cli/job/broker_server.h"
 #include "cli/job/background_tasks.h"
+#include "cli/job/broker_server.h"
 #include "cli/job/early_finding.h"
 #include "cli/job/final_report.h"
 #include "cli/job/signals.h"

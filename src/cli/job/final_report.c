@@ -11,8 +11,8 @@
 #include "cli/job/background_tasks.h"
 #include "cli/progress.h"
 #include "record/graph_file.h"
-#include "report/html/html.h"
 #include "report/export/json.h"
+#include "report/html/html.h"
 #include "report/text/terminal.h"
 
 static bool can_write(const char *path) {

@@ -1,4 +1,7 @@
-/* Starts a job with the agent in it, recording into a new folder. */
+/* Starts a job with the agent in it, recording into a new folder.
+ *
+ * This folder is what `run` and `attach` do beside a living job. Nothing that fails here may change the job or its
+ * status. */
 #ifndef STANCH_CLI_JOB_LAUNCH_H
 #define STANCH_CLI_JOB_LAUNCH_H
 

@@ -3,12 +3,8 @@
 #include <sys/param.h>
 
 #include "diagnose/explain/describe.h"
+#include "diagnose/holders/causes.h"
 #include "trend/rise.h"
-
-/* Less than this is the noise of a few freed blocks, or of a child's warm-up. */
-#define NOTEWORTHY_GAIN (8.0 * MIB)
-
-enum { FEWEST_PILED_PROCESSES = 3 };
 
 typedef VEC(struct point) series;
 
@@ -93,7 +89,7 @@ static struct lead *lead_for_processes(struct diagnosis *diagnosis, const struct
     if (best) return best;
     struct lead lead = {.finding = {.kind = KIND_GROWTH}};
     vec_each(const struct suspect, suspect, &suspects->list) {
-        if (describe_starts_process(timeline, suspect->site)) lead.site = suspect->site;
+        if (causes_site_starts_process(timeline, suspect->site)) lead.site = suspect->site;
     }
     describe_site(diagnosis, timeline, lead.site, &lead.finding);
     lead.finding.fingerprint = lead.finding.site_key;

@@ -4,10 +4,10 @@
 #include <sys/param.h>
 
 #include "base/hash.h"
+#include "diagnose/checks/reserved_growth.h"
 #include "diagnose/explain/cpp_names.h"
 #include "diagnose/explain/describe.h"
 #include "diagnose/explain/known_leaks.h"
-#include "diagnose/checks/reserved_growth.h"
 #include "record/facts.h"
 
 bool open_scopes_have_capture(const struct timeline *timeline, uint8_t space) {

@@ -1,22 +1,16 @@
 #include "diagnose/checks/process.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "diagnose/checks/charts.h"
 #include "diagnose/checks/containment.h"
-#include "diagnose/explain/describe.h"
 #include "diagnose/checks/fork_hazard.h"
-#include "diagnose/checks/open_scopes.h"
 #include "diagnose/checks/gauge_trends.h"
-#include "diagnose/holders/positions.h"
+#include "diagnose/checks/open_scopes.h"
 #include "diagnose/checks/reserved_growth.h"
+#include "diagnose/explain/describe.h"
+#include "diagnose/holders/positions.h"
 #include "record/facts.h"
+#include "record/failure.h"
 #include "trend/interludes.h"
-
-#define LARGE_TOTAL (64.0 * MIB)
-/* Smaller growth than this is not even worth a note. */
-#define NOTEWORTHY_RATE (1.0 * KIB)
 
 struct case_file {
     struct diagnosis *diagnosis;
@@ -88,7 +82,7 @@ static void note_unexplained(const struct case_file *file, const struct snapshot
     }
     const char *problem = has_snapshot ? "" : snapshots->problem;
     bool matters = ((rate >= file->least.growth && rate >= file->least.unexplained) || gained >= LARGE_TOTAL) &&
-                   rate * 4 >= reading->explained_rate;
+                   rate * UNEXPLAINED_SHARE >= reading->explained_rate;
     if (rate < SMALLEST_RATE || !(matters || (problem[0] && rate >= NOTEWORTHY_RATE))) return;
     struct finding where = {0};
     describe_site(file->diagnosis, file->timeline, site, &where);
@@ -116,7 +110,8 @@ static void note_doubtful_replacement(const struct case_file *file) {
 
 static void note_untracked_objects(const struct case_file *file) {
     double rate = file->suspects.unseen_rate;
-    if (rate < file->least.growth || rate < DEFAULT_MIN_RATE || rate < 4 * file->suspects.pooled_rate) return;
+    if (rate < file->least.growth || rate < DEFAULT_MIN_RATE || rate < UNTRACKED_FACTOR * file->suspects.pooled_rate)
+        return;
     const char *why = timeline_fact(file->timeline, FACT_SMALL_OBJECTS)[0]
                           ? "cannot be tracked under this allocator; unset PYTHONMALLOC and leave tracemalloc off"
                           : "were not tracked for long enough to say whose they are; run the job for longer";
@@ -195,14 +190,12 @@ static void note_blind_spots(struct diagnosis *diagnosis, const struct timeline 
 
 /* A job that runs out of memory in its first step has only the loops that set it up, and those were meant to fill. */
 static bool ended_before_failure(const struct timeline *timeline, const struct stretch *stretch) {
-    const char *failure = timeline_fact(timeline, FACT_FAILED_AMONG);
-    char clock[16];
-    TEXT_SET(clock, " %u ", stretch->clock);
-    if (!failure[0] || stretch->clock < CLOCK_LOOP || strstr(failure, clock)) return false;
+    struct failure failure = failure_read(timeline);
+    if (!failure.size || stretch->clock < CLOCK_LOOP || failure_is_inside(&failure, stretch->clock)) return false;
     uint64_t last_work = 0;
     vec_each(const struct tick, tick, &timeline->ticks)
         last_work = tick->clock == stretch->clock ? tick->work : last_work;
-    return last_work <= strtoull(failure, NULL, 10);
+    return last_work <= failure.work;
 }
 
 static void find_open_scopes(struct diagnosis *diagnosis, const struct timeline *timeline,

@@ -1,10 +1,10 @@
-/* The diagnosis of one process, from its timeline and its snapshots. */
+/* The diagnosis of one process, from its timeline and its snapshots.
+ *
+ * This folder decides what is a finding and what a note, by trend/thresholds.h. It opens no file. */
 #ifndef STANCH_DIAGNOSE_CHECKS_PROCESS_H
 #define STANCH_DIAGNOSE_CHECKS_PROCESS_H
 
 #include "diagnose/checks/snapshot_reading.h"
-
-#define DEFAULT_MIN_RATE (32.0 * KIB)
 
 /* The bytes a step from which each sort of thing is a finding. */
 struct thresholds {

@@ -1,12 +1,9 @@
 #include "diagnose/checks/reserved_growth.h"
 
 #include "base/hash.h"
-#include "diagnose/explain/describe.h"
 #include "diagnose/checks/open_scopes.h"
+#include "diagnose/explain/describe.h"
 #include "record/facts.h"
-
-/* Less than this is a segment or two. */
-#define NOTEWORTHY_GAIN (8.0 * MIB)
 
 void reserved_read(const struct timeline *timeline, const struct suspects *suspects, uint8_t space, uint32_t first,
                    double (*part_of)(struct idle), idle_series *out) {

@@ -16,7 +16,7 @@ bool reading_lacks_calibration(const struct timeline *timeline) {
 /* The whole run overrules one moment: a cycle whose site does not keep rising was freed by a collection after all. */
 static void reconcile(const struct suspect *suspect, struct cause *cause) {
     bool mostly_collected = suspect->collected - suspect->contained > suspect->gained + suspect->contained &&
-                            suspect->kept_rate * 4 < suspect->rate;
+                            suspect->kept_rate * KEPT_SHARE_OF_UNBREAKABLE < suspect->rate;
     if (cause->kind == KIND_UNBREAKABLE_CYCLE && mostly_collected) cause->kind = KIND_COLLECTABLE_CYCLE;
 }
 
@@ -34,11 +34,17 @@ static void add_lead(struct reading *reading, const struct lead *lead) {
     vec_push(&reading->leads, *lead);
 }
 
-/* Without PyTorch's layout the counts of its objects are not known, so "dead" would be a guess. Python's own blocks
- * rest on free lists where nothing seems to point to them, and their lines seem to grow while those lists fill. */
+/* Python's own blocks rest on free lists where nothing seems to point to them, and keep their old dates when they are
+ * used again. A real history has some blocks that are not Python's. */
+static bool may_be_free_lists(const struct cause *cause) {
+    if (cause->rate >= LARGEST_FREE_LIST_ILLUSION) return false;
+    return cause->kind == KIND_NATIVE_LEAK ? cause->pooled_rate * 2 > cause->rate
+                                           : cause->kind == KIND_GRAPH_CHAIN && cause->pooled_rate >= cause->rate;
+}
+
+/* Without PyTorch's layout the counts of its objects are not known, so "dead" would be a guess. */
 static bool can_be_trusted(const struct reader *reader, const struct cause *cause) {
-    if (cause->kind == KIND_NATIVE_LEAK && cause->pooled_rate * 2 > cause->rate && cause->rate < 32 * KIB) return false;
-    if (cause->kind == KIND_GRAPH_CHAIN && cause->pooled_rate >= cause->rate && cause->rate < 32 * KIB) return false;
+    if (may_be_free_lists(cause)) return false;
     if (cause->fate != FATE_ALIVE && cause->fate != FATE_COLLECTABLE &&
         timeline_fact(reader->timeline, FACT_UNSEEN_NEW)[0])
         return false;
@@ -59,7 +65,7 @@ static void read_snapshot(const struct reader *reader, const struct graph *graph
     vec_each(struct cause, cause, &causes.list) {
         if (!can_be_trusted(reader, cause)) {
             out->unexplained.items[cause->suspect] = 1;
-        } else if (cause->rate * 8 >= SMALLEST_RATE) {
+        } else if (cause->rate * SMALLEST_HOLDER_SHARE >= SMALLEST_RATE) {
             const struct node *example = graph_node(graph, cause->example);
             struct lead lead = {
                 .site = example->site, .block_size = (double)example->size, .spawning_rate = cause->spawning_rate};

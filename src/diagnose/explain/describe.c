@@ -37,21 +37,6 @@ struct step describe_step(struct diagnosis *diagnosis, const struct timeline *ti
                          timeline_fact(timeline, FACT_NO_PYTHON)[0] != '\0', false};
 }
 
-bool describe_starts_process(const struct timeline *timeline, uint32_t site) {
-    for (uint32_t frame = frame_of_site(timeline, site), depth = 0; frame && depth < MOST_LINES;
-         frame = timeline->frames.items[frame].caller, depth++) {
-        const struct location *location = &timeline->locations.items[timeline->frames.items[frame].location];
-        const char *file = names_get(&timeline->names, location->file);
-        const char *function = names_get(&timeline->names, location->function);
-        if (location->user) return false;
-        if (text_ends_with(file, "/multiprocessing/process.py") &&
-            (text_equal(function, "start") || text_equal(function, "__init__")))
-            return true;
-        if (text_ends_with(file, "/subprocess.py") && text_equal(function, "__init__")) return true;
-    }
-    return false;
-}
-
 /* These only pass calls on to C++, so the line that made an object is their caller's. */
 static bool is_doorway(const char *file) {
     static const char *const doorways[] = {"/torch/autograd/", "/torch/_tensor.py", "/torch/tensor.py",

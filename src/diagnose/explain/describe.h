@@ -2,14 +2,13 @@
 #ifndef STANCH_DIAGNOSE_EXPLAIN_DESCRIBE_H
 #define STANCH_DIAGNOSE_EXPLAIN_DESCRIBE_H
 
-#include "diagnose/holders/analysis.h"
 #include "diagnose/finding.h"
+#include "diagnose/holders/analysis.h"
 #include "trend/stretches.h"
 
 /* A hop with no `via` yet. `growth` is how many items a container gains in a step, or 0. */
 struct hop describe_node(struct diagnosis *diagnosis, const struct analysis *analysis, node_id id, double growth);
 struct step describe_step(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *stretch);
-bool describe_starts_process(const struct timeline *timeline, uint32_t site);
 /* Fills in the finding's allocated_at, site_key and space. */
 void describe_site(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t site, struct finding *out);
 /* Fills in the native stack that made the node, if one was taken. Returns how many different ones could have. */

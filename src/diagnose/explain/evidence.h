@@ -1,3 +1,6 @@
+/* Puts a cause into a finding.
+ *
+ * This folder words a cause that is already established. It does not decide whether that is a finding. */
 #ifndef STANCH_DIAGNOSE_EXPLAIN_EVIDENCE_H
 #define STANCH_DIAGNOSE_EXPLAIN_EVIDENCE_H
 

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "base/hash.h"
-#include "diagnose/explain/describe.h"
+#include "base/text.h"
 
 /* What one candidate holds of one suspect site. */
 struct stake {
@@ -236,6 +236,21 @@ double causes_per_step(const struct causes *causes, double amount, step_set step
     return span > 0 ? amount / (span + span / (steps_count(steps) - 1)) : 0;
 }
 
+bool causes_site_starts_process(const struct timeline *timeline, uint32_t site) {
+    for (uint32_t frame = site < timeline->sites.count ? timeline->sites.items[site].frame : 0, depth = 0;
+         frame && depth < MOST_LINES; frame = timeline->frames.items[frame].caller, depth++) {
+        const struct location *location = &timeline->locations.items[timeline->frames.items[frame].location];
+        const char *file = names_get(&timeline->names, location->file);
+        const char *function = names_get(&timeline->names, location->function);
+        if (location->user) return false;
+        if (text_ends_with(file, "/multiprocessing/process.py") &&
+            (text_equal(function, "start") || text_equal(function, "__init__")))
+            return true;
+        if (text_ends_with(file, "/subprocess.py") && text_equal(function, "__init__")) return true;
+    }
+    return false;
+}
+
 /* What no holder was accepted for is the work in hand, so the accepted ones share the site's whole rate. Where the
  * timeline is too noisy to give one, the ages of the blocks do. */
 static void share_rates(struct election *election) {
@@ -257,7 +272,7 @@ static void share_rates(struct election *election) {
         candidate->cause.bytes += bytes;
         if (fate_is_cycle(candidate->cause.fate)) candidate->cause.contained += share * suspect->contained;
         candidate->cause.descriptor_rate += causes_per_step(election->out, stake->descriptors, stake->steps);
-        if (describe_starts_process(election->analysis->timeline, suspect->site))
+        if (causes_site_starts_process(election->analysis->timeline, suspect->site))
             candidate->cause.spawning_rate += rate;
         if (election->analysis->timeline->sites.items[suspect->site].pooled) candidate->cause.pooled_rate += rate;
         bool on_device = timeline_space(election->analysis->timeline, suspect->site) >= SPACE_CUDA;

@@ -1,4 +1,6 @@
-/* Shares the suspects' growth out among the things that hold it. The timeline says how much; the snapshot says who. */
+/* Shares the suspects' growth out among the things that hold it. The timeline says how much; the snapshot says who.
+ *
+ * This folder works on numbers alone, and puts nothing into words. */
 #ifndef STANCH_DIAGNOSE_HOLDERS_CAUSES_H
 #define STANCH_DIAGNOSE_HOLDERS_CAUSES_H
 
@@ -33,5 +35,7 @@ void causes_find(const struct analysis *analysis, const struct suspects *suspect
 /* The rate of something that these steps added between them; 0 if they are too few. */
 double causes_per_step(const struct causes *causes, double amount, step_set steps);
 void causes_free(struct causes *causes);
+
+bool causes_site_starts_process(const struct timeline *timeline, uint32_t site);
 
 #endif

@@ -4,9 +4,10 @@
 #define STANCH_DIAGNOSE_HOLDERS_POSITIONS_H
 
 #include "diagnose/holders/analysis.h"
+#include "trend/thresholds.h"
 
 /* A leak shows in at least this many steps; what shows in fewer is the work in hand. */
-enum { STEPS_TO_RECUR = 3, STEP_SLOTS = 64 };
+enum { STEP_SLOTS = 64 };
 
 /* A set of steps, each a bit. In a long run several steps share one. */
 typedef uint64_t step_set;

@@ -7,9 +7,10 @@
 
 #include "base/file.h"
 #include "diagnose/checks/charts.h"
+#include "diagnose/explain/native_lines.h"
 #include "diagnose/job/coverage.h"
-#include "diagnose/job/process_files.h"
 #include "diagnose/job/merge.h"
+#include "diagnose/job/process_files.h"
 #include "record/facts.h"
 #include "record/timeline_file.h"
 
@@ -41,8 +42,10 @@ static void add_timeline(struct job *job, const struct listing *files, const cha
                                     record_status_text(status));
     }
     if (damage && status == RECORD_CUT_SHORT) vec_push(&damage->processes, (uint32_t)job->diagnosis->processes.count);
-    if (record_is_usable(status) && !is_left_out(job, &timeline))
+    if (record_is_usable(status) && !is_left_out(job, &timeline)) {
+        native_lines_resolve(&timeline);
         process_files_add(job->diagnosis, job->options, files, path, &timeline);
+    }
     timeline_free(&timeline);
 }
 

@@ -1,4 +1,6 @@
-/* The diagnosis of a whole job: every process of its runs, merged into one verdict. */
+/* The diagnosis of a whole job: every process of its runs, merged into one verdict.
+ *
+ * This folder opens the files, and has the last word on the verdict. */
 #ifndef STANCH_DIAGNOSE_JOB_JOB_H
 #define STANCH_DIAGNOSE_JOB_JOB_H
 

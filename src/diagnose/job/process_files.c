@@ -5,18 +5,18 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "diagnose/queries/breakdown.h"
-#include "diagnose/explain/native_lines.h"
 #include "diagnose/checks/process.h"
 #include "diagnose/checks/snapshot_reading.h"
 #include "diagnose/job/findings_cache.h"
+#include "diagnose/queries/breakdown.h"
 #include "record/facts.h"
+#include "record/failure.h"
 #include "record/graph_file.h"
 #include "record/timeline_file.h"
 
 enum { MOST_BROKEN_TYPES = 16 };
 
-struct member {
+struct process_files {
     struct diagnosis *diagnosis;
     const struct timeline *timeline;
     char stem[PATH_MAX]; /* the path of its files, without their suffixes */
@@ -26,16 +26,16 @@ struct member {
     struct snapshots snapshots;
 };
 
-static void find_files(struct member *member, const struct listing *files, const char *breakdown_suffix) {
-    size_t length = strlen(member->stem);
+static void find_files(struct process_files *own, const struct listing *files, const char *breakdown_suffix) {
+    size_t length = strlen(own->stem);
     for (size_t i = 0; i < listing_count(files); i++) {
         const char *path = listing_path(files, i);
-        if (strncmp(path, member->stem, length) != 0 || path[length] != '.') continue;
-        if (text_ends_with(path, GRAPH_SUFFIX)) vec_push(&member->graphs, path);
-        if (text_ends_with(path, breakdown_suffix)) member->breakdown = path;
-        member->snapshots.were_discarded |= text_ends_with(path, DISCARDED_SUFFIX);
+        if (strncmp(path, own->stem, length) != 0 || path[length] != '.') continue;
+        if (text_ends_with(path, GRAPH_SUFFIX)) vec_push(&own->graphs, path);
+        if (text_ends_with(path, breakdown_suffix)) own->breakdown = path;
+        own->snapshots.were_discarded |= text_ends_with(path, DISCARDED_SUFFIX);
     }
-    folder_snapshot_problem(files, member->stem, &member->unfinished);
+    folder_snapshot_problem(files, own->stem, &own->unfinished);
 }
 
 /* One object that crashes may only have been half-built by another thread. */
@@ -58,66 +58,66 @@ static void note_unread(struct diagnosis *diagnosis, const struct graph *graph) 
         diagnosis_add_note(diagnosis, NOTE_INCOMPLETE_SNAPSHOT, false, "%s", READING_INCOMPLETE);
 }
 
-static bool read_graph(struct member *member, const char *path, struct graph *out) {
+static bool read_graph(struct process_files *own, const char *path, struct graph *out) {
     enum record_status status = graph_file_read(path, out);
     if (status == RECORD_OK) {
-        note_unread(member->diagnosis, out);
+        note_unread(own->diagnosis, out);
         return true;
     }
-    diagnosis_add_note(member->diagnosis, NOTE_DAMAGED_RECORD, false, "%s %s", text_after_last(path, '/'),
+    diagnosis_add_note(own->diagnosis, NOTE_DAMAGED_RECORD, false, "%s %s", text_after_last(path, '/'),
                        record_status_text(status));
-    member->snapshots.problem = "its file is damaged";
+    own->snapshots.problem = "its file is damaged";
     graph_free(out);
     return false;
 }
 
 static bool load_graph(void *context, size_t age, struct graph *out) {
-    struct member *member = context;
-    for (; age < member->graphs.count; age++) {
-        if (read_graph(member, member->graphs.items[member->graphs.count - 1 - age], out)) return true;
+    struct process_files *own = context;
+    for (; age < own->graphs.count; age++) {
+        if (read_graph(own, own->graphs.items[own->graphs.count - 1 - age], out)) return true;
     }
     return false;
 }
 
-static bool add_breakdown(struct member *member) {
+static bool add_breakdown(struct process_files *own) {
     struct graph graph;
-    if (!member->breakdown || !read_graph(member, member->breakdown, &graph)) return false;
-    breakdown_add(member->diagnosis, member->timeline, &graph);
+    if (!own->breakdown || !read_graph(own, own->breakdown, &graph)) return false;
+    breakdown_add(own->diagnosis, own->timeline, &graph);
     graph_free(&graph);
     return true;
 }
 
-static void diagnose(struct member *member, struct thresholds least, struct process *process) {
-    const struct timeline *timeline = member->timeline;
+static void diagnose(struct process_files *own, struct thresholds least, struct process *process) {
+    const struct timeline *timeline = own->timeline;
     const char *known = timeline_fact(timeline, FACT_SNAPSHOT_PROBLEM);
-    member->snapshots.problem = known[0] ? known : text_get(&member->unfinished);
-    member->snapshots.count = member->graphs.count;
-    process_diagnose(member->diagnosis, timeline, &member->snapshots, least, process);
-    bool shown = add_breakdown(member);
-    double failed = strtod(timeline_fact(timeline, FACT_OUT_OF_MEMORY), NULL);
-    if (failed <= 0) return;
-    uint8_t space = timeline_space(timeline, (uint32_t)strtoul(timeline_fact(timeline, FACT_FAILED_SITE), NULL, 10));
-    const char *problem = member->snapshots.problem;
-    diagnosis_add_note(member->diagnosis, NOTE_OUT_OF_MEMORY, false, "an allocation of %s%s%s failed%s%s",
-                       text_size(failed).text, space ? " on " : "", space ? space_name(space).text : "",
+    own->snapshots.problem = known[0] ? known : text_get(&own->unfinished);
+    own->snapshots.count = own->graphs.count;
+    process_diagnose(own->diagnosis, timeline, &own->snapshots, least, process);
+    bool shown = add_breakdown(own);
+    struct failure failure = failure_read(timeline);
+    if (!failure.size) return;
+    uint8_t space = timeline_space(timeline, failure.site);
+    const char *problem = own->snapshots.problem;
+    diagnosis_add_note(own->diagnosis, NOTE_OUT_OF_MEMORY, false, "an allocation of %s%s%s failed%s%s",
+                       text_size((double)failure.size).text, space ? " on " : "", space ? space_name(space).text : "",
                        shown || !problem[0] ? "" : ", and so did its snapshot: ", shown ? "" : problem)
         ->subject = shown;
 }
 
 /* Snapshots are left out, so that the findings outlive them where a large job's are deleted or not copied. */
-static uint64_t digest_inputs(const struct member *member, struct thresholds least) {
-    return hash_bytes(hash_pair(member->timeline->samples.count, member->timeline->changes.count), (const char *)&least,
+static uint64_t digest_inputs(const struct process_files *own, struct thresholds least) {
+    return hash_bytes(hash_pair(own->timeline->samples.count, own->timeline->changes.count), (const char *)&least,
                       sizeof(least));
 }
 
-static void diagnose_or_recall(struct member *member, const struct job_options *options, struct process *process) {
+static void diagnose_or_recall(struct process_files *own, const struct job_options *options, struct process *process) {
     char path[PATH_MAX];
-    TEXT_SET(path, "%s" STORED_SUFFIX, member->stem);
-    uint64_t inputs = digest_inputs(member, options->least);
-    if (findings_cache_read(path, inputs, member->diagnosis, process)) return;
-    struct extent from = findings_cache_extent(member->diagnosis);
-    diagnose(member, options->least, process);
-    if (options->stores) findings_cache_write(path, inputs, member->diagnosis, from, process);
+    TEXT_SET(path, "%s" STORED_SUFFIX, own->stem);
+    uint64_t inputs = digest_inputs(own, options->least);
+    if (findings_cache_read(path, inputs, own->diagnosis, process)) return;
+    struct extent from = findings_cache_extent(own->diagnosis);
+    diagnose(own, options->least, process);
+    if (options->stores) findings_cache_write(path, inputs, own->diagnosis, from, process);
 }
 
 static long number_of(const struct timeline *timeline, const char *key) {
@@ -164,20 +164,19 @@ static struct process identify(struct diagnosis *diagnosis, const struct timelin
 }
 
 void process_files_add(struct diagnosis *diagnosis, const struct job_options *options, const struct listing *files,
-                       const char *path, struct timeline *timeline) {
-    native_lines_resolve(timeline);
-    struct member member = {.diagnosis = diagnosis, .timeline = timeline};
-    member.snapshots = (struct snapshots){.load = load_graph, .context = &member};
-    TEXT_SET(member.stem, "%.*s", (int)(strlen(path) - strlen(TIMELINE_SUFFIX)), path);
+                       const char *path, const struct timeline *timeline) {
+    struct process_files own = {.diagnosis = diagnosis, .timeline = timeline};
+    own.snapshots = (struct snapshots){.load = load_graph, .context = &own};
+    TEXT_SET(own.stem, "%.*s", (int)(strlen(path) - strlen(TIMELINE_SUFFIX)), path);
     if (options->depth != JOB_TRENDS)
-        find_files(&member, files, options->depth == JOB_LEAKS ? OUT_OF_MEMORY_SUFFIX : REQUESTED_SUFFIX);
+        find_files(&own, files, options->depth == JOB_LEAKS ? OUT_OF_MEMORY_SUFFIX : REQUESTED_SUFFIX);
     struct extent from = findings_cache_extent(diagnosis);
     struct process process = identify(diagnosis, timeline);
-    process.stem = names_add(&diagnosis->names, member.stem);
+    process.stem = names_add(&diagnosis->names, own.stem);
     switch (options->depth) {
-    case JOB_LEAKS: diagnose_or_recall(&member, options, &process); break;
-    case JOB_TRENDS: diagnose(&member, options->least, &process); break;
-    case JOB_REQUESTED: add_breakdown(&member); break;
+    case JOB_LEAKS: diagnose_or_recall(&own, options, &process); break;
+    case JOB_TRENDS: diagnose(&own, options->least, &process); break;
+    case JOB_REQUESTED: add_breakdown(&own); break;
     }
     uint32_t index = (uint32_t)diagnosis->processes.count;
     vec_push(&diagnosis->processes, process);
@@ -187,6 +186,6 @@ void process_files_add(struct diagnosis *diagnosis, const struct job_options *op
     for (size_t i = from.breakdowns; i < diagnosis->breakdowns.count; i++)
         diagnosis->breakdowns.items[i].process = index;
     for (size_t i = from.charts; i < diagnosis->charts.count; i++) diagnosis->charts.items[i].process = index;
-    vec_free(&member.graphs);
-    vec_free(&member.unfinished);
+    vec_free(&own.graphs);
+    vec_free(&own.unfinished);
 }

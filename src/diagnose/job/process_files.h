@@ -7,6 +7,6 @@
 
 /* `path` is the timeline's, and `files` are all those of its run. What it adds names the process. */
 void process_files_add(struct diagnosis *diagnosis, const struct job_options *options, const struct listing *files,
-                       const char *path, struct timeline *timeline);
+                       const char *path, const struct timeline *timeline);
 
 #endif

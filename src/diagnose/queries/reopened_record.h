@@ -4,8 +4,8 @@
 
 #include <limits.h>
 
-#include "diagnose/holders/analysis.h"
 #include "diagnose/finding.h"
+#include "diagnose/holders/analysis.h"
 #include "record/folder.h"
 
 /* One snapshot, worked through. */

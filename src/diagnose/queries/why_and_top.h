@@ -1,9 +1,11 @@
-/* Answers stanch.why() and stanch.top() from one snapshot. */
+/* Answers stanch.why() and stanch.top() from one snapshot.
+ *
+ * This folder answers the questions other than "what leaks?". None of them changes a verdict. */
 #ifndef STANCH_DIAGNOSE_QUERIES_WHY_AND_TOP_H
 #define STANCH_DIAGNOSE_QUERIES_WHY_AND_TOP_H
 
-#include "diagnose/holders/analysis.h"
 #include "diagnose/finding.h"
+#include "diagnose/holders/analysis.h"
 
 /* Each holder is a finding with only a path, bytes, perhaps a hint as its advice, and in `buffers` how many like it the
  * bytes are of. */

@@ -439,3 +439,23 @@ void cpython_text(PyObject *string, char *out, size_t size) {
     }
     out[used] = '\0';
 }
+
+#if PY_VERSION_HEX >= 0x030B0000
+python_frame *cpython_running_frame_of(PyObject *frame_object) {
+    python_frame *frame = ((PyFrameObject *)frame_object)->f_frame;
+    return frame->owner == FRAME_OWNED_BY_FRAME_OBJECT ? NULL : frame;
+}
+
+bool cpython_frame_is_threads(const python_frame *frame) { return frame->owner == FRAME_OWNED_BY_THREAD; }
+
+PyObject *cpython_frame_object(const python_frame *frame) { return (PyObject *)frame->frame_obj; }
+#else
+python_frame *cpython_running_frame_of(PyObject *frame_object) {
+    (void)frame_object;
+    return NULL;
+}
+
+bool cpython_frame_is_threads(const python_frame *frame) { return frame->f_gen == NULL; }
+
+PyObject *cpython_frame_object(const python_frame *frame) { return (PyObject *)frame; }
+#endif

@@ -1,10 +1,14 @@
-/* What depends on the version of CPython is in the three cpython* files, but for roots_read_suspended. */
+/* CPython's frames, bytecode, interpreter and objects, as Stanch reads them.
+ *
+ * This folder is all that depends on the release of CPython, and the only one to include its headers. Other folders
+ * include only this header. */
 #ifndef STANCH_FOREIGN_CPYTHON_CPYTHON_H
 #define STANCH_FOREIGN_CPYTHON_CPYTHON_H
 
 #define Py_BUILD_CORE_MODULE 1
 #include <Python.h>
 #include <frameobject.h>
+#include <structmember.h>
 
 #include "base/vec.h"
 
@@ -150,6 +154,12 @@ void cpython_each_spare_table(void (*visit)(void *context, const void *table), v
 bool cpython_is_unlisted_spare_table(const void *block, size_t size);
 /* The name that each entry of the cache of attribute lookups owns. Python 3.9 has that cache out of reach. */
 void cpython_each_cached_name(void (*visit)(void *context, PyObject *name), void *context);
+/* The frame of a frame object, if it is still running, as in a greenlet that waits. Before Python 3.11 such a frame is
+ * an object like any other, and this is NULL. */
+python_frame *cpython_running_frame_of(PyObject *frame_object);
+/* Of such a frame and its callers: whether it belongs to its thread and not to a generator, and its object or NULL. */
+bool cpython_frame_is_threads(const python_frame *frame);
+PyObject *cpython_frame_object(const python_frame *frame);
 /* Whether tp_traverse leaves out the locals of this frame, which is running. */
 bool cpython_frame_hides_locals(const python_frame *frame);
 /* A frame's locals, then the slots of its evaluation stack. */
@@ -171,5 +181,36 @@ PyWeakReference *cpython_weak_references(PyObject *object);
 bool cpython_is_linked(const PyObject *object, bool (*readable)(uintptr_t address, size_t size));
 bool cpython_is_immortal(const PyObject *object);
 size_t cpython_interpreter_size(void);
+
+/* ---- Whose code a file is. ---- */
+
+/* Whether a file name, a str, is the user's own code: not installed, not the standard library, not generated. */
+bool cpython_is_users_file(PyObject *file_name);
+
+/* Whether it is that of Python's import machinery. This is asked of every frame, so it goes by length first. */
+static inline bool cpython_is_importer(PyObject *file_name) {
+    static const char prefix[] = "<frozen importlib._bootstrap";
+    size_t length = (size_t)((PyASCIIObject *)file_name)->length;
+    if (length != sizeof(prefix) && length != sizeof(prefix) + sizeof("external")) return false;
+    return PyUnicode_IS_COMPACT_ASCII(file_name) &&
+           memcmp((PyASCIIObject *)file_name + 1, prefix, sizeof(prefix) - 1) == 0;
+}
+
+/* ---- The job's modules, read without running any of its code. Needs the GIL. ---- */
+
+/* A borrowed reference, or NULL. It is taken straight from the module's dictionary, since a lazy module imports things
+ * when an attribute is read. */
+static inline PyObject *cpython_global(const char *module_name, const char *name) {
+    PyObject *module = PyDict_GetItemString(PyImport_GetModuleDict(), module_name);
+    return module && PyModule_Check(module) ? PyDict_GetItemString(PyModule_GetDict(module), name) : NULL;
+}
+
+/* ---- Stanch's own Python source, run in a job that has not imported Stanch. Needs the GIL. ---- */
+
+enum script_outcome { SCRIPT_NOT_LOADED, SCRIPT_RAISED, SCRIPT_FINISHED };
+
+/* Makes a module of the source and these functions, which is never put in sys.modules, and calls its
+ * `probe(torch, module)` out of sight of debuggers and profilers. Unless that finishes, an exception is set. */
+enum script_outcome cpython_run_probe(const char *source, PyMethodDef *functions);
 
 #endif

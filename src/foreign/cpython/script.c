@@ -1,4 +1,4 @@
-#include "foreign/cpython/script.h"
+#include "foreign/cpython/cpython.h"
 
 static PyObject *load(const char *source, PyMethodDef *functions) {
     PyObject *module = PyModule_New("stanch._probe");
@@ -14,7 +14,7 @@ static PyObject *load(const char *source, PyMethodDef *functions) {
     return module;
 }
 
-enum script_outcome script_probe(const char *source, PyMethodDef *functions) {
+enum script_outcome cpython_run_probe(const char *source, PyMethodDef *functions) {
     cpython_pause_tracing(true);
     PyObject *module = load(source, functions);
     PyObject *torch = module ? PyDict_GetItemString(PyImport_GetModuleDict(), "torch") : NULL;

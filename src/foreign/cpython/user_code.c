@@ -1,8 +1,8 @@
-#include "foreign/cpython/user_code.h"
+#include "foreign/cpython/cpython.h"
 
 #include "base/text.h"
 
-bool user_code_is_file(PyObject *file_name) {
+bool cpython_is_users_file(PyObject *file_name) {
     static const char *const library_folders[] = {"/site-packages/", "/dist-packages/", "/lib/python3",
                                                   "/lib64/python3"};
     char path[PATH_MAX];

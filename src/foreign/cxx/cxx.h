@@ -1,5 +1,7 @@
 /* Names C++ objects from their run-time type information, as the Itanium ABI lays it out, and knows libstdc++'s
- * shared_ptr. It needs no symbols, so it works in stripped libraries. */
+ * shared_ptr. It needs no symbols, so it works in stripped libraries.
+ *
+ * This folder is all that is known of C++'s run-time types. Other folders include only this header. */
 #ifndef STANCH_FOREIGN_CXX_CXX_H
 #define STANCH_FOREIGN_CXX_CXX_H
 

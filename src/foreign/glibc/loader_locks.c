@@ -1,4 +1,4 @@
-#include "foreign/glibc/loader_locks.h"
+#include "foreign/glibc/glibc.h"
 
 #include <dlfcn.h>
 #include <link.h>

@@ -1,10 +1,11 @@
 /* The probe script builds small objects and passes them to the functions here, which find how they point to one
  * another. Each raises RuntimeError when it does not find what must be there, so a wrong layout is never used. */
-#include "foreign/torch/calibration.h"
+#include "foreign/cpython/cpython.h"
+
+#include "foreign/torch/torch.h"
 
 #include "base/text.h"
 #include "foreign/cxx/cxx.h"
-#include "foreign/cpython/script.h"
 
 enum { HEADER_BYTES = 32 };
 
@@ -281,12 +282,12 @@ static void describe_exception(char *out, size_t size) {
     PyErr_Clear();
 }
 
-bool calibrate(const struct probe *probe, struct torch_layout *out, char *problem, size_t problem_size) {
+bool torch_calibrate(const struct probe *probe, struct torch_layout *out, char *problem, size_t problem_size) {
     *out = (struct torch_layout){0};
     state.layout = out;
     state.block_size = probe->block_size;
     state.memory = *probe->memory;
-    out->complete = script_probe(probe->source, observers) == SCRIPT_FINISHED;
+    out->complete = cpython_run_probe(probe->source, observers) == SCRIPT_FINISHED;
     if (out->complete) return true;
     text_format(problem, problem_size, "the probe was interrupted");
     if (!PyErr_ExceptionMatches(PyExc_Exception)) return false;

@@ -1,10 +1,15 @@
 /* What is known of PyTorch's objects. Only the names of a few classes are compiled in; every offset, and which
- * pointers own, is measured in the running process from probe objects (python/stanch/_probe.py). */
+ * pointers own, is measured in the running process from probe objects (python/stanch/_probe.py).
+ *
+ * This folder is what is known of PyTorch on the CPU. Other folders include only this header, which does without
+ * Python's. */
 #ifndef STANCH_FOREIGN_TORCH_TORCH_H
 #define STANCH_FOREIGN_TORCH_TORCH_H
 
-#include "foreign/cpython/cpython.h"
 #include "base/mappings.h"
+
+/* PyTypeObject, whose header a program with no Python does without. */
+struct _typeobject; /* NOLINT(bugprone-reserved-identifier) */
 
 enum torch_family {
     FAMILY_NONE,
@@ -25,7 +30,7 @@ enum wrapper_ownership {
 };
 
 struct wrapper_layout {
-    PyTypeObject *base; /* the first of its bases below `object` */
+    struct _typeobject *base; /* the first of its bases below `object` */
     size_t to_native;
     size_t to_wrapper; /* 0 where the C++ object does not point back */
     enum wrapper_ownership ownership;
@@ -64,13 +69,46 @@ bool torch_is_intrusive(const mappings *memory, uintptr_t object);
 
 uint32_t torch_strong_count(const struct torch_layout *layout, uintptr_t object);
 uint32_t torch_weak_count(const struct torch_layout *layout, uintptr_t object);
-PyTypeObject *torch_wrapper_base(PyTypeObject *type);
+struct _typeobject *torch_wrapper_base(struct _typeobject *type);
 /* NULL if instances of the type wrap nothing. */
-const struct wrapper_layout *torch_wrapper_of(const struct torch_layout *layout, PyTypeObject *type);
+const struct wrapper_layout *torch_wrapper_of(const struct torch_layout *layout, struct _typeobject *type);
 /* Whether the C++ object, which has `owners` strong references, owns its wrapper just now, and the reverse. */
 bool torch_native_owns_wrapper(const struct wrapper_layout *wrapper, uintptr_t native, uint32_t owners);
 bool torch_wrapper_owns_native(const struct wrapper_layout *wrapper, uintptr_t native);
 /* Writes "(64, 3) float32", and returns the bytes that so many elements take, or 0 if that is not known. */
 uint64_t torch_describe_tensor(const struct torch_layout *layout, uintptr_t tensor, char *out, size_t size);
+
+/* The size of the live block that starts at `address`, or 0. */
+typedef size_t block_size_function(uintptr_t address);
+
+struct probe {
+    const char *source; /* of python/stanch/_probe.py */
+    const mappings *memory;
+    block_size_function *block_size;
+};
+
+/* Runs the probe script against the imported `torch` and measures its layout. Needs the GIL, and runs Python code.
+ *
+ * On failure `out->complete` is false and `problem` says why. Returns false only if an exception that belongs to
+ * the job, such as KeyboardInterrupt, arrived meanwhile; it is then still set. */
+bool torch_calibrate(const struct probe *probe, struct torch_layout *out, char *problem, size_t problem_size);
+
+/* What a function of PyTorch's Python side does, by its file and its name. */
+struct torch_function {
+    bool makes_optimizer;
+    bool steps_optimizer;
+    bool in_autograd;
+    bool calls_engine;
+    bool calls_module;
+    bool may_start_device;
+};
+
+struct torch_function torch_function_of(const char *file, const char *function);
+
+/* The library whose only use of posix_memalign is for the data of tensors on the CPU. */
+#define TORCH_CORE_LIBRARY "libc10.so"
+#define TORCH_ERROR_CLASS "N3c105ErrorE"
+/* Where this is defined, it takes a backtrace apart, and the method after it does not. */
+#define TORCH_ERROR_WHAT "_ZNK3c105Error4whatEv"
 
 #endif

@@ -1,3 +1,6 @@
+/* The report and the answers as JSON. python/stanch/report.schema.json has the schema.
+ *
+ * This folder writes for other programs. A released field keeps its name and its meaning. */
 #ifndef STANCH_REPORT_EXPORT_JSON_H
 #define STANCH_REPORT_EXPORT_JSON_H
 

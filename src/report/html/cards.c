@@ -1,8 +1,8 @@
 #include "report/html/cards.h"
 
 #include "report/phrases.h"
-#include "report/sources.h"
 #include "report/process_names.h"
+#include "report/sources.h"
 
 enum { OPEN_CARDS = 3 };
 

@@ -1,4 +1,6 @@
-/* The report as one page, which has no script and loads nothing. */
+/* The report as one page, which has no script and loads nothing.
+ *
+ * This folder writes that page, and only through markup.h. */
 #ifndef STANCH_REPORT_HTML_HTML_H
 #define STANCH_REPORT_HTML_HTML_H
 

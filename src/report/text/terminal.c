@@ -1,10 +1,10 @@
 #include "report/text/terminal.h"
 
 #include "report/phrases.h"
+#include "report/process_names.h"
+#include "report/sources.h"
 #include "report/text/breakdown_table.h"
 #include "report/text/text_chart.h"
-#include "report/sources.h"
-#include "report/process_names.h"
 
 enum { MARK_COLUMN = 56, MOST_CALLERS = 3, MOST_BREAKDOWNS = 2 };
 

@@ -1,4 +1,6 @@
-/* The report as people read it. */
+/* The report as people read it.
+ *
+ * This folder writes for a terminal or a log, and only through styled_text.h. */
 #ifndef STANCH_REPORT_TEXT_TERMINAL_H
 #define STANCH_REPORT_TEXT_TERMINAL_H
 

@@ -1,0 +1,74 @@
+#include "agent/alloc/tracking.h"
+
+#include <sys/param.h>
+
+#include "agent/ledger/sites.h"
+#include "agent/snapshot/urgent_snapshots.h"
+#include "agent/stacks/backtraces.h"
+#include "agent/stacks/stacks.h"
+#include "agent/steps/clocks.h"
+#include "agent/steps/turns.h"
+
+/* What one allocation adds to `work`, besides its size; and the most that its size adds, since a library's one large
+ * scratch buffer says nothing of how much the job has done. */
+enum { WORK_PER_BLOCK = 64, MOST_WORK_PER_BLOCK = 256 * 1024 };
+
+/* Under a stack that has settled, only every so many small blocks are looked at. */
+enum { EVENTS_PER_LOOK = 32 };
+
+/* What stands for every stack in MODE_COUNT. */
+static struct stack unaligned = {.site = SITE_NO_FRAME};
+static struct stack aligned = {.site = SITE_NO_FRAME};
+
+void tracking_set_tensors_apart(void) { aligned.site = sites_add(SITES_OF_ALIGNED, 0, SPACE_HOST); }
+
+uint32_t tracking_tensor_site(void) { return aligned.site; }
+
+static inline struct stack *stack_for(size_t size) {
+    if (UNLIKELY(agent.mode == MODE_COUNT)) return this_thread.aligning ? &aligned : &unaligned;
+    return stacks_current(size);
+}
+
+static void look_for_steps(const struct stack *stack, size_t size, bool pooled) {
+    this_thread.settled = turns_observe(stack, size, pooled) ? stack : NULL;
+    if (++this_thread.events < EVENTS_PER_LOOK && size < LARGE_BLOCK) return;
+    this_thread.events = 0;
+    urgent_snapshots_catch_up();
+    clocks_count_seconds();
+}
+
+static inline void observe(const struct stack *stack, const void *block, size_t size, uint32_t site, bool pooled) {
+    if (!stack->tokens) return;
+    this_thread.work += (uint32_t)MIN(size, (size_t)MOST_WORK_PER_BLOCK) + WORK_PER_BLOCK;
+    ledger_add_work();
+    if (agent.mode == MODE_JOB) look_for_steps(stack, size, pooled);
+    if (UNLIKELY(RELAXED_GET(backtraces_wanted[site]))) backtraces_capture(block, site, size);
+}
+
+WHOLE APART bool tracking_enter(const void *block, size_t size, bool pooled) {
+    struct stack *stack = stack_for(size);
+    uint32_t site = pooled ? stack->pooled_site : stack->site;
+    observe(stack, block, size, site, pooled);
+    if (site) ledger_enter(block, (struct live_block){size, site, recording_birth()});
+    return site != 0;
+}
+
+bool tracking_enter_plainly(const void *block, size_t size) {
+    const struct stack *stack = this_thread.settled;
+    if (size - 1 >= SHADOW_LARGE_BLOCK - 1 || this_thread.events >= EVENTS_PER_LOOK || !stacks_is_current(stack))
+        return false;
+    struct live_block entry = {size, stack->site, recording_birth()};
+    if (UNLIKELY(RELAXED_GET(backtraces_wanted[entry.site])) || !shadow_put_small((uintptr_t)block, entry))
+        return false;
+    this_thread.events++;
+    this_thread.work += (uint32_t)size + WORK_PER_BLOCK;
+    tallies_add(entry.site, (struct tally){(int64_t)size, 1});
+    return true;
+}
+
+struct live_block tracking_observe(const void *block, size_t size, uint8_t space) {
+    struct stack *stack = stack_for(SIZE_MAX);
+    uint32_t site = sites_in_space(stack, space);
+    observe(stack, block, size, site, false);
+    return (struct live_block){size, site, recording_birth()};
+}

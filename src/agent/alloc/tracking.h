@@ -1,0 +1,19 @@
+/* What every hook does with a new block: it finds the stack, counts any step that has begun, and enters the block. */
+#ifndef STANCH_AGENT_ALLOC_TRACKING_H
+#define STANCH_AGENT_ALLOC_TRACKING_H
+
+#include "agent/ledger/ledger.h"
+
+/* Returns false for a small object that is not tracked after all, as in an import. */
+bool tracking_enter(const void *block, size_t size, bool pooled);
+/* The same for a block that malloc's hooks do not see, which is not entered yet. Returns its entry. */
+struct live_block tracking_observe(const void *block, size_t size, uint8_t space);
+/* Nine in ten calls are for a small block with nothing else to it, such as a new stack. This counts such a block at
+ * half the cost, and returns false, with nothing done, for any other. */
+bool tracking_enter_plainly(const void *block, size_t size);
+
+/* These need the lock. MODE_COUNT has no stacks, and only gives the blocks of posix_memalign a site of their own. */
+void tracking_set_tensors_apart(void);
+uint32_t tracking_tensor_site(void);
+
+#endif

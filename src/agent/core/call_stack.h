@@ -1,0 +1,45 @@
+/* A call stack as the agent knows it. agent/stacks makes them, and agent/steps reads them. */
+#ifndef STANCH_AGENT_CORE_CALL_STACK_H
+#define STANCH_AGENT_CORE_CALL_STACK_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { MOST_LOOPS_PER_STACK = 6 };
+
+/* A stack spelled out from the outermost frame in: for each frame its loops, and then its instruction. */
+struct token {
+    const void *code;
+    int32_t offset; /* for a loop, of its start; negative where it says nothing about order */
+    bool is_loop;
+    bool called_once; /* one run of the caller's instruction makes at most one such frame */
+};
+
+/* What every allocation reads comes first. */
+struct stack {
+    uint32_t site;
+    uint32_t pooled_site;       /* 0 where small objects are not tracked */
+    const struct token *tokens; /* NULL in a library's import, or with no Python frame */
+    const void *optimizer_step; /* the code of the outermost frame that is an optimizer's step */
+    struct loop *served_call;   /* the outermost function of the user's, where a server with no Python loop calls it */
+    uint8_t token_count;
+    uint8_t loop_count;
+    /* Where to find the last loop's iterator, if it is near: how many frames out, and among how many others. */
+    uint8_t iterator_depth;
+    uint8_t iterators;
+    bool makes_optimizer;
+    bool runs_backward; /* which allocates layer after layer under this one stack */
+    bool calls_engine;  /* its innermost frame waits for autograd's engine */
+    bool under_engine;  /* or an outer one does */
+    struct {
+        struct loop *loop;
+        uint32_t token;
+    } loops[MOST_LOOPS_PER_STACK];
+    uint64_t optimizer_caller; /* tells apart the places that call the step */
+    uint32_t elsewhere;        /* the latest answer of sites_in_space, and its space */
+};
+
+/* For a stack with no loops whose blocks are the job's work all the same. */
+extern const struct token no_tokens[1];
+
+#endif

@@ -1,0 +1,98 @@
+/* All that belongs to the record in hand. A forked child and each use of the Python API begin another, with the same
+ * stacks and live blocks, and with all of this at zero. Each part is named for the file that keeps it. */
+#ifndef STANCH_AGENT_CORE_RECORDING_H
+#define STANCH_AGENT_CORE_RECORDING_H
+
+#include "agent/core/agent.h"
+#include "base/map.h"
+#include "record/timeline_file.h"
+#include "trend/snapshot_policy.h"
+
+enum { MOST_CLOCKS = 8192, SNAPSHOT_SLOTS = 5 };
+
+struct counter {
+    uint64_t count;
+    uint64_t work;
+    uint64_t written;
+    uint64_t next_sample;
+    uint64_t dense_since;
+    int64_t peak; /* of the large blocks, at any of its ticks */
+    uint64_t peak_count;
+};
+
+/* It needs the lock, but for the first four, the counters, and what is said to be atomic. */
+struct recording {
+    /* Other threads go on while a record begins, so these two are never zero in between. */
+    uint64_t began;       /* in milliseconds */
+    uint32_t first_birth; /* blocks that were born before this are inherited from an earlier record */
+    uint32_t samples;     /* how many the timeline has */
+    uint64_t work;        /* see struct sample */
+    char name[128];       /* of its files */
+    struct timeline_writer writer;
+    int write_error; /* why the timeline's file is behind, or 0 */
+    struct snapshot_policy policy;
+    uint32_t followed_clock; /* the policy's, atomic */
+    uint32_t claim;          /* the set of sites for which this worker has a turn at snapshots */
+    struct {
+        char path[PATH_MAX];
+        bool took_spare;
+    } stop_mark;
+    struct {
+        struct child_reports *shared;
+        VEC(uint64_t) written;
+        uint32_t forks;
+    } forked_children;
+    struct {
+        int64_t live;
+        VEC(struct written_account) written;
+    } ledger;
+    struct reserve reserves_written[SPACE_COUNT];
+    struct {
+        VEC(struct scope_instance) instances;
+        VEC(struct scope_group) groups;
+        VEC(struct scope_exception) exceptions;
+        struct map instance_of_identity; /* these two give an index plus one */
+        struct map group_of_place;
+        uint64_t serials;
+        bool any_open; /* atomic */
+        struct {
+            size_t highest; /* of the open scopes at any sample */
+            uint32_t risen_at;
+            uint32_t rises;
+            size_t next_checked;
+        } pile;
+    } scopes;
+    struct {
+        struct snapshot_slot {
+            time_t began; /* 0 while no child is at work */
+            unsigned serial;
+        } slots[SNAPSHOT_SLOTS];
+        unsigned taken;
+        unsigned taken_for_leaks;
+    } snapshot;
+    struct {
+        unsigned failures; /* all atomic */
+        time_t last_failure;
+        int64_t last_live;
+        bool request_waits;
+    } urgent_snapshots;
+    struct {
+        double first_read; /* only a safe point uses these */
+        double spent;
+    } gauges;
+    int64_t live_when_dense;
+    struct counter counters[MOST_CLOCKS]; /* last, since few are ever touched */
+};
+
+extern struct recording recording;
+
+static inline uint32_t recording_birth(void) { return recording.first_birth + RELAXED_GET(recording.samples); }
+
+uint64_t recording_milliseconds(void);
+/* These two need the lock. The second appends what is new in the timeline to its file. */
+void recording_begin(void);
+void recording_flush(void);
+/* This takes it. */
+void recording_set_fact(const char *key, const char *value);
+
+#endif

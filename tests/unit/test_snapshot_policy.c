@@ -1,0 +1,88 @@
+/* When snapshots are taken, and when Python's small objects are tracked. */
+#include "check.h"
+#include "replay.h"
+
+static int set_up(void **state) {
+    (void)state;
+    replay_start();
+    return 0;
+}
+
+/* A large model keeps the leak from being a jump in all live bytes. Each step makes so many small objects. */
+static void run(int steps, uint32_t site, int64_t rate, uint64_t objects) {
+    replay_set_live(SITE_IMPORT, 1 << 30);
+    for (int step = 0; step < steps; step++) {
+        replay_set_live(site, (int64_t)(recording.counters[CLOCK_EXPLICIT].count + 1) * rate);
+        replay.window.objects += replay.window.is_open ? objects : 0;
+        replay_step();
+    }
+}
+
+#define assert_steps_are(vec, ...) \
+    do { \
+        const uint64_t expected[] = {__VA_ARGS__}; \
+        assert_int_equal((vec).count, COUNT_OF(expected)); \
+        assert_memory_equal((vec).items, expected, sizeof(expected)); \
+    } while (0)
+
+TEST(a_flat_job_takes_none) {
+    run(1000, replay_line(NULL)->site, 0, 0);
+    assert_int_equal(replay.snapshots.count, 0);
+}
+
+TEST(nor_does_a_loss_curve) {
+    run(1000, replay_line(NULL)->site, SMALLEST_RATE - 1, 0);
+    assert_int_equal(replay.snapshots.count, 0);
+}
+
+TEST(a_leak_has_one_at_step_eight_and_whenever_the_steps_have_tripled) {
+    run(100, replay_line(NULL)->site, MIB, 0);
+    assert_steps_are(replay.snapshots, 8, 24, 74);
+}
+
+TEST(the_window_closes_once_it_has_seen_enough_steps_and_objects) {
+    run(100, replay_line(NULL)->site, 0, 10000);
+    assert_steps_are(replay.window_changes, 50);
+}
+
+TEST(it_stays_open_while_there_are_few_objects) {
+    run(100, replay_line(NULL)->site, 0, 10);
+    assert_int_equal(replay.window_changes.count, 0);
+}
+
+TEST(it_closes_sooner_where_they_are_very_many) {
+    run(100, replay_line(NULL)->site, 0, 10000000);
+    assert_steps_are(replay.window_changes, 12);
+}
+
+TEST(it_opens_again_when_the_arenas_grow) {
+    run(60, SITE_ARENAS, 0, 10000);
+    assert_false(replay.window.is_open);
+    run(60, SITE_ARENAS, MIB, 10000);
+    assert_true(replay.window.is_open);
+}
+
+TEST(samples_stay_thin_where_two_loops_take_turns_as_the_main_one) {
+    const struct stack *loops[] = {replay_loop(NULL), replay_loop(NULL)};
+    struct stack *lines[] = {replay_line(loops[0]), replay_line(loops[0]), replay_line(loops[1]),
+                             replay_line(loops[1])};
+    for (size_t turn = 0; turn < 5000; turn++) {
+        for (size_t i = 0; i < COUNT_OF(lines); i++) replay_use(lines[i], 8 * KIB * (1 + (turn + i / 2) % 2));
+        replay.window.objects += replay.window.is_open ? 10000 : 0;
+    }
+    assert_true(agent.timeline.samples.count < 800);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup(a_flat_job_takes_none, set_up),
+        cmocka_unit_test_setup(nor_does_a_loss_curve, set_up),
+        cmocka_unit_test_setup(a_leak_has_one_at_step_eight_and_whenever_the_steps_have_tripled, set_up),
+        cmocka_unit_test_setup(the_window_closes_once_it_has_seen_enough_steps_and_objects, set_up),
+        cmocka_unit_test_setup(it_stays_open_while_there_are_few_objects, set_up),
+        cmocka_unit_test_setup(it_closes_sooner_where_they_are_very_many, set_up),
+        cmocka_unit_test_setup(it_opens_again_when_the_arenas_grow, set_up),
+        cmocka_unit_test_setup(samples_stay_thin_where_two_loops_take_turns_as_the_main_one, set_up),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
