@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "diagnose/checks/process.h"
+#include "diagnose/checks/process_findings.h"
 #include "record/facts.h"
 #include "record/timeline_file.h"
 

@@ -169,7 +169,7 @@ void torch_edges_describe(struct walk *walk, node_id block);
 void torch_edges_refine(struct walk *walk, size_t offset, struct edge *edge);
 void torch_edges_to_wrapper(struct walk *walk, node_id native, uintptr_t *wrapper_out);
 
-/* allocator_tables.c: an allocator's own tables point to every block that it has handed out, and hold none. */
+/* cuda_bookkeeping.c: an allocator's own tables point to every block that it has handed out, and hold none. */
 void allocator_tables_see_root(struct walk *walk, node_id root, const char *library);
 void allocator_tables_disown(struct walk *walk);
 

@@ -13,7 +13,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "preload/choice.h"
+#include "preload/agent_choice.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
@@ -102,6 +102,6 @@ void stanch_event_v1(int event, const char *name, const void *address, size_t si
 
 __attribute__((constructor)) static void start(void) {
     int saved_errno = errno;
-    if (ready()) choice_load_agent(&contract);
+    if (ready()) agent_choice_load(&contract);
     errno = saved_errno;
 }

@@ -38,7 +38,7 @@ endforeach
 # The test counts the branches that this copy takes. It comes before the plain one.
 counted = static_library(
   'counted', graph, '../../src/diagnose/holders/analysis.c', '../../src/diagnose/holders/causes.c', '../../src/diagnose/explain/describe.c',
-  '../../src/diagnose/explain/evidence.c', '../../src/diagnose/holders/positions.c', '../../src/diagnose/explain/route.c',
+  '../../src/diagnose/explain/evidence.c', '../../src/diagnose/holders/positions.c', '../../src/diagnose/explain/holder_path.c',
   include_directories: source, c_args: '-fsanitize-coverage=trace-pc',
 )
 test('scale', executable(

@@ -3,7 +3,7 @@
 
 #include "builder.h"
 #include "check.h"
-#include "diagnose/checks/process.h"
+#include "diagnose/checks/process_findings.h"
 #include "record/facts.h"
 #include "report/text/terminal.h"
 

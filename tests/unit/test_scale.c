@@ -4,8 +4,8 @@
 
 #include "builder.h"
 #include "check.h"
-#include "diagnose/checks/process.h"
-#include "diagnose/explain/route.h"
+#include "diagnose/checks/process_findings.h"
+#include "diagnose/explain/holder_path.h"
 #include "graph/dominators.h"
 
 enum { STEPS = 12, FEW_PER_STEP = 200, BLOCK_SIZE = 64 * 1024 };

@@ -4,7 +4,7 @@
 
 #include "agent/alloc/cxx_exceptions.h"
 #include "agent/core/forked_children.h"
-#include "agent/core/import_hooks.h"
+#include "agent/core/got_hooks.h"
 #include "agent/stacks/stacks.h"
 #include "agent/steps/scopes.h"
 #include "base/text.h"
@@ -55,7 +55,7 @@ static void learn_torch_errors(void) {
 }
 
 void cxx_exceptions_watch(void) {
-    static const struct import_hook hooks[] = {IMPORT_HOOK("__cxa_throw", hook_throw, next_throw, NULL)};
-    static struct import_set set = {.hooks = hooks, .count = COUNT_OF(hooks)};
-    if (import_hooks_patch(&set)) learn_torch_errors();
+    static const struct got_hook hooks[] = {GOT_HOOK("__cxa_throw", hook_throw, next_throw, NULL)};
+    static struct got_hook_set set = {.hooks = hooks, .count = COUNT_OF(hooks)};
+    if (got_hooks_patch(&set)) learn_torch_errors();
 }

@@ -7,7 +7,7 @@
 #include "agent/alloc/malloc_hooks.h"
 #include "agent/alloc/other_allocators.h"
 #include "agent/alloc/pymalloc.h"
-#include "agent/core/import_hooks.h"
+#include "agent/core/got_hooks.h"
 #include "agent/ledger/sites.h"
 #include "foreign/glibc/glibc.h"
 #include "record/facts.h"
@@ -21,9 +21,9 @@ static void forward_event(int event, const char *name, const void *address, size
     receive_event(event, name, address, size, device);
 }
 
-#define HOOK(name) IMPORT_HOOK(#name, forward_##name, real.name, NULL)
+#define HOOK(name) GOT_HOOK(#name, forward_##name, real.name, NULL)
 
-static const struct import_hook hooks[] = {
+static const struct got_hook hooks[] = {
     HOOK(free),
     HOOK(realloc),
     HOOK(munmap),
@@ -34,15 +34,15 @@ static const struct import_hook hooks[] = {
     HOOK(aligned_alloc),
     HOOK(memalign),
     HOOK(mmap),
-    IMPORT_HOOK("mmap64", forward_mmap, real.mmap, NULL),
+    GOT_HOOK("mmap64", forward_mmap, real.mmap, NULL),
     {"stanch_event_v1", (void (*)(void))forward_event, NULL, NULL},
 };
 
-static struct import_set set = {.hooks = hooks, .count = COUNT_OF(hooks)};
+static struct got_hook_set set = {.hooks = hooks, .count = COUNT_OF(hooks)};
 
 static void resolve(void) {
-    for (const struct import_hook *hook = hooks; hook < hooks + COUNT_OF(hooks); hook++) {
-        if (hook->next && !*(void **)hook->next) *(void **)hook->next = import_hooks_resolve(hook->name);
+    for (const struct got_hook *hook = hooks; hook < hooks + COUNT_OF(hooks); hook++) {
+        if (hook->next && !*(void **)hook->next) *(void **)hook->next = got_hooks_resolve(hook->name);
     }
     table = real;
     forwarded_table = &table;
@@ -72,15 +72,15 @@ bool late_start_hook(event_receiver *receiver) {
     receive_event = receiver;
     if (!real.malloc) resolve();
     pymalloc_watch_arenas();
-    import_hooks_patch(&set);
+    got_hooks_patch(&set);
     agent_locked(forget_blocks, NULL);
     malloc_hooks_install(&table);
     return sees_pythons_frees();
 }
 
-void late_start_hook_new_libraries(void) { import_hooks_patch(&set); }
+void late_start_hook_new_libraries(void) { got_hooks_patch(&set); }
 
 void late_start_unhook(void) {
-    import_hooks_restore(&set);
+    got_hooks_restore(&set);
     shadow_clear();
 }

@@ -8,8 +8,8 @@
 #include "agent/alloc/mapped_blocks.h"
 #include "agent/alloc/tracking.h"
 #include "agent/core/allocator_table.h"
-#include "agent/core/import_hooks.h"
-#include "agent/ledger/data_libraries.h"
+#include "agent/core/got_hooks.h"
+#include "agent/ledger/tensor_tags.h"
 #include "agent/snapshot/urgent_snapshots.h"
 #include "foreign/glibc/glibc.h"
 
@@ -37,7 +37,7 @@ static inline void *leave(void *block, size_t size, bool zero, const void *calle
     if (zero && size <= LARGEST_ZEROED) memset(block, 0, size);
     if (!tracking_enter_plainly(block, size)) {
         tracking_enter(block, size, false);
-        if (caller && size >= SMALLEST_DATA_BLOCK) data_libraries_tag(block, caller);
+        if (caller && size >= SMALLEST_DATA_BLOCK) tensor_tags_tag(block, caller);
     }
     agent_leave();
     return block;
@@ -189,7 +189,7 @@ static void see_full_ledger(size_t size) {
 
 void malloc_hooks_install(struct allocator *table) {
     ledger_on_exhaustion(see_full_ledger);
-    import_hooks_find_usable_size(table);
+    got_hooks_find_usable_size(table);
     allocator_table_install(table, (struct allocator){hook_malloc, hook_calloc, hook_realloc, hook_free,
                                                       hook_posix_memalign, hook_aligned_alloc, hook_memalign, hook_mmap,
                                                       hook_munmap, hook_mremap, NULL});

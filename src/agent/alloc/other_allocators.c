@@ -7,7 +7,7 @@
 
 #include "agent/alloc/forwarders.h"
 #include "agent/alloc/other_allocators.h"
-#include "agent/core/import_hooks.h"
+#include "agent/core/got_hooks.h"
 #include "base/elf.h"
 #include "base/text.h"
 #include "record/facts.h"
@@ -35,13 +35,13 @@ OPERATOR_NEW(_ZnamSt11align_val_t, allocate_aligned(size, second))
 OPERATOR_NEW(_ZnwmSt11align_val_tRKSt9nothrow_t, allocate_aligned(size, second))
 OPERATOR_NEW(_ZnamSt11align_val_tRKSt9nothrow_t, allocate_aligned(size, second))
 
-#define NEW(name) IMPORT_HOOK(#name, hook##name, next##name, NULL)
+#define NEW(name) GOT_HOOK(#name, hook##name, next##name, NULL)
 /* Plain free also stands for the forms that are told the block's size, which would be wrong where a hook has padded it.
  */
 #define DELETE(name) {name, (void (*)(void))forward_free, (void *[1]){0}, NULL}
 
 /* The frees go first, so that no block is seen to come whose going could be missed. */
-static const struct import_hook operators[] = {
+static const struct got_hook operators[] = {
     DELETE("_ZdlPv"),
     DELETE("_ZdaPv"),
     DELETE("_ZdlPvm"),
@@ -73,9 +73,9 @@ enum { FIRST_NEW = COUNT_OF(operators) - 8 };
 static struct allocator rival;
 static void *rival_mmap64;
 
-#define FRONT(name) IMPORT_HOOK(#name, forward_##name, rival.name, NULL)
+#define FRONT(name) GOT_HOOK(#name, forward_##name, rival.name, NULL)
 
-static const struct import_hook functions[] = {
+static const struct got_hook functions[] = {
     FRONT(free),
     FRONT(realloc),
     FRONT(munmap),
@@ -86,7 +86,7 @@ static const struct import_hook functions[] = {
     FRONT(memalign),
     FRONT(posix_memalign),
     FRONT(mmap),
-    IMPORT_HOOK("mmap64", forward_mmap, rival_mmap64, NULL),
+    GOT_HOOK("mmap64", forward_mmap, rival_mmap64, NULL),
 };
 
 /* Returns false if the function is the program's own, since its calls go through no table. */
@@ -95,7 +95,7 @@ static bool library_of(const void *function, struct dl_phdr_info *out) {
 }
 
 static bool defines(const struct dl_phdr_info *library, const char *name) {
-    bool found = elf_segment_at(library, PT_LOAD, (uintptr_t)import_hooks_resolve(name));
+    bool found = elf_segment_at(library, PT_LOAD, (uintptr_t)got_hooks_resolve(name));
     dlerror();
     return found;
 }
@@ -112,8 +112,8 @@ static void divert_operators(const struct dl_phdr_info *library) {
         recording_set_fact(FACT_UNSEEN_NEW, text_after_last(library->dlpi_name, '/'));
         return;
     }
-    if (import_hooks_divert(library, operators, FIRST_NEW))
-        import_hooks_divert(library, operators + FIRST_NEW, COUNT_OF(operators) - FIRST_NEW);
+    if (got_hooks_divert(library, operators, FIRST_NEW))
+        got_hooks_divert(library, operators + FIRST_NEW, COUNT_OF(operators) - FIRST_NEW);
 }
 
 void other_allocators_divert_operators(struct allocator *table) {
@@ -142,18 +142,18 @@ static bool leads_to_table(void *(*allocate)(size_t), void (*release)(void *)) {
 #define ADOPT(name) (table->name = rival.name ? rival.name : table->name)
 
 bool other_allocators_divert(struct allocator *table) {
-    void *first_malloc = import_hooks_resolve("malloc");
+    void *first_malloc = got_hooks_resolve("malloc");
     struct dl_phdr_info library;
     forwarded_table = table;
-    if (leads_to_table((void *(*)(size_t))first_malloc, (void (*)(void *))import_hooks_resolve("free"))) {
+    if (leads_to_table((void *(*)(size_t))first_malloc, (void (*)(void *))got_hooks_resolve("free"))) {
         other_allocators_divert_operators(table);
         return true;
     }
     if (!library_of(first_malloc, &library)) return false;
-    import_hooks_find(&library, functions, COUNT_OF(functions));
+    got_hooks_find(&library, functions, COUNT_OF(functions));
     ADOPT(malloc), ADOPT(calloc), ADOPT(realloc), ADOPT(free), ADOPT(posix_memalign);
     ADOPT(aligned_alloc), ADOPT(memalign), ADOPT(mmap), ADOPT(munmap), ADOPT(mremap);
-    bool diverted = import_hooks_divert(&library, functions, COUNT_OF(functions));
+    bool diverted = got_hooks_divert(&library, functions, COUNT_OF(functions));
     divert_operators(&library);
     return diverted;
 }

@@ -89,7 +89,7 @@ void census_free(struct census *census);
 void torch_links_of_wrapper(struct census *census, thing_id id, const struct wrapper_layout *layout);
 void torch_links_of_native(struct census *census, thing_id id);
 
-/* maybe_links.c */
-void maybe_links_scan(struct census *census, thing_id id);
+/* scanned_links.c */
+void scanned_links_add(struct census *census, thing_id id);
 
 #endif

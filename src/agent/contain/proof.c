@@ -53,7 +53,7 @@ static void find_freed(struct proof *proof) {
     }
     size_t judged = census->things.count;
     for (size_t i = 0; i < proof->freed.count && !census->incomplete; i++) {
-        maybe_links_scan(census, proof->freed.items[i]);
+        scanned_links_add(census, proof->freed.items[i]);
         census_each_link(link, census, proof->freed.items[i]) {
             struct thing *target = census_thing(census, link->to);
             target->from_freed += link->sort != LINK_HALF;

@@ -15,7 +15,7 @@ static bool leads_to_state(struct census *census, thing_id id) {
     bool found = false;
     for (size_t depth = 0, next = 0; depth < 2; depth++) {
         for (size_t end = near.count; next < end; next++) {
-            maybe_links_scan(census, near.items[next]);
+            scanned_links_add(census, near.items[next]);
             census_each_link(link, census, near.items[next]) {
                 const struct thing *part = census_thing(census, link->to);
                 found |= part->is_hook || (part->kind == THING_PYTHON && PyDict_Check((PyObject *)part->address) &&

@@ -1,15 +1,15 @@
 #include "agent/alloc/tracking.h"
 
 #include "agent/core/forked_children.h"
-#include "agent/core/import_hooks.h"
+#include "agent/core/got_hooks.h"
 #include "agent/gpu/cuda_memory.h"
 #include "agent/gpu/cuda_pools.h"
 #include "agent/ledger/pinned_pages.h"
 #include "agent/ledger/reserves.h"
 #include "agent/ledger/sites.h"
 #include "agent/snapshot/urgent_snapshots.h"
+#include "agent/stacks/autograd_threads.h"
 #include "agent/stacks/backtraces.h"
-#include "agent/stacks/backward.h"
 #include "base/text.h"
 #include "foreign/cuda/cuda.h"
 
@@ -70,7 +70,7 @@ static void hook_report_block(void *block, int64_t size, size_t allocated, size_
     if (device.type == TORCH_DEVICE_CUDA && agent_enter_if_on()) {
         uint8_t space = space_of_cuda(device.index);
         if (size > 0) {
-            backward_see_device();
+            autograd_threads_see_device();
             take_back_segment(block, space);
             ledger_enter(block, tracking_observe(block, (size_t)size, space));
             cuda_pools_see_block(block, size, space, false);
@@ -90,7 +90,7 @@ static void hook_report_failure(int64_t size, size_t allocated, size_t reserved,
         uint8_t space = space_of_cuda(device.index);
         see_totals(space, allocated, reserved);
         if (!cuda_pools_are_open()) RELAXED_SET(reserves_of_torch[space].waiting, 0);
-        backward_see_device();
+        autograd_threads_see_device();
         urgent_snapshots_allocation_failed((size_t)size, space);
         agent_leave();
     }
@@ -133,7 +133,7 @@ static int leave(int result, void *const *block, size_t size, uint8_t space) {
 /* It may be only a segment, so it counts no step. The caching allocator tries again after a failure. */
 static int hook_malloc(void **block, size_t size) {
     if (!agent_enter_if_on()) return next.malloc(block, size);
-    backward_see_device();
+    autograd_threads_see_device();
     int result = next.malloc(block, size);
     if (result == CUDA_OUT_OF_MEMORY && !RELAXED_GET(caching))
         urgent_snapshots_allocation_failed(size, current_space());
@@ -152,7 +152,7 @@ static int hook_malloc(void **block, size_t size) {
 #define ALLOCATION_HOOK(name, parameters, arguments, size, space) \
     static int hook_##name parameters { \
         if (!agent_enter_if_on()) return next.name arguments; \
-        backward_see_device(); \
+        autograd_threads_see_device(); \
         int result = next.name arguments; \
         return leave(result, block, size, space); \
     }
@@ -255,35 +255,35 @@ static int hook_entry_point_by_version(const char *name, void **function, unsign
 #define ALLOCATOR "/" CUDA_ALLOCATOR_LIBRARY
 
 bool cuda_memory_watch(void) {
-    static const struct import_hook hooks[] = {
-        IMPORT_HOOK(CUDA_REPORT_BLOCK, hook_report_block, next.report_block, ALLOCATOR),
-        IMPORT_HOOK(CUDA_REPORT_BLOCK_SIGNED, hook_report_block, next.report_block, ALLOCATOR),
-        IMPORT_HOOK(CUDA_REPORT_FAILURE, hook_report_failure, next.report_failure, ALLOCATOR),
-        IMPORT_HOOK(CUDA_REPORT_FAILURE_SIGNED, hook_report_failure, next.report_failure, ALLOCATOR),
-        IMPORT_HOOK("cudaGetDriverEntryPoint", hook_entry_point, next.entry_point, ALLOCATOR),
-        IMPORT_HOOK("cudaGetDriverEntryPointByVersion", hook_entry_point_by_version, next.entry_point_by_version,
-                    ALLOCATOR),
-        IMPORT_HOOK("cudaSetDevice", hook_set_device, next.set_device, NULL),
-        IMPORT_HOOK("cudaGetDeviceProperties", hook_properties, next.properties, NULL),
-        IMPORT_HOOK("cudaGetDeviceProperties_v2", hook_properties_v2, next.properties_v2, NULL),
-        IMPORT_HOOK("cudaMalloc", hook_malloc, next.malloc, NULL),
-        IMPORT_HOOK("cudaMallocManaged", hook_malloc_managed, next.malloc_managed, NULL),
-        IMPORT_HOOK("cudaMallocAsync", hook_malloc_async, next.malloc_async, NULL),
-        IMPORT_HOOK("cudaMallocAsync_ptsz", hook_malloc_async_ptsz, next.malloc_async_ptsz, NULL),
-        IMPORT_HOOK("cudaMallocFromPoolAsync", hook_malloc_from_pool, next.malloc_from_pool, NULL),
-        IMPORT_HOOK("cudaMallocFromPoolAsync_ptsz", hook_malloc_from_pool_ptsz, next.malloc_from_pool_ptsz, NULL),
-        IMPORT_HOOK("cudaMallocPitch", hook_malloc_pitch, next.malloc_pitch, NULL),
-        IMPORT_HOOK("cudaFreeAsync_ptsz", hook_free_async_ptsz, next.free_async_ptsz, NULL),
-        IMPORT_HOOK("cudaMallocHost", hook_malloc_host, next.malloc_host, NULL),
-        IMPORT_HOOK("cudaHostAlloc", hook_host_alloc, next.host_alloc, NULL),
-        IMPORT_HOOK("cudaHostRegister", hook_host_register, next.host_register, NULL),
-        IMPORT_HOOK("cudaHostUnregister", hook_host_unregister, next.host_unregister, NULL),
-        IMPORT_HOOK("cudaFree", hook_free, next.free, NULL),
-        IMPORT_HOOK("cudaFreeAsync", hook_free_async, next.free_async, NULL),
-        IMPORT_HOOK("cudaFreeHost", hook_free_host, next.free_host, NULL),
+    static const struct got_hook hooks[] = {
+        GOT_HOOK(CUDA_REPORT_BLOCK, hook_report_block, next.report_block, ALLOCATOR),
+        GOT_HOOK(CUDA_REPORT_BLOCK_SIGNED, hook_report_block, next.report_block, ALLOCATOR),
+        GOT_HOOK(CUDA_REPORT_FAILURE, hook_report_failure, next.report_failure, ALLOCATOR),
+        GOT_HOOK(CUDA_REPORT_FAILURE_SIGNED, hook_report_failure, next.report_failure, ALLOCATOR),
+        GOT_HOOK("cudaGetDriverEntryPoint", hook_entry_point, next.entry_point, ALLOCATOR),
+        GOT_HOOK("cudaGetDriverEntryPointByVersion", hook_entry_point_by_version, next.entry_point_by_version,
+                 ALLOCATOR),
+        GOT_HOOK("cudaSetDevice", hook_set_device, next.set_device, NULL),
+        GOT_HOOK("cudaGetDeviceProperties", hook_properties, next.properties, NULL),
+        GOT_HOOK("cudaGetDeviceProperties_v2", hook_properties_v2, next.properties_v2, NULL),
+        GOT_HOOK("cudaMalloc", hook_malloc, next.malloc, NULL),
+        GOT_HOOK("cudaMallocManaged", hook_malloc_managed, next.malloc_managed, NULL),
+        GOT_HOOK("cudaMallocAsync", hook_malloc_async, next.malloc_async, NULL),
+        GOT_HOOK("cudaMallocAsync_ptsz", hook_malloc_async_ptsz, next.malloc_async_ptsz, NULL),
+        GOT_HOOK("cudaMallocFromPoolAsync", hook_malloc_from_pool, next.malloc_from_pool, NULL),
+        GOT_HOOK("cudaMallocFromPoolAsync_ptsz", hook_malloc_from_pool_ptsz, next.malloc_from_pool_ptsz, NULL),
+        GOT_HOOK("cudaMallocPitch", hook_malloc_pitch, next.malloc_pitch, NULL),
+        GOT_HOOK("cudaFreeAsync_ptsz", hook_free_async_ptsz, next.free_async_ptsz, NULL),
+        GOT_HOOK("cudaMallocHost", hook_malloc_host, next.malloc_host, NULL),
+        GOT_HOOK("cudaHostAlloc", hook_host_alloc, next.host_alloc, NULL),
+        GOT_HOOK("cudaHostRegister", hook_host_register, next.host_register, NULL),
+        GOT_HOOK("cudaHostUnregister", hook_host_unregister, next.host_unregister, NULL),
+        GOT_HOOK("cudaFree", hook_free, next.free, NULL),
+        GOT_HOOK("cudaFreeAsync", hook_free_async, next.free_async, NULL),
+        GOT_HOOK("cudaFreeHost", hook_free_host, next.free_host, NULL),
     };
-    static struct import_set set = {.hooks = hooks, .count = COUNT_OF(hooks)};
-    import_hooks_patch(&set);
+    static struct got_hook_set set = {.hooks = hooks, .count = COUNT_OF(hooks)};
+    got_hooks_patch(&set);
     return !set.met_rival;
 }
 

@@ -1,6 +1,6 @@
 #include "agent/gpu/cuda_pools.h"
 
-#include "agent/core/import_hooks.h"
+#include "agent/core/got_hooks.h"
 #include "agent/core/safe_point.h"
 #include "agent/ledger/reserves.h"
 #include "agent/stacks/stacks.h"
@@ -191,12 +191,12 @@ static int hook_end_capture(void *stream, void *graph) {
 }
 
 void cuda_pools_watch_streams(void) {
-    static const struct import_hook hooks[] = {
-        IMPORT_HOOK("cudaStreamBeginCapture", hook_begin_capture, next.begin_capture, "/libtorch_cuda"),
-        IMPORT_HOOK("cudaStreamEndCapture", hook_end_capture, next.end_capture, "/libtorch_cuda"),
+    static const struct got_hook hooks[] = {
+        GOT_HOOK("cudaStreamBeginCapture", hook_begin_capture, next.begin_capture, "/libtorch_cuda"),
+        GOT_HOOK("cudaStreamEndCapture", hook_end_capture, next.end_capture, "/libtorch_cuda"),
     };
-    static struct import_set set = {.hooks = hooks, .count = COUNT_OF(hooks)};
-    import_hooks_patch(&set);
+    static struct got_hook_set set = {.hooks = hooks, .count = COUNT_OF(hooks)};
+    got_hooks_patch(&set);
 }
 
 /* An end that is seen with no begin does nothing, so the begin goes in last. */
@@ -204,9 +204,9 @@ bool cuda_pools_watch_allocator(void **vtable, struct pool_slots slots) {
     *(void **)&next.begin = vtable[slots.begin];
     *(void **)&next.end = vtable[slots.end];
     *(void **)&next.release = vtable[slots.release];
-    return import_hooks_write(&vtable[slots.release], (void *)hook_release) &&
-           import_hooks_write(&vtable[slots.end], (void *)hook_end) &&
-           import_hooks_write(&vtable[slots.begin], (void *)hook_begin);
+    return got_hooks_write(&vtable[slots.release], (void *)hook_release) &&
+           got_hooks_write(&vtable[slots.end], (void *)hook_end) &&
+           got_hooks_write(&vtable[slots.begin], (void *)hook_begin);
 }
 
 static void find_capture(void *found) {

@@ -3,7 +3,7 @@
 #ifndef STANCH_AGENT_GPU_CUDA_POOLS_H
 #define STANCH_AGENT_GPU_CUDA_POOLS_H
 
-#include "agent/gpu/cuda_slots.h"
+#include "agent/gpu/cuda_vtable.h"
 
 /* Puts the hooks on stream capture into the libraries that have been loaded since the last call. */
 void cuda_pools_watch_streams(void);

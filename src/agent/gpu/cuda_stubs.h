@@ -1,4 +1,4 @@
-/* What cuda_slots.c and cuda_stubs.S agree on. */
+/* What cuda_vtable.c and cuda_stubs.S agree on. */
 #ifndef STANCH_AGENT_GPU_CUDA_STUBS_H
 #define STANCH_AGENT_GPU_CUDA_STUBS_H
 

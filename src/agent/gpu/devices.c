@@ -49,7 +49,7 @@ static void watch_pools(void) {
     if (!allocator) return;
     tried = true;
     struct pool_slots slots;
-    if (cuda_slots_find((void *)allocator, cpython_global("torch", "_C"), &slots))
+    if (cuda_vtable_find_slots((void *)allocator, cpython_global("torch", "_C"), &slots))
         cuda_pools_watch_allocator(*allocator, slots);
 }
 

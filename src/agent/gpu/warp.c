@@ -2,7 +2,7 @@
 
 #include "agent/alloc/tracking.h"
 
-#include "agent/core/import_hooks.h"
+#include "agent/core/got_hooks.h"
 #include "agent/gpu/warp.h"
 #include "agent/snapshot/urgent_snapshots.h"
 
@@ -46,10 +46,10 @@ FREE_HOOK(free_device_default, second)
 FREE_HOOK(free_device_async, second)
 
 #define PREFIX "wp_"
-#define HOOK(name) IMPORT_HOOK(PREFIX #name, hook_##name, next_##name, "/warp.so")
+#define HOOK(name) GOT_HOOK(PREFIX #name, hook_##name, next_##name, "/warp.so")
 
 /* The frees go in first, so that no block is seen to come that cannot be seen to go. The last is in few releases. */
-static const struct import_hook hooks[] = {
+static const struct got_hook hooks[] = {
     HOOK(free_host),
     HOOK(free_pinned),
     HOOK(free_device_default),
@@ -69,7 +69,7 @@ static PyObject *attribute_of(PyObject *object, const char *name) {
 }
 
 /* Python calls Warp through ctypes, whose function objects are buffers with the function's address in them. */
-static bool hook_function(PyObject *library, const struct import_hook *hook) {
+static bool hook_function(PyObject *library, const struct got_hook *hook) {
     PyObject *function = attribute_of(library, hook->name);
     if (!function) function = attribute_of(library, hook->name + strlen(PREFIX));
     Py_buffer buffer;
@@ -84,7 +84,7 @@ static bool hook_function(PyObject *library, const struct import_hook *hook) {
 }
 
 bool warp_look(void) {
-    static struct import_set own_calls = {.hooks = hooks, .count = COUNT_OF(hooks)};
+    static struct got_hook_set own_calls = {.hooks = hooks, .count = COUNT_OF(hooks)};
     static bool hooked;
     if (hooked) return true;
     PyObject *runtime = cpython_global("warp._src.context", "runtime");
@@ -93,7 +93,7 @@ bool warp_look(void) {
     size_t count = 0;
     while (count < COUNT_OF(hooks) && hook_function(attribute_of(runtime, "core"), &hooks[count])) count++;
     hooked = count + 1 >= COUNT_OF(hooks);
-    if (hooked) import_hooks_patch(&own_calls);
+    if (hooked) got_hooks_patch(&own_calls);
     PyObject *devices = attribute_of(runtime, "cuda_devices");
     PyErr_Clear();
     return hooked || (devices && PyList_Check(devices) && !PyList_GET_SIZE(devices));

@@ -5,9 +5,9 @@
 #include "agent/core/identity.h"
 #include "agent/core/language.h"
 #include "agent/core/stop_mark.h"
-#include "agent/ledger/data_libraries.h"
 #include "agent/ledger/ledger.h"
 #include "agent/ledger/reserves.h"
+#include "agent/ledger/tensor_tags.h"
 #include "agent/snapshot/snapshot.h"
 #include "agent/stacks/stacks.h"
 #include "agent/steps/clocks.h"
@@ -93,7 +93,7 @@ bool process_start(const char *folder, const char *library) {
     agent.first_thread = pthread_self();
     stop_mark_start();
     loader_learn();
-    data_libraries_look();
+    tensor_tags_look();
     safe_point_start(process_safe_point_server);
     return agent_locked(start_tables, NULL) && pthread_atfork(before_fork, after_fork, after_fork_in_child) == 0;
 }

@@ -11,8 +11,8 @@
 #include "agent/contain/contain.h"
 #include "agent/core/safe_point.h"
 #include "agent/gpu/devices.h"
-#include "agent/ledger/data_libraries.h"
 #include "agent/ledger/ledger.h"
+#include "agent/ledger/tensor_tags.h"
 #include "agent/process/gauges.h"
 #include "agent/process/torch_import.h"
 #include "agent/snapshot/snapshot.h"
@@ -55,7 +55,7 @@ static void look_at_libraries(void) {
     /* A finalizer could give the GIL to a thread that wants the loader. */
     bool collects = cpython_allow_collections(false);
     if (agent.late) late_start_hook_new_libraries();
-    data_libraries_look();
+    tensor_tags_look();
     devices_look();
     cpython_allow_collections(collects);
     loader_release(LOADER_ALL);

@@ -7,10 +7,10 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "agent/ledger/data_libraries.h"
 #include "agent/ledger/shadow.h"
+#include "agent/ledger/tensor_tags.h"
 #include "agent/snapshot/child_memory.h"
-#include "agent/snapshot/clone_memory.h"
+#include "agent/snapshot/withheld_data.h"
 
 enum { MOST_HOLES = 4096, MOST_DROPPED = 32768, WORDS_TASTED = 64 };
 /* Every record of an array with objects has a pointer, and no likely record is longer than this. */
@@ -38,7 +38,7 @@ static void note_hole(struct spans *holes, struct span hole) {
 static void plug_holes_before(void *argument, const struct mapping *mapping) {
     struct comparison *comparison = argument;
     for (const struct span *had; comparison->done < mapping->start &&
-                                 (had = spans_from(clone_memory_of_job(), comparison->done)) &&
+                                 (had = spans_from(withheld_data_job_spans(), comparison->done)) &&
                                  had->start < mapping->start;) {
         struct span hole = {MAX(had->start, comparison->done), MIN(had->end, mapping->start), had->is_anonymous};
         blank(hole.start, hole.end, PROT_READ);
@@ -55,7 +55,7 @@ static struct span whole_pages(uintptr_t address, uint64_t size) {
 
 /* A file has none of ours. */
 static bool may_hold_pointers(uintptr_t start, uintptr_t end, size_t stride) {
-    struct spans of_job = clone_memory_of_job();
+    struct spans of_job = withheld_data_job_spans();
     const struct span *home = spans_from(of_job, start);
     if (!home || home->start > start || home->end < end) return true;
     for (uintptr_t at = start; home->is_anonymous && at < end; at += stride) {

@@ -12,8 +12,8 @@
 
 #include "agent/core/allocator_table.h"
 #include "agent/ledger/pinned_pages.h"
-#include "agent/snapshot/clone_memory.h"
 #include "agent/snapshot/headroom.h"
+#include "agent/snapshot/withheld_data.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "foreign/glibc/glibc.h"
@@ -128,7 +128,7 @@ static enum room measure_room(uint64_t reserve) {
     uint64_t room = headroom_measure("");
     uint64_t resident = file_number("/proc/self/status", "RssAnon:", 0) * KIB;
     if (room_for(room, reserve, resident) == ROOM_AMPLE) return ROOM_AMPLE;
-    uint64_t withheld = clone_memory_withheld_bytes();
+    uint64_t withheld = withheld_data_bytes();
     return room_for(room, reserve, resident - MIN(resident, withheld));
 }
 
@@ -139,10 +139,10 @@ static int clone_without_data(struct order *order, enum room *room) {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &usual);
     allocator_table_hold_frees(HOLD_FOR_CLONE);
-    int error = clone_memory_withhold_data() ? 0 : errno;
+    int error = withheld_data_mark() ? 0 : errno;
     if (!error) *room = measure_room(order->reserve);
     if (*room != ROOM_NONE) error = adopts_orphans() ? clone_own_child(order) : clone_orphan(order);
-    clone_memory_restore();
+    withheld_data_unmark();
     allocator_table_release_frees(HOLD_FOR_CLONE);
     file_close(order->all_clear);
     if (!error && *room != ROOM_NONE)

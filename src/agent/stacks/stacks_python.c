@@ -7,7 +7,7 @@
 #include "agent/core/stable_table.h"
 #include "agent/ledger/ledger.h"
 #include "agent/ledger/sites.h"
-#include "agent/stacks/backward.h"
+#include "agent/stacks/autograd_threads.h"
 #include "agent/stacks/stack_builder.h"
 #include "base/hash.h"
 #include "record/facts.h"
@@ -154,7 +154,7 @@ static struct stack *change_stack(python_frame *top) {
     struct stack *caller = this_thread.serves_backward ? __atomic_load_n(&backward_caller, __ATOMIC_ACQUIRE) : NULL;
     if (!top) return caller ? caller : &no_frame;
     struct stack *stack = look_up(top, caller ? caller->site : 0);
-    backward_see_stack(stack);
+    autograd_threads_see_stack(stack);
     const PyCodeObject *code = cpython_frame_code(top);
     this_thread.frame = top;
     this_thread.code = code;

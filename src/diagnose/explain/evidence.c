@@ -5,8 +5,8 @@
 #include "base/hash.h"
 #include "diagnose/explain/advice.h"
 #include "diagnose/explain/describe.h"
+#include "diagnose/explain/holder_path.h"
 #include "diagnose/explain/known_leaks.h"
-#include "diagnose/explain/route.h"
 #include "record/facts.h"
 
 static uint64_t hash_text(const struct diagnosis *diagnosis, uint64_t state, name_id name) {
@@ -140,7 +140,7 @@ void evidence_present(struct diagnosis *diagnosis, const struct analysis *analys
                             .given_back = cause->contained};
     if (cause->kind == KIND_UNBREAKABLE_CYCLE) out->bytes += cause->contained;
     describe_site(diagnosis, analysis->timeline, graph_node(analysis->graph, cause->example)->site, out);
-    node_id origin = route_describe(diagnosis, analysis, causes, cause, out);
+    node_id origin = holder_path_describe(diagnosis, analysis, causes, cause, out);
     if (!out->proved)
         finding_add_remark(
             out,

@@ -4,7 +4,7 @@
 #ifndef STANCH_DIAGNOSE_JOB_JOB_H
 #define STANCH_DIAGNOSE_JOB_JOB_H
 
-#include "diagnose/checks/process.h"
+#include "diagnose/checks/process_findings.h"
 #include "diagnose/job/suppressions.h"
 #include "record/folder.h"
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "diagnose/checks/process.h"
+#include "diagnose/checks/process_findings.h"
 #include "diagnose/checks/snapshot_reading.h"
 #include "diagnose/job/findings_cache.h"
 #include "diagnose/queries/breakdown.h"

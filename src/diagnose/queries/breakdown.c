@@ -1,7 +1,7 @@
 #include "diagnose/queries/breakdown.h"
 
 #include "diagnose/explain/describe.h"
-#include "diagnose/explain/route.h"
+#include "diagnose/explain/holder_path.h"
 
 struct census {
     struct analysis analysis;

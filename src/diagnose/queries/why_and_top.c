@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 #include "diagnose/explain/describe.h"
-#include "diagnose/explain/route.h"
+#include "diagnose/explain/holder_path.h"
 #include "graph/dominators.h"
 
 enum { MOST_HOLDERS_SHOWN = 20, MOST_HOLDERS_TRIED = 200 };

@@ -1,7 +1,7 @@
 /* On a GPU, autograd's engine runs backward in threads of its own, while the thread that called it waits. What those
  * threads allocate belongs to the line that called. */
-#ifndef STANCH_AGENT_STACKS_BACKWARD_H
-#define STANCH_AGENT_STACKS_BACKWARD_H
+#ifndef STANCH_AGENT_STACKS_AUTOGRAD_THREADS_H
+#define STANCH_AGENT_STACKS_AUTOGRAD_THREADS_H
 
 #include "agent/stacks/stacks.h"
 
@@ -9,7 +9,7 @@
 extern struct stack *backward_caller;
 
 /* Called whenever a thread's stack has changed. */
-static inline void backward_see_stack(struct stack *stack) {
+static inline void autograd_threads_see_stack(struct stack *stack) {
     if (this_thread.serves_backward || (stack->under_engine && !stack->calls_engine)) return;
     if (stack->calls_engine || this_thread.awaits_backward)
         __atomic_store_n(&backward_caller, stack->calls_engine ? stack : NULL, __ATOMIC_RELEASE);
@@ -18,6 +18,6 @@ static inline void backward_see_stack(struct stack *stack) {
 
 /* Called before a tensor is allocated on a device. Only the engine's threads do that with no frame of their own while
  * a call waits. */
-void backward_see_device(void);
+void autograd_threads_see_device(void);
 
 #endif

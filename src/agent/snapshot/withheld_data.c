@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "agent/ledger/shadow.h"
-#include "agent/snapshot/clone_memory.h"
+#include "agent/snapshot/withheld_data.h"
 #include "base/file.h"
 
 #ifndef MADV_WIPEONFORK
@@ -31,7 +31,7 @@ static struct {
 static struct span job_items[MOST_SPANS];
 static struct spans of_job = {job_items, 0};
 
-struct spans clone_memory_of_job(void) { return of_job; }
+struct spans withheld_data_job_spans(void) { return of_job; }
 
 static void keep_from(size_t smallest) {
     size_t kept = 0;
@@ -102,7 +102,7 @@ static void see_mapping(void *argument, const struct mapping *mapping) {
     }
 }
 
-bool clone_memory_withhold_data(void) {
+bool withheld_data_mark(void) {
     struct survey survey = {0};
     of_job.count = 0;
     list_data();
@@ -120,12 +120,12 @@ bool clone_memory_withhold_data(void) {
     return true;
 }
 
-void clone_memory_restore(void) {
+void withheld_data_unmark(void) {
     for (const struct data *data = withheld.items; data < withheld.items + withheld.count; data++)
         madvise((void *)data->start, data->end - data->start, MADV_KEEPONFORK);
 }
 
-uint64_t clone_memory_withheld_bytes(void) {
+uint64_t withheld_data_bytes(void) {
     size_t page = (size_t)getpagesize();
     unsigned char resident[PAGES_AT_ONCE];
     uint64_t pages = 0;

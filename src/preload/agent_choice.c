@@ -1,4 +1,4 @@
-#include "preload/choice.h"
+#include "preload/agent_choice.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -90,7 +90,7 @@ static bool announce_users_program(const char *folder) {
 }
 
 /* A shell, a compiler or whatever a Python job starts is a helper, and grows by design, unless it uses stanch.h. */
-void choice_load_agent(struct agent_contract *contract) {
+void agent_choice_load(struct agent_contract *contract) {
     const char *library = getenv(AGENT_VARIABLE);
     const char *folder = getenv(RECORD_VARIABLE);
     const char *(*get_version)(void) = NULL;

@@ -1,4 +1,4 @@
-#include "diagnose/checks/process.h"
+#include "diagnose/checks/process_findings.h"
 
 #include "diagnose/checks/charts.h"
 #include "diagnose/checks/containment.h"

@@ -1,4 +1,4 @@
-#include "agent/core/import_hooks.h"
+#include "agent/core/got_hooks.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -38,7 +38,7 @@ static bool write_slot(const struct dl_phdr_info *library, void **slot, void *va
     return true;
 }
 
-bool import_hooks_write(void **slot, void *value) {
+bool got_hooks_write(void **slot, void *value) {
     struct dl_phdr_info library;
     return elf_library_at((uintptr_t)slot, &library) && write_slot(&library, slot, value);
 }
@@ -61,7 +61,7 @@ static void *defined_in(const struct library *library, const char *name) {
 
 /* A program that is not position-independent gives its own stub as a function's address, and that goes through a slot
  * which may have our hook in it. */
-void *import_hooks_resolve(const char *name) {
+void *got_hooks_resolve(const char *name) {
     void *function = dlsym(RTLD_DEFAULT, name);
     const ElfW(Sym) *symbol = NULL;
     if (!function || !dladdr1(function, &(Dl_info){0}, (void **)&symbol, RTLD_DL_SYMENT) ||
@@ -76,7 +76,7 @@ void *import_hooks_resolve(const char *name) {
     return function;
 }
 
-void import_hooks_find_usable_size(struct allocator *table) {
+void got_hooks_find_usable_size(struct allocator *table) {
     struct library library;
     if (!elf_library_at((uintptr_t)table->realloc, &library.info)) return;
     TEXT_SET(library.path, "%s", library.info.dlpi_name);
@@ -89,11 +89,11 @@ static void *target_of(const struct library *library, void *value, const char *n
     if (!elf_segment_at(&library->info, PT_LOAD, (uintptr_t)value)) return value;
     Dl_info place;
     if (dladdr(value, &place) && place.dli_saddr == value && library->path[0]) return value;
-    void *global = import_hooks_resolve(name);
+    void *global = got_hooks_resolve(name);
     return global ? global : dlsym(library->handle, name);
 }
 
-static void patch_slot(const struct library *library, struct import_set *set, const struct import_hook *hook,
+static void patch_slot(const struct library *library, struct got_hook_set *set, const struct got_hook *hook,
                        void **slot) {
     void **next = hook->next;
     if (set->restoring && next && *slot == (void *)hook->hook) write_slot(&library->info, slot, *next);
@@ -106,7 +106,7 @@ static void patch_slot(const struct library *library, struct import_set *set, co
     if (next ? target && target == *next : !target) write_slot(&library->info, slot, (void *)hook->hook);
 }
 
-static void patch_table(const struct library *library, struct import_set *set, long table, long size) {
+static void patch_table(const struct library *library, struct got_hook_set *set, long table, long size) {
     const ElfW(Rela) *entries = elf_table(&library->info, table);
     const ElfW(Sym) *symbols = elf_table(&library->info, DT_SYMTAB);
     const char *names = elf_table(&library->info, DT_STRTAB);
@@ -116,7 +116,7 @@ static void patch_table(const struct library *library, struct import_set *set, l
         if (ELF64_R_TYPE(entries[i].r_info) != BOUND_AT_LOAD && ELF64_R_TYPE(entries[i].r_info) != BOUND_AT_CALL)
             continue;
         const char *name = names + symbols[ELF64_R_SYM(entries[i].r_info)].st_name;
-        for (const struct import_hook *hook = set->hooks; hook < set->hooks + set->count; hook++) {
+        for (const struct got_hook *hook = set->hooks; hook < set->hooks + set->count; hook++) {
             if (name[0] == hook->name[0] && text_equal(name, hook->name))
                 patch_slot(library, set, hook, (void **)(library->info.dlpi_addr + entries[i].r_offset));
         }
@@ -124,7 +124,7 @@ static void patch_table(const struct library *library, struct import_set *set, l
 }
 
 /* Opening the library waits for another thread that is loading it, and keeps one from unloading it. */
-static void patch_library(struct library *library, struct import_set *set) {
+static void patch_library(struct library *library, struct got_hook_set *set) {
     if (text_starts_with(text_after_last(library->path, '/'), "libstanch_")) return;
     library->handle = dlopen(library->path[0] ? library->path : NULL, RTLD_LAZY | RTLD_NOLOAD);
     const struct link_map *opened = NULL;
@@ -138,7 +138,7 @@ static void patch_library(struct library *library, struct import_set *set) {
     dlerror();
 }
 
-bool import_hooks_patch(struct import_set *set) {
+bool got_hooks_patch(struct got_hook_set *set) {
     if (loader_is_lost() || __atomic_exchange_n(&set->at_work, true, __ATOMIC_ACQUIRE)) return false;
     bool patched = false;
     int saved_errno = errno;
@@ -161,16 +161,16 @@ bool import_hooks_patch(struct import_set *set) {
     return patched;
 }
 
-void import_hooks_find(const struct dl_phdr_info *library, const struct import_hook *hooks, size_t count) {
-    for (const struct import_hook *hook = hooks; hook < hooks + count; hook++) {
-        void *function = import_hooks_resolve(hook->name);
+void got_hooks_find(const struct dl_phdr_info *library, const struct got_hook *hooks, size_t count) {
+    for (const struct got_hook *hook = hooks; hook < hooks + count; hook++) {
+        void *function = got_hooks_resolve(hook->name);
         if (elf_segment_at(library, PT_LOAD, (uintptr_t)function)) *(void **)hook->next = function;
     }
     dlerror();
 }
 
 /* A symbol's value counts from the library's base, and may wrap. */
-static bool redefine(const struct dl_phdr_info *library, const struct import_hook *hook) {
+static bool redefine(const struct dl_phdr_info *library, const struct got_hook *hook) {
     const char *names = elf_table(library, DT_STRTAB);
     size_t names_size = elf_entry(library, DT_STRSZ);
     ElfW(Sym) *symbol = (ElfW(Sym) *)elf_table(library, DT_SYMTAB);
@@ -195,19 +195,19 @@ static bool redefine(const struct dl_phdr_info *library, const struct import_hoo
 }
 
 /* A slot that is not bound yet finds the new definition. */
-bool import_hooks_divert(const struct dl_phdr_info *library, const struct import_hook *hooks, size_t count) {
-    import_hooks_find(library, hooks, count);
-    for (const struct import_hook *hook = hooks; hook < hooks + count; hook++) {
+bool got_hooks_divert(const struct dl_phdr_info *library, const struct got_hook *hooks, size_t count) {
+    got_hooks_find(library, hooks, count);
+    for (const struct got_hook *hook = hooks; hook < hooks + count; hook++) {
         if (*(void **)hook->next && !redefine(library, hook)) return false;
     }
-    import_hooks_patch(&(struct import_set){.hooks = hooks, .count = count, .only_known = true});
+    got_hooks_patch(&(struct got_hook_set){.hooks = hooks, .count = count, .only_known = true});
     return true;
 }
 
-void import_hooks_restore(struct import_set *set) {
+void got_hooks_restore(struct got_hook_set *set) {
     set->libraries_done = 0;
     set->restoring = true;
-    import_hooks_patch(set);
+    got_hooks_patch(set);
     set->libraries_done = 0;
     set->restoring = false;
 }

@@ -1,8 +1,8 @@
 /* The diagnosis of one process, from its timeline and its snapshots.
  *
  * This folder decides what is a finding and what a note, by trend/thresholds.h. It opens no file. */
-#ifndef STANCH_DIAGNOSE_CHECKS_PROCESS_H
-#define STANCH_DIAGNOSE_CHECKS_PROCESS_H
+#ifndef STANCH_DIAGNOSE_CHECKS_PROCESS_FINDINGS_H
+#define STANCH_DIAGNOSE_CHECKS_PROCESS_FINDINGS_H
 
 #include "diagnose/checks/snapshot_reading.h"
 

@@ -2,7 +2,7 @@
  * that no pool has. The stub that gets this id notes its own number. Any other call goes on to the real method. */
 #include "foreign/cpython/cpython.h"
 
-#include "agent/gpu/cuda_slots.h"
+#include "agent/gpu/cuda_vtable.h"
 
 #if defined(__x86_64__)
 #include "agent/core/agent.h"
@@ -19,7 +19,7 @@ static uint32_t slot_of(PyObject *bindings, const char *function) {
     return RELAXED_GET(cuda_stubs_called);
 }
 
-bool cuda_slots_find(void *allocator, PyObject *bindings, struct pool_slots *out) {
+bool cuda_vtable_find_slots(void *allocator, PyObject *bindings, struct pool_slots *out) {
     static void *vtable[2 + STUB_COUNT];
     void ***pointer = allocator;
     cuda_stubs_real_vtable = *pointer;
@@ -35,7 +35,7 @@ bool cuda_slots_find(void *allocator, PyObject *bindings, struct pool_slots *out
     return out->begin && out->begin < out->end && out->end < out->release;
 }
 #else
-bool cuda_slots_find(void *allocator, PyObject *bindings, struct pool_slots *out) {
+bool cuda_vtable_find_slots(void *allocator, PyObject *bindings, struct pool_slots *out) {
     (void)allocator, (void)bindings, (void)out;
     return false;
 }

@@ -1,6 +1,6 @@
 /* Finds where the CUDA allocator's vtable has its methods for pools, which moves from release to release. */
-#ifndef STANCH_AGENT_GPU_CUDA_SLOTS_H
-#define STANCH_AGENT_GPU_CUDA_SLOTS_H
+#ifndef STANCH_AGENT_GPU_CUDA_VTABLE_H
+#define STANCH_AGENT_GPU_CUDA_VTABLE_H
 
 #include "foreign/cpython/cpython.h"
 
@@ -11,6 +11,6 @@ struct pool_slots {
 };
 
 /* `bindings` is torch._C. Needs the GIL. The allocator itself is not called. */
-bool cuda_slots_find(void *allocator, PyObject *bindings, struct pool_slots *out);
+bool cuda_vtable_find_slots(void *allocator, PyObject *bindings, struct pool_slots *out);
 
 #endif

@@ -1,10 +1,10 @@
 #include "foreign/cpython/cpython.h"
 
-#include "agent/stacks/backward.h"
+#include "agent/stacks/autograd_threads.h"
 
 struct stack *backward_caller;
 
-void backward_see_device(void) {
+void autograd_threads_see_device(void) {
     if (this_thread.serves_backward || !RELAXED_GET(backward_caller)) return;
     const PyThreadState *thread = cpython_this_thread();
     if (thread && cpython_top_frame(thread)) return;

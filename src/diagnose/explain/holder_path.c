@@ -1,4 +1,4 @@
-#include "diagnose/explain/route.h"
+#include "diagnose/explain/holder_path.h"
 
 #include <string.h>
 
@@ -241,8 +241,8 @@ static node_id add_round(struct route *route, node_id exit, size_t *round_edges)
     return *round_edges ? edge_at(route, 0)->from : exit;
 }
 
-node_id route_describe(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes,
-                       const struct cause *cause, struct finding *out) {
+node_id holder_path_describe(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes,
+                             const struct cause *cause, struct finding *out) {
     struct route route = {diagnosis, analysis, causes, cause, {0}};
     vec_reserve(&route.edges, MOST_HOPS);
     id_vec backwards = {0};
@@ -280,8 +280,8 @@ node_id route_describe_to(struct diagnosis *diagnosis, const struct analysis *an
     vec_resize(&none.positions.list, 1);
     vec_resize(&none.positions.of_node, analysis->graph->nodes.count);
     vec_resize(&none.positions.held, analysis->graph->nodes.count);
-    node_id origin = route_describe(diagnosis, analysis, &none,
-                                    &(struct cause){.kind = KIND_COUNT, .fate = fate, .example = target}, out);
+    node_id origin = holder_path_describe(diagnosis, analysis, &none,
+                                          &(struct cause){.kind = KIND_COUNT, .fate = fate, .example = target}, out);
     causes_free(&none);
     return origin;
 }

@@ -1,12 +1,12 @@
 /* Puts hooks into the import tables of loaded libraries. This calls the loader, so never use it under the lock. */
-#ifndef STANCH_AGENT_CORE_IMPORT_HOOKS_H
-#define STANCH_AGENT_CORE_IMPORT_HOOKS_H
+#ifndef STANCH_AGENT_CORE_GOT_HOOKS_H
+#define STANCH_AGENT_CORE_GOT_HOOKS_H
 
 #include "agent/contract.h"
 #include "base/elf.h"
 #include "base/vec.h"
 
-struct import_hook {
+struct got_hook {
     const char *name;
     void (*hook)(void);
     /* Where the real function goes, as the first library to import it has it. One that has another is left alone.
@@ -15,10 +15,10 @@ struct import_hook {
     const char *only_in; /* a part of a library's path, or NULL for all */
 };
 
-#define IMPORT_HOOK(name, hook, next, only_in) {name, (void (*)(void))(hook), (void *)&(next), only_in}
+#define GOT_HOOK(name, hook, next, only_in) {name, (void (*)(void))(hook), (void *)&(next), only_in}
 
-struct import_set {
-    const struct import_hook *hooks;
+struct got_hook_set {
+    const struct got_hook *hooks;
     size_t count;
     size_t libraries_done;
     unsigned long long unloads; /* how many the loader had counted by then */
@@ -29,18 +29,18 @@ struct import_set {
 };
 
 /* Patches the libraries that have been loaded since the last call. Returns whether there were any. */
-bool import_hooks_patch(struct import_set *set);
+bool got_hooks_patch(struct got_hook_set *set);
 /* Takes the hooks out again. One that is being called, or whose address the job has kept, must go on working. */
-void import_hooks_restore(struct import_set *set);
+void got_hooks_restore(struct got_hook_set *set);
 /* Sets each hook's `next` to the function that calls of its name reach, if that is this library's. */
-void import_hooks_find(const struct dl_phdr_info *library, const struct import_hook *hooks, size_t count);
+void got_hooks_find(const struct dl_phdr_info *library, const struct got_hook *hooks, size_t count);
 /* Hooks those functions for good, also for the libraries that are yet to be loaded. Returns false if it cannot. */
-bool import_hooks_divert(const struct dl_phdr_info *library, const struct import_hook *hooks, size_t count);
+bool got_hooks_divert(const struct dl_phdr_info *library, const struct got_hook *hooks, size_t count);
 /* The function that a call of this name reaches. */
-void *import_hooks_resolve(const char *name);
+void *got_hooks_resolve(const char *name);
 /* Sets the table's malloc_usable_size to that of the library which has its realloc, if that has one. */
-void import_hooks_find_usable_size(struct allocator *table);
+void got_hooks_find_usable_size(struct allocator *table);
 /* Changes a pointer that the loader may have made read-only, as it does import tables and vtables. */
-bool import_hooks_write(void **slot, void *value);
+bool got_hooks_write(void **slot, void *value);
 
 #endif

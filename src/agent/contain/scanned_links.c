@@ -123,7 +123,7 @@ static bool is_linked_already(const struct census *census, thing_id from, thing_
     return false;
 }
 
-void maybe_links_scan(struct census *census, thing_id id) {
+void scanned_links_add(struct census *census, thing_id id) {
     census_follow(census, id);
     struct thing thing = *census_thing(census, id);
     if (thing.scanned || census->incomplete) return;

@@ -1,6 +1,6 @@
 /* Tells the data of tensors and arrays from other blocks, by the library whose code asks for them. */
-#ifndef STANCH_AGENT_LEDGER_DATA_LIBRARIES_H
-#define STANCH_AGENT_LEDGER_DATA_LIBRARIES_H
+#ifndef STANCH_AGENT_LEDGER_TENSOR_TAGS_H
+#define STANCH_AGENT_LEDGER_TENSOR_TAGS_H
 
 #include <stddef.h>
 
@@ -8,8 +8,8 @@
 enum { SMALLEST_DATA_BLOCK = 16 * 1024 };
 
 /* Looks for the libraries that are not known yet. The caller has the loader's list. */
-void data_libraries_look(void);
+void tensor_tags_look(void);
 /* `caller` is where the call that made the block returns to. */
-void data_libraries_tag(const void *block, const void *caller);
+void tensor_tags_tag(const void *block, const void *caller);
 
 #endif

@@ -1,4 +1,4 @@
-#include "agent/ledger/data_libraries.h"
+#include "agent/ledger/tensor_tags.h"
 
 #include <string.h>
 
@@ -28,13 +28,13 @@ static int find_code(struct dl_phdr_info *loaded, size_t size, void *argument) {
     return 1;
 }
 
-void data_libraries_look(void) {
+void tensor_tags_look(void) {
     for (size_t i = 0; i < COUNT_OF(libraries); i++) {
         if (!RELAXED_GET(libraries[i].code_size)) dl_iterate_phdr(find_code, &libraries[i]);
     }
 }
 
-void data_libraries_tag(const void *block, const void *caller) {
+void tensor_tags_tag(const void *block, const void *caller) {
     for (const struct data_library *library = libraries; library < libraries + COUNT_OF(libraries); library++) {
         size_t size = __atomic_load_n(&library->code_size, __ATOMIC_ACQUIRE);
         if ((uintptr_t)caller - RELAXED_GET(library->code) < size) shadow_tag((uintptr_t)block, library->tag);
