@@ -19,7 +19,7 @@ static void ignore_askers_c_stack(struct walk *walk) {
 static void count_hidden_blocks(struct walk *walk) {
     for (node_id id = 1; walk->heap->holes.count && id <= walk->blocks.count; id++) {
         const struct heap_block *block = walk_block(walk, id);
-        if (walk_node(walk, id)->role != ROLE_BUFFER && !block->dropped)
+        if (!walk_state(walk, id)->holds_data && !block->dropped)
             walk->graph->unreadable += spans_touch(walk->heap->holes, block->address, block->size);
     }
 }

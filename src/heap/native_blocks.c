@@ -134,6 +134,7 @@ static void give_up_data(struct walk *walk, node_id block) {
 
 void natives_claim(struct walk *walk, node_id owner, node_id block, enum node_role role) {
     if (role == ROLE_BUFFER) give_up_data(walk, block);
+    walk_state(walk, block)->holds_data |= role == ROLE_BUFFER;
     walk_state(walk, block)->scan_size = 0;
     walk_node(walk, block)->role = (uint8_t)role;
     graph_add_edge(walk->graph, (struct edge){owner, block, 0, EDGE_OWNING, 0});

@@ -36,6 +36,7 @@ static void describe_storage(struct walk *walk, node_id block) {
     } else {
         walk_node(walk, buffer)->role = ROLE_BUFFER;
         walk_state(walk, buffer)->scan_size = 0;
+        walk_state(walk, buffer)->holds_data = true;
     }
 }
 

@@ -15,6 +15,7 @@ struct block_state {
     node_id stands_for;  /* for a separate control block: the object that its counts belong to */
     uint8_t object_offset;
     uint8_t family;    /* enum torch_family */
+    bool holds_data;   /* a tensor or an array has its elements in it */
     bool hosts_python; /* it is a Python object */
     bool shared;       /* owned by shared_ptr, so a pointer to the object itself owns nothing */
 };

@@ -27,7 +27,9 @@ static struct {
 void broker_start(const char *folder) {
     const char *name = getenv(BROKER_VARIABLE);
     const char *key = name ? strchr(name, ' ') : NULL;
-    if (!key || strlen(++key) <= BROKER_KEY_LENGTH || key - name >= (long)sizeof(broker.address.sun_path)) return;
+    if (!key) return;
+    key++;
+    if (strlen(key) <= BROKER_KEY_LENGTH || key - name >= (long)sizeof(broker.address.sun_path)) return;
     TEXT_SET(broker.folder, "%s/", folder);
     broker.address.sun_family = AF_UNIX;
     memcpy(broker.address.sun_path + 1, name, (size_t)(key - name) - 1);

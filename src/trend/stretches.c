@@ -82,19 +82,21 @@ static bool precedes_training(const struct survey *survey, uint32_t clock) {
            (!is_user_loop(survey, clock) && optimizer->ticks * 2 > loop->ticks);
 }
 
-/* Seeding PyTorch formats the stack, which reads each frame's source. In a short worker that is most of the work. */
-static bool walks_the_stack(const struct survey *survey, uint32_t clock) {
+/* Seeding PyTorch formats the stack, which reads each frame's source. In a short worker that is most of the work. A
+ * queue's feeder thread turns in step with the worker's own loop, which is the one to name. */
+static bool is_housekeeping(const struct survey *survey, uint32_t clock) {
     const struct timeline *timeline = survey->timeline;
     const char *file =
         names_get(&timeline->names, timeline->locations.items[timeline->clocks.items[clock].location].file);
-    return text_ends_with(file, "/traceback.py") || text_ends_with(file, "/inspect.py");
+    return text_ends_with(file, "/traceback.py") || text_ends_with(file, "/inspect.py") ||
+           text_ends_with(file, "/multiprocessing/queues.py");
 }
 
 static bool could_be_main(const struct survey *survey, uint32_t clock) {
     if (!ticked_enough(survey, clock) || is_inner_detail(survey, clock) || precedes_training(survey, clock))
         return false;
     if (!is_user_loop(survey, clock))
-        return span_of(survey, clock) * LIBRARY_SHARE >= survey->all_work && !walks_the_stack(survey, clock);
+        return span_of(survey, clock) * LIBRARY_SHARE >= survey->all_work && !is_housekeeping(survey, clock);
     return span_of(survey, clock) * USER_SHARE >= survey->all_work - survey->clocks.items[clock].first_work;
 }
 

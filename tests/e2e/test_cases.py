@@ -63,7 +63,7 @@ ADVICE = {
     "warp_custom_op": "ctx.height",
     "warp_custom_op_ddp": "ctx.height",
     "weak_dict_value_owns_key": "weakref.proxy",
-    "worker_batches_kept": "seen_labels gains items",
+    "worker_batches_kept": "view.clone()",
     "worker_dataset_memo": "decoded_clips gains entries",
 }
 CLOSED_IN = {"future_never_completed": "user", "subclass_unwrap_cycle": "user", "warp_custom_op": "user"}

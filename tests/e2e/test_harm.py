@@ -90,6 +90,36 @@ def test_finalizers_leave_no_thread_listed_and_no_lock_taken_in_a_child(stanch):
     assert result.out == "59 0\n1\n"
 
 
+@pytest.mark.slow
+def test_child_that_is_forked_while_a_finalizer_waits_can_collect_and_wait(stanch):
+    source = """
+        import gc, os, threading, weakref, stanch
+        gc.disable()
+        lock, waiting = threading.Lock(), []
+        def finalize():
+            waiting.append(True)
+            with lock:
+                pass
+        with lock:
+            while not waiting:
+                ring = [bytearray(1 << 20), lambda: None]
+                ring.append(ring)
+                weakref.finalize(ring[1], finalize).atexit = False
+                stanch.step()
+            if not (child := os.fork()):
+                ring = []
+                ring.append(ring)
+                del ring
+                event, woken = threading.Event(), []
+                thread = threading.Thread(target=lambda: woken.append(event.wait()))
+                thread.start(), thread.join(11), event.set(), thread.join()
+                print(gc.collect() > 0, woken, flush=True)
+                os._exit(0)
+        os.waitpid(child, 0)
+    """
+    assert stanch.run_source(source, options=["--contain"]).out == "True [True]\n"
+
+
 def after_control_c(stanch, source, *prefix):
     """Types Ctrl-C at the first job of a shell's loop. Returns the shell's status, and the screen."""
     command = shlex.join([*prefix, stanch.python, str(stanch.write("job.py", source))])

@@ -285,3 +285,17 @@ def test_extension_with_a_second_cuda_runtime_is_never_clean(stanch):
         build(stanch, user, "-shared", "-fPIC", "-Wl,--no-as-needed", library, output=f"user{version}.so")
     result = stanch.run_source("import ctypes\nctypes.CDLL('./user12.so'), ctypes.CDLL('./user13.so')\n" + HEALTHY)
     assert "second CUDA runtime" in result.notes["unseen-device"]
+
+
+def test_leak_inside_one_long_call_from_python_has_its_native_stack(stanch):
+    source = """
+        #include <stdlib.h>
+        #include <stanch.h>
+        void *make_residual(void) { return calloc(1, 1 << 16); }
+        void solve(void) { for (int step = 0; step < 60; step++) make_residual(), stanch_step(); }
+    """
+    built = stanch.execute("cc", "-shared", "-fPIC", f"-I{PROJECT}/include", stanch.write("a.c", source), "-o", "a.so")
+    assert built.status == 0, built.err
+    result = stanch.run_source("import ctypes\nctypes.CDLL('./a.so').solve()\nprint(len([]))")
+    result.only("native-leak")
+    assert "make_residual" in result.err

@@ -252,3 +252,21 @@ def test_worker_with_a_second_leak_gets_its_own_snapshot(stanch):
     """
     result = stanch.run_source(source, options=["--suppressions", stanch.write("rules", "growth: meant")])
     assert "forgotten" in path_of(result.only("growth"))
+
+
+@pytest.mark.slow
+def test_worker_is_counted_by_its_own_loop_and_not_by_its_queues(stanch):
+    result = stanch.run_source("""
+        import torch
+        class Clips(torch.utils.data.Dataset):
+            decoded = []
+            def __len__(self):
+                return 1200
+            def __getitem__(self, index):
+                self.decoded.append(bytearray(1 << 15))
+                return torch.ones(64), index
+        for batch in torch.utils.data.DataLoader(Clips(), batch_size=4, num_workers=1):
+            pass
+    """)
+    result.only("growth")
+    assert "loop at worker.py" in result.err

@@ -208,8 +208,13 @@ def test_late_start_reads_past_a_hole(stanch, place, outwards):
         import stanch
         M_MMAP_MAX = -4
         libc.mallopt(M_MMAP_MAX, 0 if {place == "heap"} else 65536)
-        bucket = advise(torch.ones(1 << 24), DONTFORK, {outwards})
-        spacer = bytearray(1 << 20)
+        if {place == "heap"}:
+            # An aligned block would leave gaps in its first and last pages, where other objects would be hidden.
+            before, data, after = (bytearray(size << 20) for size in (32, 64, 32))
+            bucket = torch.frombuffer(data, dtype=torch.uint8)
+        else:
+            bucket = torch.ones(1 << 24)
+        advise(bucket, DONTFORK, {outwards})
         dataset = [torch.ones(1 << 20) for _ in range(32)]
         answer = stanch.top()
         print(*(round(holder.bytes / (1 << 20)) for holder in answer.holders[:2]), "could not be read" in str(answer))

@@ -85,9 +85,6 @@ def main(output, name, *cases):
             snapshots.count()
             snapshots.ask()
             endings[test.id()] = "passed"
-            print(
-                f"{time.process_time():.1f} {snapshots.now():.1f}", test.id(), file=sys.__stderr__
-            ) if os.environ.get() else 0
             super().startTest(test)
 
     def flatten(suite):

@@ -12,7 +12,7 @@ struct mapped_piece {
 /* Enters a new mapping under the calling thread's site. */
 void mapped_blocks_add(void *start, size_t size);
 /* Takes the range out of every mapping that reaches into it. Returns the first piece that went, if any did. */
-struct mapped_piece mapped_blocks_remove(void *start, size_t size);
+struct mapped_piece mapped_blocks_remove(void *pages, size_t size);
 /* For a call that has failed. */
 void mapped_blocks_restore(struct mapped_piece piece);
 

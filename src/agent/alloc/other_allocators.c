@@ -1,4 +1,4 @@
-#include "agent/core/agent.h"
+#include "agent/core/recording.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

@@ -29,12 +29,23 @@ static inline struct stack *stack_for(size_t size) {
     return stacks_current(size);
 }
 
+static void want_backtraces(void *site) { backtraces_want(*(uint32_t *)site); }
+
+/* No safe point comes during one long call of native code, and after it there is no allocation left to unwind. */
+static APART void see_overdue_review(uint32_t site) {
+    static uint32_t seen_at;
+    uint32_t birth = recording_birth();
+    if (__atomic_exchange_n(&seen_at, birth, __ATOMIC_RELAXED) != birth) agent_locked_briefly(want_backtraces, &site);
+}
+
 static void look_for_steps(const struct stack *stack, size_t size, bool pooled) {
     this_thread.settled = turns_observe(stack, size, pooled) ? stack : NULL;
     if (++this_thread.events < EVENTS_PER_LOOK && size < LARGE_BLOCK) return;
     this_thread.events = 0;
     urgent_snapshots_catch_up();
     clocks_count_seconds();
+    if (RELAXED_GET(recording.samples) > RELAXED_GET(recording.reviewed) + FIRST_REVIEW)
+        see_overdue_review(stack->site);
 }
 
 static inline void observe(const struct stack *stack, const void *block, size_t size, uint32_t site, bool pooled) {

@@ -49,11 +49,11 @@ static bool may_act(void) {
     return !lock_waits_gave_up() && !PyErr_Occurred() && !side_thread_is_busy();
 }
 
-static void run_aside(void (*work)(void)) {
+static void run_aside(void (*work)(void), bool collects) {
     if (getenv("DISPLAY") && cpython_global("_tkinter", "__name__")) {
         recording_set_fact(FACT_SPARED, "the job may have Tk's objects, which only their own thread can free");
     } else {
-        side_thread_run(work);
+        side_thread_run(work, collects);
     }
 }
 
@@ -68,11 +68,11 @@ static void collect(int generation) {
     bool is_enabled = cpython_allow_collections(false);
     cpython_allow_collections(is_enabled);
     if (is_enabled) lock_waits_limit(run_collector, NULL);
-    if (!is_enabled) run_aside(run_collector);
+    if (!is_enabled) run_aside(run_collector, true);
 }
 
 static void sever(void) {
-    if (may_act()) run_aside(cycle_breaking_free_dead);
+    if (may_act()) run_aside(cycle_breaking_free_dead, false);
 }
 
 /* Stops at what frees most of the rise. A full collection is the slowest, so it comes last unless it is what paid the

@@ -4,10 +4,10 @@
 #include "base/text.h"
 
 static struct {
-    pthread_t thread;
     void (*before_wait)(void);
     bool gave_up;
 } limited;
+static _Thread_local bool is_limited __attribute__((tls_model("initial-exec")));
 
 static PyObject *acquire_within(PyCFunctionWithKeywords usual, PyObject *lock, int seconds) {
     PyObject *arguments = Py_BuildValue("(Oi)", Py_True, seconds);
@@ -21,7 +21,7 @@ static PyObject *acquire(PyCFunctionWithKeywords usual, PyObject *lock, PyObject
     static char *names[] = {"blocking", "timeout", NULL};
     int blocks = true;
     double timeout = -1;
-    if (!pthread_equal(pthread_self(), limited.thread)) return usual(lock, arguments, options);
+    if (!is_limited) return usual(lock, arguments, options);
     if (!PyArg_ParseTupleAndKeywords(arguments, options, "|pd", names, &blocks, &timeout)) return NULL;
     if (!blocks || timeout >= 0) return usual(lock, arguments, options);
     PyObject *acquired = acquire_within(usual, lock, 0);
@@ -65,11 +65,12 @@ static void set_hooks(bool wanted) {
 }
 
 void lock_waits_limit(void (*work)(void), void (*before_wait)(void)) {
-    limited.thread = pthread_self();
+    is_limited = true;
     limited.before_wait = before_wait;
     set_hooks(true);
     work();
     set_hooks(false);
+    is_limited = false;
 }
 
 bool lock_waits_gave_up(void) { return limited.gave_up; }

@@ -11,11 +11,12 @@ enum { MILLISECONDS_JOB_WAITS = 1000, MILLISECONDS_BEFORE_FORK = 100 };
 
 static struct {
     void (*work)(void);
-    pid_t process; /* in which it is at work, or 0 */
+    bool is_busy;
+    bool collects;
     sem_t go_on;
 } side;
 
-bool side_thread_is_busy(void) { return side.process == getpid(); }
+bool side_thread_is_busy(void) { return side.is_busy; }
 
 static void let_job_go_on(void) { sem_post(&side.go_on); }
 
@@ -34,7 +35,7 @@ static void *run(void *unused) {
     this_thread.gives_back = false;
     leave_list_of_threads();
     PyErr_Clear();
-    side.process = 0;
+    side.is_busy = false;
     let_job_go_on();
     PyGILState_Release(state);
     return unused;
@@ -53,12 +54,22 @@ static bool await_word(long milliseconds) {
     return result == 0;
 }
 
-void side_thread_run(void (*work)(void)) {
+/* A collection that the thread had begun would never end in the child, and no other could start. Its garbage is lost.
+ */
+static void forget_in_child(void) {
+    if (side.is_busy && side.collects && !this_thread.gives_back) cpython_abandon_collection();
+    side.is_busy = false;
+}
+
+void side_thread_run(void (*work)(void), bool collects) {
+    static bool sees_forks;
+    sees_forks = sees_forks || pthread_atfork(NULL, NULL, forget_in_child) == 0;
+    side.collects = collects;
     pthread_t thread;
     sem_init(&side.go_on, 0, 0);
     side.work = work;
     if (pthread_create(&thread, NULL, run, NULL) != 0) return;
-    side.process = getpid();
+    side.is_busy = true;
     pthread_detach(thread);
     await_word(MILLISECONDS_JOB_WAITS);
 }

@@ -7,8 +7,8 @@
 
 #include "foreign/cpython/cpython.h"
 
-/* Does nothing if no thread can be made. */
-void side_thread_run(void (*work)(void));
+/* Does nothing if no thread can be made. `collects` says that the work is a run of the collector. */
+void side_thread_run(void (*work)(void), bool collects);
 bool side_thread_is_busy(void);
 /* Python functions with no arguments, for the job to call before it forks and before it exits. */
 PyObject *side_thread_fork_handler(void);

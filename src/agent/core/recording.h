@@ -32,6 +32,7 @@ struct recording {
     int write_error; /* why the timeline's file is behind, or 0 */
     struct snapshot_policy policy;
     uint32_t followed_clock; /* the policy's, atomic */
+    uint32_t reviewed;       /* how many samples the latest review saw, atomic */
     uint32_t claim;          /* the set of sites for which this worker has a turn at snapshots */
     struct {
         char path[PATH_MAX];

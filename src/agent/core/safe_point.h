@@ -23,7 +23,7 @@ struct safe_point_server {
     bool (*serve)(unsigned wants);
 };
 
-void safe_point_start(struct safe_point_server server);
+void safe_point_start(struct safe_point_server own);
 /* Safe inside an allocator, and under the lock. */
 APART void safe_point_request(enum want want);
 /* The same, but it waits for a safe point that comes for another reason. */

@@ -16,13 +16,13 @@ struct tally {
 void tallies_start(void);
 void tallies_make_room(size_t sites);
 void tallies_mark_all_moved(void);
-/* In the child, before its second thread. */
-void tallies_see_fork(void);
 void tallies_clear(void);
 struct tally tallies_of(uint32_t site);
 /* Visits the sites that were added to since the last call, in order. */
 void tallies_each_moved(void (*visit)(uint32_t site));
 
+/* In the child, before its second thread. */
+void tallies_see_fork(void);
 void tallies_add(uint32_t site, struct tally change);
 
 #endif

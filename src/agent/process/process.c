@@ -64,7 +64,6 @@ static void become_child(void *unused) {
     (void)unused;
     identity_start(true);
     forked_children_become_one();
-    tallies_see_fork();
     memset(reserves_of_torch, 0, sizeof(reserves_of_torch));
     recording_begin();
     safe_point_restart();
@@ -73,6 +72,7 @@ static void become_child(void *unused) {
 static void after_fork_in_child(void) {
     after_fork();
     loader_see_fork();
+    tallies_see_fork();
     if (busy_before_fork || (agent.late && agent.mode != MODE_JOB)) {
         agent_pause();
         return;

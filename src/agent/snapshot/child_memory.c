@@ -37,9 +37,9 @@ static void note_hole(struct spans *holes, struct span hole) {
 /* Whatever the job had between this mapping and the one before is marked MADV_DONTFORK. */
 static void plug_holes_before(void *argument, const struct mapping *mapping) {
     struct comparison *comparison = argument;
-    for (const struct span *had; comparison->done < mapping->start &&
-                                 (had = spans_from(withheld_data_job_spans(), comparison->done)) &&
-                                 had->start < mapping->start;) {
+    while (comparison->done < mapping->start) {
+        const struct span *had = spans_from(withheld_data_job_spans(), comparison->done);
+        if (!had || had->start >= mapping->start) break;
         struct span hole = {MAX(had->start, comparison->done), MIN(had->end, mapping->start), had->is_anonymous};
         blank(hole.start, hole.end, PROT_READ);
         if (hole.is_anonymous) note_hole(&comparison->holes, hole);

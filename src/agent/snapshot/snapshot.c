@@ -69,8 +69,8 @@ static void reap(struct snapshot_slot *slot) {
     if (!slot->began) return;
     char path[PATH_MAX];
     snapshot_child_path(path, slot->serial, 0);
-    int descriptor = broker_open(path, O_WRONLY);
-    if (descriptor < 0 && errno == ENOENT) slot->began = 0;
+    if (broker_is_missing(path)) slot->began = 0;
+    int descriptor = slot->began ? broker_open(path, O_WRONLY) : -1;
     bool has_ended = descriptor >= 0 && flock(descriptor, LOCK_EX | LOCK_NB) == 0;
     if (descriptor >= 0) file_close(descriptor);
     if (!slot->began || !(has_ended || seconds_now() > slot->began + 2L * SNAPSHOT_SECONDS_ALLOWED)) return;

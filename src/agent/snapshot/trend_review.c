@@ -42,6 +42,7 @@ struct request {
 static void review(void *argument) {
     struct request *request = argument;
     struct decision *decision = &request->decision;
+    RELAXED_SET(recording.reviewed, recording.samples);
     if (identity_is(ROLE_HELPER)) {
         decision->window_is_open = false;
         return;

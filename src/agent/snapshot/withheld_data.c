@@ -77,11 +77,11 @@ struct survey {
 };
 
 static void add_span(const struct mapping *mapping) {
-    struct span *last = of_job.count ? &of_job.items[of_job.count - 1] : NULL;
+    struct span *last = of_job.count ? &job_items[of_job.count - 1] : NULL;
     if (last && last->end == mapping->start && last->is_anonymous == !mapping->holds_file) {
         last->end = mapping->end;
     } else if (of_job.count < MOST_SPANS) {
-        of_job.items[of_job.count++] = (struct span){mapping->start, mapping->end, !mapping->holds_file};
+        job_items[of_job.count++] = (struct span){mapping->start, mapping->end, !mapping->holds_file};
     }
 }
 

@@ -29,7 +29,7 @@ void broker_server_listen(struct broker_server *server) {
     TEXT_SET(server->key, "%016lx%016lx", random[2], random[3]);
     server->socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name));
-    if (bind(server->socket, (struct sockaddr *)&address, size) != 0) return;
+    if (server->socket < 0 || bind(server->socket, (struct sockaddr *)&address, size) != 0) return;
     char value[2 * sizeof(address.sun_path)];
     TEXT_SET(value, "%s %s %u", name, server->key, getuid());
     setenv(BROKER_VARIABLE, value, 1);
@@ -95,6 +95,7 @@ static void answer(const struct broker_server *server, int folder) {
 static _Noreturn void serve(const struct broker_server *server, const char *path, pid_t run, pid_t job) {
     prctl(PR_SET_NAME, "stanch-broker");
     int folder = open(path, O_RDONLY | O_DIRECTORY);
+    if (folder < 0) _exit(1);
     for (int descriptor = 0; descriptor <= STDERR_FILENO; descriptor++) {
         if (descriptor != server->socket && descriptor != folder) close(descriptor);
     }

@@ -74,6 +74,8 @@ static struct _gc_runtime_state *collector(void) { return &PyInterpreterState_Ma
 
 const int *cpython_collecting_flag(void) { return &collector()->collecting; }
 
+void cpython_abandon_collection(void) { collector()->collecting = 0; }
+
 bool cpython_allow_collections(bool allowed) {
     bool before = collector()->enabled;
     collector()->enabled = allowed;

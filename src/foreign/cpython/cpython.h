@@ -128,6 +128,8 @@ bool cpython_collector_is_armed(void);
 bool cpython_allow_collections(bool allowed);
 /* Non-zero while the collector runs. */
 const int *cpython_collecting_flag(void);
+/* For the child of a fork, if the thread that was collecting did not come along. */
+void cpython_abandon_collection(void);
 /* Hides the calling thread from debuggers, profilers and coverage tools, or shows it again. */
 void cpython_pause_tracing(bool paused);
 /* Whether small objects come from pymalloc with nothing in between, and if so the size of the block at `pointer`. */
