@@ -4,8 +4,9 @@ import json
 import sys
 import time
 
-import stanch
 import torch
+
+import stanch
 
 LAYER_MEBIBYTES = 4
 STEPS = 30

@@ -172,7 +172,8 @@ def test_process_that_drops_its_privileges_goes_on_recording(stanch, when):
 @as_root
 @pytest.mark.slow
 def test_crowd_of_workers_that_drop_their_privileges(stanch):
-    before = "if all(os.fork() for _ in range(40)):\n    sys.exit(max(os.wait()[1] >> 8 for _ in range(40)))\nos.setuid(65534)"
+    before = "if all(os.fork() for _ in range(40)): sys.exit(max(os.wait()[1] >> 8 for _ in range(40)))"
+    before += "\nos.setuid(65534)"
     result = stanch.run_command(stanch.python, stanch.write("job.py", job(before=before, leaks=False)))
     assert (result.status, len(result.report["processes"]), "agent-stopped" in result.notes) == (3, 41, False)
 
@@ -183,6 +184,13 @@ def test_program_that_is_started_as_another_user_is_recorded(stanch):
     assert_named(
         run_unharmed(stanch, "setpriv", "--reuid=65534", *may_read, stanch.python, stanch.write("job.py", job()))
     )
+
+
+def test_job_that_makes_its_outputs_read_only_goes_on_recording(stanch):
+    obeys_modes = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    script = stanch.write("job.py", job(at_step={4: "os.system('chmod -R a-w stanch-out/*')"}))
+    assert stanch.execute(*obeys_modes, stanch.executable, "run", stanch.python, script).status == 3
+    assert_named(stanch.report())
 
 
 @as_root

@@ -1,10 +1,10 @@
 """The HTML report, in a real browser."""
 
 import pytest
+from test_names import HOSTILE, run_hostile_job
 
 from browser import Page, chromium
 from harness import HEALTHY, LEAK, PROJECT, torchrun
-from test_names import HOSTILE, run_hostile_job
 
 pytestmark = pytest.mark.slow
 HTML = ["--html", "page.html"]

@@ -88,7 +88,8 @@ def test_child_keeps_no_file_but_the_libraries(stanch):
 def test_forks_see_the_jobs_own_marks_and_no_others(stanch):
     source = """
         import re, stanch
-        plain, wiped, hidden = torch.ones(1 << 24), advise(torch.ones(1 << 24), WIPEONFORK), advise(torch.ones(1 << 24), DONTFORK)
+        plain, wiped, hidden = (torch.ones(1 << 24) for _ in range(3))
+        advise(wiped, WIPEONFORK), advise(hidden, DONTFORK)
         middles = [tensor.data_ptr() + tensor.nbytes // 2 for tensor in (plain, wiped, hidden)]
         def fork_and_look():
             if not (child := os.fork()):

@@ -19,12 +19,12 @@ class Ticket:
 
 def forward():
     features, ticket = torch.ones(1 << 18) * gain, Ticket()
-    features.register_hook(lambda gradient: (features, ticket) and None)
+    features.register_hook(lambda gradient: (gradient, features, ticket)[0])
     return model(torch.randn(8, 16)).sum()
 
 
 faulthandler.dump_traceback_later(250, exit=True)
-for step in range(100):
+for _step in range(100):
     optimizer.zero_grad()
     forward().backward()
     with lock:

@@ -7,15 +7,15 @@ import tempfile
 import stanch
 
 index = [[i] for i in range(300_000)]
-shard = tempfile.NamedTemporaryFile()
+shard = tempfile.NamedTemporaryFile()  # noqa: SIM115
 shard.write(b"x" * 4096)
 shard.flush()
 history = []
-for epoch in range(10):
+for _epoch in range(10):
     with open(shard.name, "r+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         with mmap.mmap(file.fileno(), 0) as pages:
-            for batch in range(10):
+            for _batch in range(10):
                 stanch.step()
                 history.append(pages[:] * 50)
 print("done")

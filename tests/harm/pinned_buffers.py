@@ -16,5 +16,5 @@ ring = libc.syscall(IO_URING_SETUP, 1, ctypes.create_string_buffer(120))
 print("pinned" if libc.syscall(IO_URING_REGISTER, ring, REGISTER_BUFFERS, span, 1) == 0 else "refused")
 
 kept = []
-for step in range(30):
+for _step in range(30):
     kept.append(bytearray(1 << 20))

@@ -3,7 +3,7 @@
 import sys
 import threading
 
-for number in range(int(sys.argv[1])):
+for _number in range(int(sys.argv[1])):
     thread = threading.Thread(target=lambda: [bytearray(1000) for _ in range(20)])
     thread.start()
     thread.join()

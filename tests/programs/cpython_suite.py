@@ -39,10 +39,8 @@ class Snapshots:
 
     def count(self):
         for path in self.graphs:
-            try:
+            with contextlib.suppress(OSError):
                 self.finished.add(self.stat(path).st_mtime_ns)
-            except OSError:
-                pass
 
     def finish(self):
         """A new request ends the snapshot before it, so among quick cases few are finished."""
