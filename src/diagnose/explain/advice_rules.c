@@ -43,7 +43,7 @@ const struct advice_rule advice_rules[] = {
     {GROWTH, {.name = "WeakKeyDictionary"}, {0},
      "a WeakKeyDictionary drops an entry only when its key dies, and a value that refers to its own key prevents that. "
      "Have the value hold the key by weakref.proxy, or store it on the key itself"},
-    {GROWTH, {.via = "=__traceback__", .next_traits = GROWS}, {0},
+    {GROWTH, {.traits = GROWS, .name = "=traceback"}, {0},
      "raising the same exception object again adds the new frames, with their locals, to its traceback. "
      "Raise a new exception each time, or raise error.with_traceback(None)"},
     {GROWTH, {.via = "=__traceback__"}, {0},
