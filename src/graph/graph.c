@@ -2,6 +2,11 @@
 
 #include <assert.h>
 
+void graph_declare_bound(struct node *node, enum bound_kind kind, double limit) {
+    uint32_t loosest = node->bound ? graph_bound_limit(node) : UINT32_MAX >> BOUND_KIND_BITS;
+    if (limit >= 1 && limit < loosest) node->bound = (uint32_t)limit << BOUND_KIND_BITS | kind;
+}
+
 bool graph_is_valid(const struct graph *graph) {
     vec_each(const struct node, node, &graph->nodes) {
         if (node->role >= ROLE_COUNT) return false;

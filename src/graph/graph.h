@@ -46,18 +46,23 @@ enum node_flag {
     NODE_HUNG = 1 << 14,        /* the same for one that does not end */
 };
 
+/* What limits a container's items. The kind is the low bits of a node's `bound`, and the limit the rest. */
+enum bound_kind { BOUND_NONE = 0, BOUND_MAXLEN = 1, BOUND_MAXSIZE = 2, BOUND_FLIGHT_RECORDER = 3, BOUND_KINDS };
+enum { BOUND_KIND_BITS = 3 };
+
 struct node {
-    uint64_t size;
-    uint32_t count; /* strong references that the object says it has */
-    uint32_t weak;  /* C++ weak references, likewise */
+    uint64_t size __attribute__((packed, aligned(4))); /* or each of millions of nodes would end in padding */
+    uint32_t count;                                    /* strong references that the object says it has */
+    uint32_t weak;                                     /* C++ weak references, likewise */
     name_id type;
     name_id detail;  /* a shape, or the name of a function, class, module, static or cell */
-    uint32_t length; /* a container's items */
+    uint32_t length; /* the items of a container, a cache or a ring */
     uint32_t site;   /* the timeline's site that allocated it, or 0 */
     uint32_t born;   /* how many samples the timeline had by then */
     uint16_t flags;
     uint8_t role;
     uint8_t descriptors; /* that are open for the file behind a mapping */
+    uint32_t bound;      /* 0 if it declares none */
 };
 
 enum edge_strength {
@@ -122,6 +127,17 @@ struct graph {
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline struct node *graph_node(const struct graph *graph, node_id id) { return &graph->nodes.items[id]; }
+
+static inline uint32_t graph_bound_limit(const struct node *node) { return node->bound >> BOUND_KIND_BITS; }
+
+/* A kind from a later release reads as none. */
+static inline enum bound_kind graph_bound_kind(const struct node *node) {
+    uint32_t kind = node->bound % (1 << BOUND_KIND_BITS);
+    return kind < BOUND_KINDS ? (enum bound_kind)kind : BOUND_NONE;
+}
+
+/* Of two bounds the tighter stays. A limit below 1 is none, and so is one of over 500 million, such as sys.maxsize. */
+void graph_declare_bound(struct node *node, enum bound_kind kind, double limit);
 
 enum { GRAPH_LOOK_AHEAD = 16 };
 

@@ -26,6 +26,15 @@ node_id roots_add(struct walk *walk, const char *kind, const char *name, uint16_
     return graph_add_node(walk->graph, root);
 }
 
+/* The bound goes on the ring's own block, since the recorder's other tables have none. */
+static void read_flight_recorder(struct walk *walk, uintptr_t recorder) {
+    struct torch_ring ring = torch_flight_recorder_ring(&walk->memory, recorder);
+    node_id entries = ring.entries ? blocks_find_start(walk, ring.entries) : 0;
+    if (!entries) return;
+    graph_declare_bound(walk_node(walk, entries), BOUND_FLIGHT_RECORDER, (double)ring.limit);
+    walk_node(walk, entries)->length = (uint32_t)ring.items;
+}
+
 /* One root for each symbol that points to anything, and one for the rest of the region. */
 static void scan_region(struct walk *walk, const void *argument) {
     const struct region *region = argument;
@@ -51,6 +60,7 @@ static void scan_region(struct walk *walk, const void *argument) {
             named = roots_add(walk, region->kind, symbol->name,
                               text_equal(symbol->name, "_PyRuntime") ? NODE_DOUBTFUL | NODE_LAST_RESORT : NODE_MANGLED);
             current = symbol;
+            if (torch_is_flight_recorder(symbol->name)) read_flight_recorder(walk, word_at(at));
         }
         edge.from = symbol ? named : unnamed;
         allocator_tables_see_root(walk, edge.from, region->library);

@@ -64,6 +64,7 @@ static struct type_facts learn_type(struct walk *walk, PyTypeObject *type) {
     struct type_facts facts = {
         .name = walk_name(walk, type == &PyCFunction_Type ? "built-in function" : text_after_last(type->tp_name, '.')),
         .role = role_of(type),
+        .container = cpython_container_sort(type),
         .builtin_size = builtin_size_of(type),
         .wrapper = torch_wrapper_of(walk->heap->torch, type),
         .bound_by_pybind = derives_from(type, "pybind11_object"),

@@ -233,6 +233,18 @@ static uint32_t length_of(PyObject *object) {
     return (uint32_t)(PyAnySet_Check(object) ? PySet_GET_SIZE(object) : Py_SIZE(object));
 }
 
+/* The bound goes on what holds the items. A cache's wrapper reports them as its own, so it has the bound as well. */
+static void read_bound(struct reader *reader) {
+    struct capacity capacity = cpython_capacity(reader->object, reader->type.container);
+    node_id store = objects_node(reader->walk, capacity.store);
+    if (!store || walk_node(reader->walk, store)->role != ROLE_CONTAINER) return;
+    enum bound_kind kind = reader->type.container == CONTAINER_DEQUE ? BOUND_MAXLEN : BOUND_MAXSIZE;
+    graph_declare_bound(walk_node(reader->walk, store), kind, capacity.limit);
+    if (reader->type.container != CONTAINER_LRU_CACHE) return;
+    graph_declare_bound(walk_node(reader->walk, reader->node), kind, capacity.limit);
+    walk_node(reader->walk, reader->node)->length = length_of(capacity.store);
+}
+
 /* Its targets lie all over the heap. Asked for together, they take little longer to arrive than one. */
 static void fetch_targets(const struct walk *walk, PyObject *object) {
     if (PyDict_Check(object)) {
@@ -297,6 +309,7 @@ static void read_object(struct walk *walk, const void *argument) {
     } else {
         scan_extension_fields(&reader);
     }
+    if (reader.type.container) read_bound(&reader);
 }
 
 void references_read_all(struct walk *walk) {

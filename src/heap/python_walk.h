@@ -12,6 +12,7 @@ struct type_facts {
     name_id name;
     enum type_kind kind;
     enum node_role role;
+    enum container_sort container;
     size_t builtin_size; /* the leading bytes of an instance that tp_traverse tells the whole truth about */
     const struct wrapper_layout *wrapper;
     bool bound_by_pybind;

@@ -50,6 +50,12 @@ node_id scene_list(struct scene *scene, uint32_t length) {
                (struct node){.role = ROLE_CONTAINER, .flags = TRACKED_OBJECT, .count = 1, .length = length});
 }
 
+node_id scene_deque(struct scene *scene, uint32_t maxlen) {
+    struct node deque = {.role = ROLE_CONTAINER, .flags = TRACKED_OBJECT, .count = 1};
+    graph_declare_bound(&deque, BOUND_MAXLEN, maxlen);
+    return add(scene, "deque", deque);
+}
+
 node_id scene_native(struct scene *scene, const char *type, uint32_t count) {
     return add(scene, type, (struct node){.role = ROLE_NATIVE, .flags = NODE_COUNTED, .count = count});
 }

@@ -20,6 +20,8 @@ node_id scene_module(struct scene *scene, const char *name);
 /* An object that the collector tracks. */
 node_id scene_object(struct scene *scene, const char *type, uint32_t count);
 node_id scene_list(struct scene *scene, uint32_t length);
+/* An empty one. With a maxlen of 0 it has none. */
+node_id scene_deque(struct scene *scene, uint32_t maxlen);
 /* A C++ object with a count of its own. */
 node_id scene_native(struct scene *scene, const char *type, uint32_t count);
 node_id scene_block(struct scene *scene, uint64_t size);

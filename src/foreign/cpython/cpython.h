@@ -184,6 +184,18 @@ bool cpython_is_linked(const PyObject *object, bool (*readable)(uintptr_t addres
 bool cpython_is_immortal(const PyObject *object);
 size_t cpython_interpreter_size(void);
 
+/* ---- Containers that may declare a bound. These too run no Python code and allocate nothing. ---- */
+
+enum container_sort { CONTAINER_OTHER, CONTAINER_DEQUE, CONTAINER_LRU_CACHE, CONTAINER_QUEUE, CONTAINER_ASYNCIO_QUEUE };
+
+struct capacity {
+    PyObject *store; /* borrowed: the deque itself, a cache's dictionary, a queue's deque or list; or NULL */
+    double limit;    /* 0 or less if there is none */
+};
+
+enum container_sort cpython_container_sort(const PyTypeObject *type);
+struct capacity cpython_capacity(PyObject *object, enum container_sort sort);
+
 /* ---- Whose code a file is. ---- */
 
 /* Whether a file name, a str, is the user's own code: not installed, not the standard library, not generated. */

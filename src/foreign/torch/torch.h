@@ -1,5 +1,6 @@
 /* What is known of PyTorch's objects. Only the names of a few classes are compiled in; every offset, and which
- * pointers own, is measured in the running process from probe objects (python/stanch/_probe.py).
+ * pointers own, is measured in the running process from probe objects (python/stanch/_probe.py). The one exception is
+ * the start of c10d's flight recorder, which is checked before it is believed.
  *
  * This folder is what is known of PyTorch on the CPU. Other folders include only this header, which does without
  * Python's. */
@@ -77,6 +78,16 @@ bool torch_native_owns_wrapper(const struct wrapper_layout *wrapper, uintptr_t n
 bool torch_wrapper_owns_native(const struct wrapper_layout *wrapper, uintptr_t native);
 /* Writes "(64, 3) float32", and returns the bytes that so many elements take, or 0 if that is not known. */
 uint64_t torch_describe_tensor(const struct torch_layout *layout, uintptr_t tensor, char *out, size_t size);
+
+struct torch_ring {
+    uintptr_t entries; /* the start of their block; 0 if there is none */
+    size_t limit;
+    size_t items;
+};
+
+/* Whether a static of this mangled name points to one of c10d's flight recorders, and the ring of the one there. */
+bool torch_is_flight_recorder(const char *symbol);
+struct torch_ring torch_flight_recorder_ring(const mappings *memory, uintptr_t address);
 
 /* The size of the live block that starts at `address`, or 0. */
 typedef size_t block_size_function(uintptr_t address);
