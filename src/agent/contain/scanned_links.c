@@ -93,12 +93,20 @@ static bool is_on_host(uint32_t site) {
     return question.on_host;
 }
 
+/* A stale word often points at one. It belongs to its thread, and all that it leads to would seem to go with the dead.
+ */
+static bool is_thread_state(uintptr_t address) {
+    PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Main());
+    while (thread && (uintptr_t)thread != address) thread = PyThreadState_Next(thread);
+    return thread != NULL;
+}
+
 static thing_id thing_at(struct census *census, uintptr_t address) {
     if (address % WORD || address < 4 * KIB || address >> 48) return 0;
     thing_id id = map_get(&census->thing_at, address);
     if (!id) id = thing_of_object(census, address);
     struct live_block block = id ? (struct live_block){0} : shadow_get(address);
-    if (!block.site || block.site == SITE_ARENAS) return id;
+    if (!block.site || block.site == SITE_ARENAS || is_thread_state(address)) return id;
     return is_on_host(block.site) && is_readable(address, block.size) ? thing_of_block(census, address, block.size) : 0;
 }
 
