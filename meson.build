@@ -36,8 +36,8 @@ graph = files(
   'src/graph/paths.c',
 )
 trend = files(
-  'src/trend/histories.c', 'src/trend/interludes.c', 'src/trend/rise.c', 'src/trend/snapshot_policy.c',
-  'src/trend/stretches.c', 'src/trend/suspects.c', 'src/trend/timeline.c',
+  'src/trend/histories.c', 'src/trend/loops.c', 'src/trend/rise.c', 'src/trend/snapshot_policy.c',
+  'src/trend/stretches.c', 'src/trend/suspect.c', 'src/trend/suspects.c', 'src/trend/timeline.c',
 )
 record = files(
   'src/record/broker.c', 'src/record/entries.c', 'src/record/failure.c', 'src/record/folder.c',
@@ -50,6 +50,7 @@ in_every_job = files(
   'src/agent/core/allocator_table.c', 'src/agent/core/forked_children.c', 'src/agent/core/got_hooks.c',
   'src/agent/core/identity.c', 'src/agent/core/recording.c', 'src/agent/core/safe_point.c',
   'src/agent/core/stable_table.c', 'src/agent/core/stop_mark.c', 'src/agent/ledger/custom_blocks.c',
+  'src/agent/ledger/deaths.c',
   'src/agent/ledger/ledger.c', 'src/agent/ledger/pinned_pages.c', 'src/agent/ledger/reserves.c',
   'src/agent/ledger/shadow.c', 'src/agent/ledger/sites.c', 'src/agent/ledger/tallies.c',
   'src/agent/ledger/tensor_tags.c', 'src/agent/process/gauges.c', 'src/agent/process/process.c',
@@ -72,6 +73,7 @@ with_python = files(
   'src/agent/gpu/cuda_pools.c', 'src/agent/gpu/cuda_stubs.S', 'src/agent/gpu/cuda_vtable.c', 'src/agent/gpu/devices.c',
   'src/agent/gpu/warp.c', 'src/agent/process/safe_point_python.c', 'src/agent/process/torch_import.c',
   'src/agent/stacks/autograd_threads.c', 'src/agent/stacks/stack_builder.c', 'src/agent/stacks/stacks_python.c',
+  'src/agent/stacks/dispatchers.c',
   'src/agent/steps/optimizers.c', 'src/agent/steps/turns_python.c', 'src/foreign/cpython/bytecode.c',
   'src/foreign/cpython/containers.c',
   'src/foreign/cpython/cpython.c', 'src/foreign/cpython/probe_runner.c', 'src/foreign/cpython/user_code.c',
@@ -91,7 +93,8 @@ diagnose = files(
   'src/diagnose/explain/evidence.c', 'src/diagnose/explain/forecast.c', 'src/diagnose/explain/holder_path.c',
   'src/diagnose/explain/known_leaks.c', 'src/diagnose/explain/native_lines.c', 'src/diagnose/finding.c',
   'src/diagnose/holders/analysis.c', 'src/diagnose/holders/bounds.c', 'src/diagnose/holders/causes.c',
-  'src/diagnose/holders/positions.c',
+  'src/diagnose/holders/holdings.c',
+  'src/diagnose/holders/positions.c', 'src/diagnose/checks/outcomes.c',
   'src/diagnose/job/coverage.c', 'src/diagnose/job/findings_cache.c', 'src/diagnose/job/job.c',
   'src/diagnose/job/merge.c', 'src/diagnose/job/process_files.c', 'src/diagnose/job/suppressions.c',
   'src/diagnose/queries/breakdown.c', 'src/diagnose/queries/comparison.c', 'src/diagnose/queries/reopened_record.c',

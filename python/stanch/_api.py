@@ -6,19 +6,14 @@ import atexit
 import os
 import sys
 import weakref
-from array import array
-from collections.abc import Sequence
 from typing import Callable
 
 from ._results import Answer, Inconclusive, LeakError, Report
 from ._session import CHECK, COUNT, JOB, Session, adopt_device_blocks, agent, answer, in_fresh_thread, make_room, state
 
 FEWEST_REPEATS = 10
-# It takes this many rises to show a trend, and check() goes up to this many times `repeat` to see them.
-FEWEST_RISES = 8
+# check() goes up to this many times `repeat` to see a trend.
 MOST_ROUNDS = 8
-# As in src/trend/thresholds.h.
-SMALLEST_RATE = 256
 
 
 def require_at_least(name: str, value: float, least: int, kinds: tuple[type, ...] = (int,)) -> None:
@@ -28,30 +23,13 @@ def require_at_least(name: str, value: float, least: int, kinds: tuple[type, ...
         raise ValueError(f"{name} must be at least {least}, not {value}")
 
 
-def is_unsettled(levels: Sequence[int], tolerance: float) -> bool:
-    """Whether memory rose at a few calls and stayed up: too seldom for a trend, and too lately to have levelled off."""
-    calls, gained = len(levels) - 1, levels[-1] - levels[0]
-    if calls < FEWEST_REPEATS or gained <= calls * max(tolerance, SMALLEST_RATE):
-        return False
-    gains = [after - before for before, after in zip(levels, levels[1:])]
-    # The largest may be a jump that happens once.
-    typical = sorted(gains)[-2]
-    if typical <= SMALLEST_RATE or min(gains) * 2 < -typical:
-        return False
-    rises = [call for call, gain in enumerate(gains, 1) if gain * 4 > typical]
-    longest_pause = max(after - before for before, after in zip(rises, rises[1:]))
-    return len(rises) < FEWEST_RISES and calls - rises[-1] <= 2 * longest_pause
-
-
-def call_repeatedly(fn: Callable[[], object], levels: array[int], warmup: int, repeat: int, tolerance: float) -> bool:
-    """Returns whether `levels`, which has room for the bytes that are live after each call, ran out."""
-    levels[0] = agent.totals()[0]
+def call_repeatedly(fn: Callable[[], object], warmup: int, repeat: int, tolerance: float) -> bool:
+    """Returns whether memory was still unsettled at the last call."""
     # From another line, the warm-up's blocks would have other sites, and replacing them would look like growth.
-    for call in range(1 - warmup, len(levels)):
+    for call in range(1 - warmup, MOST_ROUNDS * repeat + 1):
         fn()
         agent.after_call(call > 0)
-        levels[max(call, 0)] = agent.totals()[0]
-        if call >= repeat and not is_unsettled(levels[: call + 1], tolerance):
+        if call >= repeat and not agent.is_unsettled(tolerance):
             return False
     return True
 
@@ -66,11 +44,10 @@ def check(fn: Callable[[], object], warmup: int = 3, repeat: int = FEWEST_REPEAT
     require_at_least("warmup", warmup, 0)
     require_at_least("repeat", repeat, 1)
     require_at_least("tolerance", tolerance, 0, (int, float))
-    levels = array("q", [0]) * (MOST_ROUNDS * repeat + 1)
     session = Session(CHECK)
     try:
         try:
-            unsettled = call_repeatedly(fn, levels, warmup, repeat, tolerance)
+            unsettled = call_repeatedly(fn, warmup, repeat, tolerance)
         finally:
             session.end(scopes_are_due=True)
         return Report(session.diagnose(tolerance, *["unsettled"] * unsettled))

@@ -30,7 +30,8 @@ const char *note_code_name(enum note_code code) {
         "damaged-record",    "agent-stopped",    "other-python",       "no-python",           "too-few-steps",
         "missing-ranks",     "fragmentation",    "copy-on-write",      "out-of-memory",       "reserved-growth",
         "pool-not-released", "unseen-capture",   "piling-scopes",      "other-program",       "stopped-at",
-        "broken-traverse",   "unseen-allocator", "too-many-stacks",    "incomplete-snapshot",
+        "broken-traverse",   "unseen-allocator", "too-many-stacks",    "incomplete-snapshot", "collected",
+        "bounded",
     };
     return names[code];
 }
@@ -38,6 +39,11 @@ const char *note_code_name(enum note_code code) {
 const char *step_source_name(uint8_t source) {
     static const char *const names[] = {"none", "explicit", "optimizer", "seconds", "loop"};
     return names[source < COUNT_OF(names) ? source : 0];
+}
+
+const char *step_unit_name(struct step step) {
+    if (step.dispatch) return step.dispatch == CALLS_REQUESTS ? "request" : "call";
+    return step.source == CLOCK_SECONDS ? "second" : step.source == CLOCK_LOOP && !step.native ? "turn" : "step";
 }
 
 const char *space_type_name(uint8_t space) { return space >= SPACE_CUDA ? "cuda" : "cpu"; }

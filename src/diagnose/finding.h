@@ -80,8 +80,9 @@ struct step {
     uint8_t source; /* an enum clock_kind, or 0 for none */
     uint64_t count;
     struct source_line loop;
-    bool native; /* of a program with no Python */
-    bool calls;  /* of the function that stanch.check() was given */
+    uint8_t dispatch; /* an enum calls; `loop` is then the function that is called */
+    bool native;      /* of a program with no Python */
+    bool calls;       /* of the function that stanch.check() was given */
 };
 
 /* What an allocator has reserved beyond the live bytes. */
@@ -142,6 +143,8 @@ struct process {
     double pinned; /* the part of those that is pinned */
     double gain;   /* since its first */
     double rate;   /* of all that keeps rising in it, finding or not */
+    double rate_per_second;
+    double resident; /* at its last gauge */
 };
 
 struct finding {
@@ -204,6 +207,8 @@ enum note_code {
     NOTE_UNSEEN_ALLOCATOR,
     NOTE_TOO_MANY_STACKS,
     NOTE_INCOMPLETE_SNAPSHOT,
+    NOTE_COLLECTED,
+    NOTE_BOUNDED,
     NOTE_COUNT
 };
 
@@ -213,6 +218,7 @@ struct note {
     bool inconclusive; /* it rules out a clean verdict */
     uint32_t subject;  /* of notes with one code and subject, the one with most weight stands for all */
     double weight;
+    struct finding growth; /* all that a finding would say, if its `rate` is not 0 */
     id_vec processes;
 };
 
@@ -281,6 +287,8 @@ enum kind kind_named(const char *name);
 const char *verdict_name(enum verdict verdict);
 const char *note_code_name(enum note_code code);
 const char *step_source_name(uint8_t source);
+/* What a rate is per: "step", "turn", "request", "call" or "second". */
+const char *step_unit_name(struct step step);
 /* "cpu" or "cuda"; and for people, "cuda:1" or "cpu (pinned)". */
 const char *space_type_name(uint8_t space);
 struct size_text space_name(uint8_t space);

@@ -8,6 +8,7 @@
 #define FACT_RANKS "ranks"
 #define FACT_PARENT "parent"
 #define FACT_ROLE "role"
+#define FACT_CRASHED "crashed"
 #define FACT_EXITED "exited"
 #define FACT_OUT_OF_MEMORY "out of memory"
 #define FACT_FAILED_AMONG "failed among"

@@ -1,5 +1,6 @@
 #include "report/phrases.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "diagnose/explain/known_leaks.h"
@@ -11,14 +12,37 @@ void phrases_place(const struct diagnosis *diagnosis, struct source_line line, e
              line.line);
 }
 
-const char *phrases_unit(struct step step) { return step.source == CLOCK_SECONDS ? "second" : "step"; }
+/* "the fold loop", from `for fold in`. A name such as `i` or `_` says nothing. */
+static void add_loop(const struct diagnosis *diagnosis, struct source_line loop, struct page *page) {
+    struct excerpt excerpt;
+    char name[24] = "";
+    char after = 0;
+    sources_read(diagnosis, loop, 0, &excerpt);
+    const char *line = text_get(excerpt.lines);
+    bool is_named = text_starts_with(line, "for ") && sscanf(line, "for %23[a-zA-Z0-9_]%c", name, &after) == 2 &&
+                    (after == ' ' || after == ',') && strlen(name) > 2;
+    page_add(page, PLAIN, "the %s%sloop at %s", is_named ? name : "", is_named ? " " : "",
+             text_after_last(diagnosis_text(diagnosis, loop.file), '/'));
+    if (loop.line) page_add(page, PLAIN, ":%u", loop.line);
+    sources_free(&excerpt);
+}
+
+/* What follows "turn", "request" or "call". */
+static void add_whose(const struct diagnosis *diagnosis, struct step step, struct page *page) {
+    if (step.source != CLOCK_LOOP || step.native) return;
+    page_add(page, PLAIN, step.dispatch == CALLS_REQUESTS ? " to " : " of ");
+    if (step.dispatch) page_add(page, PLAIN, "%s", diagnosis_text(diagnosis, step.loop.function));
+    if (!step.dispatch) add_loop(diagnosis, step.loop, page);
+}
 
 void phrases_steps(const struct diagnosis *diagnosis, struct step step, struct page *page) {
     const char *plural = step.count == 1 ? "" : "s";
-    if (step.source == CLOCK_LOOP) {
+    if (step.source == CLOCK_LOOP && !step.native) {
+        page_add(page, PLAIN, "%lu %s%s", step.count, step_unit_name(step), plural);
+        add_whose(diagnosis, step, page);
+    } else if (step.source == CLOCK_LOOP) {
         const char *file = text_after_last(diagnosis_text(diagnosis, step.loop.file), '/');
-        page_add(page, PLAIN, step.native ? "%lu allocation%s under %s" : "%lu turn%s of the loop at %s", step.count,
-                 plural, file);
+        page_add(page, PLAIN, "%lu allocation%s under %s", step.count, plural, file);
         if (step.loop.line) page_add(page, PLAIN, ":%u", step.loop.line);
     } else if (step.source == CLOCK_SECONDS) {
         page_add(page, PLAIN, "%lu second%s", step.count, plural);
@@ -47,11 +71,17 @@ void phrases_amount(const struct diagnosis *diagnosis, const struct finding *fin
         if (!finding_has_rate(finding)) return;
         page_add(page, BOLD, ": ");
     }
-    page_add(page, BOLD, "%s per %s on %s", text_size(finding->rate).text, phrases_unit(finding->step),
-             space_name(finding->space).text);
+    struct step step = finding->step;
+    page_add(page, BOLD, "%s per %s", text_size(finding->rate).text, step_unit_name(step));
+    add_whose(diagnosis, step, page);
+    page_add(page, BOLD, " on %s", space_name(finding->space).text);
     page_add(page, PLAIN, finding->kind == KIND_COLLECTABLE_CYCLE ? ", up to %s waiting at once in " : ", %s over ",
              text_size(finding->bytes).text);
-    phrases_steps(diagnosis, finding->step, page);
+    if (step.source == CLOCK_LOOP && !step.native) {
+        page_add(page, PLAIN, "%lu %ss", step.count, step_unit_name(step));
+    } else {
+        phrases_steps(diagnosis, step, page);
+    }
 }
 
 void phrases_after_verdict(const struct diagnosis *diagnosis, struct page *page) {
@@ -127,17 +157,13 @@ void phrases_forecast(const struct diagnosis *diagnosis, struct forecast forecas
     if (forecast.limit == LIMIT_MACHINE) page_add(page, PLAIN, "of host memory");
     if (forecast.limit == LIMIT_ADDRESSES) page_add(page, PLAIN, "under `ulimit -v`");
     struct step step = forecast.chart->step;
-    bool own_loop = step.source == CLOCK_LOOP && !step.native && step.loop.line != diagnosis->step.loop.line;
     if (forecast.steps < 1.5) {
         page_add(page, PLAIN, " is as good as gone");
         return;
     }
-    page_add(page, PLAIN, " is gone in about %s more %s", phrases_count(roughly(forecast.steps)).text,
-             step.source == CLOCK_SECONDS ? "seconds"
-             : own_loop                   ? "turns of the loop at "
-                                          : "steps");
-    if (own_loop)
-        page_add(page, PLAIN, "%s:%u", text_after_last(diagnosis_text(diagnosis, step.loop.file), '/'), step.loop.line);
+    page_add(page, PLAIN, " is gone in about %s more %ss", phrases_count(roughly(forecast.steps)).text,
+             step_unit_name(step));
+    if (step.loop.line != diagnosis->step.loop.line) add_whose(diagnosis, step, page);
     if (forecast.chart->step.source != CLOCK_SECONDS || forecast.seconds >= 120) add_duration(forecast.seconds, page);
     add_provisos(forecast, page);
 }

@@ -11,8 +11,6 @@
 
 /* "train.py:12". */
 void phrases_place(const struct diagnosis *diagnosis, struct source_line line, enum style style, struct page *page);
-/* What a rate is per: "step" or "second". */
-const char *phrases_unit(struct step step);
 /* "30 optimizer steps". */
 void phrases_steps(const struct diagnosis *diagnosis, struct step step, struct page *page);
 /* "1.0 MiB per step on cpu, 29 MiB over 30 optimizer steps". */

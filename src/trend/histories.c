@@ -2,74 +2,103 @@
 
 #include <sys/param.h>
 
-static void link_changes(struct histories *histories) {
-    const struct timeline *timeline = histories->timeline;
-    vec_resize(&histories->first, timeline->sites.count);
-    vec_resize(&histories->lengths, timeline->sites.count);
-    for (size_t sample = (size_t)*vec_last(histories->samples) + 1; sample-- > 0;) {
-        uint32_t start = timeline_changes_until(timeline, sample);
-        for (uint32_t change = timeline->samples.items[sample].changes_end; change-- > start;) {
-            uint32_t site = timeline->changes.items[change].site;
-            vec_push(&histories->changes,
-                     (struct dated_change){change, (uint32_t)sample, histories->first.items[site]});
-            histories->first.items[site] = (uint32_t)histories->changes.count;
-            histories->lengths.items[site] += sample > histories->samples->items[0];
+static void chain(struct chains *chains, uint32_t site) {
+    vec_push(&chains->previous, chains->latest.items[site]);
+    chains->latest.items[site] = (uint32_t)chains->previous.count;
+}
+
+void histories_update(struct histories *histories, const struct timeline *timeline) {
+    histories->timeline = timeline;
+    vec_resize(&histories->changes.latest, timeline->sites.count);
+    vec_resize(&histories->deaths.latest, timeline->sites.count);
+    for (size_t i = histories->changes.previous.count; i < timeline->changes.count; i++)
+        chain(&histories->changes, timeline->changes.items[i].site);
+    for (size_t i = histories->deaths.previous.count; i < timeline->deaths.count; i++)
+        chain(&histories->deaths, timeline->deaths.items[i].site);
+}
+
+static struct change change_at(const struct histories *histories, uint32_t row) {
+    return row ? histories->timeline->changes.items[row - 1] : (struct change){0};
+}
+
+static uint32_t back_to(const struct histories *histories, uint32_t row, uint32_t sample) {
+    while (row > histories->timeline->samples.items[sample].changes_end)
+        row = histories->changes.previous.items[row - 1];
+    return row;
+}
+
+struct change histories_at(const struct histories *histories, uint32_t site, uint32_t sample) {
+    return change_at(histories, back_to(histories, histories->changes.latest.items[site], sample));
+}
+
+struct change histories_fall(const struct histories *histories, uint32_t site, uint32_t sample, double bytes) {
+    struct change fall = {0};
+    uint32_t end = histories->timeline->samples.items[sample].changes_end;
+    for (uint32_t row = histories->changes.latest.items[site]; row > end;) {
+        struct change change = change_at(histories, row);
+        row = histories->changes.previous.items[row - 1];
+        change.spent = (int64_t)((uint64_t)change.spent - (uint64_t)change_at(histories, row).spent);
+        if ((double)change.live < bytes) fall = change;
+    }
+    return fall;
+}
+
+static void add_changes(const struct histories *histories, uint32_t site, const id_vec *samples, struct history *out) {
+    uint32_t row = back_to(histories, histories->changes.latest.items[site], *vec_last(samples));
+    out->new_blocks += (double)change_at(histories, row).blocks;
+    out->contained += (double)change_at(histories, row).contained;
+    for (size_t i = samples->count; i-- > 0;) {
+        row = back_to(histories, row, samples->items[i]);
+        struct change change = change_at(histories, row);
+        out->live.items[i].bytes += (double)change.live;
+        out->aged.items[i].bytes += (double)change.live;
+        out->total.items[i].bytes += (double)(change.live + change.collected);
+    }
+    out->new_blocks -= (double)change_at(histories, row).blocks;
+    int64_t peak = 0;
+    for (; row; row = histories->changes.previous.items[row - 1])
+        peak = MAX(peak, change_at(histories, row).live + change_at(histories, row).collected);
+    out->earlier_peak += (double)peak;
+}
+
+/* A block that dies is taken out of the last few points at which it was alive. */
+static void add_deaths(const struct histories *histories, uint32_t site, const id_vec *samples, series *aged) {
+    size_t after = samples->count - 1;
+    for (uint32_t row = histories->deaths.latest.items[site]; row; row = histories->deaths.previous.items[row - 1]) {
+        const struct death *death = &histories->timeline->deaths.items[row - 1];
+        while (after > 0 && samples->items[after - 1] >= death->sample) after--;
+        for (size_t i = after; samples->items[after] >= death->sample && i-- > 0 && samples->items[i] >= death->born;) {
+            if (aged->items[after - 1].step - aged->items[i].step >= TURNS_TO_AGE) break;
+            aged->items[i].bytes -= (double)death->bytes;
         }
     }
 }
 
-void histories_open(const struct timeline *timeline, const struct stretch *stretch, const id_vec *samples,
-                    const double *steps, struct histories *out) {
-    *out = (struct histories){.timeline = timeline, .after_work = stretch->after_work, .samples = samples};
-    link_changes(out);
-    for (size_t i = 0; i < samples->count; i++) {
-        vec_push(&out->live.points, (struct point){steps[i], 0});
-        vec_push(&out->total.points, (struct point){steps[i], 0});
-        vec_push(&out->blocks.points, (struct point){steps[i], 0});
+void histories_read(const struct histories *histories, const uint32_t *sites, size_t count,
+                    const struct stretch *stretch, struct history *out) {
+    *out = (struct history){out->live, out->total, out->aged, 0, 0, 0};
+    out->live.count = out->total.count = out->aged.count = 0;
+    vec_each(const double, step, &stretch->steps) {
+        vec_push(&out->live, (struct point){*step, 0});
+        vec_push(&out->total, (struct point){*step, 0});
+        vec_push(&out->aged, (struct point){*step, 0});
     }
-}
-
-static void clear(struct series *series) {
-    vec_each(struct point, point, &series->points) point->bytes = 0;
-    series->earlier_peak = 0;
-}
-
-void histories_clear(struct histories *histories) {
-    clear(&histories->live);
-    clear(&histories->total);
-    clear(&histories->blocks);
-    histories->contained = 0;
-}
-
-void histories_add(struct histories *histories, uint32_t site) {
-    struct change now = {0};
-    double earlier_bytes = 0;
-    double earlier_blocks = 0;
-    uint32_t next = histories->first.items[site];
-    for (size_t i = 0; i < histories->samples->count; i++) {
-        while (next && histories->changes.items[next - 1].sample <= histories->samples->items[i]) {
-            const struct dated_change *dated = &histories->changes.items[next - 1];
-            now = histories->timeline->changes.items[dated->change];
-            if (histories->timeline->samples.items[dated->sample].work <= histories->after_work) {
-                earlier_bytes = MAX(earlier_bytes, (double)(now.live + now.collected));
-                earlier_blocks = MAX(earlier_blocks, (double)now.blocks);
-            }
-            next = dated->next;
-        }
-        histories->live.points.items[i].bytes += (double)now.live;
-        histories->total.points.items[i].bytes += (double)(now.live + now.collected);
-        histories->blocks.points.items[i].bytes += (double)now.blocks;
+    for (size_t i = 0; i < count; i++) {
+        add_changes(histories, sites[i], &stretch->samples, out);
+        add_deaths(histories, sites[i], &stretch->samples, &out->aged);
     }
-    histories->contained += (double)now.contained;
-    histories->total.earlier_peak += earlier_bytes;
-    histories->blocks.earlier_peak += earlier_blocks;
+    while (out->aged.count && vec_last(&out->aged)->step + TURNS_TO_AGE > *vec_last(&stretch->steps)) out->aged.count--;
+}
+
+void history_free(struct history *history) {
+    vec_free(&history->live);
+    vec_free(&history->total);
+    vec_free(&history->aged);
 }
 
 void histories_free(struct histories *histories) {
-    vec_free(&histories->changes);
-    vec_free(&histories->first);
-    vec_free(&histories->lengths);
-    vec_free(&histories->live.points);
-    vec_free(&histories->total.points);
-    vec_free(&histories->blocks.points);
+    vec_free(&histories->changes.latest);
+    vec_free(&histories->changes.previous);
+    vec_free(&histories->deaths.latest);
+    vec_free(&histories->deaths.previous);
 }

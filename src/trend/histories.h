@@ -1,40 +1,44 @@
-/* A timeline turned round: for each site, its live bytes at each sample of a stretch. */
+/* A timeline turned round: for each site, its bytes at each sample of a stretch. */
 #ifndef STANCH_TREND_HISTORIES_H
 #define STANCH_TREND_HISTORIES_H
 
 #include "trend/rise.h"
 #include "trend/stretches.h"
 
-struct series {
-    VEC(struct point) points;
-    double earlier_peak; /* the most that it held before the stretch began */
+/* Each site's rows of one table, from the latest back. All are indices plus one. */
+struct chains {
+    id_vec latest;
+    id_vec previous;
 };
 
-struct dated_change {
-    uint32_t change;
-    uint32_t sample;
-    uint32_t next; /* the same site's next change, as an index plus one */
-};
-
+/* All zeroes before the first update. */
 struct histories {
     const struct timeline *timeline;
-    uint64_t after_work;
-    const id_vec *samples;
-    VEC(struct dated_change) changes;
-    id_vec first;
-    id_vec lengths; /* for each site, how many changes it has within the stretch */
-    /* The sum of the sites that were added since the last clearing. */
-    struct series live;
-    struct series total; /* with what collections have freed */
-    struct series blocks;
-    double contained; /* what containment had freed by the last sample */
+    struct chains changes;
+    struct chains deaths;
 };
 
-/* `samples` are the stretch's, at least one, and `steps` has its clock's count at each. */
-void histories_open(const struct timeline *timeline, const struct stretch *stretch, const id_vec *samples,
-                    const double *steps, struct histories *out);
-void histories_clear(struct histories *histories);
-void histories_add(struct histories *histories, uint32_t site);
+/* Of one site, or the sum of several. */
+struct history {
+    series live;
+    series total;        /* with what collections have freed */
+    series aged;         /* what of `live` lasts for TURNS_TO_AGE more; the last points are missing */
+    double earlier_peak; /* of `total`, before the stretch began */
+    double new_blocks;
+    double contained;
+};
+
+/* Takes in the rows that are new. */
+void histories_update(struct histories *histories, const struct timeline *timeline);
 void histories_free(struct histories *histories);
+/* The site's row as of this sample, or all zeroes. */
+struct change histories_at(const struct histories *histories, uint32_t site, uint32_t sample);
+/* The first row after this sample in which the site has less than so many bytes, or all zeroes. Its `spent` is only
+ * that since the row before. */
+struct change histories_fall(const struct histories *histories, uint32_t site, uint32_t sample, double bytes);
+/* `out` may be in use, or all zeroes. */
+void histories_read(const struct histories *histories, const uint32_t *sites, size_t count,
+                    const struct stretch *stretch, struct history *out);
+void history_free(struct history *history);
 
 #endif

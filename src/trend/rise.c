@@ -3,8 +3,6 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "base/vec.h"
-
 enum { PARTS = 4 };
 
 double rise_slope(const struct point *points, size_t count) {
@@ -99,4 +97,47 @@ bool rise_find(const struct point *points, size_t count, double earlier_peak, st
         } while (first < count && points[first].step < middle);
     } while (count - first >= FEWEST_POINTS_IN_A_TAIL);
     return false;
+}
+
+/* What the series gained for good just before point `i`, and in how many turns. `kept` goes back with it. */
+static struct point gain_before(const struct point *points, size_t i, double *kept) {
+    struct point gain = {points[i].step - points[i - 1].step, MAX(*kept - points[i - 1].bytes, 0)};
+    *kept -= gain.bytes;
+    return gain;
+}
+
+static struct point ranked_gain(const struct point *points, size_t count, size_t rank) {
+    struct point largest[STEPS_TO_RECUR] = {0};
+    double kept = points[count - 1].bytes;
+    for (size_t i = count - 1; i > 0; i--) {
+        struct point gain = gain_before(points, i, &kept);
+        for (size_t place = rank; place-- > 0 && gain.bytes > largest[place].bytes; largest[place] = gain) {
+            if (place + 1 < rank) largest[place + 1] = largest[place];
+        }
+    }
+    return largest[rank - 1];
+}
+
+struct strikes rise_count_strikes(struct point *points, size_t count, size_t fewest) {
+    struct point usual = ranked_gain(points, count, fewest);
+    struct strikes out = {0};
+    double kept = points[count - 1].bytes;
+    double one_offs = 0;
+    double pause = 0;
+    int lead = 0; /* of the single turns that gained over those that did not */
+    for (size_t i = count - 1; i > 0; i--) {
+        struct point gain = gain_before(points, i, &kept);
+        double expected = usual.bytes * MAX(gain.step / MAX(usual.step, 1), 1);
+        double excess = gain.bytes > ONE_OFF_FACTOR * expected ? gain.bytes - expected : 0;
+        points[i].bytes += one_offs;
+        one_offs += excess;
+        out.bytes += gain.bytes - excess;
+        bool strikes = gain.bytes > excess && gain.bytes * ONE_OFF_FACTOR * MAX(usual.step, 1) >= usual.bytes;
+        if (gain.step <= 1) lead += strikes ? 1 : -1;
+        if (strikes) *(out.count++ ? &out.longest_pause : &out.since_last) = MAX(pause, out.longest_pause);
+        if (strikes) out.in_every_turn = lead > 0;
+        pause = gain.step + (strikes ? 0 : pause);
+    }
+    for (size_t i = 1; i < count; i++) points[i].bytes -= one_offs;
+    return out;
 }

@@ -2,9 +2,7 @@
 #ifndef STANCH_TREND_RISE_H
 #define STANCH_TREND_RISE_H
 
-#include <stdbool.h>
-#include <stddef.h>
-
+#include "base/vec.h"
 #include "trend/thresholds.h"
 
 struct point {
@@ -12,13 +10,26 @@ struct point {
     double bytes;
 };
 
+typedef VEC(struct point) series;
+
 struct rise {
     size_t first; /* the point from which it rises */
     double rate;  /* bytes a step */
 };
 
+/* The gains of a series that it never loses again. */
+struct strikes {
+    uint32_t count;
+    double bytes;
+    double longest_pause; /* in steps, between two of them */
+    double since_last;
+    bool in_every_turn; /* or most, wherever its points are close enough to tell */
+};
+
 /* `points` are in order of step. `earlier_peak` is the most that the series held before its first point. */
 bool rise_find(const struct point *points, size_t count, double earlier_peak, struct rise *out);
+/* Takes the one-off jumps out of the points, which are all of them unless there are `fewest`, and counts the rest. */
+struct strikes rise_count_strikes(struct point *points, size_t count, size_t fewest);
 /* The least-squares slope. */
 double rise_slope(const struct point *points, size_t count);
 /* The median from one point to the next, of two or more. */

@@ -2,158 +2,168 @@
 
 #include <sys/param.h>
 
-/* After so many samples of a stretch, only every few are looked at. */
-enum { EVERY_SAMPLE_UNTIL = 32, SAMPLES_PER_LOOK = 3 };
-/* The window on small objects stays open for at least this long, and while they grow by this much a step or in all. */
-enum { WINDOW_STEPS = 48, WINDOW_EVENTS = 100000, WINDOW_RATE = 4096, WINDOW_TOTAL = 16 << 20 };
-/* It waits longer in a loop that has another around it, which may yet turn out to be the main one. */
-enum { INNER_WINDOW_EVENTS = 4000000 };
-/* So many objects cost the job a few seconds. Fewer steps then do, and none for a loop whose inner one was watched. */
-enum { COSTLY_EVENTS = 64000000, COSTLY_STEPS = 12 };
+#include "base/text.h"
 
-struct review {
-    const struct timeline *timeline;
-    struct stretch_watch *watch;
-    struct window window;
-    uint64_t step;
-    int64_t live;
-    struct decision *decision;
-};
+/* After so many samples of a clock, only every few are looked at. */
+enum { EVERY_STEP_UNTIL = 32, SAMPLES_PER_LOOK = 3 };
+/* The window on small objects stays open for at least this long, and while they grow by this much a turn. */
+enum { WINDOW_STEPS = 48, WINDOW_EVENTS = 100000, WINDOW_RATE = 768, WINDOW_GAIN = 8 << 10 };
+/* So many objects cost the job a few seconds. It then stays open only for a leak of them. */
+enum { COSTLY_EVENTS = 64000000 };
 
-/* Just after a collection, too few dead cycles are left to be seen. This is the rate of what a snapshot would show. */
-static double visible_rate(const struct suspects *suspects) {
+/* Layers are made by the few, and are large. They are left to the usual number of turns. */
+static bool constructs(const struct timeline *timeline, uint32_t clock) {
+    const char *function =
+        names_get(&timeline->names, timeline->locations.items[timeline->clocks.items[clock].location].function);
+    return text_equal(function, "__init__") || text_ends_with(function, "comp>");
+}
+
+/* One that has few strikes in it is soon bettered. Where new blocks may only replace old ones, it takes two. */
+static bool is_outdated(const struct snapshot_policy *policy, const struct suspects *suspects,
+                        const struct suspect *suspect) {
+    struct sighting seen = policy->sightings.items[suspect->site];
+    uint32_t last = *vec_last(&suspects->stretch.samples);
+    bool is_short = suspects->stretch.turns < STEPS_TO_SNAPSHOT;
+    if (is_short && policy->histories.timeline->samples.items[last].ending && seen.sample <= last &&
+        policy->histories.timeline->samples.items[last].clock == suspects->stretch.clock)
+        return true;
+    double factor = suspect->strikes <= STEPS_TO_RECUR + (uint32_t)!is_short ? 1.3 : is_short ? 2 : 3;
+    if (seen.times == 1 && (suspects->replaced_rate + suspects->replaced_pooled_rate) * REAL_SHARE > suspects->rate)
+        factor = 1.2;
+    return suspect->gained + suspect->collected >= factor * seen.bytes;
+}
+
+/* Just after a collection, too few dead cycles are left to be seen. */
+static bool is_due(const struct snapshot_policy *policy, const struct suspects *suspects, int64_t live) {
+    const struct timeline *timeline = policy->histories.timeline;
+    const struct stretch *stretch = &suspects->stretch;
+    if (stretch->turns < STEPS_TO_SNAPSHOT &&
+        (suspects->gained + suspects->rate < SMALLEST_KEPT || constructs(timeline, stretch->clock)))
+        return false;
+    bool has_swollen = live * 2 > policy->live_at_snapshot * 3 && stretch->turns >= 2 * (uint64_t)STEPS_TO_SNAPSHOT;
     double rate = 0;
     vec_each(const struct suspect, suspect, &suspects->list) {
-        if (suspect->gained >= STEPS_TO_RECUR * suspect->rate) rate += suspect->rate;
+        if (timeline->sites.items[suspect->site].pooled && suspects->pooled_rate < WINDOW_RATE &&
+            suspects->gained < SMALLEST_KEPT && suspect->collected <= 0)
+            continue;
+        if (suspect->collected > 0 && suspect->gained < STEPS_TO_RECUR * suspect->rate) continue;
+        if (has_swollen || is_outdated(policy, suspects, suspect)) rate += suspect->rate;
     }
-    return suspects->pooled_rate < FREE_LIST_RATE ? rate - suspects->pooled_rate : rate;
+    return (rate >= SMALLEST_RATE || suspects->gained >= SMALLEST_KEPT) && rate * UNEXPLAINED_SHARE >= suspects->rate;
 }
 
-/* A leak that strikes once an epoch needs a snapshot with several of its strikes in it. */
-static bool snapshot_is_due(const struct review *review, double rate, uint32_t rises) {
-    const __typeof__(review->watch->snapshot) *last = &review->watch->snapshot;
-    if (review->step < STEPS_TO_SNAPSHOT || rate < SMALLEST_RATE) return false;
-    if (review->step >= 3 * last->step) return true;
-    if (rises > last->rises && last->rises <= STEPS_TO_RECUR && rate >= WINDOW_RATE) return true;
-    if (rate > 2 * last->rate + WINDOW_RATE) return true;
-    return review->step >= last->step + STEPS_TO_SNAPSHOT && review->live * 2 > last->live * 3;
-}
-
-static bool is_worth_the_window(double rate, uint64_t step) {
-    return rate >= WINDOW_RATE || (rate >= SMALLEST_RATE && rate * (double)step >= WINDOW_TOTAL);
-}
-
-static bool has_seen_enough(const struct review *review) {
-    uint64_t steps = review->step - MIN(review->step, review->watch->window_changed);
-    if (review->window.objects >= COSTLY_EVENTS) return steps >= COSTLY_STEPS;
-    uint64_t objects = review->timeline->clocks.items[review->watch->clock].outer ? INNER_WINDOW_EVENTS : WINDOW_EVENTS;
-    return steps >= WINDOW_STEPS && review->window.objects >= objects;
-}
-
-/* A few large blocks may be all that shows of a leak, until its small objects have filled the arenas' free room. */
-static void steer_window(const struct review *review, const struct suspects *suspects) {
-    struct stretch_watch *watch = review->watch;
-    uint64_t step = review->step;
-    bool hides_more = suspects->rate >= FREE_LIST_RATE && suspects->rate < NOTABLE_RATE;
-    bool has_rested = step >= 2 * watch->window_changed;
-    bool arenas_grow = is_worth_the_window(suspects->arena_rate, step);
-    if (review->window.is_open) {
-        if (!has_seen_enough(review) || is_worth_the_window(suspects->pooled_rate, step)) return;
-        if (hides_more && step < watch->window_changed + WINDOW_STEPS) return;
-        /* What fills the arenas may strike only now and then. */
-        if (arenas_grow && !has_rested) return;
-    } else if (watch->window_changed && !(hides_more && !watch->looked_again) && !(arenas_grow && has_rested)) {
-        return;
+static void choose_snapshot(struct snapshot_policy *policy, uint32_t since, int64_t live, struct decision *out) {
+    vec_each(const struct suspects, suspects, &out->trends) {
+        if (suspects->list.count && *vec_last(&suspects->stretch.samples) >= since && is_due(policy, suspects, live) &&
+            (!out->due || suspects->gained > out->due->gained))
+            out->due = suspects;
     }
-    watch->looked_again |= hides_more;
-    watch->window_changed = step;
-    review->decision->window_is_open = review->decision->looks_closer = !review->window.is_open;
-}
-
-static void look(const struct review *review, const struct stretch *stretch) {
-    struct suspects *suspects = &review->decision->suspects;
-    review->decision->has_looked = true;
-    suspects_find(review->timeline, stretch, suspects);
-    steer_window(review, suspects);
-    if (suspects->rate < SMALLEST_RATE) return;
-    double rate = visible_rate(suspects);
-    uint32_t rises = suspects_largest(suspects)->rises;
-    if (!snapshot_is_due(review, rate, rises)) return;
-    review->watch->snapshot = (__typeof__(review->watch->snapshot)){review->step, review->live, rate, rises};
-    review->decision->takes_snapshot = true;
-}
-
-static bool lies_within(const struct timeline *timeline, uint32_t inner, uint32_t outer) {
-    while (inner && inner != outer) inner = timeline->clocks.items[inner].outer;
-    return inner != 0;
-}
-
-/* Two loops may take turns as the main one, such as one that starts threads and the one in each thread. To begin afresh
- * at each change would keep the samples dense, and every look at them dearer than the last. */
-static void follow(struct snapshot_policy *policy, struct stretch_watch next) {
-    if (next.is_main && policy->watch.is_main) vec_push(&policy->set_aside, policy->watch);
-    policy->watch = next;
-    vec_each(struct stretch_watch, earlier, &policy->set_aside) {
-        if (!next.is_main || earlier->clock != next.clock) continue;
-        policy->watch = *earlier;
-        *earlier = vec_pop(&policy->set_aside);
-        return;
+    if (!out->due) return;
+    policy->live_at_snapshot = live;
+    vec_each(const struct suspect, suspect, &out->due->list) {
+        struct sighting *seen = &policy->sightings.items[suspect->site];
+        *seen = (struct sighting){suspect->gained + suspect->collected, seen->times + 1,
+                                  (uint32_t)policy->histories.timeline->samples.count};
     }
 }
 
-static uint64_t count_at(const struct timeline *timeline, const struct sample *sample) {
-    uint32_t tick = sample->ticks_end;
-    while (tick > 0 && timeline->ticks.items[tick - 1].clock != sample->clock) tick--;
-    return tick > 0 ? timeline->ticks.items[tick - 1].count : 0;
+/* Arenas are large, and have room to hide a slow leak for long. What filled them may strike only now and then, so the
+ * window lasts until the loop has doubled in length, and then rests for as long again. */
+static void measure_objects(struct clock_watch *watch, uint64_t turn, struct window window) {
+    int64_t bytes = window.is_open || !window.measure ? 0 : window.measure();
+    int64_t gain = bytes - watch->pooled;
+    if (!watch->pooled_turn || gain < 0) {
+        watch->pooled = bytes;
+        watch->pooled_turn = bytes ? turn : 0;
+    } else if (gain >= MAX(WINDOW_GAIN, WINDOW_RATE * (int64_t)(turn - watch->pooled_turn)) &&
+               turn >= watch->window_until * 3 / 2) {
+        watch->window_until = 2 * turn + STEPS_TO_RECUR;
+    }
 }
 
-/* Counts those from `first` on that are late enough to be reviewed, of this clock or of any. `step` is the last's. */
-static uint32_t count_samples(const struct timeline *timeline, size_t first, uint32_t clock, uint64_t *step) {
-    uint32_t found = 0;
-    for (size_t i = first; i < timeline->samples.count; i++) {
-        const struct sample *sample = &timeline->samples.items[i];
-        uint64_t count = sample->clock && (!clock || sample->clock == clock) ? count_at(timeline, sample) : 0;
-        if (count < FIRST_REVIEW) continue;
-        *step = count;
-        found++;
+/* A loop that ended before the job's steps began has no more say. */
+static bool wants_window(struct snapshot_policy *policy, const struct loops *loops, struct window window,
+                         const trends *found) {
+    vec_each(const struct suspects, suspects, found) {
+        struct clock_watch *watch = &policy->watches.items[suspects->stretch.clock];
+        uint64_t turn = loops->of_clock.items[suspects->stretch.clock].turns;
+        if (suspects->pooled_rate < WINDOW_RATE && (suspects->pooled_rate <= 0 || suspects->gained < SMALLEST_KEPT))
+            continue;
+        watch->window_until =
+            MAX(watch->window_until, turn + (suspects_largest(suspects)->is_rare ? turn : WINDOW_STEPS));
+        watch->leaks_objects |= !suspects->stretch.is_run;
     }
-    return found;
+    for (uint32_t clock = 1; clock < loops->of_clock.count; clock++) {
+        const struct activity *loop = &loops->of_clock.items[clock];
+        struct clock_watch *watch = &policy->watches.items[clock];
+        if (window.objects >= COSTLY_EVENTS && !watch->leaks_objects)
+            watch->window_until = MIN(watch->window_until, loop->turns);
+        if (loop->turns < watch->window_until && loop->counted_by == clock &&
+            loop->last_work >= loops->of_clock.items[loops->step].first_work)
+            return true;
+    }
+    return window.is_open && (window.objects < WINDOW_EVENTS || !loops->step);
 }
 
-static void review_latest_stretch(struct snapshot_policy *policy, struct review *review, size_t first) {
-    struct stretches stretches;
-    stretches_choose(review->timeline, FIRST_REVIEW, &stretches);
-    if (!stretches.count) return;
-    const struct stretch *stretch = &stretches.items[stretches.count - 1];
-    uint32_t samples = count_samples(review->timeline, first, stretch->clock, &review->step);
-    if (!samples) return;
-    if (stretch->clock != policy->watch.clock) {
-        bool inner_was_watched =
-            !review->window.is_open && lies_within(review->timeline, policy->watch.clock, stretch->clock);
-        follow(policy, (struct stretch_watch){.clock = stretch->clock,
-                                              .is_main = stretches.count == 1,
-                                              .inner_was_watched = inner_was_watched});
+static void look(struct snapshot_policy *policy, struct window window, uint32_t since, int64_t live,
+                 struct decision *out) {
+    const struct timeline *timeline = policy->histories.timeline;
+    struct loops loops;
+    loops_survey(timeline, FIRST_REVIEW, &loops);
+    uint64_t turn = loops.of_clock.items[loops.step].turns;
+    struct clock_watch *step = &policy->watches.items[loops.step];
+    if (!step->window_until) step->window_until = MAX(turn + STEPS_TO_JUDGE, (uint64_t)WINDOW_STEPS);
+    if (window.arenas > policy->most_arenas) step->window_until = MAX(step->window_until, 2 * turn);
+    policy->step = loops.step;
+    for (uint32_t clock = 1; clock < loops.of_clock.count; clock++) {
+        const struct activity *loop = &loops.of_clock.items[clock];
+        if (loop->last_sample >= policy->reviewed &&
+            (clock == loops.step || (loop->is_users && clock >= CLOCK_LOOP && !loops_is_inner(&loops, clock))))
+            measure_objects(&policy->watches.items[clock], loop->turns, window);
     }
-    uint32_t before = policy->watch.samples;
-    policy->watch.samples += samples;
-    if (before < EVERY_SAMPLE_UNTIL || policy->watch.samples / SAMPLES_PER_LOOK > before / SAMPLES_PER_LOOK)
-        look(review, stretch);
+    suspects_find(&policy->histories, &loops, &since, &out->trends);
+    choose_snapshot(policy, since, live, out);
+    out->has_looked = out->due || loops.of_clock.items[loops.step].last_sample >= policy->reviewed;
+    out->window_is_open = wants_window(policy, &loops, window, &out->trends);
+    out->looks_closer = out->window_is_open != window.is_open;
+    loops_free(&loops);
+}
+
+static bool calls_for_look(struct snapshot_policy *policy, const struct timeline *timeline,
+                           const struct sample *sample) {
+    uint32_t count = ++policy->watches.items[sample->clock].samples;
+    bool is_users = timeline->locations.items[timeline->clocks.items[sample->clock].location].user;
+    if (!sample->clock || count < (is_users ? STEPS_TO_RECUR : FIRST_REVIEW)) return false;
+    return sample->ending || count <= (sample->clock == policy->step ? EVERY_STEP_UNTIL : STEPS_TO_JUDGE) ||
+           count % SAMPLES_PER_LOOK == 0;
 }
 
 void snapshot_policy_review(struct snapshot_policy *policy, const struct timeline *timeline, struct window window,
                             int64_t live, struct decision *out) {
     *out = (struct decision){.window_is_open = window.is_open};
-    size_t first = policy->reviewed;
-    if (first == timeline->samples.count) return;
-    policy->reviewed = timeline->samples.count;
+    if (!timeline->samples.count) return;
+    histories_update(&policy->histories, timeline);
+    vec_resize(&policy->watches, timeline->clocks.count);
+    vec_resize(&policy->sightings, timeline->sites.count);
+    uint32_t since = UINT32_MAX;
+    for (size_t i = policy->reviewed; i < timeline->samples.count; i++) {
+        struct clock_watch *watch = &policy->watches.items[timeline->samples.items[i].clock];
+        if (!calls_for_look(policy, timeline, &timeline->samples.items[i])) continue;
+        since = MIN(since, watch->looked);
+        watch->looked = (uint32_t)timeline->samples.count;
+    }
+    bool swells = window.arenas > policy->most_arenas;
+    if (since != UINT32_MAX || (swells && policy->step))
+        look(policy, window, MIN(since, (uint32_t)timeline->samples.count), live, out);
     /* A child may inherit a closed window, and to open it later would start the count of its steps again. */
-    if (!policy->watch.clock && !policy->has_begun && vec_last(&timeline->samples)->work >= WORK_OF_A_FORK)
+    if (swells || (!policy->has_begun && !policy->step && vec_last(&timeline->samples)->work >= WORK_OF_A_FORK))
         policy->has_begun = out->window_is_open = true;
-    /* One turn of an outer loop may take hours. */
-    if (policy->watch.inner_was_watched && window.is_open && window.objects >= COSTLY_EVENTS)
-        policy->watch.inner_was_watched = out->window_is_open = false;
-    struct review review = {timeline, &policy->watch, window, 0, live, out};
-    if (count_samples(timeline, first, 0, &review.step)) review_latest_stretch(policy, &review, first);
+    policy->most_arenas = MAX(policy->most_arenas, window.arenas);
+    policy->reviewed = timeline->samples.count;
 }
 
-void snapshot_policy_free(struct snapshot_policy *policy) { vec_free(&policy->set_aside); }
+void snapshot_policy_free(struct snapshot_policy *policy) {
+    histories_free(&policy->histories);
+    vec_free(&policy->watches);
+    vec_free(&policy->sightings);
+}

@@ -3,54 +3,63 @@
 #ifndef STANCH_TREND_SNAPSHOT_POLICY_H
 #define STANCH_TREND_SNAPSHOT_POLICY_H
 
+#include "base/map.h"
 #include "trend/suspects.h"
 
 /* A job of ten steps must be judged, so the first snapshot comes before then, and native stacks before that. */
 enum { FIRST_REVIEW = 6 };
 /* More than a forked child does before it is back in Python. */
 enum { WORK_OF_A_FORK = 8192 };
-/* Bytes a step. Less than this may be only what shows of a leak of small objects. */
+/* Bytes a step. A worker that leaks less is not worth a snapshot if one like it has taken one. */
 enum { NOTABLE_RATE = 16 * 1024 };
 
-/* How far the watch of one stretch has come. */
-struct stretch_watch {
-    uint32_t clock;
-    bool is_main; /* it follows no other */
-    bool inner_was_watched;
-    bool looked_again; /* for the small objects that go with a suspect */
+/* How far the watch of one clock has come. */
+struct clock_watch {
     uint32_t samples;
-    uint64_t window_changed; /* at which of its steps */
-    struct {
-        uint64_t step;
-        int64_t live;
-        double rate;
-        uint32_t rises;
-    } snapshot;
+    uint32_t looked;       /* how many the timeline had at its last look */
+    uint64_t window_until; /* the turn until which it wants small objects tracked */
+    bool leaks_objects;
+    uint64_t pooled_turn; /* at which they took the fewest bytes since they were last tracked, or 0 */
+    int64_t pooled;
+};
+
+/* What a suspect had when a snapshot was last taken for it. */
+struct sighting {
+    double bytes;
+    uint32_t times;
+    uint32_t sample;
 };
 
 /* All zeroes before the first review. */
 struct snapshot_policy {
+    struct histories histories;
+    VEC(struct clock_watch) watches;
+    VEC(struct sighting) sightings;
     size_t reviewed; /* of the timeline's samples */
     bool has_begun;
-    struct stretch_watch watch;
-    VEC(struct stretch_watch) set_aside;
+    uint32_t step; /* the clock that stands for the job so far */
+    int64_t most_arenas;
+    int64_t live_at_snapshot;
 };
 
 /* The time in which Python's small objects are tracked. */
 struct window {
     bool is_open;
     uint64_t objects; /* that it has tracked since it opened */
+    int64_t arenas;
+    int64_t (*measure)(void); /* the bytes of all small objects, tracked or not; NULL with no Python */
 };
 
 struct decision {
     bool window_is_open;
     bool looks_closer; /* each of the next ticks should have a sample */
-    bool has_looked;   /* at the suspects, which are otherwise empty */
-    bool takes_snapshot;
-    struct suspects suspects;
+    bool has_looked;   /* at the end of a step, or at what is due */
+    trends trends;
+    const struct suspects *due; /* those of them that call for a snapshot, if any */
+    bool takes_snapshot;        /* for the agent to say */
 };
 
-/* Goes through the samples since the last call. `live` is the bytes of all sites at the latest. Free the suspects. */
+/* Goes through the samples since the last call. `live` is the bytes of all sites at the latest. Free the trends. */
 void snapshot_policy_review(struct snapshot_policy *policy, const struct timeline *timeline, struct window window,
                             int64_t live, struct decision *out);
 void snapshot_policy_free(struct snapshot_policy *policy);

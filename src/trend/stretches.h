@@ -1,29 +1,31 @@
-/* Chooses what counts as a step: one clock for the body of the run, and others for the loops that follow its end. */
+/* The samples over which a loop is judged: all of its own, or those of one run of an inner loop. */
 #ifndef STANCH_TREND_STRETCHES_H
 #define STANCH_TREND_STRETCHES_H
 
-#include "trend/thresholds.h"
-#include "trend/timeline.h"
-
-enum { MOST_STRETCHES = 4 };
+#include "trend/loops.h"
 
 struct stretch {
     uint32_t clock;
-    uint64_t steps;
-    uint64_t after_work; /* only samples past this much work belong to it, */
-    uint64_t until_work; /* and none past this much */
-    bool is_interlude;
+    uint64_t turns;
+    id_vec samples;    /* as indices into the timeline's */
+    VEC(double) steps; /* the clock's count at each of them */
+    size_t last_run;   /* where in these its last run begins */
+    double least_gain; /* a site that leaves less behind is not suspect */
+    bool has_end;      /* its last sample is from after its last turn */
+    bool is_run;
+    bool runs_again;
+    bool is_detail;   /* its turns are too few or too slight to be more than parts of an outer one */
+    bool is_step;     /* it turns with the optimizer, or with the marked steps */
+    bool works;       /* it trains or serves, so it is not there to fill something */
+    bool is_followed; /* by a later loop */
 };
 
-struct stretches {
-    struct stretch items[MOST_STRETCHES];
-    size_t count;
-    struct stretch nearest; /* when there is none: the clock that came closest, if any */
-};
+typedef VEC(struct stretch) stretches;
 
-/* Considers the clocks that ticked at least `fewest_steps` times. */
-void stretches_choose(const struct timeline *timeline, uint64_t fewest_steps, struct stretches *out);
-/* Whether enough work follows the last stretch for a loop that did it to have taken over. */
-bool stretches_end_early(const struct timeline *timeline, const struct stretches *stretches);
+/* The whole of a clock. That of seconds leaves out the time until the job's last long loop has ended. */
+struct stretch stretches_whole(const struct loops *loops, uint32_t clock);
+/* Adds the runs that have samples enough, if it has run more than once. */
+void stretches_add_runs(const struct loops *loops, uint32_t clock, stretches *out);
+void stretches_free_one(struct stretch *stretch);
 
 #endif

@@ -3,275 +3,261 @@
 #include <sys/param.h>
 
 #include "base/hash.h"
-#include "trend/histories.h"
 
-enum { FURTHEST_OWN_LINE = 4096 };
-
-/* Every site is looked at in every sample. Only a job that is judged by the second has so many, after some days. */
-static void thin_samples(struct suspects *suspects) {
-    enum { MOST_SAMPLES = 4096 };
-    size_t count = suspects->samples.count;
-    if (count <= MOST_SAMPLES) return;
-    for (size_t i = 0; i < MOST_SAMPLES; i++) {
-        suspects->samples.items[i] = suspects->samples.items[i * (count - 1) / (MOST_SAMPLES - 1)];
-        suspects->steps.items[i] = suspects->steps.items[i * (count - 1) / (MOST_SAMPLES - 1)];
-    }
-    suspects->samples.count = suspects->steps.count = MOST_SAMPLES;
-}
-
-void suspects_select_samples(const struct timeline *timeline, const struct stretch *stretch, struct suspects *out) {
-    uint64_t count = 0;
-    uint32_t tick = 0;
-    for (uint32_t index = 0; index < timeline->samples.count; index++) {
-        const struct sample *sample = &timeline->samples.items[index];
-        for (; tick < sample->ticks_end; tick++) {
-            if (timeline->ticks.items[tick].clock == stretch->clock) count = timeline->ticks.items[tick].count;
-        }
-        if (sample->clock != stretch->clock || sample->work <= stretch->after_work ||
-            sample->work > stretch->until_work)
-            continue;
-        vec_push(&out->samples, index);
-        vec_push(&out->steps, (double)count);
-    }
-    thin_samples(out);
-}
-
-/* The rise that was found may be a tail of a longer one. A jump at the start, of several times the rate, is set-up. */
-static size_t start_of_gain(const struct point *total, struct rise rise) {
-    size_t first = rise.first;
-    while (first > 0 && total[first - 1].bytes < total[first].bytes) first--;
-    bool set_up =
-        total[first + 1].bytes - total[first].bytes > 4 * rise.rate * (total[first + 1].step - total[first].step + 1);
-    return first + (set_up && total[first + 2].bytes > total[first + 1].bytes);
-}
-
-static bool examine_bytes(const struct histories *histories, struct suspect *out) {
-    const struct point *live = histories->live.points.items;
-    const struct point *total = histories->total.points.items;
-    size_t last = histories->samples->count - 1;
-    struct rise rise;
-    if (!rise_find(total, last + 1, histories->total.earlier_peak, &rise)) return false;
-    out->first_sample = histories->samples->items[rise.first];
-    out->rate = rise.rate;
-    out->contained = histories->contained;
-    size_t first = start_of_gain(total, rise);
-    double lowest = live[first].bytes;
-    for (size_t i = first; i <= last; i++) {
-        lowest = MIN(lowest, live[i].bytes);
-        out->gained = live[i].bytes - lowest;
-        out->peak = MAX(out->peak, out->gained);
-        out->rises += i > rise.first && total[i].bytes - total[i - 1].bytes > out->rate / 2;
-    }
-    out->collected = (total[last].bytes - live[last].bytes) - (total[rise.first].bytes - live[rise.first].bytes);
-    if (rise_find(live, last + 1, out->collected > 0 ? 0 : histories->total.earlier_peak, &rise))
-        out->kept_rate = MIN(rise.rate, out->rate);
-    return true;
-}
-
-/* Batches of varying size fall often and far, while a leak under them adds one block after another. */
-static bool examine_blocks(const struct histories *histories, double rate, struct suspect *out) {
-    const struct point *total = histories->total.points.items;
-    const struct point *blocks = histories->blocks.points.items;
-    size_t last = histories->samples->count - 1;
-    size_t falls = 0;
-    for (size_t i = 1; i <= last; i++)
-        falls += total[i - 1].bytes - total[i].bytes > rate / 2 + KIB && blocks[i].bytes >= blocks[i - 1].bytes;
-    struct rise rise;
-    if (falls * 8 <= last || total[last].bytes > histories->live.points.items[last].bytes) return false;
-    if (!rise_find(blocks, last + 1, histories->blocks.earlier_peak, &rise)) return false;
-    double span = blocks[last].step - blocks[rise.first].step;
-    if (rise.rate * span < FEWEST_NEW_BLOCKS || blocks[last].bytes <= 0) return false;
-    rate = rise.rate * total[last].bytes / blocks[last].bytes;
-    *out = (struct suspect){.site = out->site,
-                            .first_sample = histories->samples->items[rise.first],
-                            .span = span,
-                            .rises = (uint32_t)(last - rise.first),
-                            .noisy = true};
-    out->rate = out->kept_rate = rate;
-    out->gained = out->peak = rate * span;
-    return true;
-}
-
-static double late_slope(const struct series *series) {
-    size_t half = series->points.count / 2;
-    return rise_slope(series->points.items + half, series->points.count - half);
-}
-
-static bool examine(const struct histories *histories, uint32_t site, struct suspect *out) {
-    *out = (struct suspect){.site = site};
-    bool bytes_rise = examine_bytes(histories, out);
-    bool blocks_rise = examine_blocks(histories, out->rate, out);
-    out->block_rate = late_slope(&histories->blocks);
-    return blocks_rise || bytes_rise;
-}
+enum { FURTHEST_OWN_LINE = 4096, MOST_LATER_LOOPS = 16 };
 
 struct relative {
     uint64_t family;
     uint32_t site;
 };
 
-typedef VEC(struct relative) relatives;
+struct search {
+    const struct histories *histories;
+    const struct loops *loops;
+    const uint32_t *since;
+    trends *out;
+    struct map whole_of_clock; /* an index plus one; the clock's runs follow it */
+    struct history history;
+    VEC(struct relative) others;
+    id_vec later_loops; /* for sites that lie in no loop that is known */
+};
 
-/* The innermost line, and the innermost of the user's own. */
-static uint64_t family_of(const struct timeline *timeline, uint32_t site) {
+/* Some sites, and the stretch that they follow so far. */
+struct choice {
+    const uint32_t *sites;
+    size_t count;
+    uint32_t index; /* plus one */
+    struct suspect suspect;
+    bool is_in_step;
+};
+
+static uint32_t whole_of(struct search *search, uint32_t clock) {
+    if (map_get(&search->whole_of_clock, clock + 1)) return map_get(&search->whole_of_clock, clock + 1) - 1;
+    uint32_t index = (uint32_t)search->out->count;
+    *map_slot(&search->whole_of_clock, clock + 1) = index + 1;
+    stretches runs = {0};
+    stretches_add_runs(search->loops, clock, &runs);
+    vec_push(search->out, (struct suspects){.stretch = stretches_whole(search->loops, clock)});
+    vec_each(const struct stretch, run, &runs) vec_push(search->out, (struct suspects){.stretch = *run});
+    vec_free(&runs);
+    return index;
+}
+
+/* A running job looks a turn ahead in a short loop, since what the last turn leaves may be gone as soon as it ends. */
+static bool rises(struct search *search, const struct choice *choice, uint32_t index, struct suspect *out) {
+    const struct stretch *stretch = &search->out->items[index].stretch;
+    bool is_short = stretch->turns < STEPS_TO_SNAPSHOT;
+    size_t fewest = STEPS_TO_RECUR - (search->since && is_short && !stretch->has_end);
+    if (stretch->samples.count <= fewest || (is_short && !search->loops->of_clock.items[stretch->clock].is_users) ||
+        (search->since && !choice->index && *vec_last(&stretch->samples) < *search->since))
+        return false;
+    histories_read(search->histories, choice->sites, choice->count, stretch, &search->history);
+    *out = (struct suspect){.site = choice->sites[0]};
+    return suspect_examine(&search->history, stretch, fewest, out);
+}
+
+static const struct location *own_line_of(const struct timeline *timeline, uint32_t site) {
     const struct frame *frames = timeline->frames.items;
-    uint32_t innermost = timeline->sites.items[site].frame;
-    uint32_t own = innermost;
+    uint32_t own = timeline->sites.items[site].frame;
     for (int depth = 0; own && !timeline->locations.items[frames[own].location].user; depth++)
         own = depth < FURTHEST_OWN_LINE ? frames[own].caller : 0;
-    uint64_t sort = hash_pair(timeline->sites.items[site].pooled, timeline->sites.items[site].space);
-    return hash_mix(hash_pair(frames[innermost].location, frames[own].location), sort);
+    return &timeline->locations.items[frames[own].location];
+}
+
+/* From the loop that the sites follow so far, which is further out. Nobody counts the turns of a comprehension. */
+static bool takes_over(const struct search *search, const struct choice *choice, const struct stretch *stretch,
+                       const struct suspect *suspect) {
+    const struct timeline *timeline = search->loops->timeline;
+    const struct activity *clocks = search->loops->of_clock.items;
+    const struct stretch *held = &search->out->items[choice->index - 1].stretch;
+    if (clocks[held->clock].is_users != clocks[stretch->clock].is_users) return clocks[stretch->clock].is_users;
+    if (stretch->clock < CLOCK_SECONDS)
+        return suspect->in_every_turn || held->is_step || (suspect->is_fine && choice->is_in_step);
+    const struct location *loop = &timeline->locations.items[timeline->clocks.items[stretch->clock].location];
+    const struct location *line = own_line_of(timeline, suspect->site);
+    if (stretch->is_detail || (loop->file == line->file && loop->line == line->line)) return false;
+    return clocks[stretch->clock].outer && (suspect->in_every_turn || suspect->is_fine);
+}
+
+static void consider(struct search *search, struct choice *choice, uint32_t index) {
+    struct suspect suspect;
+    const struct stretch *stretch = &search->out->items[index].stretch;
+    if (!rises(search, choice, index, &suspect) || (choice->index && !takes_over(search, choice, stretch, &suspect)))
+        return;
+    choice->index = index + 1;
+    choice->suspect = suspect;
+}
+
+static void consider_runs(struct search *search, struct choice *choice, uint32_t clock) {
+    size_t index = whole_of(search, clock);
+    while (++index < search->out->count && search->out->items[index].stretch.is_run) {
+        struct choice fresh = {.sites = choice->sites, .count = choice->count};
+        consider(search, &fresh, (uint32_t)index);
+        if (fresh.index && fresh.suspect.gained > choice->suspect.gained) *choice = fresh;
+    }
+}
+
+static const struct stretch *stretch_of(struct search *search, uint32_t clock) {
+    uint32_t index = whole_of(search, clock);
+    return &search->out->items[index].stretch;
+}
+
+/* Its own loops from the outside in, then the job's step, then single runs, and at last the time after all loops. */
+static void choose(struct search *search, struct choice *choice) {
+    const struct loops *loops = search->loops;
+    const struct activity *clocks = loops->of_clock.items;
+    uint32_t nest[DEEPEST_CLOCK];
+    size_t depth = 0;
+    bool has_step = false;
+    for (uint32_t at = loops_around(loops, choice->sites[0]); at && depth < DEEPEST_CLOCK; at = clocks[at].outer)
+        nest[depth++] = clocks[at].counted_by;
+    for (size_t i = depth; i-- > 0;) {
+        const struct stretch *stretch = stretch_of(search, nest[i]);
+        choice->is_in_step |= stretch->is_step;
+        has_step |= nest[i] == loops->step;
+        if (!stretch->is_detail || !loops_is_inner(loops, nest[i])) consider(search, choice, whole_of(search, nest[i]));
+    }
+    bool is_open = !choice->index || !clocks[search->out->items[choice->index - 1].stretch.clock].is_users;
+    if (loops->step && !has_step && (is_open || loops->step < CLOCK_SECONDS))
+        consider(search, choice, whole_of(search, loops->step));
+    for (size_t i = 0; i < search->later_loops.count && !depth && !choice->index; i++)
+        consider(search, choice, whole_of(search, search->later_loops.items[i]));
+    for (size_t i = 0; i < depth && !choice->index; i++) consider_runs(search, choice, nest[i]);
+    if (!choice->index && loops->step && stretch_of(search, CLOCK_SECONDS)->samples.count >= STEPS_TO_JUDGE)
+        consider(search, choice, whole_of(search, CLOCK_SECONDS));
+}
+
+static bool place(struct search *search, const uint32_t *sites, size_t count) {
+    struct choice choice = {.sites = sites, .count = count};
+    choose(search, &choice);
+    if (!choice.index) return false;
+    struct suspects *suspects = &search->out->items[choice.index - 1];
+    suspect_follow_up(search->histories, &suspects->stretch, &choice.suspect);
+    vec_push(&suspects->list, choice.suspect);
+    for (size_t i = 1; i < count; i++) vec_push(&suspects->followers, (struct follower){sites[i], sites[0]});
+    return true;
+}
+
+/* The innermost line, the innermost of the user's own, and the loop. */
+static uint64_t family_of(const struct timeline *timeline, uint32_t site) {
+    const struct site *own = &timeline->sites.items[site];
+    uint64_t lines = hash_pair(timeline->frames.items[own->frame].location,
+                               (uint64_t)(own_line_of(timeline, site) - timeline->locations.items));
+    return hash_mix(hash_mix(lines, own->clock), hash_pair(own->pooled, own->space));
+}
+
+/* A queue that takes two in and gives one out may be filled from two lines. */
+static uint64_t twins_of(const struct search *search, uint32_t site) {
+    const struct site *own = &search->histories->timeline->sites.items[site];
+    const struct activity *loop = &search->loops->of_clock.items[loops_around(search->loops, site)];
+    if (!loop->is_users || loop->turns >= STEPS_TO_JUDGE || !loop->samples) return 0;
+    struct change last = histories_at(search->histories, site, loop->last_sample);
+    if (last.live <= 0 && loop->samples > 1) last = histories_at(search->histories, site, loop->last_sample - 1);
+    return last.live * STEPS_TO_JUDGE >= SMALLEST_KEPT && last.blocks > 0
+               ? hash_pair(own->clock, (uint64_t)(last.live / last.blocks) / KIB)
+               : 0;
 }
 
 static bool by_family(const void *left, const void *right) {
     return ((const struct relative *)left)->family < ((const struct relative *)right)->family;
 }
 
-/* Where each step has a new stack, as in a recursion, each site jumps once and only their sum rises. */
-static void examine_families(struct histories *histories, relatives *others, struct suspects *out) {
-    vec_sort(others, by_family);
-    for (size_t first = 0, end = 0; first < others->count; first = end) {
-        while (end < others->count && others->items[end].family == others->items[first].family) end++;
-        if (end - first < FEWEST_IN_A_FAMILY) continue;
-        histories_clear(histories);
-        for (size_t i = first; i < end; i++) histories_add(histories, others->items[i].site);
-        struct suspect suspect;
-        if (!examine(histories, others->items[first].site, &suspect) || suspect.rises < FEWEST_IN_A_FAMILY) continue;
-        vec_push(&out->list, suspect);
-        for (size_t i = first + 1; i < end; i++)
-            vec_push(&out->followers, (struct follower){others->items[i].site, suspect.site});
+/* Where each step has a new stack, as in a recursion, each site jumps once and only their sum rises. Afterwards those
+ * that are left are sorted into twins. */
+static void place_families(struct search *search, size_t fewest) {
+    id_vec sites = {0};
+    vec_sort(&search->others, by_family);
+    vec_each(struct relative, relative, &search->others) {
+        vec_push(&sites, relative->site);
+        if (relative < vec_last(&search->others) && relative[1].family == relative->family) continue;
+        bool is_placed = relative->family && sites.count >= fewest && place(search, sites.items, sites.count);
+        for (; sites.count; sites.count--)
+            relative[1 - (long)sites.count].family =
+                is_placed ? 0 : twins_of(search, relative[1 - (long)sites.count].site);
     }
+    vec_free(&sites);
 }
 
-/* The sites of small objects are emptied when their tracking ends. */
-static bool has_tracked_objects(struct histories *histories) {
-    const struct timeline *timeline = histories->timeline;
-    histories_clear(histories);
-    for (uint32_t site = SITE_OTHER_OBJECTS; site < timeline->sites.count; site++) {
-        if (timeline->sites.items[site].pooled && histories->lengths.items[site]) histories_add(histories, site);
-    }
-    size_t count = histories->live.points.count;
-    for (size_t back = 1; back <= MIN(count - 1, (size_t)STEPS_TO_JUDGE); back++) {
-        if (histories->live.points.items[count - back].bytes <= 0) return false;
-    }
-    return true;
-}
-
-static void examine_sites(struct histories *histories, struct suspects *out) {
-    const struct timeline *timeline = histories->timeline;
-    relatives others = {0};
+static void place_sites(struct search *search) {
+    const struct timeline *timeline = search->histories->timeline;
+    uint32_t old_rows = search->since ? timeline_changes_until(timeline, *search->since) : 0;
+    uint32_t first_rows =
+        timeline_changes_until(timeline, search->loops->of_clock.items[search->loops->step].first_sample);
     for (uint32_t site = SITE_NO_FRAME; site < timeline->sites.count; site++) {
-        if (site == SITE_OLDER_OBJECTS || timeline->sites.items[site].older || !histories->lengths.items[site])
-            continue;
-        histories_clear(histories);
-        histories_add(histories, site);
-        struct suspect suspect;
-        if (!examine(histories, site, &suspect)) {
-            bool gained = vec_last(&histories->total.points)->bytes > histories->total.points.items[0].bytes;
-            if (gained && site >= SITE_FIRST_STACK)
-                vec_push(&others, (struct relative){family_of(timeline, site), site});
-        } else if (site == SITE_ARENAS) {
-            out->arena_rate = suspect.kept_rate;
-            if (!has_tracked_objects(histories)) out->unseen_rate = suspect.kept_rate;
-        } else {
-            vec_push(&out->list, suspect);
-        }
+        uint32_t row = search->histories->changes.latest.items[site];
+        if (!row || site == SITE_OLDER_OBJECTS || site == SITE_ARENAS || timeline->sites.items[site].older) continue;
+        const struct change *latest = &timeline->changes.items[row - 1];
+        if (search->since && latest->live + latest->collected <= 0) continue;
+        if ((row <= old_rows || !place(search, &site, 1)) && site >= SITE_FIRST_STACK &&
+            row > MIN(first_rows, old_rows))
+            vec_push(&search->others, (struct relative){family_of(timeline, site), site});
     }
-    examine_families(histories, &others, out);
-    vec_free(&others);
+    place_families(search, FEWEST_IN_A_FAMILY);
+    place_families(search, 2);
 }
 
-static double real_share(double replaced, double gained) {
-    if (replaced <= 0 || gained <= 0) return 1;
-    return replaced * 4 > gained * 3 ? 0 : 1 - replaced / gained;
+static double falling_rate(struct search *search, const struct stretch *stretch, uint32_t site) {
+    histories_read(search->histories, &site, 1, stretch, &search->history);
+    size_t half = search->history.live.count / 2;
+    return MAX(-rise_slope(search->history.live.items + half, search->history.live.count - half), 0);
 }
 
-/* Small objects are tracked from some moment on, so a full cache that swaps old entries for new ones seems to grow.
- * The frees of the old ones show how much of the growth is real. */
-static double real_share_of_pooled(struct histories *histories, struct suspects *suspects) {
-    histories_clear(histories);
-    histories_add(histories, SITE_OLDER_OBJECTS);
-    size_t count = histories->live.points.count;
-    size_t recent = MAX(count / 4, (size_t)RISE_FEWEST_POINTS);
-    double replaced = -rise_slope(histories->live.points.items + count - recent, recent);
-    double gained = 0;
+static void add_up(struct search *search, struct suspects *suspects) {
+    const struct timeline *timeline = search->histories->timeline;
+    double peak = 0;
+    vec_each(const struct suspect, suspect, &suspects->list)
+        peak += MAX(suspect->gained, suspect->collected > 0 ? suspect->peak : 0) + (search->since ? suspect->rate : 0);
+    if (peak < suspects->stretch.least_gain) suspects->list.count = suspects->followers.count = 0;
     vec_each(const struct suspect, suspect, &suspects->list) {
-        if (histories->timeline->sites.items[suspect->site].pooled) gained += suspect->rate;
-    }
-    if (replaced > DRAIN_FACTOR * gained) suspects->doubtful_rate += gained;
-    return real_share(replaced, gained);
-}
-
-static bool is_about(double freed, double gained) { return freed * 4 > gained * 3 && freed * 3 < gained * 4; }
-
-/* A median, so that one large block's free hides no leak. A buffer that turns only at some steps has a median of
- * nothing, and is known by a match in both halves of the stretch. */
-static double freeing_rate(const struct series *older, double gained) {
-    size_t half = older->points.count / 2;
-    double late = -late_slope(older);
-    if (is_about(late, gained) && is_about(-rise_slope(older->points.items, half + 1), gained)) return late;
-    return -rise_median_slope(older->points.items + half, older->points.count - half);
-}
-
-/* After a late start the same is true of all other blocks, such as those of a replay buffer that was already full. */
-static void discount_replacements(struct histories *histories, uint32_t older, struct suspects *suspects) {
-    const struct site *sites = histories->timeline->sites.items;
-    histories_clear(histories);
-    histories_add(histories, older);
-    double gained = 0;
-    double gained_blocks = 0;
-    vec_each(const struct suspect, suspect, &suspects->list) {
-        if (sites[suspect->site].pooled || sites[suspect->site].space != sites[older].space) continue;
-        gained += suspect->rate;
-        gained_blocks += suspect->block_rate;
-    }
-    double freed = freeing_rate(&histories->live, gained);
-    if (freed > DRAIN_FACTOR * gained) return;
-    double share = real_share(freed, gained);
-    if (share == 0 && !is_about(freed, gained)) {
-        suspects->doubtful_rate += gained;
-    } else if (share == 0 && !is_about(freeing_rate(&histories->blocks, gained_blocks), gained_blocks)) {
-        /* The smallest blocks decide the count, so only bytes that agree closely can overrule it. */
-        double difference = MAX(gained - freed, freed - gained);
-        suspects->doubtful_rate += difference * 32 > gained ? difference : 0;
-    }
-    vec_each(struct suspect, suspect, &suspects->list) {
-        if (sites[suspect->site].pooled || sites[suspect->site].space != sites[older].space) continue;
-        suspect->rate *= share;
-        suspect->kept_rate *= share;
-        suspect->gained *= share;
-    }
-}
-
-static void add_up(const struct timeline *timeline, double pooled_share, struct suspects *suspects) {
-    size_t kept = 0;
-    vec_each(struct suspect, suspect, &suspects->list) {
-        if (timeline->sites.items[suspect->site].pooled) {
-            suspect->rate *= pooled_share;
-            suspect->kept_rate *= pooled_share;
-            suspects->pooled_rate += suspect->kept_rate;
-        }
-        if (suspect->rate <= 0) continue;
         suspects->rate += suspect->rate;
         suspects->kept_rate += suspect->kept_rate;
         suspects->gained += suspect->gained;
-        suspects->list.items[kept++] = *suspect;
+        suspects->spent += suspect->spent;
+        if (timeline->sites.items[suspect->site].pooled) suspects->pooled_rate += suspect->kept_rate;
     }
-    suspects->list.count = kept;
+    for (uint32_t site = SITE_OLDER_OBJECTS; site < timeline->sites.count && suspects->list.count; site++) {
+        if (timeline->sites.items[site].older)
+            suspects->replaced_rate += falling_rate(search, &suspects->stretch, site);
+    }
+    if (suspects->list.count)
+        suspects->replaced_pooled_rate = falling_rate(search, &suspects->stretch, SITE_OLDER_OBJECTS);
 }
 
-void suspects_find(const struct timeline *timeline, const struct stretch *stretch, struct suspects *out) {
-    *out = (struct suspects){0};
-    suspects_select_samples(timeline, stretch, out);
-    if (out->samples.count < RISE_FEWEST_POINTS) return;
-    struct histories histories;
-    histories_open(timeline, stretch, &out->samples, out->steps.items, &histories);
-    examine_sites(&histories, out);
-    for (uint32_t site = SITE_FIRST_STACK; site < timeline->sites.count; site++) {
-        if (timeline->sites.items[site].older) discount_replacements(&histories, site, out);
+/* The sites of small objects are emptied when their tracking ends. The arenas lie in no loop, so each loop tries them.
+ */
+static void examine_arenas(struct search *search, uint32_t index) {
+    const struct timeline *timeline = search->histories->timeline;
+    struct suspects *suspects = &search->out->items[index];
+    const struct stretch *stretch = &suspects->stretch;
+    struct suspect arenas;
+    if (stretch->is_run || stretch->is_detail || (stretch->is_followed && !stretch->works) ||
+        !rises(search, &(struct choice){.sites = (uint32_t[]){SITE_ARENAS}, .count = 1}, index, &arenas))
+        return;
+    double tracked = 0;
+    vec_each(const struct suspects, other, search->out) {
+        vec_each(const struct suspect, suspect, &other->list)
+            tracked += timeline->sites.items[suspect->site].pooled ? MAX(suspect->gained, suspect->peak) : 0;
     }
-    add_up(timeline, real_share_of_pooled(&histories, out), out);
-    histories_free(&histories);
+    if (arenas.gained >= MAX(stretch->least_gain, UNTRACKED_FACTOR * tracked)) suspects->unseen_rate = arenas.kept_rate;
+}
+
+void suspects_find(const struct histories *histories, const struct loops *loops, const uint32_t *since, trends *out) {
+    *out = (trends){0};
+    struct search search = {.histories = histories, .loops = loops, .since = since, .out = out};
+    whole_of(&search, loops->nearest);
+    for (uint32_t clock = CLOCK_LOOP; clock < loops->of_clock.count && loops->step; clock++) {
+        const struct activity *loop = &loops->of_clock.items[clock];
+        if (loop->is_users && loop->samples >= STEPS_TO_JUDGE && search.later_loops.count < MOST_LATER_LOOPS &&
+            loop->first_work >= loops->of_clock.items[loops->step].last_work)
+            vec_push(&search.later_loops, clock);
+    }
+    if (histories->timeline->samples.count) place_sites(&search);
+    vec_each(struct suspects, suspects, out) add_up(&search, suspects);
+    for (uint32_t index = 0; index < out->count && !since; index++) examine_arenas(&search, index);
+    map_free(&search.whole_of_clock);
+    history_free(&search.history);
+    vec_free(&search.others);
+    vec_free(&search.later_loops);
 }
 
 const struct suspect *suspects_largest(const struct suspects *suspects) {
@@ -281,9 +267,11 @@ const struct suspect *suspects_largest(const struct suspects *suspects) {
     return largest;
 }
 
-void suspects_free(struct suspects *suspects) {
-    vec_free(&suspects->list);
-    vec_free(&suspects->followers);
-    vec_free(&suspects->samples);
-    vec_free(&suspects->steps);
+void suspects_free(trends *all) {
+    vec_each(struct suspects, suspects, all) {
+        stretches_free_one(&suspects->stretch);
+        vec_free(&suspects->list);
+        vec_free(&suspects->followers);
+    }
+    vec_free(all);
 }

@@ -2,21 +2,27 @@
 #ifndef STANCH_TREND_THRESHOLDS_H
 #define STANCH_TREND_THRESHOLDS_H
 
-/* ---- Which loop's turns are the steps ---- */
+/* ---- Loops ---- */
 
 /* Fewer steps give `inconclusive`. A snapshot comes a little earlier, so that a job of just so many has one. */
 enum { STEPS_TO_JUDGE = 10, STEPS_TO_SNAPSHOT = 8 };
-/* A loop is the job's main one only if it does this share of the work from its start on. What does less is set-up, or
- * an inner loop of a job that is too short. A library's loop must do more than the user's own. */
+/* A loop that does less than this share of the work beside it is an aside. A library's must do more than the user's. */
 enum { USER_SHARE = 8, LIBRARY_SHARE = 2 };
-/* A loop that runs in more than one of so many steps, such as an unrolled RNN, is a part of the step. A rarer one is
- * judged by itself if it leaves so many bytes behind. */
-enum { STEPS_PER_INTERLUDE = 4, SMALLEST_KEPT = 8 << 20 };
+/* An inner loop whose turns do less work, about that of a few operations on tensors, is a part of the outer turn. */
+enum { WORK_OF_A_STEP = 8 << 10 };
+/* An aside, a loop of a few turns, or one run of an inner loop is judged only if it leaves so many bytes behind. */
+enum { SMALLEST_KEPT = 8 << 20 };
+/* More work than the end of a job does as it tidies up. */
+enum { WORK_OF_GOING_ON = 96 << 10 };
 
 /* ---- What rises ---- */
 
 /* A trend needs so many samples, and one that begins late a few more. */
 enum { RISE_FEWEST_POINTS = 5, FEWEST_POINTS_IN_A_TAIL = 8 };
+/* A block that outlasts so many turns after its own is aged. */
+enum { TURNS_TO_AGE = 2 };
+/* One of the two largest gains of a series is a one-off if it is so many times the third. */
+enum { ONE_OFF_FACTOR = 5 };
 /* A floor that gains less than this share of what it did a quarter before is filling up. */
 enum { SLOWING_SHARE = 8 };
 /* A series has levelled off once it is flat for this share of its length, and so many times its longest pause. */
@@ -25,10 +31,8 @@ enum { LEVEL_SHARE = 12, LEVEL_PAUSES = 2 };
 enum { SMALLEST_RATE = 256 };
 /* Python's free lists fill by a few small objects a step, which is less than this. */
 enum { FREE_LIST_RATE = 1024 };
-/* Where bytes are too noisy, a site must gain so many blocks. Sites of one line that each jump once must be as many. */
-enum { FEWEST_NEW_BLOCKS = 4, FEWEST_IN_A_FAMILY = 4 };
-/* Frees of older blocks at so many times a gain are something else being emptied, and not a buffer that turns. */
-enum { DRAIN_FACTOR = 3 };
+/* Sites of one line that each jump once must be so many. */
+enum { FEWEST_IN_A_FAMILY = 4 };
 
 /* ---- Who holds it ---- */
 
@@ -38,6 +42,8 @@ enum { STEPS_TO_RECUR = 3 };
 enum { LARGEST_FREE_LIST_ILLUSION = 32 * 1024 };
 /* A cycle whose site keeps less than this share of what it gains was freed by collections after all. */
 enum { KEPT_SHARE_OF_UNBREAKABLE = 4 };
+/* A holder that has gained less than this share of its new items is only replacing its old ones. */
+enum { REAL_SHARE = 4 };
 /* A holder of less than this share of SMALLEST_RATE is dropped. */
 enum { SMALLEST_HOLDER_SHARE = 8 };
 

@@ -17,12 +17,12 @@ void timeline_start(struct timeline *timeline) {
 void timeline_clear_history(struct timeline *timeline) {
     timeline->samples.count = timeline->changes.count = timeline->ticks.count = 0;
     timeline->gauges.count = timeline->forks.count = timeline->child_frees.count = 0;
-    timeline->reserves.count = timeline->open_scopes.count = 0;
+    timeline->reserves.count = timeline->open_scopes.count = timeline->deaths.count = 0;
 }
 
-void timeline_add_sample(struct timeline *timeline, uint32_t clock, uint64_t milliseconds, uint64_t work) {
-    struct sample sample = {clock, milliseconds, work, (uint32_t)timeline->changes.count,
-                            (uint32_t)timeline->ticks.count};
+void timeline_add_sample(struct timeline *timeline, struct sample sample) {
+    sample.changes_end = (uint32_t)timeline->changes.count;
+    sample.ticks_end = (uint32_t)timeline->ticks.count;
     vec_push(&timeline->samples, sample);
 }
 
@@ -106,6 +106,9 @@ static bool stacks_are_valid(const struct timeline *timeline) {
     vec_each(const struct site, site, &timeline->sites) {
         if (site->frame >= timeline->frames.count || site->space >= SPACE_COUNT) return false;
     }
+    vec_each(const struct death, death, &timeline->deaths) {
+        if (death->site >= timeline->sites.count) return false;
+    }
     return timeline->sites.count >= SITE_FIRST_STACK;
 }
 
@@ -181,4 +184,5 @@ void timeline_free(struct timeline *timeline) {
     vec_free(&timeline->child_frees);
     vec_free(&timeline->reserves);
     vec_free(&timeline->open_scopes);
+    vec_free(&timeline->deaths);
 }

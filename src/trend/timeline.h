@@ -55,7 +55,8 @@ struct site {
     uint32_t frame;
     uint8_t pooled; /* counts Python's small objects, which are tracked only part of the time */
     uint8_t space;
-    uint8_t older; /* stands for the blocks from before a late start, and falls as they are freed */
+    uint8_t older;  /* stands for the blocks from before a late start, and falls as they are freed */
+    uint32_t clock; /* of the innermost loop around it */
 };
 
 enum clock_kind {
@@ -68,12 +69,18 @@ enum clock_kind {
 /* How long a chain of `outer` and `replaces` may be. */
 enum { DEEPEST_CLOCK = 64 };
 
+/* A function that an event loop or a pool of threads calls stands for a loop, with a turn for each call. */
+enum calls { CALLS_NONE = 0, CALLS_TASKS = 1, CALLS_REQUESTS = 2 };
+
 struct clock {
     uint32_t location; /* of a loop's first line */
     uint32_t outer;    /* the loop around it */
     uint32_t replaces; /* an earlier, coarser way to count the same loop */
     uint8_t kind;
+    uint8_t calls;
 };
+
+enum ending { ENDING_NONE = 0, ENDING_BY_ITSELF = 1, ENDING_OTHERWISE = 2 };
 
 struct sample {
     uint32_t clock; /* whose tick it was taken at, or 0 */
@@ -81,6 +88,8 @@ struct sample {
     uint64_t work;        /* grows with the number and size of allocations: a repeatable stand-in for time */
     uint32_t changes_end; /* its rows in `changes` and `ticks` run from the previous sample's ends to these */
     uint32_t ticks_end;
+    uint8_t ending;    /* it was taken as the clock's loop was left, and not at a tick */
+    uint64_t backward; /* grows with each backward pass */
 };
 
 struct change {
@@ -89,12 +98,23 @@ struct change {
     int64_t collected; /* bytes freed inside collections so far */
     int64_t blocks;    /* live ones */
     int64_t contained; /* the part of `collected` that containment freed */
+    int64_t spent;     /* bytes that had lasted past a sample, and were freed inside backward passes so far */
+    uint64_t halved;   /* the work done when it last lost half of what it had at a sample */
+};
+
+/* Blocks of one site and age that were freed just before a sample. Those of under a page in all are left out. */
+struct death {
+    uint32_t sample;
+    uint32_t site;
+    uint32_t born; /* how many samples the timeline had by then */
+    uint64_t bytes;
 };
 
 struct tick {
     uint32_t clock;
     uint64_t count;
-    uint64_t work; /* at the latest tick */
+    uint64_t work;   /* at the latest tick */
+    uint64_t effort; /* the work of the threads that turn it, since their first ticks */
 };
 
 /* What the kernel and malloc said, soon after a sample. Sizes are in bytes. */
@@ -192,6 +212,7 @@ struct timeline {
     VEC(struct child_frees) child_frees;
     VEC(struct reserve) reserves;
     VEC(struct open_scopes) open_scopes;
+    VEC(struct death) deaths;
 };
 
 /* Adds the fixed rows to an all-zero timeline. */
@@ -199,7 +220,7 @@ void timeline_start(struct timeline *timeline);
 /* Empties the tables that grow with time, and keeps the stacks, the clocks and the facts. */
 void timeline_clear_history(struct timeline *timeline);
 /* Ends a sample whose changes and ticks have just been appended. */
-void timeline_add_sample(struct timeline *timeline, uint32_t clock, uint64_t milliseconds, uint64_t work);
+void timeline_add_sample(struct timeline *timeline, struct sample sample);
 void timeline_set_fact(struct timeline *timeline, const char *key, const char *value);
 /* The empty string for a fact that was never set. */
 const char *timeline_fact(const struct timeline *timeline, const char *key);

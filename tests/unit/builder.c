@@ -16,9 +16,10 @@ void scene_start(struct scene *scene) {
 
 void scene_end_step(struct scene *scene, int64_t live) {
     scene->graph.sample = ++scene->step;
-    vec_push(&scene->timeline.changes, (struct change){SITE_FIRST_STACK, live, 0, scene->step, 0});
-    vec_push(&scene->timeline.ticks, (struct tick){CLOCK_OPTIMIZER, scene->step, scene->step});
-    timeline_add_sample(&scene->timeline, CLOCK_OPTIMIZER, scene->step, scene->step);
+    vec_push(&scene->timeline.changes, (struct change){.site = SITE_FIRST_STACK, .live = live, .blocks = scene->step});
+    vec_push(&scene->timeline.ticks, (struct tick){CLOCK_OPTIMIZER, scene->step, scene->step, 0});
+    timeline_add_sample(&scene->timeline,
+                        (struct sample){.clock = CLOCK_OPTIMIZER, .milliseconds = scene->step, .work = scene->step});
 }
 
 void scene_free(struct scene *scene) {

@@ -7,7 +7,7 @@ from_agent = {
 }
 
 foreach name : [
-  'diagnosis', 'dominators', 'fates', 'headroom', 'map', 'record', 'rise', 'shadow', 'suppressions', 'text',
+  'bounds', 'diagnosis', 'dominators', 'fates', 'headroom', 'map', 'record', 'rise', 'shadow', 'suppressions', 'text',
   'validators',
 ]
   extra = from_agent.get(name, [])
@@ -21,7 +21,7 @@ endforeach
 replayed = []
 foreach name : [
   'core/agent', 'core/allocator_table', 'core/forked_children', 'core/identity', 'core/recording', 'core/safe_point',
-  'core/stable_table', 'core/stop_mark', 'ledger/ledger', 'ledger/reserves', 'ledger/shadow', 'ledger/sites',
+  'core/stable_table', 'core/stop_mark', 'ledger/deaths', 'ledger/ledger', 'ledger/reserves', 'ledger/shadow', 'ledger/sites',
   'ledger/tallies', 'steps/clocks', 'steps/optimizers', 'steps/scopes', 'steps/stop_at', 'steps/turns_python',
   'snapshot/trend_review', 'alloc/tracking',
 ]

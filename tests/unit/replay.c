@@ -26,7 +26,9 @@ static struct stack *current;
 
 struct stack *stacks_current(size_t size) { return (void)size, current; }
 bool stacks_is_current(const struct stack *stack) { return stack == current; }
-uint64_t language_iterator_state(const struct stack *stack) { return (void)stack, 0; }
+uint64_t language_iterator_state(const struct stack *stack, size_t loop) { return (void)stack, (void)loop, 0; }
+const void *language_frame_of(const struct stack *stack, size_t loop) { return (void)loop, stack; }
+bool language_handles_exception(void) { return false; }
 const void *language_optimizer_at_work(const struct stack *stack) { return stack->optimizer_step; }
 bool language_call_on_own_thread(int (*function)(void *)) { return (void)function, true; }
 bool language_call_soon(int (*function)(void *)) { return (void)function, false; }
@@ -44,7 +46,8 @@ static bool serve(unsigned wants) {
     if (decision.takes_snapshot) vec_push(&replay.snapshots, step);
     if (decision.window_is_open == replay.window.is_open) return true;
     vec_push(&replay.window_changes, step);
-    replay.window = (struct window){.is_open = decision.window_is_open};
+    replay.window.is_open = decision.window_is_open;
+    replay.window.objects = 0;
     return true;
 }
 
@@ -83,13 +86,15 @@ static void add_line(void *argument) {
     uint32_t location = sites_add_location(
         (struct location){.file = names_add(&agent.timeline.names, "train.py"), .line = line_count, .user = true});
     if (request->is_loop) {
-        struct loop *outer = stack->loop_count ? stack->loops[stack->loop_count - 1].loop : NULL;
-        stack->loops[stack->loop_count].loop = turns_loop(line_count, location, outer);
+        stack->loops[stack->loop_count].loop =
+            turns_loop(line_count, (struct clock){.location = location, .outer = replay_clock_of(stack)}, false);
         stack->loops[stack->loop_count++].token = stack->token_count;
     }
     line->tokens[stack->token_count++] = (struct token){lines, (int32_t)line_count, request->is_loop, true};
     stack->tokens = line->tokens;
-    stack->site = sites_add(line_count, sites_add_frame(0, location), SPACE_HOST);
+    stack->site =
+        sites_add(line_count, (struct site){.frame = sites_add_frame(0, location), .clock = replay_clock_of(stack)});
+    stack->is_users = true;
     stack->pooled_site = sites_pooled_of(stack->site);
 }
 
@@ -133,21 +138,30 @@ void replay_set_live(uint32_t site, int64_t bytes) { ledger_adjust(site, bytes -
 
 /* ---- What came of it ---- */
 
-uint32_t replay_clock_of(const struct stack *loop) { return turns_clock(loop->loops[loop->loop_count - 1].loop); }
-
-struct stretch replay_main_stretch(void) {
-    struct stretches stretches;
-    clocks_sample_now();
-    stretches_choose(&agent.timeline, STEPS_TO_JUDGE, &stretches);
-    return stretches.items[0];
+uint32_t replay_clock_of(const struct stack *loop) {
+    return loop->loop_count ? turns_clock(loop->loops[loop->loop_count - 1].loop) : 0;
 }
 
-double replay_rate_of(const struct stack *line) {
-    struct stretch stretch = replay_main_stretch();
-    struct suspects suspects;
-    suspects_find(&agent.timeline, &stretch, &suspects);
-    double rate = 0;
-    vec_each(const struct suspect, suspect, &suspects.list) rate += suspect->site == line->site ? suspect->rate : 0;
-    suspects_free(&suspects);
-    return rate;
+struct replayed replay_judge(const struct stack *line) {
+    struct loops loops;
+    struct histories histories = {0};
+    trends all;
+    clocks_sample_now();
+    loops_survey(&agent.timeline, STEPS_TO_JUDGE, &loops);
+    histories_update(&histories, &agent.timeline);
+    suspects_find(&histories, &loops, NULL, &all);
+    struct replayed out = {.step = loops.step, .steps = loops.of_clock.items[loops.step].turns};
+    vec_each(const struct suspects, suspects, &all) {
+        vec_each(const struct suspect, suspect, &suspects->list) {
+            if (!line || suspect->site != line->site) continue;
+            out.suspect = *suspect;
+            out.clock = suspects->stretch.clock;
+            out.is_followed = suspects->stretch.is_followed;
+            out.works = suspects->stretch.works;
+        }
+    }
+    suspects_free(&all);
+    histories_free(&histories);
+    loops_free(&loops);
+    return out;
 }

@@ -33,9 +33,17 @@ void replay_free(const void *block);
 void replay_set_live(uint32_t site, int64_t bytes);
 
 uint32_t replay_clock_of(const struct stack *loop);
-/* The stretch that a diagnosis would take for the body of the run, or all zeroes. */
-struct stretch replay_main_stretch(void);
-/* The rate at which it would find the line to rise in that stretch, or 0. */
-double replay_rate_of(const struct stack *line);
+
+/* What a diagnosis would take for the job's steps, and what it would make of one line, if any. */
+struct replayed {
+    uint32_t step;
+    uint64_t steps;
+    struct suspect suspect; /* all zeroes unless it rises */
+    uint32_t clock;         /* that it follows */
+    bool is_followed;
+    bool works;
+};
+
+struct replayed replay_judge(const struct stack *line);
 
 #endif

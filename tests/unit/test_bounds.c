@@ -59,12 +59,13 @@ static void assert_bound(void (*work)(uint32_t step), struct bound expected) {
     for (uint32_t step = 0; step <= STEPS; step++) {
         if (step) work(step - 1);
         scene_end_step(&scene, (int64_t)step * BYTES);
-        vec_push(&suspects.samples, step);
-        vec_push(&suspects.steps, step);
+        vec_push(&suspects.stretch.samples, step);
+        vec_push(&suspects.stretch.steps, step);
     }
     graph_index(&scene.graph);
     assert_bound_of(&suspects, expected);
-    suspects_free(&suspects);
+    stretches_free_one(&suspects.stretch);
+    vec_free(&suspects.list);
 }
 
 #define NONE ((struct bound){0})

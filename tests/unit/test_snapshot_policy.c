@@ -35,14 +35,14 @@ TEST(nor_does_a_loss_curve) {
     assert_int_equal(replay.snapshots.count, 0);
 }
 
-TEST(a_leak_has_one_at_step_eight_and_whenever_the_steps_have_tripled) {
+TEST(a_leak_has_one_at_step_eight_and_whenever_it_has_tripled) {
     run(100, replay_line(NULL)->site, MIB, 0);
-    assert_steps_are(replay.snapshots, 8, 24, 74);
+    assert_steps_are(replay.snapshots, 8, 22, 66);
 }
 
 TEST(the_window_closes_once_it_has_seen_enough_steps_and_objects) {
     run(100, replay_line(NULL)->site, 0, 10000);
-    assert_steps_are(replay.window_changes, 50);
+    assert_steps_are(replay.window_changes, 48);
 }
 
 TEST(it_stays_open_while_there_are_few_objects) {
@@ -52,15 +52,31 @@ TEST(it_stays_open_while_there_are_few_objects) {
 
 TEST(it_closes_sooner_where_they_are_very_many) {
     run(100, replay_line(NULL)->site, 0, 10000000);
-    assert_steps_are(replay.window_changes, 12);
+    assert_steps_are(replay.window_changes, 7);
 }
 
 TEST(it_opens_again_when_the_arenas_grow) {
     run(60, SITE_ARENAS, 0, 10000);
     assert_false(replay.window.is_open);
-    run(60, SITE_ARENAS, MIB, 10000);
+    replay.window.arenas += MIB;
+    run(50, SITE_ARENAS, 0, 10000);
     assert_true(replay.window.is_open);
+    run(30, SITE_ARENAS, 0, 10000);
+    assert_false(replay.window.is_open);
 }
+
+static int64_t objects_rate;
+static int64_t measure_objects(void) { return MIB + (int64_t)recording.counters[CLOCK_EXPLICIT].count * objects_rate; }
+
+static size_t count_window_changes(int64_t rate) {
+    objects_rate = rate;
+    replay.window.measure = measure_objects;
+    run(100, SITE_ARENAS, 0, 10000);
+    return replay.window_changes.count;
+}
+
+TEST(or_when_small_objects_fill_their_free_room) { assert_int_equal(count_window_changes(KIB), 2); }
+TEST(but_not_for_a_loss_curve) { assert_int_equal(count_window_changes(64), 1); }
 
 TEST(samples_stay_thin_where_two_loops_take_turns_as_the_main_one) {
     const struct stack *loops[] = {replay_loop(NULL), replay_loop(NULL)};
@@ -77,11 +93,13 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(a_flat_job_takes_none, set_up),
         cmocka_unit_test_setup(nor_does_a_loss_curve, set_up),
-        cmocka_unit_test_setup(a_leak_has_one_at_step_eight_and_whenever_the_steps_have_tripled, set_up),
+        cmocka_unit_test_setup(a_leak_has_one_at_step_eight_and_whenever_it_has_tripled, set_up),
         cmocka_unit_test_setup(the_window_closes_once_it_has_seen_enough_steps_and_objects, set_up),
         cmocka_unit_test_setup(it_stays_open_while_there_are_few_objects, set_up),
         cmocka_unit_test_setup(it_closes_sooner_where_they_are_very_many, set_up),
         cmocka_unit_test_setup(it_opens_again_when_the_arenas_grow, set_up),
+        cmocka_unit_test_setup(or_when_small_objects_fill_their_free_room, set_up),
+        cmocka_unit_test_setup(but_not_for_a_loss_curve, set_up),
         cmocka_unit_test_setup(samples_stay_thin_where_two_loops_take_turns_as_the_main_one, set_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

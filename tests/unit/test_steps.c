@@ -16,9 +16,9 @@ static void turn(int turns, struct stack *first, struct stack *second) {
 }
 
 static void assert_steps(uint32_t clock, uint64_t steps) {
-    struct stretch stretch = replay_main_stretch();
-    assert_int_equal(stretch.clock, clock);
-    assert_int_equal(stretch.steps, steps);
+    struct replayed job = replay_judge(NULL);
+    assert_int_equal(job.step, clock);
+    assert_int_equal(job.steps, steps);
 }
 
 static const struct stack *run_loop(const struct stack *outer, int turns) {

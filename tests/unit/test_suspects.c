@@ -14,7 +14,7 @@ static double rate_of(int64_t (*live_at)(int64_t step), int steps) {
         replay_set_live(line->site, live_at(step) * (int64_t)KIB);
         replay_step();
     }
-    return replay_rate_of(line) / KIB;
+    return replay_judge(line).suspect.rate / KIB;
 }
 
 static int64_t steady(int64_t step) { return 40 * step; }
@@ -42,8 +42,8 @@ TEST(only_the_line_that_keeps_its_blocks_is_suspect) {
         replay_use(scratch, MIB);
         replay_allocate(kept, 5000);
     }
-    assert_float_equal(replay_rate_of(kept), 5000, 1);
-    assert_float_equal(replay_rate_of(scratch), 0, 0);
+    assert_float_equal(replay_judge(kept).suspect.rate, 5000, 1);
+    assert_float_equal(replay_judge(scratch).suspect.rate, 0, 0);
 }
 
 int main(void) {

@@ -28,7 +28,7 @@ TEST(so_is_a_python_object_with_no_count) {
 }
 
 TEST(so_is_time_that_goes_back) {
-    timeline_add_sample(&scene.timeline, 0, 1, 3);
+    timeline_add_sample(&scene.timeline, (struct sample){.milliseconds = 1, .work = 3});
     assert_false(timeline_is_consistent(&scene.timeline));
 }
 

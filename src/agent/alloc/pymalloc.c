@@ -5,12 +5,14 @@
 #include <sys/param.h>
 
 #include "agent/alloc/pymalloc.h"
+#include "agent/core/safe_point.h"
 #include "agent/ledger/sites.h"
+#include "agent/stacks/stacks.h"
 #include "agent/steps/turns.h"
 #include "record/facts.h"
 
 /* The arena allocator also serves the stack of frames, in smaller pieces. */
-enum { LARGEST_POOLED = 512, SIZE_CLASS = 16, SMALLEST_ARENA = 256 * 1024 };
+enum { LARGEST_POOLED = 512, SIZE_CLASS = 16, SMALLEST_ARENA = 256 * 1024, MOST_ARENAS = 1 << 15 };
 
 static struct domain {
     PyMemAllocatorDomain id;
@@ -22,6 +24,45 @@ static PyObjectArenaAllocator next_arenas;
 static bool window_open;
 static uint64_t events;
 
+/* Those of the main interpreter, which its GIL guards. All have one size. */
+static struct {
+    uintptr_t addresses[MOST_ARENAS];
+    size_t count;
+    size_t most;
+    size_t size;
+} arenas;
+
+static bool is_main_interpreter(void) {
+    const PyInterpreterState *newest = PyInterpreterState_Head();
+    return !newest || newest == PyInterpreterState_Main();
+}
+
+/* A loop that makes only small objects has no ticks while they are not tracked, so a new arena asks for a review. */
+static void list_arena(const void *arena, size_t size) {
+    if (!is_main_interpreter() || arenas.count == MOST_ARENAS) return;
+    arenas.addresses[arenas.count++] = (uintptr_t)arena;
+    arenas.size = size;
+    if (arenas.count > arenas.most && !window_open && RELAXED_GET(agent.on) && RELAXED_GET(recording.followed_clock))
+        safe_point_request(WANT_REVIEW);
+    arenas.most = MAX(arenas.most, arenas.count);
+}
+
+/* Once there is a second interpreter, the list is not kept up, and so is of no more use. */
+static void unlist_arena(const void *arena) {
+    if (!is_main_interpreter()) RELAXED_SET(arenas.count, 0);
+    for (size_t i = RELAXED_GET(arenas.count); i-- > 0;) {
+        if (arenas.addresses[i] != (uintptr_t)arena) continue;
+        arenas.addresses[i] = arenas.addresses[--arenas.count];
+        return;
+    }
+}
+
+static int64_t measure_arenas(void) {
+    int64_t bytes = 0;
+    for (size_t i = 0; i < arenas.count; i++) bytes += cpython_arena_use(arenas.addresses[i], arenas.size);
+    return bytes;
+}
+
 /* A pool starts with its header, so no object has the address of its arena. */
 static void *allocate_arena(void *context, size_t size) {
     bool was_busy = this_thread.busy;
@@ -29,12 +70,14 @@ static void *allocate_arena(void *context, size_t size) {
     void *arena = next_arenas.alloc(context, size);
     if (arena && size >= SMALLEST_ARENA && RELAXED_GET(agent.on))
         ledger_enter(arena, (struct live_block){size, SITE_ARENAS, 0});
+    if (arena && size >= SMALLEST_ARENA) list_arena(arena, size);
     this_thread.busy = was_busy;
     return arena;
 }
 
 static void free_arena(void *context, void *arena, size_t size) {
     ledger_freed(arena);
+    if (size >= SMALLEST_ARENA) unlist_arena(arena);
     this_thread.frees++;
     next_arenas.free(context, arena, size);
 }
@@ -132,8 +175,9 @@ void pymalloc_set_window(bool open) {
     if (open) return;
     shadow_each(forget, NULL);
     turns_expect_fewer_events();
+    stacks_doubt_all();
 }
 
-bool pymalloc_window_is_open(void) { return RELAXED_GET(window_open); }
-
-uint64_t pymalloc_events(void) { return RELAXED_GET(events); }
+struct window pymalloc_window(void) {
+    return (struct window){window_open, RELAXED_GET(events), (int64_t)(arenas.most * arenas.size), measure_arenas};
+}

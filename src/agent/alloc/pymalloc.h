@@ -3,14 +3,11 @@
 #ifndef STANCH_AGENT_ALLOC_PYMALLOC_H
 #define STANCH_AGENT_ALLOC_PYMALLOC_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "trend/snapshot_policy.h"
 
 void pymalloc_watch_arenas(void);
 /* Opens or closes the window. Needs the GIL. Closing it forgets the objects that it saw. */
 void pymalloc_set_window(bool open);
-bool pymalloc_window_is_open(void);
-/* How many objects it has tracked since it opened. */
-uint64_t pymalloc_events(void);
+struct window pymalloc_window(void);
 
 #endif

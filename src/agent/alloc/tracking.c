@@ -20,7 +20,7 @@ enum { EVENTS_PER_LOOK = 32 };
 static struct stack unaligned = {.site = SITE_NO_FRAME};
 static struct stack aligned = {.site = SITE_NO_FRAME};
 
-void tracking_set_tensors_apart(void) { aligned.site = sites_add(SITES_OF_ALIGNED, 0, SPACE_HOST); }
+void tracking_set_tensors_apart(void) { aligned.site = sites_add(SITES_OF_ALIGNED, (struct site){0}); }
 
 uint32_t tracking_tensor_site(void) { return aligned.site; }
 
@@ -49,7 +49,10 @@ static void look_for_steps(const struct stack *stack, size_t size, bool pooled) 
 }
 
 static inline void observe(const struct stack *stack, const void *block, size_t size, uint32_t site, bool pooled) {
-    if (!stack->tokens) return;
+    if (!stack->tokens) {
+        if (UNLIKELY(this_thread.observed) && stack->site == SITE_NO_FRAME) turns_see_no_frame();
+        return;
+    }
     this_thread.work += (uint32_t)MIN(size, (size_t)MOST_WORK_PER_BLOCK) + WORK_PER_BLOCK;
     ledger_add_work();
     if (agent.mode == MODE_JOB) look_for_steps(stack, size, pooled);

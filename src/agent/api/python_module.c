@@ -60,6 +60,25 @@ static PyObject *after_call(PyObject *self, PyObject *counts) {
     return serve();
 }
 
+static void find_unsettled(void *rate) {
+    struct loops loops;
+    loops_survey(&agent.timeline, STEPS_TO_JUDGE, &loops);
+    histories_update(&recording.policy.histories, &agent.timeline);
+    struct stretch calls = stretches_whole(&loops, loops.step);
+    *(double *)rate =
+        calls.turns ? suspect_unsettled_bytes(&recording.policy.histories, &calls) / (double)calls.turns : 0;
+    stretches_free_one(&calls);
+    loops_free(&loops);
+}
+
+static PyObject *is_unsettled(PyObject *self, PyObject *tolerance) {
+    (void)self;
+    double rate = 0;
+    agent_locked(find_unsettled, &rate);
+    double least = PyFloat_AsDouble(tolerance);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(rate > least && rate > SMALLEST_RATE);
+}
+
 static PyObject *adopt(PyObject *self, PyObject *arguments) {
     (void)self;
     unsigned long address = 0;
@@ -123,6 +142,7 @@ static PyMethodDef functions[] = {
     {"end", end, METH_O, NULL},
     {"pause", pause_agent, METH_NOARGS, NULL},
     {"after_call", after_call, METH_O, NULL},
+    {"is_unsettled", is_unsettled, METH_O, NULL},
     {"adopt", adopt, METH_VARARGS, NULL},
     {"totals", totals, METH_NOARGS, NULL},
     {"excuse_scopes", excuse_scopes, METH_NOARGS, NULL},

@@ -76,27 +76,27 @@ static void await_snapshots(void) {
     Py_END_ALLOW_THREADS;
 }
 
-struct ending {
+struct closing {
     bool scopes_are_due;
     bool overdue;
 };
 
 /* A count that found nothing leaves no file. */
 static void end(void *argument) {
-    struct ending *ending = argument;
-    if (ending->scopes_are_due) scopes_see_exit();
-    ending->overdue = scopes_are_overdue();
-    if (agent.mode != MODE_COUNT || ending->overdue) process_end_record();
+    struct closing *closing = argument;
+    if (closing->scopes_are_due) scopes_see_exit();
+    closing->overdue = scopes_are_overdue();
+    if (agent.mode != MODE_COUNT || closing->overdue) process_end_record();
     /* No more steps, and so no more snapshots, until the next record. */
     if (agent.mode == MODE_JOB) agent.mode = MODE_CHECK;
 }
 
 bool session_end(bool scopes_are_due) {
-    struct ending ending = {.scopes_are_due = scopes_are_due};
-    agent_locked(end, &ending);
+    struct closing closing = {.scopes_are_due = scopes_are_due};
+    agent_locked(end, &closing);
     safe_point_restart();
     await_snapshots();
-    return ending.overdue;
+    return closing.overdue;
 }
 
 void session_pause(void) {

@@ -41,7 +41,8 @@ struct agent_thread {
     const void *frame;
     const void *code;
     struct stack *stack;
-    const struct loop *served_call; /* see struct stack */
+    const struct stack *observed; /* the latest that the loops were told of */
+    uint8_t unchecked;
     uint32_t shared_additions;
 };
 

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { MOST_LOOPS_PER_STACK = 6 };
+enum { MOST_LOOPS_PER_STACK = 6, FIRST_DOUBTS = UINT8_MAX - 1, LASTING_DOUBTS = UINT8_MAX };
 
 /* A stack spelled out from the outermost frame in: for each frame its loops, and then its instruction. */
 struct token {
@@ -21,19 +21,22 @@ struct stack {
     uint32_t pooled_site;       /* 0 where small objects are not tracked */
     const struct token *tokens; /* NULL in a library's import, or with no Python frame */
     const void *optimizer_step; /* the code of the outermost frame that is an optimizer's step */
-    struct loop *served_call;   /* the outermost function of the user's, where a server with no Python loop calls it */
     uint8_t token_count;
     uint8_t loop_count;
-    /* Where to find the last loop's iterator, if it is near: how many frames out, and among how many others. */
-    uint8_t iterator_depth;
-    uint8_t iterators;
+    /* How many more times all frames are read when only the innermost is known not to have moved. It stays at its most
+     * once another stack has been found behind that frame. */
+    uint8_t doubts;
+    bool has_iterators;
+    bool is_users;
     bool makes_optimizer;
     bool runs_backward; /* which allocates layer after layer under this one stack */
     bool calls_engine;  /* its innermost frame waits for autograd's engine */
     bool under_engine;  /* or an outer one does */
     struct {
         struct loop *loop;
-        uint32_t token;
+        uint8_t token;
+        uint8_t depth;     /* how many frames out it is */
+        uint8_t iterators; /* its own is the last of so many in that frame; 0 if it has none, or is not near */
     } loops[MOST_LOOPS_PER_STACK];
     uint64_t optimizer_caller; /* tells apart the places that call the step */
     uint32_t elsewhere;        /* the latest answer of sites_in_space, and its space */

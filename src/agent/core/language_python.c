@@ -34,18 +34,27 @@ bool language_call_soon(int (*function)(void *)) {
 }
 
 /* The frames are checked against the stack, which for a small block may be that of an earlier caller. */
-uint64_t language_iterator_state(const struct stack *stack) {
+const void *language_frame_of(const struct stack *stack, size_t loop) {
     const PyThreadState *thread = cpython_this_thread();
-    const struct token *own = &stack->tokens[stack->loops[stack->loop_count - 1].token];
-    uint8_t depth = stack->iterator_depth;
+    const struct token *own = &stack->tokens[stack->loops[loop].token];
+    while (own->is_loop && own + 1 < stack->tokens + stack->token_count) own++;
+    uint8_t depth = stack->loops[loop].depth;
     for (python_frame *frame = thread ? cpython_top_frame(thread) : NULL; frame; frame = cpython_caller(frame)) {
         const PyCodeObject *code = cpython_frame_code(frame);
         if (!code || depth--) continue;
-        return code == own->code && cpython_frame_offset(frame, code) == own[1].offset
-                   ? cpython_iterator_state(frame, stack->iterators)
-                   : 0;
+        return code == own->code && cpython_frame_offset(frame, code) == own->offset ? frame : NULL;
     }
-    return 0;
+    return NULL;
+}
+
+uint64_t language_iterator_state(const struct stack *stack, size_t loop) {
+    const python_frame *frame = language_frame_of(stack, loop);
+    return frame ? cpython_iterator_state(frame, stack->loops[loop].iterators) : 0;
+}
+
+bool language_handles_exception(void) {
+    const PyThreadState *thread = cpython_this_thread();
+    return thread && thread->exc_info->exc_value && thread->exc_info->exc_value != Py_None;
 }
 
 const void *language_optimizer_at_work(const struct stack *stack) {

@@ -31,9 +31,9 @@ static void drop(void) {
 }
 
 void recording_begin(void) {
-    static const char *const of_one_record[] = {FACT_SNAPSHOT_PROBLEM, FACT_OUT_OF_MEMORY, FACT_FAILED_AMONG,
-                                                FACT_CHILD_ERROR,      FACT_CHILD_STOPPED, FACT_UNSEEN_CAPTURE,
-                                                FACT_PILING_SCOPES,    FACT_EXITED,        FACT_SPARED};
+    static const char *const of_one_record[] = {
+        FACT_SNAPSHOT_PROBLEM, FACT_OUT_OF_MEMORY, FACT_FAILED_AMONG, FACT_CHILD_ERROR, FACT_CHILD_STOPPED,
+        FACT_UNSEEN_CAPTURE,   FACT_PILING_SCOPES, FACT_EXITED,       FACT_SPARED,      FACT_CRASHED};
     assert(agent_has_lock());
     recording.first_birth = recording_birth() + 1;
     recording.began += recording_milliseconds();
@@ -42,7 +42,7 @@ void recording_begin(void) {
     timeline_clear_history(&agent.timeline);
     for (size_t i = 0; i < COUNT_OF(of_one_record); i++) timeline_set_fact(&agent.timeline, of_one_record[i], "");
     if (!agent.contains) timeline_set_fact(&agent.timeline, FACT_CONTAINS, "");
-    this_thread.settled = NULL;
+    this_thread.settled = this_thread.observed = NULL;
     this_thread.work = 0;
 }
 

@@ -8,16 +8,21 @@
 #include "record/timeline_file.h"
 #include "trend/snapshot_policy.h"
 
-enum { MOST_CLOCKS = 8192, SNAPSHOT_SLOTS = 5 };
+enum { MOST_CLOCKS = 8192, SNAPSHOT_SLOTS = 7, SNAPSHOT_LANES = 2, DEATH_SLOTS = 4096 };
 
 struct counter {
     uint64_t count;
     uint64_t work;
+    uint64_t effort;
     uint64_t written;
     uint64_t next_sample;
     uint64_t dense_since;
     int64_t peak; /* of the large blocks, at any of its ticks */
     uint64_t peak_count;
+    uint64_t at_end;   /* its count when its loop was last left */
+    uint64_t next_end; /* from which that gets a sample again */
+    uint64_t outer_turn;
+    uint64_t at_outer_turn; /* its count when that was first seen */
 };
 
 /* It needs the lock, but for the first four, the counters, and what is said to be atomic. */
@@ -27,6 +32,7 @@ struct recording {
     uint32_t first_birth; /* blocks that were born before this are inherited from an earlier record */
     uint32_t samples;     /* how many the timeline has */
     uint64_t work;        /* see struct sample */
+    uint64_t backward;    /* likewise, atomic */
     char name[128];       /* of its files */
     struct timeline_writer writer;
     int write_error; /* why the timeline's file is behind, or 0 */
@@ -46,6 +52,10 @@ struct recording {
     struct {
         int64_t live;
         VEC(struct written_account) written;
+        struct death_slot {
+            uint64_t key; /* the site above the birth; both fields are atomic */
+            uint64_t bytes;
+        } deaths[DEATH_SLOTS];
     } ledger;
     struct reserve reserves_written[SPACE_COUNT];
     struct {
@@ -69,7 +79,12 @@ struct recording {
             unsigned serial;
         } slots[SNAPSHOT_SLOTS];
         unsigned taken;
-        unsigned taken_for_leaks;
+        unsigned next_number;
+        bool is_for_work; /* picks the lane, so that a last loop's snapshots do not push out those of the training */
+        struct snapshot_lane {
+            unsigned taken;
+            unsigned latest; /* its number */
+        } lanes[SNAPSHOT_LANES];
     } snapshot;
     struct {
         unsigned failures; /* all atomic */

@@ -14,6 +14,7 @@ enum want {
     WANT_RESERVES = 1 << 3,    /* what waits on a stream */
     WANT_CONTAINMENT = 1 << 4, /* a step has ended */
     WANT_REPAIR = 1 << 5,      /* a capture has failed */
+    WANT_CRASH_CHECK = 1 << 6, /* the first thread has no frame left */
 };
 
 /* agent/process does the work. `is_ready` says whether it can be done just now, and `serve` takes a set of enum want

@@ -1,13 +1,18 @@
 #include "agent/ledger/ledger.h"
 
+#include "agent/core/call_stack.h"
 #include "agent/core/forked_children.h"
 #include "agent/core/stable_table.h"
+#include "agent/ledger/deaths.h"
 
 _Static_assert(MOST_SITES <= 1 << SHADOW_SITE_BITS, "a site must fit in its cell");
 
 struct account {
     int64_t collected;
     int64_t contained;
+    int64_t spent;
+    uint64_t halved;
+    int64_t until_halved;
 };
 
 struct written_account {
@@ -58,11 +63,17 @@ void ledger_live(int64_t of_space[SPACE_COUNT]) {
 void ledger_watch_collector(const int *collecting) { collector_flag = collecting; }
 
 static void add_change(uint32_t site) {
-    const struct account *account = &accounts[site];
+    struct account *account = &accounts[site];
     struct written_account *written = &recording.ledger.written.items[site];
     struct tally tally = tallies_of(site);
-    struct change now = {site, tally.bytes, RELAXED_GET(account->collected), tally.blocks,
-                         RELAXED_GET(account->contained)};
+    struct change now = {site,
+                         tally.bytes,
+                         RELAXED_GET(account->collected),
+                         tally.blocks,
+                         RELAXED_GET(account->contained),
+                         RELAXED_GET(account->spent),
+                         RELAXED_GET(account->halved)};
+    RELAXED_SET(account->until_halved, tally.bytes / 2);
     if (now.live == written->live && now.collected == written->collected) return;
     recording.ledger.live += site == SITE_OLDER_OBJECTS ? 0 : now.live - written->live;
     *written = (struct written_account){now.live, now.collected};
@@ -123,7 +134,19 @@ static APART void count_collected(struct live_block entry) {
     forked_children_see_collected(entry.site, entry.size, entry.born);
 }
 
+/* Most blocks are gone before the next sample, and cost none of this. */
+static APART void count_death(struct live_block entry) {
+    struct account *account = &accounts[entry.site];
+    int64_t size = (int64_t)entry.size;
+    int64_t left = __atomic_sub_fetch(&account->until_halved, size, __ATOMIC_RELAXED);
+    if (left < 0 && left + size >= 0) RELAXED_SET(account->halved, RELAXED_GET(recording.work));
+    if (this_thread.serves_backward || (this_thread.stack && this_thread.stack->calls_engine))
+        __atomic_fetch_add(&account->spent, size, __ATOMIC_RELAXED);
+    deaths_count(entry);
+}
+
 void ledger_count_free(struct live_block entry) {
+    if (UNLIKELY(entry.born != recording_birth())) count_death(entry);
     if (UNLIKELY(ledger_is_collecting() || this_thread.gives_back)) count_collected(entry);
     ledger_adjust(entry.site, -(int64_t)entry.size);
 }
@@ -133,6 +156,7 @@ bool ledger_freed_plainly(const void *block) {
     if (UNLIKELY(ledger_is_collecting() || this_thread.gives_back) || !shadow_take_small((uintptr_t)block, &entry))
         return false;
     tallies_add(entry.site, (struct tally){-(int64_t)entry.size, -(entry.size != 0)});
+    if (UNLIKELY(entry.born != recording_birth()) && entry.site) count_death(entry);
     return true;
 }
 

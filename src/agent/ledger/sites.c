@@ -29,28 +29,27 @@ uint32_t sites_add_frame(uint32_t caller, uint32_t location) {
     return *id;
 }
 
-uint32_t sites_add(uint64_t identity, uint32_t frame, uint8_t space) {
+uint32_t sites_add(uint64_t identity, struct site plain) {
     assert(agent_has_lock());
-    uint64_t hash = hash_pair(identity, space);
+    uint64_t hash = hash_pair(identity, plain.space);
     if (!map_get(&sites_by_hash, hash) && agent.timeline.sites.count + SPARE_SITES >= MOST_SITES) {
-        hash = hash_pair(0, space);
-        frame = 0;
+        hash = hash_pair(0, plain.space);
+        plain = (struct site){.space = plain.space};
     }
     uint32_t *site = map_slot(&sites_by_hash, hash);
     if (!*site) {
         ledger_make_room(agent.timeline.sites.count + SITES_IN_A_PAIR);
         *site = (uint32_t)agent.timeline.sites.count;
-        vec_push(&agent.timeline.sites, (struct site){.frame = frame, .space = space});
-        vec_push(&agent.timeline.sites, (struct site){.frame = frame, .pooled = true, .space = space});
+        vec_push(&agent.timeline.sites, plain);
+        vec_push(&agent.timeline.sites,
+                 (struct site){.frame = plain.frame, .pooled = true, .space = plain.space, .clock = plain.clock});
     }
     assert(!agent.timeline.sites.items[*site].pooled && agent.timeline.sites.items[sites_pooled_of(*site)].pooled);
     return *site;
 }
 
 uint32_t sites_add_older(uint8_t space) {
-    uint32_t site = sites_add(SITES_OF_OLDER, 0, space);
-    agent.timeline.sites.items[site].older = true;
-    return site;
+    return sites_add(SITES_OF_OLDER, (struct site){.space = space, .older = true});
 }
 
 struct request {
@@ -60,7 +59,9 @@ struct request {
 
 static void add_in_space(void *argument) {
     struct request *request = argument;
-    request->site = sites_add(request->site, agent.timeline.sites.items[request->site].frame, request->space);
+    struct site site = agent.timeline.sites.items[request->site];
+    site.space = request->space;
+    request->site = sites_add(request->site, site);
 }
 
 uint32_t sites_in_space(struct stack *stack, uint8_t space) {

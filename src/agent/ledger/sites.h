@@ -23,7 +23,7 @@ static inline bool sites_is_pooled(uint32_t site) {
 uint32_t sites_add_location(struct location location);
 uint32_t sites_add_frame(uint32_t caller, uint32_t location);
 /* Returns the plain site of the pair. */
-uint32_t sites_add(uint64_t identity, uint32_t frame, uint8_t space);
+uint32_t sites_add(uint64_t identity, struct site plain);
 
 /* The site that stands for the blocks from before a late start. */
 uint32_t sites_add_older(uint8_t space);

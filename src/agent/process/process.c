@@ -38,7 +38,7 @@ static void prepare_fork(void *unused) {
     uint32_t forks = ++recording.forked_children.forks;
     if ((forks > EVERY_FORK_UNTIL && forks % EVERY_FORK_UNTIL) || !language_collector_is_armed()) return;
     vec_push(&agent.timeline.forks, (struct fork_event){(uint32_t)agent.timeline.samples.count});
-    clocks_take_sample(0);
+    clocks_take_sample(0, ENDING_NONE);
 }
 
 static _Thread_local bool busy_before_fork __attribute__((tls_model("initial-exec")));
@@ -100,7 +100,7 @@ bool process_start(const char *folder, const char *library) {
 
 void process_end_record(void) {
     timeline_set_fact(&agent.timeline, FACT_EXITED, "yes");
-    clocks_take_sample(0);
+    clocks_take_sample(0, ENDING_NONE);
 }
 
 static void write_last_sample(void *unused) {

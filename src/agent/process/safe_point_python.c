@@ -18,6 +18,7 @@
 #include "agent/snapshot/snapshot.h"
 #include "agent/snapshot/urgent_snapshots.h"
 #include "foreign/glibc/glibc.h"
+#include "record/facts.h"
 
 static PyObject *mark_step(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
@@ -70,7 +71,9 @@ static bool is_ready(unsigned wants) {
 
 /* To look around makes Python objects, which count as the job's work, so a review that comes to nothing does not. */
 static bool serve(unsigned wants) {
-    struct window window = {pymalloc_window_is_open(), pymalloc_events()};
+    if ((wants & WANT_CRASH_CHECK) && PySys_GetObject("last_value")) recording_set_fact(FACT_CRASHED, "yes");
+    wants &= ~(unsigned)WANT_CRASH_CHECK;
+    struct window window = pymalloc_window();
     struct decision decision =
         wants & WANT_REVIEW ? trend_review_make(window) : (struct decision){.window_is_open = window.is_open};
     if (wants == WANT_REVIEW && !decision.has_looked && decision.window_is_open == window.is_open) return true;

@@ -26,7 +26,7 @@ enum { BYTES_PER_PAGE_TABLE_BYTE = 256 };
 
 enum { SECONDS_FOR_ALL_CLEAR = 2 };
 
-_Static_assert(SNAPSHOT_SLOTS == GRAPHS_KEPT + PURPOSE_COUNT - 1,
+_Static_assert(SNAPSHOT_SLOTS == SNAPSHOT_LANES * GRAPHS_KEPT + PURPOSE_COUNT - 1,
                "each other purpose has a slot after those for leaks");
 
 static pid_t own_children[16]; /* see clone_own_child */
@@ -184,21 +184,26 @@ static bool start_child(struct order *order) {
 static void take(void *argument) {
     static char unfinished[PATH_MAX];
     struct order *order = argument;
+    unsigned side = recording.snapshot.is_for_work;
+    struct snapshot_lane *lane = &recording.snapshot.lanes[side];
     struct snapshot_slot *slot =
-        &recording.snapshot.slots[order->purpose == FOR_LEAK ? recording.snapshot.taken_for_leaks % GRAPHS_KEPT
-                                                             : GRAPHS_KEPT + order->purpose - 1];
+        &recording.snapshot.slots[order->purpose == FOR_LEAK ? side * GRAPHS_KEPT + lane->taken % GRAPHS_KEPT
+                                                             : SNAPSHOT_LANES * GRAPHS_KEPT + order->purpose - 1];
     reap(slot);
     vacate(slot);
     *slot = (struct snapshot_slot){seconds_now(), recording.snapshot.taken++};
     snapshot_child_path(unfinished, slot->serial, 0);
     order->unfinished = unfinished;
     order->serial = slot->serial;
-    order->number = recording.snapshot.taken_for_leaks;
+    order->number = recording.snapshot.next_number + (recording.snapshot.next_number + side) % SNAPSHOT_LANES;
+    order->kept = lane->latest;
     order->reserve = headroom_reserve("");
     order->descriptor = broker_open(unfinished, O_WRONLY | O_CREAT | O_TRUNC);
     bool started = order->descriptor < 0 ? give_up(order, "its file could not be made", errno) : start_child(order);
     if (!started) vacate(slot);
-    recording.snapshot.taken_for_leaks += started && order->purpose == FOR_LEAK;
+    if (!started || order->purpose != FOR_LEAK) return;
+    *lane = (struct snapshot_lane){lane->taken + 1, order->number};
+    recording.snapshot.next_number = order->number + 1;
 }
 
 /* The child reads the list of libraries, which must not be half-changed. Whoever keeps it for long only reads it. */

@@ -180,7 +180,8 @@ static void store(const struct order *order, const struct graph *graph) {
     char path[PATH_MAX];
     if (!fits_on_disk(graph)) fail(ENOSPC);
     if (!graph_file_write(graph, GRAPH_FILE)) fail(errno);
-    for (unsigned older = 0; order->purpose == FOR_LEAK && older + GRAPHS_KEPT <= order->number; older++) {
+    for (unsigned older = order->number % SNAPSHOT_LANES; order->purpose == FOR_LEAK && older < order->kept;
+         older += SNAPSHOT_LANES) {
         finished_path(path, FOR_LEAK, older);
         broker_unlink(path);
     }

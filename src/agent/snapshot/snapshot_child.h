@@ -17,7 +17,8 @@ struct order {
     struct failed_allocation failed;
     void *target; /* see struct heap */
     uintptr_t stack_in_use;
-    unsigned number;  /* among the snapshots for leaks */
+    unsigned number;  /* among the snapshots for leaks; it is odd in the second lane */
+    unsigned kept;    /* those of its lane before this one are deleted */
     unsigned serial;  /* among all */
     uint64_t reserve; /* the child gives up rather than leave less than this under the job's limit */
     int descriptor;

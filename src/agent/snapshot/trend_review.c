@@ -31,7 +31,7 @@ static bool has_turn(const struct suspects *suspects) {
         if (descriptor >= 0) file_close(descriptor);
     }
     /* One that has lived much longer than a short worker may have more to show. */
-    return recording.claim == key || recording.policy.watch.snapshot.step >= LONG_LIFE;
+    return recording.claim == key || suspects->stretch.turns >= LONG_LIFE;
 }
 
 struct request {
@@ -48,13 +48,16 @@ static void review(void *argument) {
         return;
     }
     snapshot_policy_review(&recording.policy, &agent.timeline, request->window, recording.ledger.live, decision);
-    RELAXED_SET(recording.followed_clock, recording.policy.watch.clock);
+    RELAXED_SET(recording.followed_clock, recording.policy.step);
     if (decision->looks_closer) clocks_look_closer();
-    if (decision->suspects.rate >= SMALLEST_RATE) {
-        vec_each(const struct suspect, suspect, &decision->suspects.list) backtraces_want(suspect->site);
+    vec_each(const struct suspects, suspects, &decision->trends) {
+        if (suspects->rate < SMALLEST_RATE && suspects->gained < SMALLEST_KEPT) continue;
+        vec_each(const struct suspect, suspect, &suspects->list) backtraces_want(suspect->site);
     }
-    decision->takes_snapshot = decision->takes_snapshot && has_turn(&decision->suspects);
-    suspects_free(&decision->suspects);
+    decision->takes_snapshot = decision->due && has_turn(decision->due);
+    if (decision->takes_snapshot) recording.snapshot.is_for_work = decision->due->stretch.works;
+    decision->due = NULL;
+    suspects_free(&decision->trends);
 }
 
 struct decision trend_review_make(struct window window) {

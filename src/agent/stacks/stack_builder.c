@@ -7,6 +7,7 @@
 #include "agent/core/identity.h"
 #include "agent/core/safe_point.h"
 #include "agent/ledger/sites.h"
+#include "agent/stacks/dispatchers.h"
 #include "agent/steps/turns.h"
 #include "base/hash.h"
 #include "base/stamp.h"
@@ -22,7 +23,8 @@ struct place {
     uint64_t expression;
     uint32_t loop_count;
     int loop_starts[DEEPEST_NESTING];
-    uint8_t iterators;
+    uint8_t iterators[DEEPEST_NESTING];
+    uint8_t dispatches; /* an enum calls */
     bool user;
     bool in_handler;
     bool is_importer;
@@ -58,7 +60,8 @@ static uint32_t location_of(PyCodeObject *code, int offset) {
 }
 
 static uint64_t identity_of(const PyCodeObject *code) {
-    return hash_mix(hash_pair((uintptr_t)code, (uintptr_t)code->co_name), (uint64_t)code->co_firstlineno);
+    return hash_mix(hash_pair((uintptr_t)code, (uintptr_t)code->co_name),
+                    cpython_code_mark(code) + (uint64_t)code->co_firstlineno);
 }
 
 static struct place place_of(PyCodeObject *code, int offset) {
@@ -78,11 +81,14 @@ static struct place place_of(PyCodeObject *code, int offset) {
     if (place.torch.may_start_device || strstr(file, "/warp/") || strstr(file, "/ctypes/"))
         safe_point_request(WANT_LOOK_AROUND);
     place.begins_child = text_equal(function, "_bootstrap") && text_ends_with(file, "/process.py");
+    place.dispatches = place.user ? CALLS_NONE : dispatchers_find(file);
     identity_see_function(file, function);
     struct code_range loops[DEEPEST_NESTING];
     place.loop_count = (uint32_t)cpython_loops_at(code, offset, loops, DEEPEST_NESTING, &place.in_handler);
-    for (size_t i = 0; i < place.loop_count; i++) place.loop_starts[i] = loops[i].start;
-    place.iterators = cpython_iterators_at(code, offset, loops, place.loop_count);
+    for (size_t i = 0; i < place.loop_count; i++) {
+        place.loop_starts[i] = loops[i].start;
+        place.iterators[i] = place.loop_count < DEEPEST_NESTING ? cpython_iterators_at(code, offset, loops, i + 1) : 0;
+    }
     vec_push(&places, place);
     *map_slot(&places_by_hash, hash) = (uint32_t)places.count;
     return place;
@@ -100,93 +106,131 @@ static const struct token *keep_tokens(const struct token *tokens, size_t count)
     return memcpy(spare + spare_count, tokens, count * sizeof(*tokens));
 }
 
-struct builder {
-    struct stack *stack;
+static struct builder {
+    struct stack stack;
     struct token tokens[MOST_TOKENS];
     uint64_t context; /* the hash of the frames so far */
+    uint64_t key;     /* and of those that are kept */
+    uint64_t expressions;
+    struct site site;
+    uint32_t users_clock; /* of the user's innermost loop so far */
     size_t library_loops;
+    enum calls dispatches; /* the libraries since the user's last frame */
     bool in_user_loop;
-    bool seen_user_code;
     bool in_module; /* a loop in a forward pass goes over layers, not steps */
-};
+    bool has_gap;
+} builder;
 
 /* Tokens before the first loop would never be compared, so they are left out. */
-static void add_token(struct builder *builder, struct token token) {
-    struct stack *stack = builder->stack;
-    if (stack->loop_count && stack->token_count < MOST_TOKENS) builder->tokens[stack->token_count++] = token;
+static void add_token(struct token token) {
+    if (builder.stack.loop_count && builder.stack.token_count < MOST_TOKENS)
+        builder.tokens[builder.stack.token_count++] = token;
 }
 
-static bool add_loop(struct builder *builder, PyCodeObject *code, int start, bool user) {
-    struct stack *stack = builder->stack;
-    bool followed = user || (!builder->in_user_loop && builder->library_loops++ < MOST_LIBRARY_LOOPS);
-    builder->in_user_loop |= user;
-    if (!followed || builder->in_module || stack->loop_count == MOST_LOOPS_PER_STACK ||
-        stack->token_count == MOST_TOKENS)
-        return false;
-    struct loop *outer = stack->loop_count ? stack->loops[stack->loop_count - 1].loop : stack->served_call;
+static void add_loop(uint64_t identity, struct clock clock, const PyCodeObject *code, uint8_t iterators) {
+    struct stack *stack = &builder.stack;
+    if (builder.in_module || stack->loop_count == MOST_LOOPS_PER_STACK ||
+        stack->token_count + DEEPEST_NESTING >= MOST_TOKENS)
+        return;
     struct loop *loop =
-        turns_loop(hash_mix(builder->context ^ identity_of(code), (uint64_t)start), location_of(code, start), outer);
-    if (!loop) return false;
-    stack->loops[stack->loop_count].loop = loop;
-    stack->loops[stack->loop_count++].token = stack->token_count;
-    return true;
+        turns_loop(identity, clock, code->co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR));
+    if (!loop) return;
+    if (frames.count > FURTHEST_ITERATOR) iterators = 0;
+    stack->has_iterators |= iterators != 0;
+    stack->loops[stack->loop_count++] =
+        (__typeof__(*stack->loops)){loop, stack->token_count, (uint8_t)MIN(frames.count, UINT8_MAX), iterators};
+    builder.site.clock = turns_clock(loop);
+    builder.key = hash_mix(builder.key, identity);
 }
 
-/* Ray's main loop is in C++, so each call of a task or an actor's method stands for a turn. */
-static void add_served_call(struct builder *builder, PyCodeObject *code) {
-    builder->seen_user_code = true;
-    if (!identity_is(ROLE_RAY) || builder->stack->loop_count) return;
-    uint32_t location = location_of(code, -1);
-    builder->stack->served_call = turns_loop(hash_mix(0, location), location, NULL);
+/* Ray's main loop is in C++, so no frame shows that it dispatches. */
+static void add_call(PyCodeObject *code) {
+    if (identity_is(ROLE_RAY) && !builder.stack.is_users) builder.dispatches = MAX(builder.dispatches, CALLS_TASKS);
+    if (!builder.dispatches || !(code->co_flags & CO_OPTIMIZED)) return;
+    struct clock clock = {location_of(code, -1), builder.users_clock, .calls = (uint8_t)builder.dispatches};
+    add_loop(hash_pair(clock.outer, clock.location), clock, code, 0);
+    add_token((struct token){code, 0, true, false});
 }
 
-void stack_builder_describe(python_frame *top, uint32_t under, struct stack *out) {
+static void add_loops(PyCodeObject *code, const struct place *place, bool called_once) {
+    for (size_t i = 0; i < place->loop_count; i++) {
+        int start = place->loop_starts[i];
+        uint32_t outer = builder.stack.loop_count ? builder.site.clock : 0;
+        if (place->user || (!builder.in_user_loop && builder.library_loops++ < MOST_LIBRARY_LOOPS))
+            add_loop(hash_mix(builder.context ^ identity_of(code), (uint64_t)start),
+                     (struct clock){.location = location_of(code, start), .outer = outer}, code, place->iterators[i]);
+        builder.in_user_loop |= place->user;
+        if (place->user && builder.stack.loop_count) builder.users_clock = builder.site.clock;
+        add_token((struct token){code, start, true, called_once});
+    }
+}
+
+static void see_torch(const PyCodeObject *code, struct torch_function torch) {
+    struct stack *stack = &builder.stack;
+    if (torch.steps_optimizer && !stack->optimizer_step) {
+        stack->optimizer_step = code;
+        stack->optimizer_caller = builder.context;
+        builder.key = hash_mix(builder.key, builder.context);
+    }
+    builder.in_module |= torch.calls_module;
+    stack->runs_backward = torch.in_autograd;
+    stack->under_engine |= stack->calls_engine;
+    stack->calls_engine = torch.calls_engine;
+    stack->makes_optimizer |= torch.makes_optimizer;
+}
+
+/* A frame that need not be kept still is if it has a loop that is followed. */
+static void add_frame(python_frame *frame, bool must_keep) {
+    PyCodeObject *code = cpython_frame_code(frame);
+    int offset = cpython_frame_offset(frame, code);
+    struct place place = place_of(code, offset);
+    if (place.is_importer) return;
+    /* A forked child still has its parent's frames, but their loops will never turn again. */
+    if (place.begins_child)
+        builder =
+            (struct builder){.key = builder.key, .expressions = builder.expressions, .site.frame = builder.site.frame};
+    see_torch(code, place.torch);
+    struct stack before = builder.stack;
+    bool called_once = place.user && !builder.has_gap && cpython_may_be_called_directly(frame);
+    if (place.user) add_call(code);
+    builder.dispatches = place.user ? CALLS_NONE : MAX(builder.dispatches, (enum calls)place.dispatches);
+    builder.stack.is_users |= place.user;
+    add_loops(code, &place, called_once);
+    add_token((struct token){code, place.in_handler ? -1 : offset, false, called_once});
+    /* By line, since the offset that a caller shows changes when the interpreter specialises the call. */
+    builder.context = hash_mix(builder.context, place.location);
+    builder.has_gap = !must_keep && builder.stack.loop_count == before.loop_count;
+    if (builder.has_gap) {
+        builder.stack.token_count = before.token_count;
+        return;
+    }
+    builder.site.frame = sites_add_frame(builder.site.frame, place.location);
+    builder.expressions = hash_mix(builder.expressions, place.expression);
+    builder.key =
+        hash_mix(builder.key ^ identity_of(code), (uint64_t)offset << 8 | MIN(frames.count, FURTHEST_ITERATOR + 1));
+}
+
+uint64_t stack_builder_read(python_frame *top, uint32_t under, bool abridges) {
+    const python_frame *own = NULL;
     frames.count = 0;
     for (python_frame *frame = top; frame; frame = cpython_caller(frame)) {
-        if (cpython_frame_code(frame)) vec_push(&frames, frame);
+        PyCodeObject *code = cpython_frame_code(frame);
+        if (code) vec_push(&frames, frame);
+        if (code && abridges && !own && place_of(code, cpython_frame_offset(frame, code)).user) own = frame;
     }
-    struct builder builder = {.stack = out};
-    uint32_t innermost = agent.timeline.sites.items[under].frame;
-    uint64_t expressions = under;
+    builder = (struct builder){.key = under, .expressions = under, .site = agent.timeline.sites.items[under]};
     while (frames.count) {
         python_frame *frame = vec_pop(&frames);
-        PyCodeObject *code = cpython_frame_code(frame);
-        int offset = cpython_frame_offset(frame, code);
-        struct place place = place_of(code, offset);
-        if (place.is_importer) continue;
-        /* A forked child still has its parent's frames, but their loops will never turn again. */
-        if (place.begins_child) {
-            *out = (struct stack){0};
-            builder = (struct builder){.stack = out};
-        }
-        innermost = sites_add_frame(innermost, place.location);
-        expressions = hash_mix(expressions, place.expression);
-        if (place.torch.steps_optimizer && !out->optimizer_step) {
-            out->optimizer_step = code;
-            out->optimizer_caller = builder.context;
-        }
-        builder.in_module |= place.torch.calls_module;
-        out->runs_backward = place.torch.in_autograd;
-        out->under_engine |= out->calls_engine;
-        out->calls_engine = place.torch.calls_engine;
-        out->makes_optimizer |= place.torch.makes_optimizer;
-        if (place.user && !builder.seen_user_code) add_served_call(&builder, code);
-        bool called_once = place.user && cpython_may_be_called_directly(frame);
-        for (size_t i = 0; i < place.loop_count; i++) {
-            if (add_loop(&builder, code, place.loop_starts[i], place.user)) {
-                bool near = i + 1 == place.loop_count && out->token_count + 2 <= MOST_TOKENS &&
-                            place.loop_count < DEEPEST_NESTING && frames.count <= FURTHEST_ITERATOR;
-                out->iterators = near ? place.iterators : 0;
-                out->iterator_depth = (uint8_t)frames.count;
-            }
-            add_token(&builder, (struct token){code, place.loop_starts[i], true, called_once});
-        }
-        add_token(&builder, (struct token){code, place.in_handler ? -1 : offset, false, called_once});
-        /* By line, since the offset that a caller shows changes when the interpreter specialises the call. */
-        builder.context = hash_mix(builder.context, place.location);
+        add_frame(frame, !abridges || frame == own || !frames.count);
     }
+    return builder.key;
+}
+
+void stack_builder_finish(struct stack *out) {
+    *out = builder.stack;
+    out->doubts = FIRST_DOUBTS;
     out->tokens = keep_tokens(builder.tokens, out->token_count);
     /* Stacks that differ only in how far the interpreter has specialised them share their sites. */
-    out->site = sites_add(expressions, innermost, SPACE_HOST);
+    out->site = sites_add(builder.expressions, builder.site);
     out->pooled_site = sites_pooled_of(out->site);
 }

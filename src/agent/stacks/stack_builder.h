@@ -1,12 +1,15 @@
+/* The slow half: describes a stack that has not been seen before. Both functions need the lock. */
 #ifndef STANCH_AGENT_STACKS_STACK_BUILDER_H
 #define STANCH_AGENT_STACKS_STACK_BUILDER_H
 
 #include "foreign/cpython/cpython.h"
 
-#include "agent/stacks/stacks.h"
+#include "agent/core/call_stack.h"
 
-/* Fills in a new stack from the calling thread's frames, and adds its two sites to the timeline. They follow those of
- * the site `under`, unless that is 0. Needs the lock. */
-void stack_builder_describe(python_frame *top, uint32_t under, struct stack *out);
+/* `under` is the site of a backward pass that this thread works for, or 0. An abridged stack keeps only its loops, its
+ * innermost frame and the innermost of the user's. Returns a hash of what is kept. */
+uint64_t stack_builder_read(python_frame *top, uint32_t under, bool abridges);
+/* Makes the stack that was read last. */
+void stack_builder_finish(struct stack *out);
 
 #endif

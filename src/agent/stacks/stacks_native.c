@@ -86,8 +86,8 @@ static void describe(const struct request *request, struct stack *out) {
         /* The outermost frame is _start's, and the next of the program's own is nearest to its main loop. */
         if (!own && i + 1 < request->trace.depth && agent.timeline.locations.items[location].user) own = location;
     }
-    *out = (struct stack){.site = sites_add(frame, frame, SPACE_HOST), .tokens = no_tokens};
-    out->loops[0].loop = own ? turns_loop(frame, own, NULL) : NULL;
+    *out = (struct stack){.site = sites_add(frame, (struct site){.frame = frame}), .tokens = no_tokens};
+    out->loops[0].loop = own ? turns_loop(frame, (struct clock){.location = own}, false) : NULL;
     out->loop_count = out->loops[0].loop != NULL;
 }
 

@@ -18,7 +18,10 @@ enum {
     RECENT = 4096,
     SMALL_BLOCK = 4096
 };
-enum { STACKS_PER_FRAME = 256 };
+/* A compiler makes enough deep stacks to fill the table, and the job's own loop comes after them. Those are abridged.
+ */
+enum { MOST_WHOLE_STACKS = MOST_STACKS / 4 * 3, RECENTLY_ABRIDGED = 1 << 15 };
+enum { EVENTS_PER_CHECK = 31 };
 
 /* The upper half of a hash, and the stack's index plus one. Readers need no lock: a slot is written once. */
 static uint64_t *slots;
@@ -29,6 +32,8 @@ static struct known_stack {
 static uint32_t stack_count;
 /* The slots of a loop's stacks lie on hundreds of pages, and these on a few. */
 static uint32_t recent[RECENT];
+/* Like `slots`, but by the hash of the whole stack, and each is written over. */
+static uint64_t recently_abridged[RECENTLY_ABRIDGED];
 
 static struct stack no_frame = {.site = SITE_NO_FRAME};
 static struct stack importing = {.site = SITE_IMPORT};
@@ -57,37 +62,29 @@ struct request {
     struct stack *stack;
 };
 
-/* A compiler makes enough deep stacks to fill the table, and the job's own loop comes after them. So the fuller it is,
- * the fewer frames a new stack may have. */
-static bool has_room_for(python_frame *top) {
-    if (RELAXED_GET(stack_count) < MOST_STACKS / 2) return true;
-    uint32_t left = (MOST_STACKS - RELAXED_GET(stack_count)) / STACKS_PER_FRAME;
-    for (python_frame *frame = top; frame && left; frame = cpython_caller(frame)) left--;
-    return left > 0;
-}
-
 static void add(void *argument) {
     struct request *request = argument;
+    bool abridges = stack_count >= MOST_WHOLE_STACKS;
+    uint64_t key = stack_builder_read(request->top, request->under, abridges);
+    uint64_t hash = abridges ? key : request->hash;
     uint64_t *slot = NULL;
-    struct known_stack *known = find(request->hash, &slot);
-    if (!known && stack_count < MOST_STACKS) {
+    struct known_stack *known = find(hash, &slot);
+    if (!known && stack_count == MOST_STACKS) {
+        timeline_set_fact(&agent.timeline, FACT_TOO_MANY_STACKS, "yes");
+        return;
+    }
+    if (!known) {
         stable_table_extend(stacks, (stack_count + 1) * sizeof(*stacks));
         known = &stacks[stack_count];
-        known->hash = request->hash;
-        stack_builder_describe(request->top, request->under, &known->stack);
-        RELAXED_SET(stack_count, stack_count + 1);
-        __atomic_store_n(slot, request->hash >> 32 << 32 | stack_count, __ATOMIC_RELEASE);
+        known->hash = hash;
+        stack_builder_finish(&known->stack);
+        __atomic_store_n(&stack_count, stack_count + 1, __ATOMIC_RELEASE);
+        __atomic_store_n(slot, hash >> 32 << 32 | stack_count, __ATOMIC_RELEASE);
     }
-    if (known) request->stack = &known->stack;
-}
-
-static void find_refusal(void *found) { *(bool *)found = timeline_fact(&agent.timeline, FACT_TOO_MANY_STACKS)[0]; }
-
-/* Each session and each forked child has a timeline of its own. */
-static void record_refusal(void) {
-    bool found = true;
-    agent_locked_briefly(find_refusal, &found);
-    if (!found) recording_set_fact(FACT_TOO_MANY_STACKS, "yes");
+    if (abridges)
+        __atomic_store_n(&recently_abridged[request->hash % RECENTLY_ABRIDGED],
+                         request->hash >> 32 << 32 | (uint64_t)(known - stacks + 1), __ATOMIC_RELEASE);
+    request->stack = &known->stack;
 }
 
 /* Imports allocate millions of times, so the answer for the latest file is kept, in the pointer's lowest bit. */
@@ -117,7 +114,9 @@ static uint64_t hash_frames(python_frame *top, uint64_t hash) {
     for (python_frame *frame = top; frame; frame = cpython_caller(frame)) {
         const PyCodeObject *code = cpython_frame_code(frame);
         if (!code) continue;
-        /* The name and the line tell a code object from an earlier one at the same address. */
+        /* The name and the line tell a code object from an earlier one at the same address. A notebook's cells all
+         * have the same of both. */
+        if (UNLIKELY(!(code->co_flags & CO_OPTIMIZED))) hash += cpython_code_mark(code);
         uint64_t offset = (uint32_t)cpython_frame_offset(frame, code);
         uint64_t place = offset << 40 ^ (uint64_t)code->co_firstlineno << 24;
         hash = hash_mix(hash, (uintptr_t)code ^ place) + (uintptr_t)code->co_name;
@@ -132,11 +131,10 @@ static APART struct stack *find_or_add(struct request request) {
         __atomic_store_n(&recent[request.hash % RECENT], (uint32_t)(known - stacks) + 1, __ATOMIC_RELEASE);
         return &known->stack;
     }
+    uint64_t abridged = __atomic_load_n(&recently_abridged[request.hash % RECENTLY_ABRIDGED], __ATOMIC_ACQUIRE);
+    if (abridged && abridged >> 32 == request.hash >> 32) return &stacks[(uint32_t)abridged - 1].stack;
     if (is_importing(request.top)) return &importing;
-    if (has_room_for(request.top))
-        agent_locked(add, &request);
-    else
-        record_refusal();
+    agent_locked(add, &request);
     return request.stack;
 }
 
@@ -178,9 +176,27 @@ static inline bool has_not_moved(const python_frame *top) {
     return code && code == this_thread.code && cpython_frame_offset(top, code) == this_thread.offset;
 }
 
+/* A helper that is called from two lines in turn has the same frame both times, and may allocate in only one place. */
+static APART struct stack *check_callers(python_frame *top) {
+    struct stack *before = this_thread.stack;
+    struct stack *now = change_stack(top);
+    uint8_t doubts = RELAXED_GET(before->doubts);
+    if (doubts != LASTING_DOUBTS) RELAXED_SET(before->doubts, now != before ? LASTING_DOUBTS : doubts - (doubts > 0));
+    this_thread.unchecked = 0;
+    return now;
+}
+
 struct stack *stacks_current(size_t size) {
     python_frame *top = top_frame();
-    return size < SMALL_BLOCK && has_not_moved(top) ? this_thread.stack : change_stack(top);
+    if (size >= SMALL_BLOCK || !has_not_moved(top)) return change_stack(top);
+    bool is_trusted = !RELAXED_GET(this_thread.stack->doubts) && ++this_thread.unchecked < EVENTS_PER_CHECK;
+    return is_trusted ? this_thread.stack : check_callers(top);
+}
+
+void stacks_doubt_all(void) {
+    for (uint32_t i = __atomic_load_n(&stack_count, __ATOMIC_ACQUIRE); i-- > 0;) {
+        if (RELAXED_GET(stacks[i].stack.doubts) < FIRST_DOUBTS) RELAXED_SET(stacks[i].stack.doubts, FIRST_DOUBTS);
+    }
 }
 
 bool stacks_is_current(const struct stack *stack) { return stack == this_thread.stack && has_not_moved(top_frame()); }

@@ -4,6 +4,7 @@
 
 #include "agent/core/forked_children.h"
 #include "agent/core/safe_point.h"
+#include "agent/ledger/deaths.h"
 #include "agent/ledger/ledger.h"
 #include "agent/ledger/reserves.h"
 #include "agent/steps/scopes.h"
@@ -44,17 +45,23 @@ static void request_review(uint64_t count) {
     if (count >= FIRST_REVIEW || RELAXED_GET(recording.work) >= WORK_OF_A_FORK) safe_point_request(WANT_REVIEW);
 }
 
-void clocks_take_sample(uint32_t sampled) {
+void clocks_take_sample(uint32_t sampled, enum ending ending) {
     ledger_add_work();
     int64_t live = ledger_add_changes();
     for (uint32_t clock = 0; clock < agent.timeline.clocks.count; clock++) {
         struct counter *counter = &recording.counters[clock];
         uint64_t count = RELAXED_GET(counter->count);
         if (count != counter->written)
-            vec_push(&agent.timeline.ticks, (struct tick){clock, count, RELAXED_GET(counter->work)});
+            vec_push(&agent.timeline.ticks,
+                     (struct tick){clock, count, RELAXED_GET(counter->work), RELAXED_GET(counter->effort)});
         counter->written = count;
     }
-    timeline_add_sample(&agent.timeline, sampled, recording_milliseconds(), RELAXED_GET(recording.work));
+    timeline_add_sample(&agent.timeline, (struct sample){.clock = sampled,
+                                                         .milliseconds = recording_milliseconds(),
+                                                         .work = RELAXED_GET(recording.work),
+                                                         .ending = (uint8_t)ending,
+                                                         .backward = RELAXED_GET(recording.backward)});
+    deaths_add_rows();
     RELAXED_SET(recording.samples, (uint32_t)agent.timeline.samples.count);
     forked_children_add_rows();
     if (reserves_add_rows() && sampled) safe_point_request(WANT_RESERVES);
@@ -68,18 +75,37 @@ void clocks_take_sample(uint32_t sampled) {
     if (sampled) request_review(recording.counters[sampled].written);
 }
 
-/* A loop inside one that has already turned many times is a detail of that one, and is counted but not sampled. */
-static bool is_detail(uint32_t clock) {
+/* Whether this run of it is many times as long as the others, or the loop around it has ceased to be counted. */
+static bool outruns(struct counter *counter, uint64_t outer_turn) {
+    uint64_t count = RELAXED_GET(counter->count);
+    if (counter->outer_turn != outer_turn) counter->at_outer_turn = count;
+    counter->outer_turn = outer_turn;
+    return (count - counter->at_outer_turn) * outer_turn > 4 * counter->at_outer_turn;
+}
+
+/* A slight loop inside one that has already turned many times is a detail of that one, and is counted but not sampled.
+ */
+static bool is_detail(uint32_t clock, uint64_t work_of_turn) {
     const struct clock *clocks = agent.timeline.clocks.items;
+    uint64_t count = RELAXED_GET(recording.counters[clock].count);
     for (uint32_t outer = clocks[clock].outer; outer; outer = clocks[outer].outer) {
         uint64_t turns = RELAXED_GET(recording.counters[outer].count);
-        if (turns > 2 * THINNING && RELAXED_GET(recording.counters[clock].count) > 2 * turns) return true;
+        if (turns <= 2 * THINNING || count <= 2 * turns) continue;
+        bool is_step = work_of_turn >= WORK_OF_A_STEP && count >= STEPS_TO_JUDGE * turns;
+        return !outruns(&recording.counters[clock], turns) && !is_step;
     }
     return false;
 }
 
+struct event {
+    uint32_t clock;
+    enum ending ending;
+    uint64_t work_of_turn;
+};
+
 static void sample_if_due(void *argument) {
-    uint32_t clock = *(uint32_t *)argument;
+    const struct event *event = argument;
+    uint32_t clock = event->clock;
     struct counter *counter = &recording.counters[clock];
     uint64_t count = RELAXED_GET(counter->count);
     if (count < RELAXED_GET(counter->next_sample)) return;
@@ -88,7 +114,23 @@ static void sample_if_due(void *argument) {
     uint64_t gap = MAX((count - MIN(count, dense_since)) / THINNING, (uint64_t)1);
     if (outermost && count < DENSE_TICKS) gap = 1;
     RELAXED_SET(counter->next_sample, count + (clock == CLOCK_SECONDS ? MIN(gap, (uint64_t)LONGEST_SILENCE) : gap));
-    if (!is_detail(clock)) clocks_take_sample(clock);
+    if (!is_detail(clock, event->work_of_turn)) clocks_take_sample(clock, ENDING_NONE);
+}
+
+static void sample_end(void *argument) {
+    const struct event *event = argument;
+    if (!is_detail(event->clock, event->work_of_turn)) clocks_take_sample(event->clock, event->ending);
+}
+
+/* The ends of a loop that runs again and again are thinned too. */
+void clocks_see_end(uint32_t clock, enum ending ending, bool is_final) {
+    struct counter *counter = &recording.counters[clock];
+    uint64_t count = RELAXED_GET(counter->count);
+    bool is_due = count >= MAX(RELAXED_GET(counter->at_end) + STEPS_TO_RECUR, RELAXED_GET(counter->next_end));
+    RELAXED_SET(counter->at_end, count);
+    if (!is_due && !is_final) return;
+    RELAXED_SET(counter->next_end, count + count / 4);
+    agent_locked(sample_end, &(struct event){clock, ending, RELAXED_GET(recording.work) - RELAXED_GET(counter->work)});
 }
 
 /* A leak that starts late in a long run would fall between two samples, but it shows as a first new peak in a while. */
@@ -112,12 +154,13 @@ static bool is_step(uint32_t clock) {
 static void advance(uint32_t clock, uint64_t count) {
     struct counter *counter = &recording.counters[clock];
     ledger_add_work();
+    struct event event = {clock, ENDING_NONE, RELAXED_GET(recording.work) - RELAXED_GET(counter->work)};
     RELAXED_SET(counter->count, count);
     RELAXED_SET(counter->work, RELAXED_GET(recording.work));
     watch_peak(counter, count);
     if (RELAXED_GET(stop_at_bytes)) stop_at_check(clock == CLOCK_SECONDS || count >= RELAXED_GET(counter->next_sample));
     if (agent.contains && is_step(clock)) safe_point_request(WANT_CONTAINMENT);
-    if (count >= RELAXED_GET(counter->next_sample)) agent_locked(sample_if_due, &clock);
+    if (count >= RELAXED_GET(counter->next_sample)) agent_locked(sample_if_due, &event);
 }
 
 void clocks_tick(uint32_t clock, uint32_t ticks) {
@@ -126,7 +169,7 @@ void clocks_tick(uint32_t clock, uint32_t ticks) {
 
 static void take_sample(void *unused) {
     (void)unused;
-    clocks_take_sample(0);
+    clocks_take_sample(0, ENDING_NONE);
 }
 
 bool clocks_sample_now(void) { return agent_locked(take_sample, NULL); }

@@ -10,7 +10,7 @@
 /* These need the lock. clocks_add returns 0 when there are too many. */
 uint32_t clocks_add(struct clock clock);
 void clocks_set_count(uint32_t clock, uint64_t count);
-void clocks_take_sample(uint32_t sampled);
+void clocks_take_sample(uint32_t sampled, enum ending ending);
 /* Makes every clock sample each of its next ticks again. */
 void clocks_look_closer(void);
 
@@ -18,6 +18,7 @@ void clocks_look_closer(void);
 bool clocks_sample_now(void);
 /* These take it when a sample is due. */
 APART void clocks_tick(uint32_t clock, uint32_t ticks);
+APART void clocks_see_end(uint32_t clock, enum ending ending, bool is_final);
 APART void clocks_count_seconds(void);
 /* For stanch.step() and stanch_step(). */
 void clocks_mark_step(void);

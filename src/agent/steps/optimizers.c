@@ -35,6 +35,7 @@ static APART void count_step(const struct stack *stack) {
 void optimizers_observe(const struct stack *stack, bool pooled) {
     if (!stack->optimizer_step) {
         this_thread.in_optimizer &= pooled;
+        if (stack->calls_engine) RELAXED_ADD(recording.backward, 1);
         if (stack->makes_optimizer) RELAXED_SET(made_one, true);
     } else if (!this_thread.in_optimizer) {
         this_thread.in_optimizer = true;

@@ -18,10 +18,10 @@ static struct loop loops[MOST_LOOPS];
 static size_t loop_count;
 static uint32_t clock_count;
 
-struct loop *turns_loop(uint64_t identity, uint32_t location, struct loop *outer) {
-    (void)identity, (void)outer;
+struct loop *turns_loop(uint64_t identity, struct clock clock, bool suspends) {
+    (void)identity, (void)suspends;
     if (loop_count == MOST_LOOPS) return NULL;
-    loops[loop_count].location = location;
+    loops[loop_count].location = clock.location;
     return &loops[loop_count++];
 }
 
@@ -51,3 +51,5 @@ bool turns_observe(const struct stack *stack, size_t size, bool pooled) {
     if (!this_thread.resizing) safe_point_serve();
     return false;
 }
+
+void turns_see_no_frame(void) {}

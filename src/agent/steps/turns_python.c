@@ -3,11 +3,13 @@
 #include "agent/steps/turns.h"
 
 #include "agent/core/language.h"
+#include "agent/core/safe_point.h"
 #include "agent/steps/clocks.h"
 #include "agent/steps/optimizers.h"
+#include "base/hash.h"
 
 /* Loading a model runs thousands of libraries' loops, which must leave room for the loop that follows. */
-enum { ROOM_FOR_INNER_LOOPS = 1024, ROOM_FOR_LIBRARY_LOOPS = 3072, MOST_LOOPS = 4096 };
+enum { ROOM_FOR_INNER_LOOPS = 1024, ROOM_FOR_LIBRARY_LOOPS = 3072, MOST_LOOPS = 4096, OTHER_RUNNERS = 1024 };
 /* A thread that does less than this share of the work only keeps watch, as tqdm's monitor does. */
 enum { IDLE_SHARE = 256 };
 enum { ANCHOR_PATIENCE = 32, SMALLEST_LOOSE_REPEAT = 16384, WEAK_SIGNS_TO_TRUST = 3 };
@@ -28,11 +30,19 @@ struct spot {
     uint32_t token;
 };
 
-struct loop {
+/* How far one thread, or one coroutine, has come in a loop. */
+struct runner {
+    uint64_t key;
     struct spot last;
     struct spot last_native;
     const struct stack *turned_at; /* where the last sign showed, if nothing else has allocated since */
     uint64_t iterator;             /* its state at the last spot, or 0 */
+    uint64_t first_iterator;
+    uint64_t work; /* its thread's, at its last tick */
+};
+
+struct loop {
+    struct runner first;
     uint64_t certain_turns;
     size_t anchor;
     uint32_t since_anchor;
@@ -41,22 +51,26 @@ struct loop {
     uint32_t weak_signs;
     uint32_t doubts;
     bool is_users;
+    bool is_call;
+    bool suspends;
     bool certain_natively; /* it shows SIGN_CERTAIN even when small objects are not tracked */
 };
 
 static struct loop loops[MOST_LOOPS];
 static size_t loop_count;
 static struct map loops_by_identity;
+static struct runner other_runners[OTHER_RUNNERS];
 
-struct loop *turns_loop(uint64_t identity, uint32_t location, struct loop *outer) {
+struct loop *turns_loop(uint64_t identity, struct clock clock, bool suspends) {
     uint32_t known = map_get(&loops_by_identity, identity);
     if (known) return &loops[known - 1];
-    bool is_users = agent.timeline.locations.items[location].user;
-    size_t room = is_users ? MOST_LOOPS : outer ? ROOM_FOR_INNER_LOOPS : ROOM_FOR_LIBRARY_LOOPS;
-    uint32_t clock =
-        loop_count < room ? clocks_add((struct clock){location, outer ? outer->clock : 0, 0, CLOCK_LOOP}) : 0;
-    if (!clock) return NULL;
-    loops[loop_count] = (struct loop){.clock = clock, .sign = SIGN_NONE, .is_users = is_users};
+    bool is_users = agent.timeline.locations.items[clock.location].user;
+    size_t room = is_users ? MOST_LOOPS : clock.outer ? ROOM_FOR_INNER_LOOPS : ROOM_FOR_LIBRARY_LOOPS;
+    clock.kind = CLOCK_LOOP;
+    uint32_t id = loop_count < room ? clocks_add(clock) : 0;
+    if (!id) return NULL;
+    loops[loop_count] = (struct loop){
+        .clock = id, .sign = SIGN_NONE, .is_users = is_users, .is_call = clock.calls, .suspends = suspends};
     __atomic_store_n(&loop_count, loop_count + 1, __ATOMIC_RELEASE);
     *map_slot(&loops_by_identity, identity) = (uint32_t)loop_count;
     return &loops[loop_count - 1];
@@ -73,8 +87,13 @@ void turns_expect_fewer_events(void) {
 }
 
 void turns_restart(void) {
-    for (size_t i = 0; i < RELAXED_GET(loop_count); i++)
-        loops[i] = (struct loop){.clock = loops[i].clock, .sign = SIGN_NONE, .is_users = loops[i].is_users};
+    for (struct loop *loop = loops; loop < loops + RELAXED_GET(loop_count); loop++)
+        *loop = (struct loop){.clock = loop->clock,
+                              .sign = SIGN_NONE,
+                              .is_users = loop->is_users,
+                              .is_call = loop->is_call,
+                              .suspends = loop->suspends};
+    for (size_t i = 0; i < OTHER_RUNNERS; i++) RELAXED_SET(other_runners[i].key, 0);
 }
 
 /* The two halves may be from different threads, which `compare` bears. */
@@ -85,6 +104,24 @@ static struct spot get_spot(const struct spot *shared) {
 static void set_spot(struct spot *shared, struct spot spot) {
     __atomic_store_n(&shared->stack, spot.stack, __ATOMIC_RELEASE);
     RELAXED_SET(shared->token, spot.token);
+}
+
+static APART struct runner *find_runner(struct loop *loop, const void *who) {
+    bool is_first = !RELAXED_GET(loop->first.key);
+    uint64_t key = is_first ? (uintptr_t)who : hash_pair((uintptr_t)loop, (uintptr_t)who);
+    struct runner *runner = is_first ? &loop->first : &other_runners[key % OTHER_RUNNERS];
+    if (RELAXED_GET(runner->key) == key) return runner;
+    RELAXED_SET(runner->key, key);
+    set_spot(&runner->last, (struct spot){0});
+    set_spot(&runner->last_native, (struct spot){0});
+    RELAXED_SET(runner->iterator, 0);
+    RELAXED_SET(runner->work, 0);
+    return runner;
+}
+
+/* Two of them may share a place in the table. That can miscount turns, and do no other harm. */
+static struct runner *runner_of(struct loop *loop, const void *who) {
+    return RELAXED_GET(loop->first.key) == (uintptr_t)who ? &loop->first : find_runner(loop, who);
 }
 
 /* Compares two stacks from their shared loop inwards. Whatever happens within an inner loop is that loop's affair. */
@@ -134,7 +171,12 @@ static void forget_weak_signs(struct loop *loop) {
     RELAXED_SET(loop->sign, SIGN_NONE);
 }
 
-static void tick(const struct loop *loop, uint32_t turns) {
+static void tick(struct loop *loop, uint32_t turns) {
+    struct runner *runner = runner_of(loop, &this_thread);
+    uint64_t before = RELAXED_GET(runner->work);
+    RELAXED_SET(runner->work, this_thread.all_work);
+    if (before && before < this_thread.all_work)
+        RELAXED_ADD(recording.counters[turns_clock(loop)].effort, this_thread.all_work - before);
     if (loop->is_users || this_thread.all_work >= RELAXED_GET(recording.work) / IDLE_SHARE)
         clocks_tick(turns_clock(loop), turns);
 }
@@ -153,9 +195,9 @@ static void count_turn(struct loop *loop, enum sign sign) {
 }
 
 /* A first turn often has a place that later ones lack, and so gives one certain sign that never comes again. */
-static void doubt_first_turn(struct loop *loop, struct spot spot, size_t size) {
+static void doubt_first_turn(struct loop *loop, const struct runner *runner, struct spot spot, size_t size) {
     if (RELAXED_GET(loop->sign) != SIGN_CERTAIN || spot.stack->runs_backward ||
-        spot.stack != RELAXED_GET(loop->turned_at))
+        spot.stack != RELAXED_GET(runner->turned_at))
         return;
     if (size < SMALLEST_LOOSE_REPEAT || !repeats_largest(loop, size)) return;
     if (RELAXED_ADD(loop->doubts, 1) < WEAK_SIGNS_TO_TRUST) return;
@@ -167,25 +209,25 @@ static void doubt_first_turn(struct loop *loop, struct spot spot, size_t size) {
     tick(loop, WEAK_SIGNS_TO_TRUST - 1);
 }
 
-static void observe_natively(struct loop *loop, struct spot spot) {
-    enum sign sign = compare(get_spot(&loop->last_native), spot);
-    if (sign != SIGN_ASIDE) set_spot(&loop->last_native, spot);
+static void observe_natively(struct loop *loop, struct runner *runner, struct spot spot) {
+    enum sign sign = compare(get_spot(&runner->last_native), spot);
+    if (sign != SIGN_ASIDE) set_spot(&runner->last_native, spot);
     RELAXED_SET(loop->certain_natively, sign == SIGN_CERTAIN);
 }
 
-/* Threads that run the same loop share its state without a lock. That can miscount turns, and do no other harm. */
 static void observe_loop(struct loop *loop, struct spot spot, uint64_t iterator, size_t size, bool pooled) {
-    struct spot before = get_spot(&loop->last);
+    struct runner *runner = runner_of(loop, &this_thread);
+    struct spot before = get_spot(&runner->last);
     /* A list is resized only now and then, and as the second place of a turn it would be the only sign of one. */
     if (this_thread.resizing && !iterator && before.stack && before.stack != spot.stack) return;
     if (!pooled && !iterator && RELAXED_GET(loop->certain_turns) == 1 && before.stack == spot.stack)
-        doubt_first_turn(loop, spot, size);
-    if (!pooled && !RELAXED_GET(loop->certain_natively)) observe_natively(loop, spot);
-    uint64_t last_iterator = RELAXED_GET(loop->iterator);
+        doubt_first_turn(loop, runner, spot, size);
+    if (!pooled && !RELAXED_GET(loop->certain_natively)) observe_natively(loop, runner, spot);
+    uint64_t last_iterator = RELAXED_GET(runner->iterator);
     bool advanced = iterator && last_iterator && iterator != last_iterator;
-    RELAXED_SET(loop->iterator, iterator);
+    RELAXED_SET(runner->iterator, iterator);
     if (advanced) {
-        set_spot(&loop->last, spot);
+        set_spot(&runner->last, spot);
         count_turn(loop, SIGN_CERTAIN);
         return;
     }
@@ -194,13 +236,13 @@ static void observe_loop(struct loop *loop, struct spot spot, uint64_t iterator,
         return;
     enum sign sign = compare(before, spot);
     if (sign == SIGN_ASIDE && RELAXED_GET(loop->sign) != SIGN_REPEAT) return;
-    RELAXED_SET(loop->turned_at, NULL);
-    set_spot(&loop->last, spot);
+    RELAXED_SET(runner->turned_at, NULL);
+    set_spot(&runner->last, spot);
     if (!before.stack) {
         tick(loop, 1);
     } else if (sign > SIGN_REPEAT || (sign == SIGN_REPEAT && repeats_largest(loop, size))) {
         count_turn(loop, sign);
-        RELAXED_SET(loop->turned_at, spot.stack);
+        RELAXED_SET(runner->turned_at, spot.stack);
         if (sign == SIGN_CERTAIN) RELAXED_SET(loop->anchor, size);
     } else if (before.stack != spot.stack && (RELAXED_GET(loop->sign) == SIGN_REPEAT ||
                                               (RELAXED_GET(loop->sign) == SIGN_INDIRECT && sign == SIGN_PROGRESS))) {
@@ -208,23 +250,85 @@ static void observe_loop(struct loop *loop, struct spot spot, uint64_t iterator,
     }
 }
 
+static bool has_loop(const struct stack *stack, const struct loop *loop) {
+    for (size_t i = 0; stack && i < stack->loop_count; i++) {
+        if (stack->loops[i].loop == loop) return true;
+    }
+    return false;
+}
+
+/* A function is called anew whenever its thread comes back to it. A coroutine may only be resumed then, and is new if
+ * its frame is, or has not moved on. */
+static void observe_call(const struct stack *stack, size_t index) {
+    struct loop *loop = stack->loops[index].loop;
+    struct spot spot = {stack, stack->loops[index].token};
+    const void *who = loop->suspends ? language_frame_of(stack, index) : &this_thread;
+    if (!who) return;
+    struct runner *runner = runner_of(loop, who);
+    struct spot before = get_spot(&runner->last);
+    enum sign sign = compare(before, spot);
+    bool is_back = !has_loop(this_thread.observed, loop);
+    if (is_back ? !loop->suspends || !before.stack || sign >= SIGN_REPEAT : sign == SIGN_CERTAIN) tick(loop, 1);
+    if (sign != SIGN_ASIDE || is_back) set_spot(&runner->last, spot);
+}
+
+/* A loop whose iterator says nothing, and that allocates only in an inner one, has turned when that one's starts over.
+ */
+static void see_restart(const struct stack *stack, size_t inner, uint64_t iterator) {
+    struct runner *runner = runner_of(stack->loops[inner].loop, &this_thread);
+    struct loop *outer = stack->loops[inner - 1].loop;
+    uint64_t last = RELAXED_GET(runner->iterator);
+    if (!has_loop(this_thread.observed, stack->loops[inner].loop)) {
+        RELAXED_SET(runner->first_iterator, iterator);
+    } else if (last && iterator != last && iterator == RELAXED_GET(runner->first_iterator) && !outer->is_call &&
+               stack->loops[inner - 1].depth <= stack->loops[inner].depth + 1 &&
+               !RELAXED_GET(runner_of(outer, &this_thread)->iterator)) {
+        count_turn(outer, SIGN_CERTAIN);
+    }
+}
+
+/* An exception's handler may lie outside the code of its loop, and the exception may yet end the job. */
+static APART bool leave_loops(const struct stack *before, const struct stack *now) {
+    if (now && language_handles_exception()) return false;
+    bool is_final = !now && pthread_equal(pthread_self(), agent.first_thread);
+    for (size_t i = before->loop_count; i-- > 0;) {
+        const struct loop *loop = before->loops[i].loop;
+        if (!loop->is_call && (!loop->suspends || is_final) && !has_loop(now, loop))
+            clocks_see_end(turns_clock(loop), now && now->is_users ? ENDING_BY_ITSELF : ENDING_OTHERWISE, is_final);
+    }
+    if (is_final) safe_point_request(WANT_CRASH_CHECK);
+    return true;
+}
+
+void turns_see_no_frame(void) {
+    if (agent.mode == MODE_JOB) leave_loops(this_thread.observed, NULL);
+    this_thread.observed = this_thread.settled = NULL;
+}
+
 /* Only the innermost loop can take the same stack twice for a turn, and only while it has no surer sign. */
 static bool has_settled(const struct stack *stack) {
-    if (stack->iterators) return false;
+    if (stack->has_iterators || RELAXED_GET(stack->doubts)) return false;
     if (!stack->loop_count || stack->runs_backward) return true;
     const struct loop *loop = stack->loops[stack->loop_count - 1].loop;
-    return RELAXED_GET(loop->certain_natively) && RELAXED_GET(loop->sign) > SIGN_REPEAT;
+    return loop->is_call || (RELAXED_GET(loop->certain_natively) && RELAXED_GET(loop->sign) > SIGN_REPEAT);
 }
 
 bool turns_observe(const struct stack *stack, size_t size, bool pooled) {
-    if (stack->served_call != this_thread.served_call) {
-        this_thread.served_call = stack->served_call;
-        if (stack->served_call) clocks_tick(turns_clock(stack->served_call), 1);
+    const struct stack *before = this_thread.observed;
+    size_t count = before ? before->loop_count : 0;
+    bool stays =
+        !count || (count <= stack->loop_count && stack->loops[count - 1].loop == before->loops[count - 1].loop);
+    bool has_moved = stays || leave_loops(before, stack);
+    for (size_t i = 0; i < stack->loop_count; i++) {
+        uint64_t iterator = stack->loops[i].iterators ? language_iterator_state(stack, i) : 0;
+        if (iterator && i) see_restart(stack, i, iterator);
+        if (UNLIKELY(stack->loops[i].loop->is_call)) {
+            observe_call(stack, i);
+        } else {
+            observe_loop(stack->loops[i].loop, (struct spot){stack, stack->loops[i].token}, iterator, size, pooled);
+        }
     }
-    for (uint32_t i = 0; i < stack->loop_count; i++) {
-        uint64_t iterator = stack->iterators && i + 1 == stack->loop_count ? language_iterator_state(stack) : 0;
-        observe_loop(stack->loops[i].loop, (struct spot){stack, stack->loops[i].token}, iterator, size, pooled);
-    }
+    if (has_moved) this_thread.observed = stack;
     optimizers_observe(stack, pooled);
     return !pooled && !this_thread.resizing && has_settled(stack);
 }

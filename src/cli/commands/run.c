@@ -131,6 +131,7 @@ static int wait_for_job(struct run *run, pid_t job) {
     do {
         signals_wait(&run->signals, job);
         early_finding_poll(&early, &run->launch);
+        run->tasks.has_finding = early.told != NEWS_NONE;
         background_tasks_poll(&run->tasks, &run->launch);
         const pid_t own[] = {job, early.child, run->tasks.child, run->signals.witness, run->broker.process};
         collect_orphans(own, COUNT_OF(own));

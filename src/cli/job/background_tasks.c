@@ -92,6 +92,8 @@ void background_tasks_poll(struct tasks *tasks, const struct launch *launch) {
     vec_each(struct process, process, &diagnosis.processes) process->left_out = !is_watched(process);
     if (stop_signal) stop_job(marker, stop_signal, &diagnosis);
     if (requested) deliver(request, launch, &diagnosis);
+    /* Trends alone show that something rises, and not what. */
+    if (tasks->has_finding && diagnosis_has_note(&diagnosis, NOTE_UNEXPLAINED_GROWTH)) diagnosis.verdict = VERDICT_LEAK;
     if (metrics_due) background_tasks_write_metrics(tasks->metrics, &diagnosis);
     _exit(0);
 }

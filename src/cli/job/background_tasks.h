@@ -7,6 +7,7 @@
 struct tasks {
     const char *metrics; /* the file for Prometheus, or NULL */
     int stop_signal;     /* for --stop-at, until it has been sent; or 0 */
+    bool has_finding;    /* one has been told while the job runs */
     pid_t child;
     long next_metrics;
 };

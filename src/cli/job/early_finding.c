@@ -21,7 +21,7 @@ static enum news news_of(const struct finding *finding) {
     if (!kind_may_be_benign(finding->kind)) return NEWS_FIRM;
     if (finding->step.source == CLOCK_SECONDS)
         return finding->step.count < START_UP_SECONDS ? NEWS_NONE : NEWS_TENTATIVE;
-    return finding->step.source == CLOCK_LOOP ? NEWS_TENTATIVE : NEWS_FIRM;
+    return finding->step.source == CLOCK_LOOP && finding->step.dispatch != CALLS_REQUESTS ? NEWS_TENTATIVE : NEWS_FIRM;
 }
 
 static void tell(const struct diagnosis *diagnosis, const struct finding *finding) {

@@ -14,7 +14,7 @@ struct drawing {
 };
 
 static uint32_t sample_of(const struct drawing *drawing, size_t point) {
-    return drawing->suspects->samples.items[point];
+    return drawing->suspects->stretch.samples.items[point];
 }
 
 static void add_totals(const struct drawing *drawing) {
@@ -23,7 +23,7 @@ static void add_totals(const struct drawing *drawing) {
     vec_resize(&latest, timeline->sites.count);
     double live = 0;
     size_t next = 0;
-    for (size_t i = 0; i < drawing->suspects->samples.count; i++) {
+    for (size_t i = 0; i < drawing->suspects->stretch.samples.count; i++) {
         double collected = 0;
         for (; next < timeline->samples.items[sample_of(drawing, i)].changes_end; next++) {
             const struct change *change = &timeline->changes.items[next];
@@ -34,7 +34,7 @@ static void add_totals(const struct drawing *drawing) {
             collected += (double)(change->collected - before->collected);
             *before = *change;
         }
-        vec_push(&drawing->chart->points, (struct chart_point){.step = drawing->suspects->steps.items[i],
+        vec_push(&drawing->chart->points, (struct chart_point){.step = drawing->suspects->stretch.steps.items[i],
                                                                .live = MAX(live, 0),
                                                                .collected = i && collected >= NOTABLE_COLLECTION});
     }
@@ -55,30 +55,33 @@ static void add_reserves(const struct drawing *drawing) {
 }
 
 /* What a suspect leaks is what it has above the level from which it rose. */
-static void add_suspect(const struct drawing *drawing, struct histories *histories, const struct suspect *suspect,
+static void add_suspect(const struct drawing *drawing, const struct histories *histories, const struct suspect *suspect,
                         const struct follower *follower, double share) {
-    histories_clear(histories);
-    histories_add(histories, suspect->site);
+    id_vec sites = {0};
+    struct history history = {0};
+    vec_push(&sites, suspect->site);
     for (; follower && follower <= vec_last(&drawing->suspects->followers) && follower->leader == suspect->site;
          follower++)
-        histories_add(histories, follower->site);
-    const struct point *live = histories->live.points.items;
+        vec_push(&sites, follower->site);
+    histories_read(histories, sites.items, sites.count, &drawing->suspects->stretch, &history);
+    const struct point *live = history.live.items;
     size_t last = drawing->chart->points.count - 1;
-    double level = live[last].bytes - suspect->gained;
+    double gained = suspect->gained - (drawing->suspects->stretch.has_end ? suspect->kept_rate : 0);
+    double level = live[last].bytes - gained;
     for (size_t i = last + 1; i-- > 0;) {
         double above =
-            suspect->noisy ? suspect->gained - suspect->rate * (live[last].step - live[i].step) : live[i].bytes - level;
+            suspect->is_aged ? gained - suspect->rate * (live[last].step - live[i].step) : live[i].bytes - level;
         if (above <= 0 && sample_of(drawing, i) <= suspect->first_sample) break;
         struct chart_point *point = &drawing->chart->points.items[i];
         point->leaking = MIN(point->leaking + share * MAX(above, 0), point->live);
     }
+    history_free(&history);
+    vec_free(&sites);
 }
 
-static void add_leaks(const struct drawing *drawing, const struct stretch *stretch, const struct reading *reading,
+static void add_leaks(const struct drawing *drawing, const struct histories *histories, const struct reading *reading,
                       double reported) {
     const struct suspects *suspects = drawing->suspects;
-    struct histories histories;
-    histories_open(drawing->timeline, stretch, &suspects->samples, suspects->steps.items, &histories);
     struct map first_followers = {0}; /* as an index plus one; those of one leader lie together */
     for (size_t i = suspects->followers.count; i > 0; i--)
         *map_slot(&first_followers, suspects->followers.items[i - 1].leader) = (uint32_t)i;
@@ -86,11 +89,10 @@ static void add_leaks(const struct drawing *drawing, const struct stretch *stret
         const struct suspect *suspect = &suspects->list.items[i];
         uint32_t first = map_get(&first_followers, suspect->site);
         if (space_device(timeline_space(drawing->timeline, suspect->site)) == drawing->chart->space)
-            add_suspect(drawing, &histories, suspect, first ? &suspects->followers.items[first - 1] : NULL,
+            add_suspect(drawing, histories, suspect, first ? &suspects->followers.items[first - 1] : NULL,
                         reported * MAX(1 - reading->unexplained.items[i], 0));
     }
     map_free(&first_followers);
-    histories_free(&histories);
 }
 
 /* A gauge may be some steps old, and what was gained since has come out of its room. */
@@ -138,18 +140,24 @@ static void thin(struct chart *chart) {
     chart->points.count = kept;
 }
 
-void charts_add(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *stretch,
-                const struct suspects *suspects, const struct reading *reading, double reported) {
-    if (suspects->samples.count < 2 || *vec_last(&suspects->steps) <= suspects->steps.items[0]) return;
+void charts_add(struct diagnosis *diagnosis, const struct histories *histories, const struct suspects *all_samples,
+                const struct reading *reading, double reported) {
+    const struct timeline *timeline = histories->timeline;
+    /* By its end, the function around a loop may have returned. */
+    struct suspects ticks = *all_samples;
+    ticks.stretch.steps.count = ticks.stretch.samples.count -= ticks.stretch.has_end;
+    const struct suspects *suspects = &ticks;
+    if (suspects->stretch.samples.count < 2 || *vec_last(&suspects->stretch.steps) <= suspects->stretch.steps.items[0])
+        return;
     bool used[SPACE_COUNT] = {0};
     vec_each(const struct site, site, &timeline->sites) used[space_device(site->space)] = true;
     for (int space = 0; space < SPACE_COUNT; space++) {
         if (!used[space]) continue;
-        struct chart chart = {.space = (uint8_t)space, .step = describe_step(diagnosis, timeline, stretch)};
+        struct chart chart = {.space = (uint8_t)space, .step = describe_step(diagnosis, timeline, &suspects->stretch)};
         const struct drawing drawing = {timeline, suspects, &chart};
         add_totals(&drawing);
         if (timeline->reserves.count) add_reserves(&drawing);
-        if (reported > 0) add_leaks(&drawing, stretch, reading, reported);
+        if (reported > 0) add_leaks(&drawing, histories, reading, reported);
         measure_pace(&drawing);
         thin(&chart);
         vec_push(&diagnosis->charts, chart);

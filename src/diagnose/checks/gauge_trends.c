@@ -6,15 +6,14 @@
 #include "diagnose/holders/causes.h"
 #include "trend/rise.h"
 
-typedef VEC(struct point) series;
-
 static void read_series(const struct timeline *timeline, const struct suspects *suspects,
                         double (*value_of)(const struct gauge *), series *out) {
     size_t passed = 0;
     vec_each(const struct gauge, gauge, &timeline->gauges) {
         size_t before = passed;
-        while (passed < suspects->samples.count && suspects->samples.items[passed] < gauge->samples) passed++;
-        if (passed > before) vec_push(out, (struct point){suspects->steps.items[passed - 1], value_of(gauge)});
+        while (passed < suspects->stretch.samples.count && suspects->stretch.samples.items[passed] < gauge->samples)
+            passed++;
+        if (passed > before) vec_push(out, (struct point){suspects->stretch.steps.items[passed - 1], value_of(gauge)});
     }
 }
 
@@ -99,8 +98,8 @@ static struct lead *lead_for_processes(struct diagnosis *diagnosis, const struct
 
 /* A loop that starts a crew of workers is over long before the job is. A DataLoader starts its own crew in one step. */
 static bool only_sets_up(const struct timeline *timeline, const struct suspects *suspects) {
-    const struct sample *first = &timeline->samples.items[suspects->samples.items[0]];
-    const struct sample *last = &timeline->samples.items[*vec_last(&suspects->samples)];
+    const struct sample *first = &timeline->samples.items[suspects->stretch.samples.items[0]];
+    const struct sample *last = &timeline->samples.items[*vec_last(&suspects->stretch.samples)];
     vec_each(const struct suspect, suspect, &suspects->list) {
         uint32_t innermost = timeline->frames.items[timeline->sites.items[suspect->site].frame].location;
         if (text_ends_with(names_get(&timeline->names, timeline->locations.items[innermost].file), "/dataloader.py"))
@@ -108,6 +107,18 @@ static bool only_sets_up(const struct timeline *timeline, const struct suspects 
     }
     return last->clock >= CLOCK_LOOP &&
            vec_last(&timeline->samples)->milliseconds - last->milliseconds >= last->milliseconds - first->milliseconds;
+}
+
+const struct suspects *gauge_trends_find_spawner(const struct timeline *timeline, const trends *all, uint32_t step) {
+    const struct suspects *of_step = NULL;
+    vec_each(const struct suspects, suspects, all) {
+        if (suspects->stretch.is_run || suspects->stretch.turns < STEPS_TO_JUDGE) continue;
+        if (suspects->stretch.clock == step) of_step = suspects;
+        vec_each(const struct suspect, suspect, &suspects->list) {
+            if (causes_site_starts_process(timeline, suspect->site) && !suspects->stretch.is_followed) return suspects;
+        }
+    }
+    return of_step;
 }
 
 void gauge_trends_count_processes(struct diagnosis *diagnosis, const struct timeline *timeline,

@@ -9,5 +9,7 @@ void gauge_trends_note_look_alikes(struct diagnosis *diagnosis, const struct tim
 /* If processes pile up, adds their memory to the lead that holds their handles, or adds a lead for them. */
 void gauge_trends_count_processes(struct diagnosis *diagnosis, const struct timeline *timeline,
                                   const struct suspects *suspects, struct reading *reading);
+/* The trend by which child processes are counted: the one that starts them, or else that of the job's step. */
+const struct suspects *gauge_trends_find_spawner(const struct timeline *timeline, const trends *all, uint32_t step);
 
 #endif

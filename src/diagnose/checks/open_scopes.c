@@ -33,28 +33,18 @@ static struct exception describe_exception(struct diagnosis *diagnosis, const st
     return exception;
 }
 
-static uint64_t ticks_of(const struct timeline *timeline, uint32_t clock) {
-    uint64_t count = 0;
-    vec_each(const struct tick, tick, &timeline->ticks) count = tick->clock == clock ? tick->count : count;
-    return count;
-}
-
 /* The loop around the main one is the user's idea of a step, and was passed over only for being too short to judge. */
-struct stretch open_scopes_stretch(const struct timeline *timeline, struct stretch stretch) {
-    const struct clock *clocks = timeline->clocks.items;
-    for (uint32_t outer = clocks[stretch.clock].outer; outer && ticks_of(timeline, outer) >= RISE_FEWEST_POINTS;
-         outer = clocks[outer].outer)
-        stretch = (struct stretch){.clock = outer, .steps = ticks_of(timeline, outer)};
-    stretch.until_work = UINT64_MAX;
-    return stretch;
+uint32_t open_scopes_clock(const struct loops *loops) {
+    const struct activity *all = loops->of_clock.items;
+    uint32_t clock = loops->nearest;
+    while (all[clock].outer && all[all[clock].outer].turns >= RISE_FEWEST_POINTS) clock = all[clock].outer;
+    return clock;
 }
 
-static void measure_growth(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *stretch,
+static void measure_growth(struct diagnosis *diagnosis, const struct timeline *timeline, const struct suspects *steps,
                            const struct open_scopes *row, struct finding *out) {
-    struct suspects steps = {0};
-    idle_series points = {0};
-    suspects_select_samples(timeline, stretch, &steps);
-    reserved_read(timeline, &steps, row->space, row->samples, idle_total, &points);
+    series points = {0};
+    reserved_read(timeline, steps, row->space, row->samples, idle_total, &points);
     struct idle idle = idle_in(timeline, timeline->samples.count, row->space);
     /* The first step after it has its own warm-up. */
     if (points.count > 2) out->rate = MAX(rise_slope(points.items + 1, points.count - 1), 0);
@@ -66,7 +56,6 @@ static void measure_growth(struct diagnosis *diagnosis, const struct timeline *t
                                   "end, %s has been freed and waits on a stream, and %s is free in private pools",
                                   text_size(idle.waiting).text, text_size(idle.in_pools).text));
     vec_free(&points);
-    suspects_free(&steps);
 }
 
 static void explain_capture(struct diagnosis *diagnosis, const struct timeline *timeline, struct finding *out) {
@@ -84,11 +73,11 @@ static void explain_capture(struct diagnosis *diagnosis, const struct timeline *
     if (out->scope.skipping.type) out->known = known_leaks_find(diagnosis, out, timeline_fact(timeline, FACT_TORCH));
 }
 
-static void add_finding(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *stretch,
+static void add_finding(struct diagnosis *diagnosis, const struct timeline *timeline, const struct suspects *steps,
                         const struct open_scopes *row, size_t first_finding) {
     struct finding finding = {
         .kind = KIND_OPEN_SCOPE, .proved = true, .scope = {.count = row->count, .repaired = row->repaired}};
-    finding.step = describe_step(diagnosis, timeline, stretch);
+    finding.step = describe_step(diagnosis, timeline, &steps->stretch);
     describe_site(diagnosis, timeline, row->site, &finding);
     finding.space = row->space;
     const char *name = names_get(&timeline->names, row->name);
@@ -106,7 +95,7 @@ static void add_finding(struct diagnosis *diagnosis, const struct timeline *time
         return;
     }
     if (row->sort == SCOPE_CAPTURE) {
-        if (row->repaired < row->count) measure_growth(diagnosis, timeline, stretch, row, &finding);
+        if (row->repaired < row->count) measure_growth(diagnosis, timeline, steps, row, &finding);
         explain_capture(diagnosis, timeline, &finding);
     } else {
         finding.advice =
@@ -128,15 +117,14 @@ static void note_pool(struct diagnosis *diagnosis, const struct timeline *timeli
         ->subject = where.site_key;
 }
 
-void open_scopes_find(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *main) {
+void open_scopes_find(struct diagnosis *diagnosis, const struct timeline *timeline, const struct suspects *steps) {
     size_t first_finding = diagnosis->findings.count;
-    struct stretch stretch = open_scopes_stretch(timeline, *main);
     vec_each(const struct open_scopes, row, &timeline->open_scopes) {
         if (!row->count) continue;
         if (row->sort == SCOPE_POOL) {
             note_pool(diagnosis, timeline, row);
         } else {
-            add_finding(diagnosis, timeline, &stretch, row, first_finding);
+            add_finding(diagnosis, timeline, steps, row, first_finding);
         }
     }
     const char *piling = timeline_fact(timeline, FACT_PILING_SCOPES);

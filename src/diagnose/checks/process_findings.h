@@ -14,7 +14,8 @@ struct thresholds {
     double unexplained; /* and from which growth with no holder rules out a clean verdict, if that is more */
 };
 
-/* Adds the process's findings and notes, none of which names it yet. Sets `step`, `judged` and `rate` in `process`. */
+/* Adds the process's findings and notes, none of which names it yet. Sets `step`, `judged` and the rates in `process`.
+ */
 void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeline, const struct snapshots *snapshots,
                       struct thresholds least, struct process *process);
 

@@ -6,12 +6,12 @@
 #include "record/facts.h"
 
 void reserved_read(const struct timeline *timeline, const struct suspects *suspects, uint8_t space, uint32_t first,
-                   double (*part_of)(struct idle), idle_series *out) {
+                   double (*part_of)(struct idle), series *out) {
     struct idle_cursor cursor = {0};
-    for (size_t i = 0; i < suspects->samples.count; i++) {
-        uint32_t sample = suspects->samples.items[i];
+    for (size_t i = 0; i < suspects->stretch.samples.count; i++) {
+        uint32_t sample = suspects->stretch.samples.items[i];
         struct idle idle = idle_advance(timeline, (size_t)sample + 1, space, &cursor);
-        if (sample >= first) vec_push(out, (struct point){suspects->steps.items[i], part_of(idle)});
+        if (sample >= first) vec_push(out, (struct point){suspects->stretch.steps.items[i], part_of(idle)});
     }
 }
 
@@ -22,7 +22,7 @@ struct growth {
 
 static struct growth growth_of(const struct timeline *timeline, const struct suspects *suspects, uint8_t space,
                                double (*part_of)(struct idle)) {
-    idle_series points = {0};
+    series points = {0};
     reserved_read(timeline, suspects, space, 0, part_of, &points);
     struct rise rise;
     struct growth growth = {0};

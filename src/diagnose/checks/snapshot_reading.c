@@ -1,5 +1,7 @@
 #include "diagnose/checks/snapshot_reading.h"
 
+#include <sys/param.h>
+
 #include "diagnose/explain/evidence.h"
 #include "record/facts.h"
 
@@ -55,47 +57,103 @@ static bool can_be_trusted(const struct reader *reader, const struct cause *caus
     return cause->fate == FATE_ALIVE || !reading_lacks_calibration(reader->timeline);
 }
 
-static void read_snapshot(const struct reader *reader, const struct graph *graph, struct reading *out) {
-    struct analysis analysis;
+static bool may_replace(const struct suspects *suspects, const struct cause *cause) {
+    double replaced = MIN(suspects->replaced_pooled_rate, cause->pooled_rate) +
+                      MIN(suspects->replaced_rate, cause->rate - cause->pooled_rate);
+    return cause->kind == KIND_GROWTH && replaced * REAL_SHARE >= cause->rate;
+}
+
+static struct lead make_lead(const struct reader *reader, const struct analysis *analysis, const struct causes *causes,
+                             struct cause *cause) {
+    const struct node *example = graph_node(analysis->graph, cause->example);
+    const struct edge *way_in = paths_way_in(&analysis->paths, analysis->graph, cause->example);
+    struct lead lead = {.site = example->site,
+                        .block_size = (double)example->size,
+                        .spawning_rate = cause->spawning_rate,
+                        .suspect = reader->suspects->list.items[cause->suspect],
+                        .is_pooled = cause->pooled_rate * 2 > cause->rate,
+                        .may_replace = may_replace(reader->suspects, cause),
+                        .shares_storage = way_in && graph_node(analysis->graph, way_in->from)->count > 1};
+    lead.holds_buffers = example->role == ROLE_BUFFER || example->size >= LARGE_BUFFER ||
+                         timeline_space(reader->timeline, example->site) != SPACE_HOST;
+    if (cause->kind == KIND_GROWTH) lead.bound = bounds_find(analysis, causes, cause);
+    if (lead.bound.name || reader->suspects->replaced_rate + reader->suspects->replaced_pooled_rate > 0)
+        lead.holding = holdings_measure(analysis, causes, cause);
+    reconcile(&lead.suspect, cause);
+    evidence_present(reader->diagnosis, analysis, causes, cause, &lead.finding);
+    lead.finding.proved &= !reading_lacks_calibration(reader->timeline);
+    return lead;
+}
+
+static void read_snapshot(const struct reader *reader, const struct analysis *analysis, struct reading *out) {
     struct causes causes;
-    analysis_run(graph, reader->timeline, &analysis);
-    causes_find(&analysis, reader->suspects, &causes);
+    causes_find(analysis, reader->suspects, &causes);
     vec_resize(&out->unexplained, causes.unexplained.count);
     for (size_t i = 0; i < causes.unexplained.count; i++) out->unexplained.items[i] = causes.unexplained.items[i];
     vec_each(struct cause, cause, &causes.list) {
         if (!can_be_trusted(reader, cause)) {
             out->unexplained.items[cause->suspect] = 1;
-        } else if (cause->rate * SMALLEST_HOLDER_SHARE >= SMALLEST_RATE) {
-            const struct node *example = graph_node(graph, cause->example);
-            struct lead lead = {
-                .site = example->site, .block_size = (double)example->size, .spawning_rate = cause->spawning_rate};
-            lead.holds_buffers = example->role == ROLE_BUFFER || example->size >= LARGE_BUFFER ||
-                                 timeline_space(reader->timeline, example->site) != SPACE_HOST;
-            reconcile(&reader->suspects->list.items[cause->suspect], cause);
-            evidence_present(reader->diagnosis, &analysis, &causes, cause, &lead.finding);
-            lead.finding.proved &= !reading_lacks_calibration(reader->timeline);
+        } else if (cause->rate * SMALLEST_HOLDER_SHARE >= SMALLEST_RATE || cause->bytes >= SMALLEST_KEPT) {
+            struct lead lead = make_lead(reader, analysis, &causes, cause);
             add_lead(out, &lead);
         }
     }
     causes_free(&causes);
-    analysis_free(&analysis);
 }
 
-/* The newest snapshot is best, unless a collection had just emptied it or its holder was already gone. One from before
- * the stretch says nothing about it. */
-void reading_take(struct diagnosis *diagnosis, const struct timeline *timeline, const struct suspects *suspects,
-                  const struct snapshots *snapshots, struct reading *out) {
-    const struct reader reader = {diagnosis, timeline, suspects};
-    *out = (struct reading){0};
-    struct graph graph;
-    for (size_t age = 0; out->explained_rate * 2 < suspects->rate && snapshots->load(snapshots->context, age, &graph);
-         age++) {
-        struct reading reading = {0};
-        if (graph.sample > suspects->samples.items[0]) read_snapshot(&reader, &graph, &reading);
+/* A full buffer seems to grow for as long as it swaps blocks that were never tracked for new ones. */
+static void confirm(struct reading *later, const struct reading *earlier) {
+    vec_each(struct lead, lead, &later->leads) {
+        vec_each(const struct lead, before, &earlier->leads) {
+            if (!lead->may_replace || before->finding.fingerprint != lead->finding.fingerprint) continue;
+            double share = holdings_real_share(before->holding, lead->holding, lead->is_pooled);
+            lead->finding.rate *= share * REAL_SHARE < 1 ? 0 : share;
+            lead->finding.bytes *= share * REAL_SHARE < 1 ? 0 : share;
+            lead->may_replace = false;
+        }
+    }
+}
+
+/* The newest snapshot is best, unless a collection had just emptied it or its holder was already gone. */
+static bool wants_another(const struct suspects *suspects, const struct reading *reading) {
+    vec_each(const struct lead, lead, &reading->leads) {
+        if (lead->may_replace && lead->finding.rate >= SMALLEST_RATE) return true;
+    }
+    return (suspects->rate >= SMALLEST_RATE || suspects->gained >= SMALLEST_KEPT) &&
+           reading->explained_rate * 2 < suspects->rate;
+}
+
+static void improve(const struct reader *reader, const struct analysis *analysis, struct reading *best) {
+    struct reading reading = {0};
+    read_snapshot(reader, analysis, &reading);
+    confirm(best, &reading);
+    bool better = !best->unexplained.count ||
+                  (best->explained_rate * 2 < reader->suspects->rate && reading.explained_rate > best->explained_rate);
+    reading_free(better ? best : &reading);
+    if (better) *best = reading;
+}
+
+/* One from before a stretch says nothing about it. */
+void readings_take(struct diagnosis *diagnosis, const struct timeline *timeline, const trends *all,
+                   const struct snapshots *snapshots, struct reading *out) {
+    struct graph graph = {.sample = UINT32_MAX};
+    for (size_t age = 0;; age++) {
+        struct analysis analysis = {0};
+        uint32_t newer = graph.sample;
+        bool is_loaded = false;
+        for (size_t i = 0; i < all->count; i++) {
+            const struct suspects *suspects = &all->items[i];
+            if (!wants_another(suspects, &out[i]) || newer <= suspects->stretch.samples.items[0]) continue;
+            if (!is_loaded && !(is_loaded = snapshots->load(snapshots->context, age, &graph))) return;
+            if (graph.sample <= suspects->stretch.samples.items[0]) continue;
+            if (!analysis.graph) analysis_run(&graph, timeline, &analysis);
+            improve(&(struct reader){diagnosis, timeline, suspects}, &analysis, &out[i]);
+        }
+        if (!is_loaded) return;
+        newer = graph.sample;
+        analysis_free(&analysis);
         graph_free(&graph);
-        bool better = !out->unexplained.count || reading.explained_rate > out->explained_rate;
-        reading_free(better ? out : &reading);
-        if (better) *out = reading;
+        graph.sample = newer;
     }
 }
 

@@ -1,10 +1,9 @@
-/* What the best snapshot makes of a stretch's suspects, before any threshold is applied. */
+/* What the snapshots make of each stretch's suspects, before any threshold is applied. */
 #ifndef STANCH_DIAGNOSE_CHECKS_SNAPSHOT_READING_H
 #define STANCH_DIAGNOSE_CHECKS_SNAPSHOT_READING_H
 
-#include "diagnose/finding.h"
-#include "graph/graph.h"
-#include "trend/suspects.h"
+#include "diagnose/holders/bounds.h"
+#include "diagnose/holders/holdings.h"
 
 /* Snapshots are large, so they are asked for only when something grows. */
 struct snapshots {
@@ -24,6 +23,12 @@ struct lead {
     double block_size;    /* of a typical block of that site */
     bool holds_buffers;   /* that block is a tensor's or an array's data, or large, or on a device */
     double spawning_rate; /* the part of its rate that is allocated while a process is started */
+    struct suspect suspect;
+    struct holding holding;
+    struct bound bound;
+    bool is_pooled;      /* most of it is Python's small objects */
+    bool may_replace;    /* older blocks are freed about as fast, and no second snapshot has settled it */
+    bool shares_storage; /* that block is the data of several tensors */
 };
 
 struct reading {
@@ -32,8 +37,9 @@ struct reading {
     double explained_rate;
 };
 
-void reading_take(struct diagnosis *diagnosis, const struct timeline *timeline, const struct suspects *suspects,
-                  const struct snapshots *snapshots, struct reading *out);
+/* `out` has one for each of the trends. */
+void readings_take(struct diagnosis *diagnosis, const struct timeline *timeline, const trends *all,
+                   const struct snapshots *snapshots, struct reading *out);
 void reading_free(struct reading *reading);
 bool reading_lacks_calibration(const struct timeline *timeline);
 

@@ -33,8 +33,12 @@ void describe_site(struct diagnosis *diagnosis, const struct timeline *timeline,
 
 struct step describe_step(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *stretch) {
     const struct clock *clock = &timeline->clocks.items[stretch->clock];
-    return (struct step){clock->kind, stretch->steps, describe_location(diagnosis, timeline, clock->location),
-                         timeline_fact(timeline, FACT_NO_PYTHON)[0] != '\0', false};
+    return (struct step){clock->kind,
+                         stretch->turns,
+                         describe_location(diagnosis, timeline, clock->location),
+                         clock->calls,
+                         timeline_fact(timeline, FACT_NO_PYTHON)[0] != '\0',
+                         false};
 }
 
 /* These only pass calls on to C++, so the line that made an object is their caller's. */

@@ -54,30 +54,38 @@ struct election {
 };
 
 /* A block belongs to the step whose sample came last before it. Those from before their site began to rise are not
- * suspect. */
+ * suspect, nor are the young ones of a site that rises only in its aged bytes. */
 static void date_nodes(struct election *election) {
     const struct graph *graph = election->analysis->graph;
     const struct suspects *suspects = election->suspects;
     size_t steps = 0;
-    while (steps < suspects->samples.count && suspects->samples.items[steps] < graph->sample) steps++;
+    while (steps < suspects->stretch.samples.count && suspects->stretch.samples.items[steps] < graph->sample) steps++;
     size_t first = steps;
     vec_each(const struct suspect, suspect, &suspects->list) {
-        while (first > 0 && suspects->samples.items[first - 1] >= suspect->first_sample) first--;
+        while (first > 0 && suspects->stretch.samples.items[first - 1] >= suspect->first_sample) first--;
     }
     step_sets *of_birth = &election->dates.of_birth;
     vec_resize(of_birth, election->analysis->timeline->samples.count + 1);
     for (size_t step = first; step < steps; step++) {
         uint8_t slot = (uint8_t)((step - first) * STEP_SLOTS / MAX(steps - first, (size_t)STEP_SLOTS));
-        size_t end = step + 1 < steps ? suspects->samples.items[step + 1] + 1 : of_birth->count;
-        for (size_t birth = suspects->samples.items[step] + 1; birth < end; birth++)
+        size_t end = step + 1 < steps ? suspects->stretch.samples.items[step + 1] + 1 : of_birth->count;
+        for (size_t birth = suspects->stretch.samples.items[step] + 1; birth < end; birth++)
             of_birth->items[birth] = (step_set)1 << slot;
-        election->out->steps_in_slot[slot] = suspects->steps.items[step];
+        election->out->steps_in_slot[slot] = suspects->stretch.steps.items[step];
     }
+    bool has_few = suspects->list.count && suspects_largest(suspects)->strikes < STEPS_TO_SNAPSHOT &&
+                   suspects->gained >= SMALLEST_KEPT;
+    election->dates.steps_to_recur = STEPS_TO_RECUR - has_few;
+    size_t young = steps ? steps - 1 : 0;
+    const double *turns = suspects->stretch.steps.items;
+    while (young > 0 && turns[young] + TURNS_TO_AGE > turns[steps - 1]) young--;
     vec_resize(&election->dates.of_suspect, graph->nodes.count);
     for (node_id id = 1; id < graph->nodes.count; id++) {
         const struct node *node = graph_node(graph, id);
         uint32_t suspect = map_get(&election->suspect_of_site, node->site);
         bool in_rise = suspect && node->born > suspects->list.items[suspect - 1].first_sample;
+        in_rise = in_rise &&
+                  !(suspects->list.items[suspect - 1].is_aged && node->born > suspects->stretch.samples.items[young]);
         step_set step = in_rise ? dates_of_birth(&election->dates, node) : 0;
         if (!step) continue;
         election->dates.of_suspect.items[id] = step;
@@ -199,6 +207,7 @@ static int span_of(step_set steps) { return steps_newest(steps) - steps_oldest(s
 static bool is_one_off(const struct election *election, const struct stake *stake) {
     step_set all = election->totals.items[stake->suspect].steps;
     return steps_count(election->candidates.items[stake->candidate].steps) < STEPS_TO_RECUR &&
+           election->dates.steps_to_recur == STEPS_TO_RECUR &&
            steps_newest(stake->steps) * 2 < steps_oldest(all) + steps_newest(all);
 }
 
@@ -217,13 +226,16 @@ static void accept_stakes(struct election *election) {
         const struct candidate *candidate = &election->candidates.items[stake->candidate];
         struct site_total *total = &election->totals.items[stake->suspect];
         bool collectable = candidate->cause.kind == KIND_COLLECTABLE_CYCLE;
-        if (candidate->cause.recurs) {
-            stake->accepted = steps_count(candidate->steps) >= STEPS_TO_RECUR &&
+        double rate = election->suspects->list.items[stake->suspect].rate;
+        if (election->dates.steps_to_recur < STEPS_TO_RECUR && steps_count(total->steps) <= STEPS_TO_RECUR &&
+            steps_count(total->steps) > 1) {
+            /* The newest of so few is still in hand, and the timeline has shown that the oldest stays. */
+            stake->accepted = steps_oldest(stake->steps) == steps_oldest(total->steps);
+        } else if (candidate->cause.recurs) {
+            stake->accepted = steps_count(candidate->steps) >= election->dates.steps_to_recur &&
                               (collectable || span_of(stake->steps) * 2 >= total->widest_span);
         } else {
-            const struct suspect *suspect = &election->suspects->list.items[stake->suspect];
-            stake->accepted =
-                !suspect->noisy && stake->bytes * 2 > total->bytes && stake->bytes >= STEPS_TO_RECUR * suspect->rate;
+            stake->accepted = stake->bytes * 2 > total->bytes && stake->bytes >= STEPS_TO_RECUR * rate;
         }
         if (stake->accepted) total->accepted += stake->bytes;
         total->waits_for_collector |= stake->accepted && fate_is_cycle(candidate->cause.fate);
@@ -251,23 +263,20 @@ bool causes_site_starts_process(const struct timeline *timeline, uint32_t site) 
     return false;
 }
 
-/* What no holder was accepted for is the work in hand, so the accepted ones share the site's whole rate. Where the
- * timeline is too noisy to give one, the ages of the blocks do. */
+/* What no holder was accepted for is the work in hand, so the accepted ones share the site's whole rate. */
 static void share_rates(struct election *election) {
     vec_each(const struct stake, stake, &election->stakes) {
         const struct site_total *total = &election->totals.items[stake->suspect];
         if (!stake->accepted || total->accepted <= 0) continue;
         const struct suspect *suspect = &election->suspects->list.items[stake->suspect];
         struct candidate *candidate = &election->candidates.items[stake->candidate];
-        double share = stake->bytes / (total->accepted * 4 >= total->bytes ? total->accepted : total->bytes);
+        double by_then = suspect->rate * (election->out->steps_in_slot[steps_newest(total->steps)] -
+                                          election->out->steps_in_slot[steps_oldest(total->steps)]);
+        bool is_most = total->accepted * 4 >= MIN(total->bytes, by_then);
+        double share = stake->bytes / (is_most ? total->accepted : total->bytes);
         double rate = share * (total->waits_for_collector ? suspect->rate : suspect->kept_rate);
         double bytes = share * (candidate->cause.kind == KIND_COLLECTABLE_CYCLE ? suspect->peak : suspect->gained);
-        if (suspect->noisy) {
-            rate = causes_per_step(election->out, stake->bytes, stake->steps);
-            bytes = rate * suspect->span;
-        } else {
-            election->out->unexplained.items[stake->suspect] -= share;
-        }
+        election->out->unexplained.items[stake->suspect] -= share;
         candidate->cause.rate += rate;
         candidate->cause.bytes += bytes;
         if (fate_is_cycle(candidate->cause.fate)) candidate->cause.contained += share * suspect->contained;
@@ -328,7 +337,7 @@ void causes_find(const struct analysis *analysis, const struct suspects *suspect
     *out = (struct causes){0};
     struct election election = {.analysis = analysis, .suspects = suspects, .out = out};
     vec_each(const struct suspect, suspect, &suspects->list) {
-        vec_push(&out->unexplained, !suspect->noisy);
+        vec_push(&out->unexplained, 1);
         *map_slot(&election.suspect_of_site, suspect->site) = (uint32_t)out->unexplained.count;
     }
     vec_each(const struct follower, follower, &suspects->followers) {

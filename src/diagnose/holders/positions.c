@@ -104,13 +104,13 @@ static void place(struct builder *builder, node_id id) {
     position->made |= node->site ? dates_of_birth(builder->dates, node) : out->held.items[id];
 }
 
-static void find_growth(struct positions *positions) {
+static void find_growth(struct positions *positions, int steps) {
     for (uint32_t id = 1; id < positions->list.count; id++) {
         struct position *position = &positions->list.items[id];
         struct position *parent = &positions->list.items[position->parent];
         position->growth = parent->growth;
-        if (position->growth || !position_made_in(position, STEPS_TO_RECUR) ||
-            (steps_count(position->oldest) < STEPS_TO_RECUR && steps_count(position->newest) < STEPS_TO_RECUR))
+        if (position->growth || !position_made_in(position, steps) ||
+            (steps_count(position->oldest) < steps && steps_count(position->newest) < steps))
             continue;
         position->growth = id;
         parent->holds_growth = true;
@@ -154,7 +154,7 @@ void positions_find(const struct analysis *analysis, const struct dates *dates, 
     find_shapes(&builder);
     vec_each(const node_id, id, &holders) place(&builder, *id);
     vec_free(&holders);
-    find_growth(out);
+    find_growth(out, dates->steps_to_recur);
     map_free(&builder.children);
     map_free(&builder.shapes);
     vec_free(&builder.pending);

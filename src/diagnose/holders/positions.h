@@ -43,6 +43,7 @@ struct positions {
 };
 
 struct dates {
+    int steps_to_recur;   /* fewer than usual in a rise that has only a few strikes */
     step_sets of_birth;   /* for each value of a node's `born`; no step for those before the rise */
     step_sets of_suspect; /* for each node, the step that made it if it is suspect, and otherwise no step */
 };

@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "record/facts.h"
-#include "trend/stretches.h"
+#include "trend/thresholds.h"
 
 enum { MOST_RANKS = 1 << 20, RUNS_USER_LOOP = 2, TRAINS = 3 };
 
@@ -77,9 +77,11 @@ static void note_missing_ranks(struct diagnosis *diagnosis, bool one_host) {
     vec_free(&marks);
 }
 
-/* A process that trains stands for the job, judged or not; then one that runs a loop of the user's own. */
+/* A process that trains or serves stands for the job, judged or not; then one that runs a loop of the user's own. */
 static int importance_of(const struct process *process) {
-    if (process->step.source == CLOCK_OPTIMIZER || process->step.source == CLOCK_EXPLICIT) return TRAINS;
+    if (process->step.source == CLOCK_OPTIMIZER || process->step.source == CLOCK_EXPLICIT ||
+        process->step.dispatch == CALLS_REQUESTS)
+        return TRAINS;
     if (process->step.loop.user) return process->judged || process->uses_torch ? RUNS_USER_LOOP : 0;
     return process->judged;
 }
@@ -134,7 +136,10 @@ void coverage_judge(struct diagnosis *diagnosis, bool one_host) {
                            "or lies outside the system's folders");
         return;
     }
-    if (!lead->judged) {
+    if (!lead->judged && lead->step.count >= STEPS_TO_JUDGE) {
+        diagnosis_add_note(diagnosis, NOTE_TOO_FEW_STEPS, true,
+                           "the job failed outside its loops, so those that ran may only have been setting it up");
+    } else if (!lead->judged) {
         diagnosis_add_note(diagnosis, NOTE_TOO_FEW_STEPS, true,
                            "the job ran %lu step%s, and it takes %d to judge; run it for longer, or mark its steps "
                            "with %s",

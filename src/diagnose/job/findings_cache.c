@@ -9,7 +9,7 @@
 #include "record/entries.h"
 
 /* Raise it with any change to the fields below. */
-enum { LAYOUT = 4 };
+enum { LAYOUT = 5 };
 
 /* The same functions write and read, so the two cannot drift apart. */
 struct stream {
@@ -85,7 +85,7 @@ static void pass_line(struct stream *stream, struct source_line *line) {
 }
 
 static void pass_step(struct stream *stream, struct step *step) {
-    PASS(stream, step->source);
+    PASS(stream, step->source), PASS(stream, step->dispatch);
     PASS(stream, step->count);
     pass_line(stream, &step->loop);
     pass_flag(stream, &step->native);
@@ -147,6 +147,7 @@ static void pass_note(struct stream *stream, struct note *note) {
     pass_name(stream, &note->message);
     pass_flag(stream, &note->inconclusive);
     PASS(stream, note->subject), pass_amount(stream, &note->weight);
+    if (pass_count(stream, note->growth.rate > 0, 1)) pass_finding(stream, &note->growth);
 }
 
 static void pass_breakdown(struct stream *stream, struct breakdown *breakdown) {
@@ -198,7 +199,7 @@ static void pass_all(struct stream *stream) {
     stream->whole &= key == stream->key;
     pass_step(stream, &stream->process->step);
     pass_flag(stream, &stream->process->judged);
-    pass_amount(stream, &stream->process->rate);
+    pass_amount(stream, &stream->process->rate), pass_amount(stream, &stream->process->rate_per_second);
     PASS_LIST(stream, findings, pass_finding)
     PASS_LIST(stream, notes, pass_note)
     PASS_LIST(stream, breakdowns, pass_breakdown)

@@ -68,8 +68,10 @@ static void merge_notes(struct diagnosis *diagnosis) {
             struct note *first = &diagnosis->notes.items[*index - 1];
             move_processes(&first->processes, &note->processes);
             first->inconclusive |= note->inconclusive;
-            if (note->weight > first->weight) first->message = note->message;
-            if (note->weight > first->weight) first->weight = note->weight;
+            if (note->weight <= first->weight) continue;
+            first->message = note->message;
+            first->weight = note->weight;
+            first->growth = note->growth;
         } else {
             diagnosis->notes.items[kept++] = *note;
             *index = (uint32_t)kept;

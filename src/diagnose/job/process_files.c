@@ -133,6 +133,7 @@ static void measure(struct diagnosis *diagnosis, const struct timeline *timeline
     double live[SPACE_COUNT];
     timeline_live(timeline, timeline->samples.count > 0, first);
     timeline_live(timeline, timeline->samples.count, live);
+    if (timeline->gauges.count) process->resident = (double)vec_last(&timeline->gauges)->resident;
     process->pinned = live[SPACE_PINNED];
     process->live = live[SPACE_HOST] + live[SPACE_PINNED];
     bool used[SPACE_COUNT] = {0};

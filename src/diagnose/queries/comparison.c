@@ -6,7 +6,7 @@
 #include "diagnose/explain/describe.h"
 #include "diagnose/queries/reopened_record.h"
 #include "record/facts.h"
-#include "trend/stretches.h"
+#include "trend/thresholds.h"
 
 /* How far the rates of identical runs may differ. One per second also follows the machine's load. */
 #define NOISE_FACTOR 1.25
@@ -48,7 +48,7 @@ static struct sighting sight_in_notes(const struct diagnosis *diagnosis, uint32_
                                  .diagnosis = diagnosis,
                                  .has_rate = true,
                                  .rate = note->weight,
-                                 .step = diagnosis->processes.items[note->processes.items[0]].step};
+                                 .step = note->growth.step};
     }
     return (struct sighting){0};
 }

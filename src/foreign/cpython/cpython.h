@@ -84,6 +84,31 @@ static inline bool cpython_may_be_called_directly(const python_frame *frame) {
 #endif
 }
 
+static inline uint64_t cpython_word_of(const void *bytes, size_t size, size_t offset) {
+    uint64_t word = 0;
+    if (size >= sizeof(word)) {
+        memcpy(&word, (const char *)bytes + (offset < size - sizeof(word) ? offset : size - sizeof(word)),
+               sizeof(word));
+        return word;
+    }
+    while (size--) word = word << 8 | ((const uint8_t *)bytes)[size];
+    return word;
+}
+
+/* Tells code of other files or lines apart, by two parts of its file's name and the start of its table of lines. */
+static inline uint64_t cpython_code_mark(const PyCodeObject *code) {
+#if PY_VERSION_HEX >= 0x030A0000
+    const PyBytesObject *lines = (PyBytesObject *)code->co_linetable;
+#else
+    const PyBytesObject *lines = (PyBytesObject *)code->co_lnotab;
+#endif
+    const void *file = PyUnicode_DATA(code->co_filename);
+    size_t length = (size_t)PyUnicode_GET_LENGTH(code->co_filename) * PyUnicode_KIND(code->co_filename);
+    size_t size = (size_t)lines->ob_base.ob_size;
+    return cpython_word_of(file, length, length) * 3 + cpython_word_of(file, length, 12) * 5 +
+           cpython_word_of(lines->ob_sval, size, 0) * 7 + cpython_word_of(lines->ob_sval, size, 8) * 11 + size;
+}
+
 enum { CALLERS_KEEP_ARGUMENTS = PY_VERSION_HEX < 0x030B0000 };
 
 /* The `self` of a running method, or of a wrapper that takes *args. Only its address may be used. */
@@ -137,6 +162,15 @@ bool cpython_uses_pymalloc(void);
 size_t cpython_pooled_size(const void *pointer);
 /* The size of the pool that starts at this readable page, or 0. */
 size_t cpython_pool_at(uintptr_t page);
+/* The bytes of the objects in an arena. Its pools are begun in order, and each counts its blocks in its first field. */
+static inline int64_t cpython_arena_use(uintptr_t arena, size_t size) {
+    int64_t bytes = 0;
+    uintptr_t pool = arena;
+    while (pool < arena + size && pool < arena + 16384 && !cpython_pool_at(pool)) pool += 4096;
+    for (size_t step = 0; pool + 4096 <= arena + size && (step = cpython_pool_at(pool)); pool += step)
+        bytes += (int64_t)(*(const unsigned *)pool * cpython_pooled_size((void *)pool));
+    return bytes;
+}
 bool cpython_starts_pooled_block(const void *pointer);
 
 /* ---- Objects. These run no Python code and allocate nothing. ---- */

@@ -37,6 +37,7 @@ void json_add_line(const struct diagnosis *diagnosis, struct source_line line, t
 
 static void add_step(const struct diagnosis *diagnosis, struct step step, text *out) {
     text_add(out, "\"step\": {\"source\": \"%s\", \"count\": %lu", step_source_name(step.source), step.count);
+    if (step.dispatch) text_add(out, ", \"call\": \"%s\"", step.dispatch == CALLS_REQUESTS ? "request" : "task");
     if (step.loop.file) {
         text_add(out, ", \"loop\": ");
         json_add_line(diagnosis, step.loop, out);
@@ -170,25 +171,29 @@ static void add_particulars(const struct diagnosis *diagnosis, const struct find
     add_names(diagnosis, "evidence", finding->remarks, finding->remark_count, out);
 }
 
-static void add_finding(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
-    text_add(out, "  {\"kind\": \"%s\",\n   \"proved\": %s,\n   \"fingerprint\": \"%08x\",\n   \"device\": \"%s\",\n",
-             kind_name(finding->kind), boolean(finding->proved), finding->fingerprint, space_type_name(finding->space));
+/* What a finding and a note have in common. */
+static void add_growth(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
+    text_add(out, "   \"device\": \"%s\",\n", space_type_name(finding->space));
     if (finding->space == SPACE_PINNED) text_add(out, "   \"pinned\": true,\n");
     text_add(out, !finding_has_rate(finding) ? "   \"bytes_per_step\": null" : "   \"bytes_per_step\": %.0f",
              finding->rate);
     text_add(out, ",\n   \"bytes\": %.0f,\n   ", finding->bytes);
     add_step(diagnosis, finding->step, out);
-    text_add(out, ",\n");
-    text_add(out, "   ");
-    add_processes(diagnosis, &finding->processes, finding->space, out);
-    text_add(out, ",\n");
-    text_add(out, "   \"allocated_at\": [");
+    text_add(out, ",\n   \"allocated_at\": [");
     for (size_t i = 0; i < finding->line_count; i++) {
         text_add(out, "%s\n     ", i ? "," : "");
         json_add_line(diagnosis, finding->allocated_at[i], out);
     }
     text_add(out, "],\n");
     add_path(diagnosis, finding, out);
+}
+
+static void add_finding(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
+    text_add(out, "  {\"kind\": \"%s\",\n   \"proved\": %s,\n   \"fingerprint\": \"%08x\",\n   ",
+             kind_name(finding->kind), boolean(finding->proved), finding->fingerprint);
+    add_processes(diagnosis, &finding->processes, finding->space, out);
+    text_add(out, ",\n");
+    add_growth(diagnosis, finding, out);
     add_particulars(diagnosis, finding, out);
     json_add_text(out, "   \"advice\": ", diagnosis_text(diagnosis, finding->advice));
     text_add(out, "}");
@@ -298,7 +303,9 @@ void json_report(const struct diagnosis *diagnosis, text *out) {
     vec_each(const struct note, note, &diagnosis->notes) {
         text_add(out, "%s\n  {\"code\": \"%s\"", note == diagnosis->notes.items ? "" : ",", note_code_name(note->code));
         json_add_text(out, ", \"message\": ", diagnosis_text(diagnosis, note->message));
-        text_add(out, ", ");
+        text_add(out, note->growth.rate > 0 ? ",\n" : ", ");
+        if (note->growth.rate > 0) add_growth(diagnosis, &note->growth, out);
+        if (note->growth.rate > 0) text_add(out, "   ");
         add_processes(diagnosis, &note->processes, SPACE_HOST, out);
         text_add(out, "}");
     }

@@ -190,19 +190,21 @@ static double live_in_all(const struct timeline *timeline, size_t samples) {
 /* Returns a count of samples. By the exit, what the locals of main() held is gone, so the last sample competes only in
  * a process that was killed or still runs. Of several loops in a row, the one that ends fullest is taken. */
 static size_t choose_moment(const struct timeline *timeline) {
-    struct stretches stretches;
-    stretches_choose(timeline, STEPS_TO_JUDGE, &stretches);
-    if (!stretches.count && stretches.nearest.clock)
-        stretches.items[stretches.count++] =
-            (struct stretch){.clock = stretches.nearest.clock, .until_work = UINT64_MAX};
+    struct loops loops;
+    loops_survey(timeline, STEPS_TO_JUDGE, &loops);
     size_t best = timeline_fact(timeline, FACT_EXITED)[0] ? 0 : timeline->samples.count;
-    for (size_t i = 0; i < stretches.count; i++) {
-        struct suspects steps = {0};
-        suspects_select_samples(timeline, &stretches.items[i], &steps);
-        size_t end = steps.samples.count ? (size_t)*vec_last(&steps.samples) + 1 : 0;
+    for (uint32_t clock = 1; clock < timeline->clocks.count && loops.nearest; clock++) {
+        const struct activity *loop = &loops.of_clock.items[clock];
+        bool is_later = loop->is_users && loop->turns >= STEPS_TO_JUDGE &&
+                        loop->first_work >= loops.of_clock.items[loops.nearest].last_work;
+        if (clock != loops.nearest && !is_later) continue;
+        struct stretch stretch = stretches_whole(&loops, clock);
+        size_t end =
+            stretch.samples.count > stretch.has_end ? (size_t)vec_last(&stretch.samples)[-stretch.has_end] + 1 : 0;
         if (live_in_all(timeline, end) > live_in_all(timeline, best)) best = end;
-        suspects_free(&steps);
+        stretches_free_one(&stretch);
     }
+    loops_free(&loops);
     return best ? best : timeline->samples.count;
 }
 

@@ -15,6 +15,8 @@ static void add_label(text *out, const char *lead, const char *value) {
 
 static double live_of(const struct process *process) { return process->live; }
 static double rate_of(const struct process *process) { return process->rate; }
+static double pace_of(const struct process *process) { return process->rate_per_second; }
+static double resident_of(const struct process *process) { return process->resident; }
 static double steps_of(const struct process *process) { return (double)process->step.count; }
 
 static void add_heading(const char *name, const char *help, text *out) {
@@ -64,8 +66,13 @@ void prometheus_report(const struct diagnosis *diagnosis, text *out) {
     add_metric(diagnosis, "stanch_live_bytes", "Bytes that the process has allocated and not freed.", live_of, out);
     add_metric(diagnosis, "stanch_leak_bytes_per_step", "The rate of all that keeps rising in the process.", rate_of,
                out);
+    add_metric(diagnosis, "stanch_leak_bytes_per_second", "The same, while its loops turn.", pace_of, out);
+    add_metric(diagnosis, "stanch_resident_bytes", "The process's resident memory, without files.", resident_of, out);
     add_metric(diagnosis, "stanch_steps", "Steps that the process has run.", steps_of, out);
     add_device_metric(diagnosis, "stanch_device_live_bytes", "Bytes that the process has allocated on a device.", false,
                       out);
     add_device_metric(diagnosis, "stanch_device_reserved_bytes", "Bytes that it has reserved there.", true, out);
+    add_heading("stanch_verdict", "1 for the verdict on the job so far, and 0 for the others.", out);
+    for (enum verdict verdict = VERDICT_CLEAN; verdict <= VERDICT_INCONCLUSIVE; verdict++)
+        text_add(out, "stanch_verdict{verdict=\"%s\"} %d\n", verdict_name(verdict), verdict == diagnosis->verdict);
 }

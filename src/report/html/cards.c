@@ -161,3 +161,12 @@ void cards_add(const struct diagnosis *diagnosis, size_t number, struct markup *
                "%s</code>.</p></div></div></details>\n",
                kind_name(finding->kind));
 }
+
+void cards_add_growth(const struct diagnosis *diagnosis, const struct finding *growth, struct markup *markup) {
+    phrases_amount(diagnosis, growth, &markup->words);
+    markup_add(markup, "<details class=\"card\"><summary><h3>{words}</h3></summary><div class=\"halves\"><div>");
+    add_allocation(diagnosis, growth, markup);
+    markup_add(markup, "</div><div class=\"holder\">");
+    if (growth->hop_count) cards_add_path(diagnosis, growth, markup);
+    markup_add(markup, "</div></div></details>\n");
+}

@@ -9,5 +9,7 @@
 void cards_add(const struct diagnosis *diagnosis, size_t number, struct markup *markup);
 /* The drawing alone. */
 void cards_add_path(const struct diagnosis *diagnosis, const struct finding *finding, struct markup *markup);
+/* What a note has of a finding. */
+void cards_add_growth(const struct diagnosis *diagnosis, const struct finding *growth, struct markup *markup);
 
 #endif

@@ -32,7 +32,7 @@ static void add_contents(const struct diagnosis *diagnosis, size_t cards, struct
         const struct hop *holder = finding->round_length ? NULL : finding_holder(finding);
         markup_add(markup, "<li><a href=\"#finding-%zu\">%s</a>", i + 1, kind_name(finding->kind));
         if (finding_has_rate(finding))
-            markup_add(markup, ", %s per %s", text_size(finding->rate).text, phrases_unit(finding->step));
+            markup_add(markup, ", %s per %s", text_size(finding->rate).text, step_unit_name(finding->step));
         if (holder) markup_add(markup, ", held by <code>%s</code>", diagnosis_text(diagnosis, holder->via));
         if (finding->line_count) phrases_place(diagnosis, finding_user_line(finding), PLAIN, &markup->words);
         if (finding->line_count)
@@ -57,6 +57,7 @@ static void add_notes(const struct diagnosis *diagnosis, bool leading, struct ma
         markup_add_sentence(markup, text_get(&words));
         markup_add(markup, "</p>");
         vec_free(&words);
+        if (note->growth.rate > 0) cards_add_growth(diagnosis, &note->growth, markup);
     }
     if (count > MOST_NOTES) markup_add(markup, "<p>The text and JSON reports have %zu more.</p>", count - MOST_NOTES);
     if (count && !leading) markup_add(markup, "</section>\n");

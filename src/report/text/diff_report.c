@@ -67,7 +67,7 @@ static void add_rate(const struct difference *difference, struct sighting sighti
     } else if (!sighting.has_rate) {
         page_add(page, PLAIN, "present");
     } else {
-        page_add(page, BOLD, "%s per %s", text_size(sighting.rate).text, phrases_unit(sighting.step));
+        page_add(page, BOLD, "%s per %s", text_size(sighting.rate).text, step_unit_name(sighting.step));
         if (sighting.handle_rate > 0) page_add(page, PLAIN, " (%.3g descriptors or processes)", sighting.handle_rate);
     }
 }

@@ -196,6 +196,15 @@ static void add_note(const struct diagnosis *diagnosis, const struct note *note,
     process_names_spell_note(diagnosis, note, &words);
     add_labelled(page, "", note->inconclusive ? YELLOW : BOLD, "note", text_get(&words));
     vec_free(&words);
+    if (note->growth.rate <= 0) return;
+    page_add(page, PLAIN, "      %s on %s over ", text_size(note->growth.bytes).text,
+             space_name(note->growth.space).text);
+    phrases_steps(diagnosis, note->growth.step, page);
+    page_end_line(page);
+    finding_spell_path(diagnosis, &note->growth, &words);
+    page_add(page, PLAIN, "      held by ");
+    page_add_paragraph(page, text_get(&words));
+    vec_free(&words);
 }
 
 void terminal_report(const struct diagnosis *diagnosis, struct page *page) {

@@ -36,11 +36,7 @@ static void add_rows(const struct chart *chart, struct page *page) {
         page_end_line(page);
     }
     char start[48];
-    TEXT_SET(start, "%s %s",
-             chart->step.source == CLOCK_SECONDS ? "second"
-             : chart->step.source == CLOCK_LOOP  ? "turn"
-                                                 : "step",
-             phrases_count(first).text);
+    TEXT_SET(start, "%s %s", step_unit_name(chart->step), phrases_count(first).text);
     page_add(page, DIM, "  %10s  %s%*s", "", start, COLUMNS - (int)strlen(start), phrases_count(last).text);
     page_end_line(page);
 }

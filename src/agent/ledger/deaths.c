@@ -1,0 +1,32 @@
+#include "agent/ledger/deaths.h"
+
+#include <sys/param.h>
+
+#include "agent/ledger/ledger.h"
+#include "base/hash.h"
+
+enum { LONGEST_SEARCH = 8 };
+
+void deaths_count(struct live_block block) {
+    uint64_t key = (uint64_t)block.site << 32 | block.born;
+    for (uint64_t at = hash_mix(0, key), end = at + LONGEST_SEARCH; at != end; at++) {
+        struct death_slot *slot = &recording.ledger.deaths[at % DEATH_SLOTS];
+        uint64_t present = RELAXED_GET(slot->key);
+        if (!present) __atomic_compare_exchange_n(&slot->key, &present, key, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+        if (present && present != key) continue;
+        __atomic_fetch_add(&slot->bytes, block.size, __ATOMIC_RELAXED);
+        return;
+    }
+}
+
+void deaths_add_rows(void) {
+    for (struct death_slot *slot = recording.ledger.deaths; slot < recording.ledger.deaths + DEATH_SLOTS; slot++) {
+        uint64_t key = RELAXED_GET(slot->key);
+        if (!key) continue;
+        RELAXED_SET(slot->key, 0);
+        uint32_t born = (uint32_t)key - MIN((uint32_t)key, recording.first_birth);
+        struct death death = {(uint32_t)agent.timeline.samples.count - 1, (uint32_t)(key >> 32), born,
+                              __atomic_exchange_n(&slot->bytes, 0, __ATOMIC_RELAXED)};
+        if (death.bytes >= LARGE_BLOCK) vec_push(&agent.timeline.deaths, death);
+    }
+}

@@ -1,0 +1,100 @@
+#include "trend/suspect.h"
+
+#include <sys/param.h>
+
+struct gain {
+    struct rise rise;
+    struct strikes strikes;
+};
+
+/* A few turns show no trend, so there it is enough that the next strike is not overdue. */
+static bool find_gain(series *points, double earlier_peak, size_t fewest, struct gain *out) {
+    if (points->count <= fewest || vec_last(points)->bytes <= 0) return false;
+    out->strikes = rise_count_strikes(points->items, points->count, fewest);
+    double turns = vec_last(points)->step - points->items[0].step;
+    if (out->strikes.count < fewest) return false;
+    if (turns >= RISE_FEWEST_POINTS) return rise_find(points->items, points->count, earlier_peak, &out->rise);
+    out->rise = (struct rise){0, rise_slope(points->items, points->count)};
+    return out->strikes.since_last < out->strikes.longest_pause && out->rise.rate > 0;
+}
+
+/* The function around a loop may have returned before its end was seen. */
+static void drop_late_end(struct history *history) {
+    const struct point *end = vec_last(&history->total);
+    if (end->bytes > end[-1].bytes) return;
+    history->live.count--, history->total.count--;
+    history->aged.count -= history->aged.count > 0;
+}
+
+/* Returns whether it ever falls. */
+static bool measure_swings(const series *live, struct suspect *out) {
+    double lowest = live->items[0].bytes;
+    bool falls = false;
+    for (size_t i = 1; i < live->count; i++) {
+        falls |= live->items[i].bytes < live->items[i - 1].bytes;
+        lowest = MIN(lowest, live->items[i].bytes);
+        out->peak = MAX(out->peak, live->items[i].bytes - lowest);
+    }
+    return falls;
+}
+
+static double collected_at(const struct history *history, size_t point) {
+    return history->total.items[point].bytes - history->live.items[point].bytes;
+}
+
+/* Aged bytes show a leak under the swings of short-lived ones. What is resized, or made anew and longer, never ages. */
+bool suspect_examine(struct history *history, const struct stretch *stretch, size_t fewest, struct suspect *out) {
+    if (stretch->has_end) drop_late_end(history);
+    size_t last = history->live.count - 1;
+    double collected = collected_at(history, last) - collected_at(history, last / 4);
+    double earlier_peak = history->earlier_peak;
+    bool swings = measure_swings(&history->live, out);
+    if (out->peak <= 0 && history->contained <= 0) return false;
+    struct gain kept = {0};
+    struct gain all = {0};
+    bool ages = swings && find_gain(&history->aged, earlier_peak, STEPS_TO_RECUR, &kept);
+    bool keeps = ages || find_gain(&history->live, collected > 0 ? 0 : earlier_peak, fewest, &kept);
+    bool litters = collected > 0 && find_gain(&history->total, earlier_peak, fewest, &all);
+    /* Garbage that is collected as fast as it is made takes no room. */
+    litters &= out->peak >= STEPS_TO_RECUR * all.rise.rate || history->contained > 0;
+    if (!litters && (!keeps || (!ages && kept.strikes.bytes < collected))) return false;
+    if (!litters) all = kept;
+    out->first_sample = stretch->samples.items[all.rise.first];
+    out->rate = all.rise.rate;
+    out->kept_rate = keeps ? MIN(kept.rise.rate, out->rate) : 0;
+    out->gained = kept.strikes.bytes + (ages ? TURNS_TO_AGE * kept.rise.rate : 0);
+    out->collected = litters ? collected : 0;
+    out->contained = history->contained;
+    out->is_aged = ages && !litters;
+    out->strikes = all.strikes.count;
+    out->in_every_turn = all.strikes.in_every_turn;
+    out->is_rare = (size_t)out->strikes * 4 <= last - all.rise.first;
+    out->is_fine = history->new_blocks < STEPS_TO_RECUR || out->gained < history->new_blocks * KIB;
+    /* What was freed before a run is likely to be so after it too. */
+    out->is_given_back = stretch->is_run && history->total.items[0].bytes * 2 < earlier_peak;
+    return stretch->is_run || !stretch->last_run || all.rise.first < stretch->last_run;
+}
+
+void suspect_follow_up(const struct histories *histories, const struct stretch *stretch, struct suspect *suspect) {
+    const struct timeline *timeline = histories->timeline;
+    uint32_t last = stretch->samples.items[stretch->samples.count - 1 - stretch->has_end];
+    double live = (double)histories_at(histories, suspect->site, last).live;
+    struct change fall = histories_fall(histories, suspect->site, last, live - MIN(suspect->gained, live) / 2);
+    suspect->spent = (double)fall.spent;
+    suspect->is_freed = fall.halved >= timeline->samples.items[last].work;
+    suspect->is_given_back |= suspect->is_freed && fall.halved + WORK_OF_GOING_ON <= vec_last(&timeline->samples)->work;
+}
+
+double suspect_unsettled_bytes(const struct histories *histories, const struct stretch *stretch) {
+    struct history history = {0};
+    double bytes = 0;
+    for (uint32_t site = SITE_FIRST_STACK; site < histories->timeline->sites.count && stretch->samples.count; site++) {
+        if (!histories->changes.latest.items[site]) continue;
+        histories_read(histories, &site, 1, stretch, &history);
+        struct strikes strikes = rise_count_strikes(history.live.items, history.live.count, 2);
+        if (strikes.count < STEPS_TO_SNAPSHOT && strikes.since_last <= LEVEL_PAUSES * strikes.longest_pause)
+            bytes += strikes.bytes;
+    }
+    history_free(&history);
+    return bytes;
+}
