@@ -30,7 +30,7 @@ static bool is_outdated(const struct snapshot_policy *policy, const struct suspe
     double factor = suspect->strikes <= STEPS_TO_RECUR + (uint32_t)!is_short ? 1.3 : is_short ? 2 : 3;
     if (seen.times == 1 && (suspects->replaced_rate + suspects->replaced_pooled_rate) * REAL_SHARE > suspects->rate)
         factor = 1.2;
-    return suspect->gained + suspect->collected >= factor * seen.bytes;
+    return suspect->gained + suspect->collected >= factor * seen.bytes || (suspect->is_aged && !seen.was_aged);
 }
 
 /* Just after a collection, too few dead cycles are left to be seen. */
@@ -62,8 +62,9 @@ static void choose_snapshot(struct snapshot_policy *policy, uint32_t since, int6
     policy->live_at_snapshot = live;
     vec_each(const struct suspect, suspect, &out->due->list) {
         struct sighting *seen = &policy->sightings.items[suspect->site];
-        *seen = (struct sighting){suspect->gained + suspect->collected, seen->times + 1,
-                                  (uint32_t)policy->histories.timeline->samples.count};
+        *seen =
+            (struct sighting){suspect->gained + suspect->collected, seen->times + 1,
+                              (uint32_t)policy->histories.timeline->samples.count, suspect->is_aged || seen->was_aged};
     }
 }
 

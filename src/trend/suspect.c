@@ -1,5 +1,6 @@
 #include "trend/suspect.h"
 
+#include <math.h>
 #include <sys/param.h>
 
 struct gain {
@@ -42,6 +43,17 @@ static double collected_at(const struct history *history, size_t point) {
     return history->total.items[point].bytes - history->live.items[point].bytes;
 }
 
+/* Over a few turns, a working set may well be larger each time, by chance or in a sweep of sizes. A buffer that is made
+ * anew and longer gains the same each time. */
+static bool is_working_set(const struct history *history, double rate) {
+    const struct point *live = history->live.items;
+    if (history->aged.count < 2 || vec_last(&history->aged)->bytes > history->aged.items[0].bytes) return false;
+    bool is_even = true;
+    for (size_t i = 2; i < history->live.count; i++)
+        is_even &= fabs(live[i].bytes - live[i - 1].bytes - rate) * 4 < rate;
+    return !is_even;
+}
+
 /* Aged bytes show a leak under the swings of short-lived ones. What is resized, or made anew and longer, never ages. */
 bool suspect_examine(struct history *history, const struct stretch *stretch, size_t fewest, struct suspect *out) {
     if (stretch->has_end) drop_late_end(history);
@@ -58,6 +70,7 @@ bool suspect_examine(struct history *history, const struct stretch *stretch, siz
     /* Garbage that is collected as fast as it is made takes no room. */
     litters &= out->peak >= STEPS_TO_RECUR * all.rise.rate || history->contained > 0;
     if (!litters && (!keeps || (!ages && kept.strikes.bytes < collected))) return false;
+    if (!litters && stretch->turns < STEPS_TO_SNAPSHOT && is_working_set(history, kept.rise.rate)) return false;
     if (!litters) all = kept;
     out->first_sample = stretch->samples.items[all.rise.first];
     out->rate = all.rise.rate;
@@ -82,7 +95,8 @@ void suspect_follow_up(const struct histories *histories, const struct stretch *
     struct change fall = histories_fall(histories, suspect->site, last, live - MIN(suspect->gained, live) / 2);
     suspect->spent = (double)fall.spent;
     suspect->is_freed = fall.halved >= timeline->samples.items[last].work;
-    suspect->is_given_back |= suspect->is_freed && fall.halved + WORK_OF_GOING_ON <= vec_last(&timeline->samples)->work;
+    suspect->is_given_back |=
+        suspect->is_freed && fall.halved + WORK_OF_GOING_ON <= vec_last(&timeline->samples)->own_work;
 }
 
 double suspect_unsettled_bytes(const struct histories *histories, const struct stretch *stretch) {

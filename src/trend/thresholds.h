@@ -12,8 +12,8 @@ enum { USER_SHARE = 8, LIBRARY_SHARE = 2 };
 enum { WORK_OF_A_STEP = 8 << 10 };
 /* An aside, a loop of a few turns, or one run of an inner loop is judged only if it leaves so many bytes behind. */
 enum { SMALLEST_KEPT = 8 << 20 };
-/* More work than the end of a job does as it tidies up. */
-enum { WORK_OF_GOING_ON = 96 << 10 };
+/* A job has gone on once its own code has done this much more, which is more than to print a result. */
+enum { WORK_OF_GOING_ON = 64 << 10 };
 
 /* ---- What rises ---- */
 

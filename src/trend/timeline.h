@@ -90,6 +90,7 @@ struct sample {
     uint32_t ticks_end;
     uint8_t ending;    /* it was taken as the clock's loop was left, and not at a tick */
     uint64_t backward; /* grows with each backward pass */
+    uint64_t own_work; /* `work` when the user's code last allocated; with a main(), when that did */
 };
 
 struct change {

@@ -97,24 +97,29 @@ def test_buffer_that_was_full_before_the_start_is_no_leak(stanch):
     """)
 
 
+BLOCK, WORDS = "bytearray(256 << 10)", "[f'word {step} {i}' for i in range(2000)]"
+
+
 @pytest.mark.parametrize(
-    ("older_kib", "gained_kib", "every", "verdict"),
+    ("item", "turn", "verdict"),
     [
-        pytest.param(1024, [256], 1, "leak", id="drain"),
-        pytest.param(512, [256], 1, "inconclusive", id="slow drain"),
-        pytest.param(1024, [1024, 256], 1, "inconclusive", id="leak beside a full buffer"),
-        pytest.param(256, [256], 3, "clean", id="buffer that turns at some steps"),
+        pytest.param(BLOCK, "older.pop(); kept.append(make(step))", "leak", id="another list drains"),
+        pytest.param(BLOCK, "older.pop(0); older += [make(step), make(step)]", "leak", id="two in, one out"),
+        pytest.param(BLOCK, "older.pop(0); older.append(make(step))", "clean", id="full buffer"),
+        pytest.param(BLOCK, "if step % 3 == 0: older[step] = make(step)", "clean", id="that turns at some steps"),
+        pytest.param(BLOCK, "older[step] = make(step); kept.append(bytes(65536))", "leak", id="with a leak beside it"),
+        pytest.param(WORDS, "older.pop(0); older.append(make(step))", "clean", id="of small objects"),
+        pytest.param(WORDS, "older.pop(); kept.append(make(step))", "leak", id="that move to another list"),
     ],
 )
-def test_only_matching_frees_of_older_memory_excuse_growth(stanch, older_kib, gained_kib, every, verdict):
+def test_second_snapshot_tells_growth_from_replacement(stanch, item, turn, verdict):
     out = stanch.python_source(f"""
         import stanch
-        older, kept = [bytearray({older_kib} << 10) for _ in range(50)], []
+        make = lambda step: {item}
+        older, kept = [make(step) for step in range(50)], []
         with stanch.watch() as watch:
             for step in range(40):
-                if step % {every} == 0:
-                    older.pop()
-                    kept += [bytearray(size << 10) for size in {gained_kib}]
+                {turn}
                 stanch.step()
         print(watch.report.verdict)
     """)

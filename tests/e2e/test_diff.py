@@ -90,11 +90,11 @@ def test_text_of_a_fixed_leak_and_of_a_new_one(stanch):
     origin = "  held by module __main__ > kept > list\n  allocated at job.py:3 in <module>\n"
     result = stanch("diff", "leaks", "healthy")
     assert result.status == 0
-    assert result.out == f"fixed[growth]: 1.0 MiB per step -> none, on cpu\n{origin}\nfixed: 1 fixed\n"
+    assert result.out == f"fixed[growth]: 1.0 MiB per turn -> none, on cpu\n{origin}\nfixed: 1 fixed\n"
     result = stanch("diff", "--output", "diff.txt", "healthy", "leaks")
     assert (result.status, result.out) == (1, "")
     written = (stanch.folder / "diff.txt").read_text()
-    assert written == f"new[growth]: none -> 1.0 MiB per step, on cpu\n{origin}\nworse: 1 new\n"
+    assert written == f"new[growth]: none -> 1.0 MiB per turn, on cpu\n{origin}\nworse: 1 new\n"
     assert diff(stanch, "healthy", "healthy")["answer"] == "no-findings"
 
 

@@ -1,7 +1,5 @@
 """Jobs with more different stacks than the agent has room for."""
 
-import pytest
-
 from harness import path_of
 
 PRELUDE = """
@@ -21,32 +19,24 @@ def loop():
 """
 
 
-def test_check_still_finds_a_leak_and_its_holder(stanch):
+def test_check_still_finds_a_leak_with_its_holder_and_line(stanch):
     source = """
 import stanch
 depths = [18]
 assert stanch.check(lambda: depths and branch(depths.pop())).verdict == "clean"
 (finding,) = stanch.check(lambda: under(60, leak)).findings
-assert (finding.kind, finding.path[0].via, len(finding.allocated_at)) == ("growth", "kept", 0)
-assert "too many different stacks" in str(finding)
+assert (finding.kind, finding.path[0].via, finding.allocated_at[0].function) == ("growth", "kept", "leak")
 """
     stanch.python_source(PRELUDE + source)
 
 
-def test_deep_stacks_leave_room_for_the_loop_after_them(stanch):
-    result = stanch.run_source(PRELUDE + "under(60, lambda: branch(18))\nloop()")
-    finding = result.only("growth")
-    assert "kept" in path_of(finding)
-    assert finding["allocated_at"][0]["function"] == "leak"
-    assert "too-many-stacks" not in result.notes
-
-
-@pytest.mark.parametrize("depth", [0, 60], ids=["filled by shallow stacks", "filled by deep ones"])
-def test_loop_that_was_not_seen_is_not_called_clean(stanch, depth):
-    source = f"for _ in range(3000):\n    bytearray(1 << 20)\nunder({depth}, lambda: branch(18))\nunder(90, loop)"
+def test_loop_after_a_full_table_loses_only_depth(stanch):
+    source = "for _ in range(3000):\n    bytearray(1 << 20)\nunder(60, lambda: branch(18))\nunder(90, loop)"
     result = stanch.run_source(PRELUDE + source)
-    assert result.verdict != "clean"
-    assert "stanch.step()" in result.notes["too-many-stacks"]
+    finding = result.only("growth")
+    assert ("kept" in path_of(finding), finding["step"]["count"]) == (True, 50)
+    assert [place["function"] for place in finding["allocated_at"]] == ["leak", "loop"]
+    assert "too-many-stacks" not in result.notes
 
 
 def test_what_pytest_keeps_is_no_finding_though_it_has_no_line(stanch):

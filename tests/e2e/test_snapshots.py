@@ -152,7 +152,7 @@ while "stanch-snapshot\\n" in others(): time.sleep(0.01)
     result = stanch.execute(
         *namespace, stanch.executable, "run", stanch.python, stanch.write("job.py", job(after=after))
     )
-    assert (result.status, "1 finding" in result.err) == (3, True), result.err
+    assert (result.status, "held by" in result.err) == (3, True), result.err
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ def test_step_does_nothing_unwatched(stanch):
     ids=["leak 9", "leak 10", "healthy 9", "healthy 10"],
 )
 def test_ten_steps_are_enough_to_judge(stanch, source, steps, verdict):
-    result = stanch.run_source(source.replace("range(30)", f"range({steps})"))
+    result = stanch.run_source(source.replace("range(30)", f"range({steps})").replace("1 << 20", "1 << 19"))
     assert result.verdict == verdict
     assert ("too-few-steps" in result.notes) == (verdict == "inconclusive")
 
@@ -234,15 +234,9 @@ def run_rare_leak_of_small_objects(stanch, steps):
     """)
 
 
-@pytest.mark.slow
-def test_small_objects_that_leak_more_rarely_than_a_window_lasts_are_counted(stanch):
-    assert "chain" in path_of(run_rare_leak_of_small_objects(stanch, 2000).only("growth"))
-
-
-def test_arenas_that_grow_with_no_known_cause_are_not_clean(stanch):
-    result = run_rare_leak_of_small_objects(stanch, 420)
-    assert result.verdict == "inconclusive"
-    assert "small objects grow" in result.notes["unexplained-growth"]
+@pytest.mark.parametrize("steps", [330, 420, pytest.param(700, marks=pytest.mark.slow)])
+def test_small_objects_that_leak_more_rarely_than_a_window_lasts_are_counted(stanch, steps):
+    assert "chain" in path_of(run_rare_leak_of_small_objects(stanch, steps).only("growth"))
 
 
 def test_loop_after_thousands_of_a_librarys_loops_is_counted(stanch):

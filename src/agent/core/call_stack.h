@@ -28,6 +28,7 @@ struct stack {
     uint8_t doubts;
     bool has_iterators;
     bool is_users;
+    bool in_main; /* under the user's main(), or a coroutine that asyncio runs */
     bool makes_optimizer;
     bool runs_backward; /* which allocates layer after layer under this one stack */
     bool calls_engine;  /* its innermost frame waits for autograd's engine */

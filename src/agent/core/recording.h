@@ -32,6 +32,8 @@ struct recording {
     uint32_t first_birth; /* blocks that were born before this are inherited from an earlier record */
     uint32_t samples;     /* how many the timeline has */
     uint64_t work;        /* see struct sample */
+    uint64_t own_work;    /* likewise, atomic */
+    bool has_main;        /* atomic */
     uint64_t backward;    /* likewise, atomic */
     char name[128];       /* of its files */
     struct timeline_writer writer;

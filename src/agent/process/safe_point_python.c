@@ -69,9 +69,15 @@ static bool is_ready(unsigned wants) {
            !*cpython_collecting_flag();
 }
 
+/* The interpreter keeps the exception that it has printed. */
+static void check_for_crash(void) {
+    PyObject *uncaught = PySys_GetObject("last_value");
+    if (uncaught && PyErr_GivenExceptionMatches(uncaught, PyExc_Exception)) recording_set_fact(FACT_CRASHED, "yes");
+}
+
 /* To look around makes Python objects, which count as the job's work, so a review that comes to nothing does not. */
 static bool serve(unsigned wants) {
-    if ((wants & WANT_CRASH_CHECK) && PySys_GetObject("last_value")) recording_set_fact(FACT_CRASHED, "yes");
+    if (wants & WANT_CRASH_CHECK) check_for_crash();
     wants &= ~(unsigned)WANT_CRASH_CHECK;
     struct window window = pymalloc_window();
     struct decision decision =
@@ -87,6 +93,8 @@ static bool serve(unsigned wants) {
     if ((wants & WANT_SNAPSHOT) && !(agent.contains && contain_takes_snapshot()) &&
         !snapshot_take(FOR_LEAK, (struct failed_allocation){0}))
         safe_point_defer(WANT_SNAPSHOT);
+    /* A signal that came meanwhile would otherwise wait out a sleep that the job is about to begin. */
+    undisturbed = undisturbed && (!decision.takes_snapshot || PyErr_CheckSignals() == 0);
     return undisturbed && (!agent.contains || contain_serve(wants & WANT_CONTAINMENT));
 }
 

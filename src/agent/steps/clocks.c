@@ -60,7 +60,8 @@ void clocks_take_sample(uint32_t sampled, enum ending ending) {
                                                          .milliseconds = recording_milliseconds(),
                                                          .work = RELAXED_GET(recording.work),
                                                          .ending = (uint8_t)ending,
-                                                         .backward = RELAXED_GET(recording.backward)});
+                                                         .backward = RELAXED_GET(recording.backward),
+                                                         .own_work = RELAXED_GET(recording.own_work)});
     deaths_add_rows();
     RELAXED_SET(recording.samples, (uint32_t)agent.timeline.samples.count);
     forked_children_add_rows();
