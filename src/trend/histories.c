@@ -43,8 +43,13 @@ struct change histories_fall(const struct histories *histories, uint32_t site, u
     return fall;
 }
 
-static void add_changes(const struct histories *histories, uint32_t site, const id_vec *samples, struct history *out) {
+static void add_changes(const struct histories *histories, uint32_t site, const struct stretch *stretch,
+                        struct history *out) {
+    const id_vec *samples = &stretch->samples;
     uint32_t row = back_to(histories, histories->changes.latest.items[site], *vec_last(samples));
+    /* The function around the loop may have returned by its end. */
+    if (stretch->near_end && change_at(histories, row).live < histories_at(histories, site, vec_last(samples)[-1]).live)
+        row = back_to(histories, row, stretch->near_end);
     out->new_blocks += (double)change_at(histories, row).blocks;
     out->contained += (double)change_at(histories, row).contained;
     for (size_t i = samples->count; i-- > 0;) {
@@ -62,10 +67,15 @@ static void add_changes(const struct histories *histories, uint32_t site, const 
 }
 
 /* A block that dies is taken out of the last few points at which it was alive. */
-static void add_deaths(const struct histories *histories, uint32_t site, const id_vec *samples, series *aged) {
+static void add_deaths(const struct histories *histories, uint32_t site, const struct stretch *stretch, series *aged) {
+    const id_vec *samples = &stretch->samples;
+    /* All that main() had dies before a late end. */
+    uint32_t end = stretch->near_end ? stretch->near_end : samples->items[samples->count - 1 - stretch->has_end];
     size_t after = samples->count - 1;
     for (uint32_t row = histories->deaths.latest.items[site]; row; row = histories->deaths.previous.items[row - 1]) {
         const struct death *death = &histories->timeline->deaths.items[row - 1];
+        if (death->sample > end && stretch->has_end && histories_at(histories, site, *vec_last(samples)).live <= 0)
+            continue;
         while (after > 0 && samples->items[after - 1] >= death->sample) after--;
         for (size_t i = after; samples->items[after] >= death->sample && i-- > 0 && samples->items[i] >= death->born;) {
             if (aged->items[after - 1].step - aged->items[i].step >= TURNS_TO_AGE) break;
@@ -84,8 +94,8 @@ void histories_read(const struct histories *histories, const uint32_t *sites, si
         vec_push(&out->aged, (struct point){*step, 0});
     }
     for (size_t i = 0; i < count; i++) {
-        add_changes(histories, sites[i], &stretch->samples, out);
-        add_deaths(histories, sites[i], &stretch->samples, &out->aged);
+        add_changes(histories, sites[i], stretch, out);
+        add_deaths(histories, sites[i], stretch, &out->aged);
     }
     while (out->aged.count && vec_last(&out->aged)->step + TURNS_TO_AGE > *vec_last(&stretch->steps)) out->aged.count--;
 }

@@ -26,6 +26,7 @@ static void add_moment(struct loops *loops, uint32_t clock) {
     uint32_t index = (uint32_t)loops->of_sample.count;
     *(all[clock].samples++ ? &loops->of_sample.items[all[clock].last_sample].next : &all[clock].first_sample) = index;
     all[clock].last_sample = index;
+    if (!loops->timeline->samples.items[index].ending) all[clock].last_tick = index;
     vec_push(&loops->of_sample, moment);
 }
 

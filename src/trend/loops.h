@@ -15,6 +15,7 @@ struct activity {
     uint32_t samples;
     uint32_t first_sample;
     uint32_t last_sample;
+    uint32_t last_tick; /* the last of its samples that is no ending */
     bool is_users;
 };
 

@@ -69,17 +69,15 @@ static void choose_snapshot(struct snapshot_policy *policy, uint32_t since, int6
 }
 
 /* Arenas are large, and have room to hide a slow leak for long. What filled them may strike only now and then, so the
- * window lasts until the loop has doubled in length, and then rests for as long again. */
+ * window lasts until the loop has doubled in length, and then rests for a while. */
 static void measure_objects(struct clock_watch *watch, uint64_t turn, struct window window) {
     int64_t bytes = window.is_open || !window.measure ? 0 : window.measure();
-    int64_t gain = bytes - watch->pooled;
-    if (!watch->pooled_turn || gain < 0) {
-        watch->pooled = bytes;
-        watch->pooled_turn = bytes ? turn : 0;
-    } else if (gain >= MAX(WINDOW_GAIN, WINDOW_RATE * (int64_t)(turn - watch->pooled_turn)) &&
-               turn >= watch->window_until * 3 / 2) {
-        watch->window_until = 2 * turn + STEPS_TO_RECUR;
-    }
+    uint64_t turns = turn - watch->pooled_turn;
+    bool grows = watch->pooled_turn && bytes - watch->pooled >= MAX(WINDOW_GAIN, WINDOW_RATE * (int64_t)turns);
+    if (grows && turn >= watch->window_until * 3 / 2) watch->window_until = 2 * turn + STEPS_TO_RECUR;
+    if (watch->pooled_turn && bytes >= watch->pooled && (grows || turns < MAX(WINDOW_STEPS, turn / 8))) return;
+    watch->pooled = bytes;
+    watch->pooled_turn = bytes ? turn : 0;
 }
 
 /* A loop that ended before the job's steps began has no more say. */

@@ -19,7 +19,7 @@ struct clock_watch {
     uint32_t looked;       /* how many the timeline had at its last look */
     uint64_t window_until; /* the turn until which it wants small objects tracked */
     bool leaks_objects;
-    uint64_t pooled_turn; /* at which they took the fewest bytes since they were last tracked, or 0 */
+    uint64_t pooled_turn; /* a recent one, at which they took so many bytes; 0 while they are tracked */
     int64_t pooled;
 };
 

@@ -53,15 +53,16 @@ static void describe(const struct loops *loops, struct stretch *out) {
     out->least_gain = !out->is_run && (out->clock == loops->step || is_major) ? 0 : SMALLEST_KEPT;
 }
 
-/* A short loop cannot spare its last turn. If it was not seen to end, a loop inside that turn shows what it left. */
+/* A short loop cannot spare its last turn. Its end may be seen late or never, but a loop inside shows what it left. */
 static void add_end(const struct loops *loops, struct stretch *out) {
     const struct activity *all = loops->of_clock.items;
-    uint32_t end = 0;
     for (uint32_t clock = CLOCK_LOOP; clock < loops->of_clock.count; clock++) {
-        if (all[all[clock].outer].counted_by == out->clock) end = MAX(end, all[clock].last_sample);
+        if (all[all[clock].outer].counted_by == out->clock && all[clock].last_tick > all[out->clock].last_tick)
+            out->near_end = MAX(out->near_end, all[clock].last_tick);
     }
-    out->has_end = end > *vec_last(&out->samples);
-    if (out->has_end) add(out, end, out->turns + 1);
+    if (out->has_end || !out->near_end) return;
+    out->has_end = true;
+    add(out, out->near_end, out->turns + 1);
 }
 
 static uint32_t end_of_loops(const struct loops *loops) {
@@ -88,7 +89,7 @@ struct stretch stretches_whole(const struct loops *loops, uint32_t clock) {
         add(&out, at, moments[at].turn + ends);
         out.has_end = ends;
     }
-    if (out.samples.count && !out.has_end && out.turns < STEPS_TO_SNAPSHOT) add_end(loops, &out);
+    if (out.samples.count && out.turns < STEPS_TO_SNAPSHOT) add_end(loops, &out);
     describe(loops, &out);
     return out;
 }

@@ -12,6 +12,7 @@ struct stretch {
     size_t last_run;   /* where in these its last run begins */
     double least_gain; /* a site that leaves less behind is not suspect */
     bool has_end;      /* its last sample is from after its last turn */
+    uint32_t near_end; /* of a short loop: a sample from inside its last turn, or 0 */
     bool is_run;
     bool runs_again;
     bool is_detail;   /* its turns are too few or too slight to be more than parts of an outer one */

@@ -29,6 +29,7 @@ struct choice {
     uint32_t index; /* plus one */
     struct suspect suspect;
     bool is_in_step;
+    uint64_t own_turns; /* of the user's innermost loop around them, if that is short and has judged them */
 };
 
 static uint32_t whole_of(struct search *search, uint32_t clock) {
@@ -84,6 +85,7 @@ static void consider(struct search *search, struct choice *choice, uint32_t inde
     const struct stretch *stretch = &search->out->items[index].stretch;
     if (!rises(search, choice, index, &suspect) || (choice->index && !takes_over(search, choice, stretch, &suspect)))
         return;
+    if (!choice->index && stretch->clock == search->loops->step && suspect.strikes <= choice->own_turns) return;
     choice->index = index + 1;
     choice->suspect = suspect;
 }
@@ -114,6 +116,7 @@ static void choose(struct search *search, struct choice *choice) {
     for (size_t i = depth; i-- > 0;) {
         const struct stretch *stretch = stretch_of(search, nest[i]);
         choice->is_in_step |= stretch->is_step;
+        choice->own_turns = stretch->turns < STEPS_TO_SNAPSHOT && clocks[nest[i]].is_users ? stretch->turns : 0;
         has_step |= nest[i] == loops->step;
         if (!stretch->is_detail || !loops_is_inner(loops, nest[i])) consider(search, choice, whole_of(search, nest[i]));
     }

@@ -157,7 +157,6 @@ struct replayed replay_judge(const struct stack *line) {
             out.suspect = *suspect;
             out.clock = suspects->stretch.clock;
             out.is_followed = suspects->stretch.is_followed;
-            out.works = suspects->stretch.works;
         }
     }
     suspects_free(&all);

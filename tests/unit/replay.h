@@ -41,7 +41,6 @@ struct replayed {
     struct suspect suspect; /* all zeroes unless it rises */
     uint32_t clock;         /* that it follows */
     bool is_followed;
-    bool works;
 };
 
 struct replayed replay_judge(const struct stack *line);

@@ -46,6 +46,57 @@ TEST(only_the_line_that_keeps_its_blocks_is_suspect) {
     assert_float_equal(replay_judge(scratch).suspect.rate, 0, 0);
 }
 
+TEST(aged_bytes_show_a_leak_under_swings) {
+    struct stack *line = replay_line(NULL);
+    const void *batch = NULL;
+    for (size_t step = 0; step < 30; step++) {
+        const void *next = replay_allocate(line, (step * 37 % 60 + 1) * MIB);
+        if (batch) replay_free(batch);
+        batch = next;
+        replay_allocate(line, 64 * KIB);
+        replay_step();
+    }
+    assert_float_equal(replay_judge(line).suspect.rate, 64 * KIB, 1);
+}
+
+struct nest {
+    const struct stack *folds, *batches;
+    struct stack *model, *batch, *loss;
+};
+
+static struct nest run_folds(int folds, size_t for_each_fold, size_t for_each_batch) {
+    struct nest nest = {.folds = replay_loop(NULL)};
+    nest.model = replay_line(nest.folds);
+    nest.batches = replay_loop(nest.folds);
+    nest.batch = replay_line(nest.batches);
+    nest.loss = replay_line(nest.batches);
+    for (int fold = 0; fold < folds; fold++) {
+        replay_allocate(nest.model, for_each_fold);
+        for (int batch = 0; batch < 50; batch++) {
+            replay_allocate(nest.batch, for_each_batch);
+            replay_use(nest.loss, 16 * KIB);
+        }
+    }
+    return nest;
+}
+
+TEST(each_line_follows_the_loop_in_which_it_gains) {
+    struct nest nest = run_folds(3, 4 * MIB, MIB);
+    assert_int_equal(replay_judge(nest.model).clock, replay_clock_of(nest.folds));
+    assert_float_equal(replay_judge(nest.model).suspect.gained, 12 * MIB, 1);
+    assert_int_equal(replay_judge(nest.batch).clock, replay_clock_of(nest.batches));
+}
+
+TEST(three_turns_must_leave_eight_mebibytes) { assert_int_equal(replay_judge(run_folds(3, MIB, 1).model).clock, 0); }
+TEST(two_are_too_few) { assert_int_equal(replay_judge(run_folds(2, 64 * MIB, 1).model).clock, 0); }
+
+TEST(a_loop_knows_whether_another_followed_it) {
+    struct nest first = run_folds(1, 1, MIB);
+    assert_false(replay_judge(first.batch).is_followed);
+    run_folds(1, 1, 1);
+    assert_true(replay_judge(first.batch).is_followed);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(a_steady_leak_has_its_rate, set_up),
@@ -57,6 +108,11 @@ int main(void) {
         cmocka_unit_test_setup(one_jump_is_none, set_up),
         cmocka_unit_test_setup(a_buffer_that_has_filled_is_none, set_up),
         cmocka_unit_test_setup(only_the_line_that_keeps_its_blocks_is_suspect, set_up),
+        cmocka_unit_test_setup(aged_bytes_show_a_leak_under_swings, set_up),
+        cmocka_unit_test_setup(each_line_follows_the_loop_in_which_it_gains, set_up),
+        cmocka_unit_test_setup(three_turns_must_leave_eight_mebibytes, set_up),
+        cmocka_unit_test_setup(two_are_too_few, set_up),
+        cmocka_unit_test_setup(a_loop_knows_whether_another_followed_it, set_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -29,7 +29,9 @@ static bool was_local(const struct trial *trial, const struct lead *lead) {
 }
 
 static double final_size(const struct lead *lead) {
-    return lead->bound.items > 0 ? lead->holding.bytes / lead->bound.items * lead->bound.limit : lead->finding.bytes;
+    double bytes =
+        lead->holding.suspect_bytes * 2 > lead->holding.bytes ? lead->holding.suspect_bytes : lead->holding.bytes;
+    return lead->bound.items > 0 ? bytes / lead->bound.items * lead->bound.limit : lead->finding.bytes;
 }
 
 /* It may have passed the size that its bound allows, since its items can grow too. */
