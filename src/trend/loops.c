@@ -62,7 +62,10 @@ static int standing_of(const struct loops *loops, uint32_t clock) {
     const struct activity *optimizer = &loops->of_clock.items[CLOCK_OPTIMIZER];
     uint64_t all_work = vec_last(&loops->timeline->samples)->work;
     uint64_t runs = loops->of_clock.items[outer_of(loops, clock)].turns;
-    if (loop->counted_by != clock || loop->turns < loops->fewest_steps || loop->samples < RISE_FEWEST_POINTS ||
+    bool is_replaced =
+        loop->counted_by != clock && (loops->of_clock.items[loop->counted_by].turns >= loops->fewest_steps ||
+                                      loop->effort * LIBRARY_SHARE < all_work);
+    if (is_replaced || loop->turns < loops->fewest_steps || loop->samples < RISE_FEWEST_POINTS ||
         loops_is_inner(loops, clock) ||
         (runs > 1 && loop->turns < runs * loops->fewest_steps && loop->turns < 3 * loops->fewest_steps))
         return 0;
@@ -72,12 +75,17 @@ static int standing_of(const struct loops *loops, uint32_t clock) {
     return loops_span(loops, clock) * LIBRARY_SHARE >= all_work && !is_housekeeping(loops->timeline, clock);
 }
 
-/* A later loop stands for the job unless it is an epilogue, since the earlier one was filling something. */
+bool loops_is_sequel(const struct loops *loops, uint32_t clock, uint32_t earlier) {
+    const struct activity *all = loops->of_clock.items;
+    return all[clock].effort >= all[earlier].effort / USER_SHARE ||
+           (loops_is_substantial(loops, clock, earlier) && all[clock].turns >= all[earlier].turns / USER_SHARE);
+}
+
+/* A sequel stands for the job, since the earlier loop was filling something. */
 static bool outranks(const struct loops *loops, uint32_t clock, uint32_t best) {
     const struct activity *all = loops->of_clock.items;
-    if (all[clock].first_work < all[best].last_work) return all[clock].effort > all[best].effort;
-    return all[clock].effort >= all[best].effort / USER_SHARE ||
-           (loops_is_substantial(loops, clock, best) && all[clock].turns >= all[best].turns / USER_SHARE);
+    return all[clock].first_work < all[best].last_work ? all[clock].effort > all[best].effort
+                                                       : loops_is_sequel(loops, clock, best);
 }
 
 static uint32_t choose_step(const struct loops *loops) {

@@ -44,6 +44,8 @@ uint32_t loops_around(const struct loops *loops, uint32_t site);
 bool loops_is_inner(const struct loops *loops, uint32_t clock);
 /* Whether its turns do real work, or together a fair share of what the other loop does. */
 bool loops_is_substantial(const struct loops *loops, uint32_t clock, uint32_t other);
+/* Whether a later loop is more than an epilogue to an earlier one. */
+bool loops_is_sequel(const struct loops *loops, uint32_t clock, uint32_t earlier);
 
 static inline uint64_t loops_span(const struct loops *loops, uint32_t clock) {
     return loops->of_clock.items[clock].last_work - loops->of_clock.items[clock].first_work;

@@ -6,6 +6,8 @@
 
 /* After so many samples of a clock, only every few are looked at. */
 enum { EVERY_STEP_UNTIL = 32, SAMPLES_PER_LOOK = 3 };
+/* A look reads the whole timeline. In a job with thousands of loops, the others then wait for the job's own steps. */
+enum { FREE_ROWS = 1 << 23, WORK_PER_ROW = 256 };
 /* The window on small objects stays open for at least this long, and while they grow by this much a turn. */
 enum { WINDOW_STEPS = 48, WINDOW_EVENTS = 100000, WINDOW_RATE = 768, WINDOW_GAIN = 8 << 10 };
 /* So many objects cost the job a few seconds. It then stays open only for a leak of them. */
@@ -114,6 +116,7 @@ static void look(struct snapshot_policy *policy, struct window window, uint32_t 
     if (!step->window_until) step->window_until = MAX(turn + STEPS_TO_JUDGE, (uint64_t)WINDOW_STEPS);
     if (window.arenas > policy->most_arenas) step->window_until = MAX(step->window_until, 2 * turn);
     policy->step = loops.step;
+    policy->spent += timeline->samples.count + timeline->ticks.count + timeline->sites.count;
     for (uint32_t clock = 1; clock < loops.of_clock.count; clock++) {
         const struct activity *loop = &loops.of_clock.items[clock];
         if (loop->last_sample >= policy->reviewed &&
@@ -133,6 +136,7 @@ static bool calls_for_look(struct snapshot_policy *policy, const struct timeline
     uint32_t count = ++policy->watches.items[sample->clock].samples;
     bool is_users = timeline->locations.items[timeline->clocks.items[sample->clock].location].user;
     if (!sample->clock || count < (is_users ? STEPS_TO_RECUR : FIRST_REVIEW)) return false;
+    if (sample->clock != policy->step && policy->spent > FREE_ROWS + sample->work / WORK_PER_ROW) return false;
     return sample->ending || count <= (sample->clock == policy->step ? EVERY_STEP_UNTIL : STEPS_TO_JUDGE) ||
            count % SAMPLES_PER_LOOK == 0;
 }

@@ -37,6 +37,7 @@ struct snapshot_policy {
     VEC(struct clock_watch) watches;
     VEC(struct sighting) sightings;
     size_t reviewed; /* of the timeline's samples */
+    uint64_t spent;  /* on looks, in rows */
     bool has_begun;
     uint32_t step; /* the clock that stands for the job so far */
     int64_t most_arenas;

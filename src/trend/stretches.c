@@ -15,10 +15,12 @@ static void add(struct stretch *stretch, uint32_t sample, uint64_t turn) {
 static bool is_followed(const struct loops *loops, const struct stretch *stretch, uint64_t work) {
     for (uint32_t clock = CLOCK_EXPLICIT; clock < loops->of_clock.count; clock++) {
         const struct activity *later = &loops->of_clock.items[clock];
-        if (clock == CLOCK_SECONDS || later->last_work <= work) continue;
+        if (clock == CLOCK_SECONDS || later->last_work <= work ||
+            later->counted_by == loops->of_clock.items[stretch->clock].counted_by)
+            continue;
         if (clock < CLOCK_LOOP || (loops_serves(loops, clock) && later->turns >= STEPS_TO_RECUR)) return true;
         if (later->first_work >= work && later->turns >= STEPS_TO_JUDGE && (later->is_users || clock == loops->step) &&
-            (clock == loops->step || loops_is_substantial(loops, clock, stretch->clock)))
+            (clock == loops->step || loops_is_sequel(loops, clock, stretch->clock)))
             return true;
     }
     return false;

@@ -27,16 +27,16 @@ static void drop_late_end(struct history *history) {
     history->aged.count -= history->aged.count > 0;
 }
 
-/* Returns whether it ever falls. */
-static bool measure_swings(const series *live, struct suspect *out) {
-    double lowest = live->items[0].bytes;
-    bool falls = false;
+/* Returns its deepest fall from one point to the next. */
+static double measure_swings(const series *live, double *peak) {
+    double lowest = live->count ? live->items[0].bytes : 0;
+    double fall = 0;
     for (size_t i = 1; i < live->count; i++) {
-        falls |= live->items[i].bytes < live->items[i - 1].bytes;
+        fall = MAX(fall, live->items[i - 1].bytes - live->items[i].bytes);
         lowest = MIN(lowest, live->items[i].bytes);
-        out->peak = MAX(out->peak, live->items[i].bytes - lowest);
+        *peak = MAX(*peak, live->items[i].bytes - lowest);
     }
-    return falls;
+    return fall;
 }
 
 static double collected_at(const struct history *history, size_t point) {
@@ -60,7 +60,7 @@ bool suspect_examine(struct history *history, const struct stretch *stretch, siz
     size_t last = history->live.count - 1;
     double collected = collected_at(history, last) - collected_at(history, last / 4);
     double earlier_peak = history->earlier_peak;
-    bool swings = measure_swings(&history->live, out);
+    bool swings = measure_swings(&history->live, &out->peak) > 0;
     if (out->peak <= 0 && history->contained <= 0) return false;
     struct gain kept = {0};
     struct gain all = {0};
@@ -85,7 +85,10 @@ bool suspect_examine(struct history *history, const struct stretch *stretch, siz
     out->is_fine = history->new_blocks < STEPS_TO_RECUR || out->gained < history->new_blocks * KIB;
     /* What was freed before a run is likely to be so after it too. */
     out->is_given_back = stretch->is_run && history->total.items[0].bytes * 2 < earlier_peak;
-    return stretch->is_run || !stretch->last_run || all.rise.first < stretch->last_run;
+    /* What is emptied between the runs of a loop, or rises only in the last, is judged run by run. */
+    return !stretch->last_run ||
+           (all.rise.first < stretch->last_run &&
+            (litters || measure_swings(ages ? &history->aged : &history->live, &(double){0}) * 2 < out->gained));
 }
 
 void suspect_follow_up(const struct histories *histories, const struct stretch *stretch, struct suspect *suspect) {

@@ -72,8 +72,10 @@ static bool takes_over(const struct search *search, const struct choice *choice,
     const struct activity *clocks = search->loops->of_clock.items;
     const struct stretch *held = &search->out->items[choice->index - 1].stretch;
     if (clocks[held->clock].is_users != clocks[stretch->clock].is_users) return clocks[stretch->clock].is_users;
+    bool is_frequent =
+        held->turns >= STEPS_TO_JUDGE && stretch->turns <= held->turns * FEW_STEPS && suspect->rate >= DEFAULT_MIN_RATE;
     if (stretch->clock < CLOCK_SECONDS)
-        return suspect->in_every_turn || held->is_step || (suspect->is_fine && choice->is_in_step);
+        return suspect->in_every_turn || held->is_step || is_frequent || (suspect->is_fine && choice->is_in_step);
     const struct location *loop = &timeline->locations.items[timeline->clocks.items[stretch->clock].location];
     const struct location *line = own_line_of(timeline, suspect->site);
     if (stretch->is_detail || (loop->file == line->file && loop->line == line->line)) return false;
@@ -119,6 +121,11 @@ static void choose(struct search *search, struct choice *choice) {
         choice->own_turns = stretch->turns < STEPS_TO_SNAPSHOT && clocks[nest[i]].is_users ? stretch->turns : 0;
         has_step |= nest[i] == loops->step;
         if (!stretch->is_detail || !loops_is_inner(loops, nest[i])) consider(search, choice, whole_of(search, nest[i]));
+    }
+    /* What a weaker sign counted may have been turns after all, of a loop whose rare ones do something else too. */
+    for (uint32_t at = depth ? nest[0] : 0; !choice->index && (at = loops->timeline->clocks.items[at].replaces);) {
+        has_step |= at == loops->step;
+        consider(search, choice, whole_of(search, at));
     }
     bool is_open = !choice->index || !clocks[search->out->items[choice->index - 1].stretch.clock].is_users;
     if (loops->step && !has_step && (is_open || loops->step < CLOCK_SECONDS))
@@ -199,10 +206,14 @@ static void place_sites(struct search *search) {
     place_families(search, 2);
 }
 
+/* When tracking begins, the work in hand is replaced all at once. */
 static double falling_rate(struct search *search, const struct stretch *stretch, uint32_t site) {
+    series *freed = &search->history.live;
     histories_read(search->histories, &site, 1, stretch, &search->history);
-    size_t half = search->history.live.count / 2;
-    return MAX(-rise_slope(search->history.live.items + half, search->history.live.count - half), 0);
+    vec_each(struct point, point, freed) point->bytes = -point->bytes;
+    rise_count_strikes(freed->items, freed->count, STEPS_TO_RECUR);
+    size_t recent = MIN(freed->count, MAX(freed->count / 4, (size_t)STEPS_TO_SNAPSHOT));
+    return MAX(rise_slope(freed->items + freed->count - recent, recent), 0);
 }
 
 static void add_up(struct search *search, struct suspects *suspects) {

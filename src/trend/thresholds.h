@@ -10,10 +10,13 @@ enum { STEPS_TO_JUDGE = 10, STEPS_TO_SNAPSHOT = 8 };
 enum { USER_SHARE = 8, LIBRARY_SHARE = 2 };
 /* An inner loop whose turns do less work, about that of a few operations on tensors, is a part of the outer turn. */
 enum { WORK_OF_A_STEP = 8 << 10 };
+/* A long loop with no more optimizer steps than this in a turn is counted in those, unless that makes its gain small.
+ */
+enum { FEW_STEPS = 32 };
 /* An aside, a loop of a few turns, or one run of an inner loop is judged only if it leaves so many bytes behind. */
 enum { SMALLEST_KEPT = 8 << 20 };
 /* A job has gone on once its own code has done this much more, which is more than to print a result. */
-enum { WORK_OF_GOING_ON = 64 << 10 };
+enum { WORK_OF_GOING_ON = 4 << 10 };
 
 /* ---- What rises ---- */
 

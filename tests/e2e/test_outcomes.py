@@ -174,7 +174,7 @@ def test_crash_after_the_set_up_is_inconclusive(stanch, set_up):
 
 
 def test_crash_inside_a_leaking_loop_is_a_leak(stanch):
-    source = "kept = []\nfor step in range(50):\n kept.append(bytes(1 << 20)); 1 / (30 - step)"
+    source = "def main():\n kept = []\n for step in range(50):\n  kept.append(bytes(1 << 20)); 1 / (30 - step)\nmain()"
     assert stanch.run_command(stanch.python, stanch.write("job.py", source)).verdict == "leak"
 
 
@@ -249,3 +249,56 @@ def test_metrics_keep_a_leak_through_a_healthy_later_phase(stanch):
     assert [line for line in lines if line.startswith("stanch_verdict") and line.endswith("1")] == [
         'stanch_verdict{verdict="leak"} 1'
     ]
+
+
+def test_bound_is_none_where_a_list_keeps_the_same_items(stanch):
+    source = """
+buffer = collections.deque(maxlen=400)
+for step in range(60):
+    buffer.append(bytes(1 << 16))
+    kept.append(buffer[-1])
+"""
+    assert judge(stanch, source).verdict == "leak"
+
+
+def test_batch_that_is_drawn_from_a_buffer_is_no_second_holder(stanch):
+    source = """
+buffer = collections.deque(maxlen=400)
+for step in range(60):
+    buffer.append(bytes(1 << 16))
+    batch = random.sample(buffer, min(len(buffer), 16))
+"""
+    assert "buffer" in path_of(note_of(judge(stanch, source), "bounded"))
+
+
+def test_holder_that_grows_in_two_loops_is_one_finding(stanch):
+    source = "for shard in range(60):\n kept.append(bytes(1 << 20))\nfor step in range(30):\n kept.append(bytes(1 << 17))"
+    result = judge(stanch, source)
+    assert result.only("growth")["bytes"] == pytest.approx(63.75 * MIB, rel=0.03)
+    assert "collected" not in result.notes
+
+
+def test_while_loop_with_one_place_outlasts_an_odd_allocation(stanch):
+    source = """
+work(20)
+while True:
+    kept.append(bytes(1 << 20))
+    if len(kept) == 40:
+        print(bytearray(5000)[:1])
+        break
+"""
+    assert "kept" in path_of(judge(stanch, source).only("growth"))
+
+
+def test_recursion_has_one_loop_and_leaves_room_for_others(stanch):
+    source = """
+def walk(depth):
+    for side in range(2 if depth else 0):
+        walk(depth - 1) if side else len(bytes(600))
+        walk(depth - 1) if not side else len(bytes(600))
+walk(13)
+for step in range(30):
+    kept.append(bytes(1 << 20))
+"""
+    result = judge(stanch, source)
+    assert (result.only("growth")["step"]["count"], "too-many-stacks" in result.notes) == (30, False)

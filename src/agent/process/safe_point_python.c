@@ -9,6 +9,7 @@
 #include "agent/alloc/late_start.h"
 #include "agent/alloc/pymalloc.h"
 #include "agent/contain/contain.h"
+#include "agent/core/call_stack.h"
 #include "agent/core/safe_point.h"
 #include "agent/gpu/devices.h"
 #include "agent/ledger/ledger.h"
@@ -17,6 +18,7 @@
 #include "agent/process/torch_import.h"
 #include "agent/snapshot/snapshot.h"
 #include "agent/snapshot/urgent_snapshots.h"
+#include "base/text.h"
 #include "foreign/glibc/glibc.h"
 #include "record/facts.h"
 
@@ -69,10 +71,24 @@ static bool is_ready(unsigned wants) {
            !*cpython_collecting_flag();
 }
 
-/* The interpreter keeps the exception that it has printed. */
+/* The interpreter keeps the exception that it has printed. The record gets the lines of the loops that it came out of.
+ */
 static void check_for_crash(void) {
     PyObject *uncaught = PySys_GetObject("last_value");
-    if (uncaught && PyErr_GivenExceptionMatches(uncaught, PyExc_Exception)) recording_set_fact(FACT_CRASHED, "yes");
+    if (!uncaught || !PyExceptionInstance_Check(uncaught) || !PyErr_GivenExceptionMatches(uncaught, PyExc_Exception))
+        return;
+    char lines[256] = " ";
+    PyObject *traceback = ((PyBaseExceptionObject *)uncaught)->traceback;
+    for (PyTracebackObject *at = traceback && PyTraceBack_Check(traceback) ? (PyTracebackObject *)traceback : NULL; at;
+         at = at->tb_next) {
+        struct code_range loops[MOST_LOOPS_PER_STACK];
+        bool in_handler = false;
+        PyCodeObject *code = PyFrame_GetCode(at->tb_frame);
+        for (size_t i = cpython_loops_at(code, at->tb_lasti, loops, COUNT_OF(loops), &in_handler); i-- > 0;)
+            TEXT_APPEND(lines, "%d ", PyCode_Addr2Line(code, loops[i].start));
+        Py_DECREF(code);
+    }
+    recording_set_fact(FACT_CRASHED, lines);
 }
 
 /* To look around makes Python objects, which count as the job's work, so a review that comes to nothing does not. */

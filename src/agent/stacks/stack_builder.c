@@ -15,7 +15,14 @@
 #include "record/facts.h"
 
 /* A library's loops matter only where the user has none around them, and then only the outermost. */
-enum { MOST_LIBRARY_LOOPS = 2, DEEPEST_NESTING = 8, FURTHEST_ITERATOR = 3, MOST_TOKENS = 96, TOKEN_CHUNK = 1 << 20 };
+enum {
+    MOST_LIBRARY_LOOPS = 2,
+    DEEPEST_NESTING = 8,
+    FURTHEST_ITERATOR = 3,
+    MOST_TOKENS = 96,
+    MOST_CALLERS = 32,
+    TOKEN_CHUNK = 1 << 20
+};
 
 /* What is worked out once for each instruction. */
 struct place {
@@ -115,6 +122,11 @@ static struct builder {
     uint64_t key;     /* and of those that are kept */
     uint64_t expressions;
     struct site site;
+    struct {
+        const void *code;
+        uint64_t context;
+    } callers[MOST_CALLERS]; /* the user's */
+    size_t caller_count;
     uint32_t users_clock; /* of the user's innermost loop so far */
     size_t library_loops;
     enum calls dispatches; /* the libraries since the user's last frame */
@@ -136,6 +148,7 @@ static void add_loop(uint64_t identity, struct clock clock, const PyCodeObject *
         return;
     struct loop *loop =
         turns_loop(identity, clock, code->co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR));
+    for (size_t i = 0; i < stack->loop_count; i++) loop = stack->loops[i].loop == loop ? NULL : loop;
     if (!loop) return;
     if (frames.count > FURTHEST_ITERATOR) iterators = 0;
     stack->has_iterators |= iterators != 0;
@@ -181,6 +194,15 @@ static void see_torch(const PyCodeObject *code, struct torch_function torch) {
     stack->makes_optimizer |= torch.makes_optimizer;
 }
 
+/* Each way through a recursion would otherwise have loops of its own. */
+static void fold_recursion(const PyCodeObject *code) {
+    size_t i = 0;
+    while (i < builder.caller_count && builder.callers[i].code != code) i++;
+    if (i < builder.caller_count) builder.context = builder.callers[i].context;
+    if (i == builder.caller_count && i < MOST_CALLERS)
+        builder.callers[builder.caller_count++] = (__typeof__(*builder.callers)){code, builder.context};
+}
+
 /* A frame that need not be kept still is if it has a loop that is followed. */
 static void add_frame(python_frame *frame, bool must_keep) {
     PyCodeObject *code = cpython_frame_code(frame);
@@ -194,6 +216,7 @@ static void add_frame(python_frame *frame, bool must_keep) {
     see_torch(code, place.torch);
     struct stack before = builder.stack;
     bool called_once = place.user && !builder.has_gap && cpython_may_be_called_directly(frame);
+    if (place.user) fold_recursion(code);
     if (place.user) add_call(code);
     builder.stack.in_main |= place.is_main || (place.user && builder.dispatches && (code->co_flags & CO_COROUTINE));
     builder.dispatches = place.user ? CALLS_NONE : MAX(builder.dispatches, (enum calls)place.dispatches);

@@ -86,7 +86,7 @@ static bool outruns(struct counter *counter, uint64_t outer_turn) {
 
 /* A slight loop inside one that has already turned many times is a detail of that one, and is counted but not sampled.
  */
-static bool is_detail(uint32_t clock, uint64_t work_of_turn) {
+static bool is_passed_over(uint32_t clock, uint64_t work_of_turn) {
     const struct clock *clocks = agent.timeline.clocks.items;
     uint64_t count = RELAXED_GET(recording.counters[clock].count);
     for (uint32_t outer = clocks[clock].outer; outer; outer = clocks[outer].outer) {
@@ -115,21 +115,21 @@ static void sample_if_due(void *argument) {
     uint64_t gap = MAX((count - MIN(count, dense_since)) / THINNING, (uint64_t)1);
     if (outermost && count < DENSE_TICKS) gap = 1;
     RELAXED_SET(counter->next_sample, count + (clock == CLOCK_SECONDS ? MIN(gap, (uint64_t)LONGEST_SILENCE) : gap));
-    if (!is_detail(clock, event->work_of_turn)) clocks_take_sample(clock, ENDING_NONE);
+    if (!is_passed_over(clock, event->work_of_turn)) clocks_take_sample(clock, ENDING_NONE);
 }
 
 static void sample_end(void *argument) {
     const struct event *event = argument;
-    if (!is_detail(event->clock, event->work_of_turn)) clocks_take_sample(event->clock, event->ending);
+    if (!is_passed_over(event->clock, event->work_of_turn)) clocks_take_sample(event->clock, event->ending);
 }
 
 /* The ends of a loop that runs again and again are thinned too. */
-void clocks_see_end(uint32_t clock, enum ending ending, bool is_final) {
+void clocks_see_end(uint32_t clock, enum ending ending) {
     struct counter *counter = &recording.counters[clock];
     uint64_t count = RELAXED_GET(counter->count);
     bool is_due = count >= MAX(RELAXED_GET(counter->at_end) + STEPS_TO_RECUR, RELAXED_GET(counter->next_end));
     RELAXED_SET(counter->at_end, count);
-    if (!is_due && !is_final) return;
+    if (!is_due) return;
     RELAXED_SET(counter->next_end, count + count / 4);
     agent_locked(sample_end, &(struct event){clock, ending, RELAXED_GET(recording.work) - RELAXED_GET(counter->work)});
 }

@@ -18,7 +18,7 @@ void clocks_look_closer(void);
 bool clocks_sample_now(void);
 /* These take it when a sample is due. */
 APART void clocks_tick(uint32_t clock, uint32_t ticks);
-APART void clocks_see_end(uint32_t clock, enum ending ending, bool is_final);
+APART void clocks_see_end(uint32_t clock, enum ending ending);
 APART void clocks_count_seconds(void);
 /* For stanch.step() and stanch_step(). */
 void clocks_mark_step(void);

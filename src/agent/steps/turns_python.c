@@ -7,6 +7,7 @@
 #include "agent/steps/clocks.h"
 #include "agent/steps/optimizers.h"
 #include "base/hash.h"
+#include "record/facts.h"
 
 /* Loading a model runs thousands of libraries' loops, which must leave room for the loop that follows. */
 enum { ROOM_FOR_INNER_LOOPS = 1024, ROOM_FOR_LIBRARY_LOOPS = 3072, MOST_LOOPS = 4096, OTHER_RUNNERS = 1024 };
@@ -68,6 +69,7 @@ struct loop *turns_loop(uint64_t identity, struct clock clock, bool suspends) {
     size_t room = is_users ? MOST_LOOPS : clock.outer ? ROOM_FOR_INNER_LOOPS : ROOM_FOR_LIBRARY_LOOPS;
     clock.kind = CLOCK_LOOP;
     uint32_t id = loop_count < room ? clocks_add(clock) : 0;
+    if (!id && is_users) timeline_set_fact(&agent.timeline, FACT_TOO_MANY_STACKS, "yes");
     if (!id) return NULL;
     loops[loop_count] = (struct loop){
         .clock = id, .sign = SIGN_NONE, .is_users = is_users, .is_call = clock.calls, .suspends = suspends};
@@ -290,13 +292,12 @@ static void see_restart(const struct stack *stack, size_t inner, uint64_t iterat
 /* An exception's handler may lie outside the code of its loop, and the exception may yet end the job. */
 static APART bool leave_loops(const struct stack *before, const struct stack *now) {
     if (now && language_handles_exception()) return false;
-    bool is_final = !now && pthread_equal(pthread_self(), agent.first_thread);
     for (size_t i = before->loop_count; i-- > 0;) {
         const struct loop *loop = before->loops[i].loop;
-        if (!loop->is_call && (!loop->suspends || is_final) && !has_loop(now, loop))
-            clocks_see_end(turns_clock(loop), now && now->is_users ? ENDING_BY_ITSELF : ENDING_OTHERWISE, is_final);
+        if (!loop->is_call && !loop->suspends && !has_loop(now, loop))
+            clocks_see_end(turns_clock(loop), now && now->is_users ? ENDING_BY_ITSELF : ENDING_OTHERWISE);
     }
-    if (is_final) safe_point_request(WANT_CRASH_CHECK);
+    if (!now && pthread_equal(pthread_self(), agent.first_thread)) safe_point_request(WANT_CRASH_CHECK);
     return true;
 }
 

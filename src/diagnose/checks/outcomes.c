@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "record/facts.h"
+
 enum outcome { OUTCOME_NOTHING, OUTCOME_FINDING, OUTCOME_BOUNDED, OUTCOME_RESULTS, OUTCOME_DATA };
 
 static bool has_trait(const struct finding *finding, uint32_t trait) {
@@ -24,6 +26,7 @@ static bool was_local(const struct trial *trial, const struct lead *lead) {
     const char *root = diagnosis_text(trial->diagnosis, lead->finding.path[0].name);
     bool is_aside = trial->loops->step && trial->loops->step < CLOCK_SECONDS && !text_ends_with(root, " main");
     return !stretch->works && lead->suspect.is_freed && end->ending == ENDING_BY_ITSELF &&
+           (trial->precedes_failure || !timeline_fact(trial->loops->timeline, FACT_CRASHED)[0]) &&
            text_starts_with(root, "running function") &&
            (is_aside || !trial->loops->of_clock.items[stretch->clock].is_users);
 }
@@ -40,7 +43,7 @@ static bool will_stop(const struct timeline *timeline, const struct lead *lead) 
     struct reserve device = timeline_reserve(timeline, timeline->samples.count, lead->finding.space);
     if (lead->finding.space >= SPACE_CUDA)
         room = device.capacity ? MAX((double)device.capacity - (double)device.allocated, 1) : 0;
-    return lead->bound.name && lead->finding.bytes < 1.5 * final_size(lead) &&
+    return lead->bound.name && !lead->holding.has_second_holder && lead->finding.bytes < 1.5 * final_size(lead) &&
            (room <= 0 || final_size(lead) - lead->finding.bytes < room);
 }
 
@@ -81,17 +84,26 @@ static struct finding *find_filed(const struct trial *trial, uint32_t fingerprin
     return NULL;
 }
 
-static bool is_noted(const struct trial *trial, uint32_t fingerprint) {
+static struct note *find_note(const struct trial *trial, uint32_t fingerprint) {
     for (size_t i = trial->first_note; i < trial->diagnosis->notes.count; i++) {
-        if (trial->diagnosis->notes.items[i].subject == fingerprint) return true;
+        struct note *note = &trial->diagnosis->notes.items[i];
+        if (note->subject == fingerprint && !note->inconclusive) return note;
     }
-    return false;
+    return NULL;
+}
+
+/* A holder that goes on growing was no data set in its earlier loop either. */
+static void add_finding(const struct trial *trial, struct finding finding) {
+    struct note *note = find_note(trial, finding.fingerprint);
+    if (note) finding.bytes += note->growth.bytes;
+    if (note) *note = vec_pop(&trial->diagnosis->notes);
+    vec_push(&trial->diagnosis->findings, finding);
 }
 
 static void add_note(const struct trial *trial, const struct finding *finding, enum note_code code, const char *why) {
     struct diagnosis *diagnosis = trial->diagnosis;
     const struct hop *holder = finding->kind == KIND_GROWTH ? finding_holder(finding) : NULL;
-    if (code != NOTE_UNEXPLAINED_GROWTH && is_noted(trial, finding->fingerprint)) return;
+    if (code != NOTE_UNEXPLAINED_GROWTH && find_note(trial, finding->fingerprint)) return;
     name_id place = finding_place(diagnosis, finding);
     struct note *note =
         diagnosis_add_note(diagnosis, code, code == NOTE_UNEXPLAINED_GROWTH, "%s%s %s %s per %s, allocated %s; %s",
@@ -127,11 +139,16 @@ static void note_harmless(const struct trial *trial, const struct lead *lead, co
 void outcomes_file(const struct trial *trial, const struct lead *lead) {
     struct finding finding = lead->finding;
     finding.step = trial->step;
+    if (lead->bound.name && lead->holding.has_second_holder)
+        finding_add_remark(&finding, diagnosis_format(trial->diagnosis,
+                                                      "its %s would stop it, but another container keeps the same "
+                                                      "items; stanch.why() on one of them names that",
+                                                      lead->bound.name));
     enum outcome outcome = finding.rate > 0 ? outcome_of(trial, lead) : OUTCOME_NOTHING;
     struct finding *filed = find_filed(trial, finding.fingerprint);
     if (outcome == OUTCOME_NOTHING) return;
     if (filed) {
-        filed->bytes += outcome == OUTCOME_FINDING ? finding.bytes : 0;
+        filed->bytes += outcome != OUTCOME_RESULTS ? finding.bytes : 0;
     } else if (outcome != OUTCOME_FINDING) {
         if (is_large(trial, lead) || (outcome == OUTCOME_BOUNDED && finding.rate >= NOTEWORTHY_RATE))
             note_harmless(trial, lead, &finding, outcome);
@@ -145,6 +162,6 @@ void outcomes_file(const struct trial *trial, const struct lead *lead) {
                  "buffer from a leak. Watch for longer");
     } else if ((finding.rate >= SMALLEST_RATE || finding.bytes >= SMALLEST_KEPT) &&
                finding.rate > trial->least.others) {
-        vec_push(&trial->diagnosis->findings, finding);
+        add_finding(trial, finding);
     }
 }

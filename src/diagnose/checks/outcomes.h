@@ -14,7 +14,7 @@ struct trial {
     struct step step;
     size_t first_finding; /* of the process */
     size_t first_note;
-    bool precedes_failure; /* its loop had ended by itself when the job failed */
+    bool precedes_failure; /* its loop had ended when the job failed */
 };
 
 /* Whether what the suspect gained was likely to be wanted, or has stopped, whoever holds it. */

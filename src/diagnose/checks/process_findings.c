@@ -1,5 +1,6 @@
 #include "diagnose/checks/process_findings.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "diagnose/checks/charts.h"
@@ -133,14 +134,16 @@ static void note_blind_spots(struct diagnosis *diagnosis, const struct timeline 
 }
 
 /* A job that fails before its steps begin has only the loops that set it up, and those were meant to fill. */
-static bool precedes_failure(const struct loops *loops, const struct stretch *stretch, bool must_be_sure) {
+static bool precedes_failure(const struct loops *loops, const struct stretch *stretch) {
     const struct activity *loop = &loops->of_clock.items[stretch->clock];
     struct failure failure = failure_read(loops->timeline);
     if (stretch->clock < CLOCK_LOOP || stretch->works || !loop->samples) return false;
     if (failure.size) return !failure_is_inside(&failure, stretch->clock) && loop->last_work <= failure.work;
-    uint8_t ending = loops->timeline->samples.items[loop->last_sample].ending;
-    return timeline_fact(loops->timeline, FACT_CRASHED)[0] &&
-           (must_be_sure ? ending == ENDING_BY_ITSELF : ending != ENDING_OTHERWISE);
+    char line[16];
+    const char *lines = timeline_fact(loops->timeline, FACT_CRASHED);
+    TEXT_SET(line, " %u ",
+             loops->timeline->locations.items[loops->timeline->clocks.items[stretch->clock].location].line);
+    return lines[0] && !strstr(lines, line);
 }
 
 static void find_open_scopes(struct diagnosis *diagnosis, const struct loops *loops,
@@ -168,7 +171,7 @@ static void judge_trends(struct trial trial, const struct histories *histories, 
         trial.suspects = &all->items[i];
         trial.reading = &readings.items[i];
         trial.step = describe_step(trial.diagnosis, timeline, &trial.suspects->stretch);
-        trial.precedes_failure = precedes_failure(trial.loops, &trial.suspects->stretch, true);
+        trial.precedes_failure = precedes_failure(trial.loops, &trial.suspects->stretch);
         note_unexplained(&trial, snapshots);
         note_untracked_objects(&trial);
         read_gauges(&trial, trial.suspects == spawner);
@@ -200,7 +203,7 @@ void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeli
     trends all;
     histories_update(&histories, timeline);
     suspects_find(&histories, &loops, NULL, &all);
-    process->judged = has_steps && !precedes_failure(&loops, &all.items[0].stretch, false);
+    process->judged = has_steps && !precedes_failure(&loops, &all.items[0].stretch);
     process->step = describe_step(diagnosis, timeline, &all.items[0].stretch);
     vec_sort(&all, gained_more);
     judge_trends(trial, &histories, &all, snapshots, process);
@@ -208,9 +211,10 @@ void process_diagnose(struct diagnosis *diagnosis, const struct timeline *timeli
     containment_explain(diagnosis, timeline, trial.first_finding);
     charts_set_rates(diagnosis, first_chart, trial.first_finding);
     if (timeline_fact(timeline, FACT_TOO_MANY_STACKS)[0] && loops.step != CLOCK_EXPLICIT)
-        diagnosis_add_note(diagnosis, NOTE_TOO_MANY_STACKS, true,
-                           "the job has more different stacks than Stanch has room for, so the steps of a later loop "
-                           "may have been missed; mark them with stanch.step()");
+        diagnosis_add_note(
+            diagnosis, NOTE_TOO_MANY_STACKS, true,
+            "the job has more different stacks or loops than Stanch has room for, so the steps of a later loop "
+            "may have been missed; mark them with stanch.step()");
     note_blind_spots(diagnosis, timeline);
     suspects_free(&all);
     histories_free(&histories);

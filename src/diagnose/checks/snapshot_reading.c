@@ -107,8 +107,8 @@ static void confirm(struct reading *later, const struct reading *earlier) {
         vec_each(const struct lead, before, &earlier->leads) {
             if (!lead->may_replace || before->finding.fingerprint != lead->finding.fingerprint) continue;
             double share = holdings_real_share(before->holding, lead->holding, lead->is_pooled);
-            lead->finding.rate *= share * REAL_SHARE < 1 ? 0 : share;
-            lead->finding.bytes *= share * REAL_SHARE < 1 ? 0 : share;
+            lead->finding.rate *= share;
+            lead->finding.bytes *= share;
             lead->may_replace = false;
         }
     }

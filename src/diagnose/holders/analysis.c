@@ -79,10 +79,23 @@ static void mark_history(struct pricing *pricing) {
     map_free(&seen);
 }
 
+/* A snapshot that a handler's tick calls for finds it running, with a name of its own for what outlasts it. */
+static bool is_handler(const struct analysis *analysis, const struct node *node) {
+    const struct timeline *timeline = analysis->timeline;
+    for (size_t id = CLOCK_LOOP; node->role == ROLE_ROOT && id < timeline->clocks.count; id++) {
+        const struct clock *clock = &timeline->clocks.items[id];
+        if (clock->calls && text_equal(names_get(&timeline->names, timeline->locations.items[clock->location].function),
+                                       text_after_last(graph_name(analysis->graph, node->detail), '.')))
+            return true;
+    }
+    return false;
+}
+
 static unsigned price_origin(const void *context, node_id origin) {
     const struct analysis *analysis = context;
     const struct node *node = graph_node(analysis->graph, origin);
-    if (!(node->flags & NODE_ROOT) || (node->flags & NODE_USER)) return 0;
+    if (!(node->flags & NODE_ROOT)) return 0;
+    if (node->flags & NODE_USER) return is_handler(analysis, node) ? COST_TEMPORARY : 0;
     if (node->flags & NODE_DOUBTFUL) return COST_DOUBTFUL;
     if (node->role == ROLE_MODULE) return COST_LIBRARY;
     if (node->role != ROLE_ROOT) return COST_IMMORTAL;

@@ -8,7 +8,8 @@ bool cpython_is_users_file(PyObject *file_name) {
     char path[PATH_MAX];
     cpython_text(file_name, path, sizeof(path));
     if (path[0] == '<')
-        return text_equal(path, "<string>") || text_starts_with(path, "<stdin") || text_starts_with(path, "<ipython");
+        return text_equal(path, "<string>") || text_starts_with(path, "<stdin") || text_starts_with(path, "<ipython") ||
+               text_starts_with(path, "<cell");
     for (size_t i = 0; i < COUNT_OF(library_folders); i++) {
         if (strstr(path, library_folders[i])) return false;
     }
