@@ -70,7 +70,7 @@ bool suspect_examine(struct history *history, const struct stretch *stretch, siz
     /* Garbage that is collected as fast as it is made takes no room. */
     litters &= out->peak >= STEPS_TO_RECUR * all.rise.rate || history->contained > 0;
     if (!litters && (!keeps || (!ages && kept.strikes.bytes < collected))) return false;
-    if (!litters && stretch->turns < STEPS_TO_SNAPSHOT && is_working_set(history, kept.rise.rate)) return false;
+    if (!litters && stretch->turns < STEPS_TO_JUDGE && is_working_set(history, kept.rise.rate)) return false;
     if (!litters) all = kept;
     out->first_sample = stretch->samples.items[all.rise.first];
     out->rate = all.rise.rate;
