@@ -27,15 +27,20 @@ static bool is_followed(const struct loops *loops, const struct stretch *stretch
 }
 
 static bool is_detail(const struct loops *loops, const struct stretch *stretch) {
-    const struct activity *all = loops->of_clock.items;
-    uint64_t runs = all[all[all[stretch->clock].outer].counted_by].turns;
+    const struct moment *moments = loops->of_sample.items;
+    const uint32_t *samples = stretch->samples.items;
+    const double *steps = stretch->steps.items;
     series work = {0};
-    for (size_t i = 0; i < MIN(stretch->samples.count, (size_t)2 * STEPS_TO_JUDGE); i++)
-        vec_push(&work, (struct point){stretch->steps.items[i],
-                                       (double)loops->timeline->samples.items[stretch->samples.items[i]].work});
+    double longest_run = 0;
+    for (size_t i = 0, start = 0; i < stretch->samples.count; i++) {
+        if (moments[samples[i]].run != moments[samples[start]].run) start = i;
+        longest_run = MAX(longest_run, steps[i] - steps[start] + 1);
+        if (i < (size_t)2 * STEPS_TO_JUDGE)
+            vec_push(&work, (struct point){steps[i], (double)loops->timeline->samples.items[samples[i]].work});
+    }
     bool is_slight = rise_median_slope(work.items, work.count) < WORK_OF_A_STEP;
     vec_free(&work);
-    return runs > 1 && (is_slight || stretch->turns < runs * STEPS_TO_JUDGE);
+    return stretch->last_run && (is_slight || longest_run < STEPS_TO_JUDGE);
 }
 
 static void describe(const struct loops *loops, struct stretch *out) {

@@ -97,7 +97,7 @@ void suspect_follow_up(const struct histories *histories, const struct stretch *
     double live = (double)histories_at(histories, suspect->site, last).live;
     struct change fall = histories_fall(histories, suspect->site, last, live - MIN(suspect->gained, live) / 2);
     suspect->spent = (double)fall.spent;
-    suspect->is_freed = fall.halved >= timeline->samples.items[last].work;
+    suspect->is_freed = fall.halved > timeline->samples.items[last].own_work;
     suspect->is_given_back |=
         suspect->is_freed && fall.halved + WORK_OF_GOING_ON <= vec_last(&timeline->samples)->own_work;
 }

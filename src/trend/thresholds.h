@@ -15,7 +15,7 @@ enum { WORK_OF_A_STEP = 8 << 10 };
 enum { FEW_STEPS = 32 };
 /* An aside, a loop of a few turns, or one run of an inner loop is judged only if it leaves so many bytes behind. */
 enum { SMALLEST_KEPT = 8 << 20 };
-/* A job has gone on once its own code has done this much more, which is more than to print a result. */
+/* A job has gone on once its own code has allocated this much more, which is more than to print a result. */
 enum { WORK_OF_GOING_ON = 4 << 10 };
 
 /* ---- What rises ---- */

@@ -90,7 +90,7 @@ struct sample {
     uint32_t ticks_end;
     uint8_t ending;    /* it was taken as the clock's loop was left, and not at a tick */
     uint64_t backward; /* grows with each backward pass */
-    uint64_t own_work; /* `work` when the user's code last allocated; with a main(), when that did */
+    uint64_t own_work; /* bytes allocated under the user's code so far; with a main(), under that */
 };
 
 struct change {
@@ -100,7 +100,7 @@ struct change {
     int64_t blocks;    /* live ones */
     int64_t contained; /* the part of `collected` that containment freed */
     int64_t spent;     /* bytes that had lasted past a sample, and were freed inside backward passes so far */
-    uint64_t halved;   /* the work done when it last lost half of what it had at a sample */
+    uint64_t halved;   /* `own_work` plus one, when it last lost half of what it had at a sample */
 };
 
 /* Blocks of one site and age that were freed just before a sample. Those of under a page in all are left out. */

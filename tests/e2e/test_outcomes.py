@@ -166,7 +166,9 @@ def test_loop_after_a_large_data_set_is_judged_too(stanch):
     assert "log" in path_of(judge(stanch, source).only("growth"))
 
 
-@pytest.mark.parametrize("set_up", [LOAD, "names = [str(shard) * 600 for shard in range(50)]\n"], ids=["large", "small"])
+@pytest.mark.parametrize(
+    "set_up", [LOAD, "names = [str(shard) * 600 for shard in range(50)]\n"], ids=["large", "small"]
+)
 def test_crash_after_the_set_up_is_inconclusive(stanch, set_up):
     result = stanch.run_command(stanch.python, stanch.write("job.py", set_up + "open('missing.pt')"))
     assert result.verdict == "inconclusive"
@@ -272,7 +274,9 @@ for step in range(60):
 
 
 def test_holder_that_grows_in_two_loops_is_one_finding(stanch):
-    source = "for shard in range(60):\n kept.append(bytes(1 << 20))\nfor step in range(30):\n kept.append(bytes(1 << 17))"
+    source = (
+        "for shard in range(60):\n kept.append(bytes(1 << 20))\nfor step in range(30):\n kept.append(bytes(1 << 17))"
+    )
     result = judge(stanch, source)
     assert result.only("growth")["bytes"] == pytest.approx(63.75 * MIB, rel=0.03)
     assert "collected" not in result.notes

@@ -39,7 +39,7 @@ static bool is_main_interpreter(void) {
 
 /* A loop that makes only small objects has no ticks while they are not tracked, so a new arena asks for a review. */
 static void list_arena(const void *arena, size_t size) {
-    if (!is_main_interpreter() || arenas.count == MOST_ARENAS) return;
+    if (!is_main_interpreter() || arenas.count == MOST_ARENAS || (arenas.size && size != arenas.size)) return;
     arenas.addresses[arenas.count++] = (uintptr_t)arena;
     arenas.size = size;
     if (arenas.count > arenas.most && !window_open && RELAXED_GET(agent.on) && RELAXED_GET(recording.followed_clock))

@@ -26,7 +26,8 @@ void language_after_step(void);
 /* Only for Python. These are about the calling thread, whose stack this is. The first is a number that changes when the
  * iterator of its loop with this index advances, or 0. */
 uint64_t language_iterator_state(const struct stack *stack, size_t loop);
-const void *language_frame_of(const struct stack *stack, size_t loop);
+/* The frame of the coroutine that has that loop; NULL while the coroutine is still being made. */
+const void *language_coroutine_of(const struct stack *stack, size_t loop);
 bool language_handles_exception(void);
 const void *language_optimizer_at_work(const struct stack *stack);
 

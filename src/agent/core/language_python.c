@@ -34,7 +34,7 @@ bool language_call_soon(int (*function)(void *)) {
 }
 
 /* The frames are checked against the stack, which for a small block may be that of an earlier caller. */
-const void *language_frame_of(const struct stack *stack, size_t loop) {
+static const python_frame *frame_of(const struct stack *stack, size_t loop) {
     const PyThreadState *thread = cpython_this_thread();
     const struct token *own = &stack->tokens[stack->loops[loop].token];
     while (own->is_loop && own + 1 < stack->tokens + stack->token_count) own++;
@@ -48,8 +48,13 @@ const void *language_frame_of(const struct stack *stack, size_t loop) {
 }
 
 uint64_t language_iterator_state(const struct stack *stack, size_t loop) {
-    const python_frame *frame = language_frame_of(stack, loop);
+    const python_frame *frame = frame_of(stack, loop);
     return frame ? cpython_iterator_state(frame, stack->loops[loop].iterators) : 0;
+}
+
+const void *language_coroutine_of(const struct stack *stack, size_t loop) {
+    const python_frame *frame = frame_of(stack, loop);
+    return frame && !cpython_frame_is_threads(frame) ? frame : NULL;
 }
 
 bool language_handles_exception(void) {

@@ -139,7 +139,7 @@ static APART void count_death(struct live_block entry) {
     struct account *account = &accounts[entry.site];
     int64_t size = (int64_t)entry.size;
     int64_t left = __atomic_sub_fetch(&account->until_halved, size, __ATOMIC_RELAXED);
-    if (left < 0 && left + size >= 0) RELAXED_SET(account->halved, RELAXED_GET(recording.work));
+    if (left < 0 && left + size >= 0) RELAXED_SET(account->halved, RELAXED_GET(recording.own_work) + 1);
     if (this_thread.serves_backward || (this_thread.stack && this_thread.stack->calls_engine))
         __atomic_fetch_add(&account->spent, size, __ATOMIC_RELAXED);
     deaths_count(entry);

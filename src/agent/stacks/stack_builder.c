@@ -37,6 +37,7 @@ struct place {
     bool is_importer;
     bool begins_child;
     bool is_main;
+    bool is_generated; /* as the methods of a dataclass or a named tuple are */
     struct torch_function torch;
 };
 
@@ -90,6 +91,7 @@ static struct place place_of(PyCodeObject *code, int offset) {
         safe_point_request(WANT_LOOK_AROUND);
     place.begins_child = text_equal(function, "_bootstrap") && text_ends_with(file, "/process.py");
     place.dispatches = place.user ? CALLS_NONE : dispatchers_find(file);
+    place.is_generated = text_equal(file, "<string>");
     place.is_main = place.user && text_equal(function, "main");
     identity_see_function(file, function);
     struct code_range loops[DEEPEST_NESTING];
@@ -217,7 +219,7 @@ static void add_frame(python_frame *frame, bool must_keep) {
     struct stack before = builder.stack;
     bool called_once = place.user && !builder.has_gap && cpython_may_be_called_directly(frame);
     if (place.user) fold_recursion(code);
-    if (place.user) add_call(code);
+    if (place.user && !place.is_generated) add_call(code);
     builder.stack.in_main |= place.is_main || (place.user && builder.dispatches && (code->co_flags & CO_COROUTINE));
     builder.dispatches = place.user ? CALLS_NONE : MAX(builder.dispatches, (enum calls)place.dispatches);
     builder.stack.is_users |= place.user;

@@ -10,7 +10,13 @@
 #include "record/facts.h"
 
 /* Loading a model runs thousands of libraries' loops, which must leave room for the loop that follows. */
-enum { ROOM_FOR_INNER_LOOPS = 1024, ROOM_FOR_LIBRARY_LOOPS = 3072, MOST_LOOPS = 4096, OTHER_RUNNERS = 1024 };
+enum {
+    ROOM_FOR_INNER_LOOPS = 1024,
+    ROOM_FOR_LIBRARY_LOOPS = 3072,
+    MOST_LOOPS = 4096,
+    OTHER_RUNNERS = 2048,
+    RUNNERS_IN_A_SET = 8
+};
 /* A thread that does less than this share of the work only keeps watch, as tqdm's monitor does. */
 enum { IDLE_SHARE = 256 };
 enum { ANCHOR_PATIENCE = 32, SMALLEST_LOOSE_REPEAT = 16384, WEAK_SIGNS_TO_TRUST = 3 };
@@ -95,7 +101,9 @@ void turns_restart(void) {
                               .is_users = loop->is_users,
                               .is_call = loop->is_call,
                               .suspends = loop->suspends};
-    for (size_t i = 0; i < OTHER_RUNNERS; i++) RELAXED_SET(other_runners[i].key, 0);
+    for (size_t i = 0; i < OTHER_RUNNERS; i++) {
+        if (RELAXED_GET(other_runners[i].key)) RELAXED_SET(other_runners[i].key, 0);
+    }
 }
 
 /* The two halves may be from different threads, which `compare` bears. */
@@ -111,8 +119,13 @@ static void set_spot(struct spot *shared, struct spot spot) {
 static APART struct runner *find_runner(struct loop *loop, const void *who) {
     bool is_first = !RELAXED_GET(loop->first.key);
     uint64_t key = is_first ? (uintptr_t)who : hash_pair((uintptr_t)loop, (uintptr_t)who);
-    struct runner *runner = is_first ? &loop->first : &other_runners[key % OTHER_RUNNERS];
-    if (RELAXED_GET(runner->key) == key) return runner;
+    static uint8_t oldest[OTHER_RUNNERS / RUNNERS_IN_A_SET];
+    size_t set = (key >> 32) % COUNT_OF(oldest);
+    struct runner *runners = &other_runners[set * RUNNERS_IN_A_SET];
+    for (size_t i = 0; i < RUNNERS_IN_A_SET && !is_first; i++) {
+        if (RELAXED_GET(runners[i].key) == key) return &runners[i];
+    }
+    struct runner *runner = is_first ? &loop->first : &runners[RELAXED_ADD(oldest[set], 1) % RUNNERS_IN_A_SET];
     RELAXED_SET(runner->key, key);
     set_spot(&runner->last, (struct spot){0});
     set_spot(&runner->last_native, (struct spot){0});
@@ -121,7 +134,7 @@ static APART struct runner *find_runner(struct loop *loop, const void *who) {
     return runner;
 }
 
-/* Two of them may share a place in the table. That can miscount turns, and do no other harm. */
+/* With very many at once, one may be pushed out of the table. That miscounts a turn, and does no other harm. */
 static struct runner *runner_of(struct loop *loop, const void *who) {
     return RELAXED_GET(loop->first.key) == (uintptr_t)who ? &loop->first : find_runner(loop, who);
 }
@@ -264,13 +277,13 @@ static bool has_loop(const struct stack *stack, const struct loop *loop) {
 static void observe_call(const struct stack *stack, size_t index) {
     struct loop *loop = stack->loops[index].loop;
     struct spot spot = {stack, stack->loops[index].token};
-    const void *who = loop->suspends ? language_frame_of(stack, index) : &this_thread;
+    const void *who = loop->suspends ? language_coroutine_of(stack, index) : &this_thread;
     if (!who) return;
     struct runner *runner = runner_of(loop, who);
     struct spot before = get_spot(&runner->last);
     enum sign sign = compare(before, spot);
     bool is_back = !has_loop(this_thread.observed, loop);
-    if (is_back ? !loop->suspends || !before.stack || sign >= SIGN_REPEAT : sign == SIGN_CERTAIN) tick(loop, 1);
+    if (!before.stack || sign == SIGN_CERTAIN || (is_back && (!loop->suspends || sign >= SIGN_REPEAT))) tick(loop, 1);
     if (sign != SIGN_ASIDE || is_back) set_spot(&runner->last, spot);
 }
 
@@ -331,7 +344,7 @@ bool turns_observe(const struct stack *stack, size_t size, bool pooled) {
     }
     if (stack->in_main && !RELAXED_GET(recording.has_main)) RELAXED_SET(recording.has_main, true);
     if (stack->is_users && stack->in_main == RELAXED_GET(recording.has_main))
-        RELAXED_SET(recording.own_work, RELAXED_GET(recording.work));
+        RELAXED_SET(recording.own_work, RELAXED_GET(recording.own_work) + size);
     if (has_moved) this_thread.observed = stack;
     optimizers_observe(stack, pooled);
     return !pooled && !this_thread.resizing && has_settled(stack);

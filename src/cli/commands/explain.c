@@ -19,7 +19,7 @@ static const struct explanation {
         "    history.append(model(batch))",
         "The memory can be reached from a root: a module, a running function, a thread or a C++ static. Stanch "
         "shows the path that most of it shares, and marks where the paths of different steps join. It cannot know "
-        "whether you meant to keep the memory. A cache or a replay buffer that has not filled by the end of the run "
+        "whether you meant to keep the memory. A cache with no declared bound that has not filled by the end of the run "
         "looks the same.",
         "Start at the hop marked \"grows\". Keep less (item(), detach(), a clone of a small view), keep it for less "
         "long (clear it, remove hooks), or bound it. If it is intended, list it in a --suppressions file.",
