@@ -77,9 +77,10 @@ static void add_deaths(const struct histories *histories, uint32_t site, const s
         if (death->sample > end && stretch->has_end && histories_at(histories, site, *vec_last(samples)).live <= 0)
             continue;
         while (after > 0 && samples->items[after - 1] >= death->sample) after--;
-        for (size_t i = after; samples->items[after] >= death->sample && i-- > 0 && samples->items[i] >= death->born;) {
-            if (aged->items[after - 1].step - aged->items[i].step >= TURNS_TO_AGE) break;
-            aged->items[i].bytes -= (double)death->bytes;
+        if (samples->items[after] < death->sample) continue;
+        for (size_t i = after; i > 0 && samples->items[i - 1] >= death->born; i--) {
+            if (aged->items[after - 1].step - aged->items[i - 1].step >= TURNS_TO_AGE) break;
+            aged->items[i - 1].bytes -= (double)death->bytes;
         }
     }
 }

@@ -111,8 +111,9 @@ static struct point ranked_gain(const struct point *points, size_t count, size_t
     double kept = points[count - 1].bytes;
     for (size_t i = count - 1; i > 0; i--) {
         struct point gain = gain_before(points, i, &kept);
-        for (size_t place = rank; place-- > 0 && gain.bytes > largest[place].bytes; largest[place] = gain) {
-            if (place + 1 < rank) largest[place + 1] = largest[place];
+        for (size_t place = rank; place > 0 && gain.bytes > largest[place - 1].bytes; place--) {
+            if (place < rank) largest[place] = largest[place - 1];
+            largest[place - 1] = gain;
         }
     }
     return largest[rank - 1];

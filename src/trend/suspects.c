@@ -93,8 +93,8 @@ static void consider(struct search *search, struct choice *choice, uint32_t inde
 }
 
 static void consider_runs(struct search *search, struct choice *choice, uint32_t clock) {
-    size_t index = whole_of(search, clock);
-    while (++index < search->out->count && search->out->items[index].stretch.is_run) {
+    for (size_t index = whole_of(search, clock) + 1;
+         index < search->out->count && search->out->items[index].stretch.is_run; index++) {
         struct choice fresh = {.sites = choice->sites, .count = choice->count};
         consider(search, &fresh, (uint32_t)index);
         if (fresh.index && fresh.suspect.gained > choice->suspect.gained) *choice = fresh;
@@ -123,7 +123,8 @@ static void choose(struct search *search, struct choice *choice) {
         if (!stretch->is_detail || !loops_is_inner(loops, nest[i])) consider(search, choice, whole_of(search, nest[i]));
     }
     /* What a weaker sign counted may have been turns after all, of a loop whose rare ones do something else too. */
-    for (uint32_t at = depth ? nest[0] : 0; !choice->index && (at = loops->timeline->clocks.items[at].replaces);) {
+    const struct clock *rows = loops->timeline->clocks.items;
+    for (uint32_t at = depth ? rows[nest[0]].replaces : 0; at && !choice->index; at = rows[at].replaces) {
         has_step |= at == loops->step;
         consider(search, choice, whole_of(search, at));
     }

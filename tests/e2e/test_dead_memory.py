@@ -88,7 +88,7 @@ def test_failed_calibration_is_said_and_no_kind_is_guessed(stanch):
 @pytest.mark.parametrize(
     ("turn", "hop"),
     [
-        ("kept.extend(map(list, repeat((), 100_000)))", "list (800000 items"),
+        ("kept.extend(map(list, repeat((), 120_000)))", "list (840000 items"),
         ("kept = reduce(slice, repeat(None, 100_000), kept)", " more > "),
     ],
     ids=["wide", "deep"],

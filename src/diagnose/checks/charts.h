@@ -5,7 +5,7 @@
 #include "diagnose/checks/snapshot_reading.h"
 
 /* Adds a chart for each device. `reported` is the share of the reading's explained rate that became findings. */
-void charts_add(struct diagnosis *diagnosis, const struct histories *histories, const struct suspects *suspects,
+void charts_add(struct diagnosis *diagnosis, const struct histories *histories, const struct suspects *all_samples,
                 const struct reading *reading, double reported);
 /* Gives a process's charts the rates of its findings. Those from these indices on are the process's. */
 void charts_set_rates(struct diagnosis *diagnosis, size_t first_chart, size_t first_finding);

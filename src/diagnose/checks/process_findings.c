@@ -32,9 +32,10 @@ static void note_unexplained(const struct trial *trial, const struct snapshots *
         if (part > largest) first = suspect;
         largest = MAX(largest, part);
     }
+    if (!first) return;
     const char *problem = has_snapshot ? "" : snapshots->problem;
     bool is_large = rate >= MAX(MAX(trial->least.growth, trial->least.unexplained), (double)SMALLEST_RATE) ||
-                    (first && gained >= (first->is_rare ? SMALLEST_KEPT : LARGE_TOTAL));
+                    gained >= (first->is_rare ? SMALLEST_KEPT : LARGE_TOTAL);
     if (!(is_large && rate * UNEXPLAINED_SHARE >= reading->explained_rate) && !(problem[0] && rate >= NOTEWORTHY_RATE))
         return;
     struct finding where = {0};

@@ -167,6 +167,15 @@ size_t cpython_pool_at(uintptr_t page) {
     return is_pool ? POOL_BYTES : 0;
 }
 
+/* Its pools are begun in order, and each counts its blocks in its first field. */
+int64_t cpython_arena_use(uintptr_t arena, size_t size) {
+    int64_t bytes = 0;
+    for (uintptr_t pool = (arena + POOL_BYTES - 1) / POOL_BYTES * POOL_BYTES;
+         pool + POOL_BYTES <= arena + size && cpython_pool_at(pool); pool += POOL_BYTES)
+        bytes += (int64_t)(*(const unsigned *)pool * cpython_pooled_size((void *)pool));
+    return bytes;
+}
+
 bool cpython_starts_pooled_block(const void *pointer) {
     size_t offset = (uintptr_t)pointer % POOL_BYTES;
     return offset >= POOL_HEADER_BYTES && (offset - POOL_HEADER_BYTES) % cpython_pooled_size(pointer) == 0;

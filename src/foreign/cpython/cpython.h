@@ -162,15 +162,8 @@ bool cpython_uses_pymalloc(void);
 size_t cpython_pooled_size(const void *pointer);
 /* The size of the pool that starts at this readable page, or 0. */
 size_t cpython_pool_at(uintptr_t page);
-/* The bytes of the objects in an arena. Its pools are begun in order, and each counts its blocks in its first field. */
-static inline int64_t cpython_arena_use(uintptr_t arena, size_t size) {
-    int64_t bytes = 0;
-    uintptr_t pool = arena;
-    while (pool < arena + size && pool < arena + 16384 && !cpython_pool_at(pool)) pool += 4096;
-    for (size_t step = 0; pool + 4096 <= arena + size && (step = cpython_pool_at(pool)); pool += step)
-        bytes += (int64_t)(*(const unsigned *)pool * cpython_pooled_size((void *)pool));
-    return bytes;
-}
+/* The bytes of the objects in an arena. */
+int64_t cpython_arena_use(uintptr_t arena, size_t size);
 bool cpython_starts_pooled_block(const void *pointer);
 
 /* ---- Objects. These run no Python code and allocate nothing. ---- */
