@@ -56,6 +56,9 @@ static void scan_region(struct walk *walk, const void *argument) {
                                 0);
         }
         const struct symbol *symbol = symbols_find(&symbols, at - region->base);
+        /* Python 3.9's are arrays, whose unused ends point to whatever has come to lie there. */
+        if (symbol && text_starts_with(symbol->name, "free_list") && (walk_node(walk, edge.to)->flags & NODE_PYTHON))
+            continue;
         if (symbol && symbol != current) {
             named = roots_add(walk, region->kind, symbol->name,
                               text_equal(symbol->name, "_PyRuntime") ? NODE_DOUBTFUL | NODE_LAST_RESORT : NODE_MANGLED);

@@ -1,5 +1,7 @@
 #include "trend/loops.h"
 
+#include <sys/param.h>
+
 #include "base/text.h"
 
 static void link_clocks(struct loops *loops) {
@@ -30,11 +32,17 @@ static void add_moment(struct loops *loops, uint32_t clock) {
     vec_push(&loops->of_sample, moment);
 }
 
+/* A few short runs are not enough, though their turns add up. */
+static bool has_enough(const struct loops *loops, uint32_t clock, uint64_t fewest) {
+    uint64_t runs = MIN(loops->of_clock.items[outer_of(loops, clock)].turns, (uint64_t)STEPS_TO_RECUR);
+    return loops->of_clock.items[clock].turns >= fewest * MAX(runs, (uint64_t)1);
+}
+
 bool loops_is_inner(const struct loops *loops, uint32_t clock) {
     const struct activity *all = loops->of_clock.items;
     for (uint32_t at = clock; all[at].outer; at = all[at].outer) {
         uint32_t outer = outer_of(loops, at);
-        if (all[outer].turns >= STEPS_TO_JUDGE && (all[outer].is_users || !all[clock].is_users) &&
+        if (has_enough(loops, outer, STEPS_TO_JUDGE) && (all[outer].is_users || !all[clock].is_users) &&
             loops_span(loops, outer) * USER_SHARE >= loops_span(loops, clock))
             return true;
     }
@@ -61,13 +69,11 @@ static int standing_of(const struct loops *loops, uint32_t clock) {
     const struct activity *loop = &loops->of_clock.items[clock];
     const struct activity *optimizer = &loops->of_clock.items[CLOCK_OPTIMIZER];
     uint64_t all_work = vec_last(&loops->timeline->samples)->work;
-    uint64_t runs = loops->of_clock.items[outer_of(loops, clock)].turns;
     bool is_replaced =
         loop->counted_by != clock && (loops->of_clock.items[loop->counted_by].turns >= loops->fewest_steps ||
                                       loop->effort * LIBRARY_SHARE < all_work);
-    if (is_replaced || loop->turns < loops->fewest_steps || loop->samples < RISE_FEWEST_POINTS ||
-        loops_is_inner(loops, clock) ||
-        (runs > 1 && loop->turns < runs * loops->fewest_steps && loop->turns < 3 * loops->fewest_steps))
+    if (is_replaced || !has_enough(loops, clock, loops->fewest_steps) || loop->samples < RISE_FEWEST_POINTS ||
+        loops_is_inner(loops, clock))
         return 0;
     if (loops_serves(loops, clock)) return 3;
     if (optimizer->turns && (loop->last_work < optimizer->first_work || optimizer->turns * 2 > loop->turns)) return 0;

@@ -44,14 +44,14 @@ static double collected_at(const struct history *history, size_t point) {
 }
 
 /* Over a few turns, a working set may well be larger each time, by chance or in a sweep of sizes. A buffer that is made
- * anew and longer gains the same each time. */
+ * anew and longer gains the same nearly each time. */
 static bool is_working_set(const struct history *history, double rate) {
     const struct point *live = history->live.items;
     if (history->aged.count < 2 || vec_last(&history->aged)->bytes > history->aged.items[0].bytes) return false;
-    bool is_even = true;
+    size_t uneven = 0;
     for (size_t i = 2; i < history->live.count; i++)
-        is_even &= fabs(live[i].bytes - live[i - 1].bytes - rate) * 4 < rate;
-    return !is_even;
+        uneven += fabs(live[i].bytes - live[i - 1].bytes - rate) * 4 >= rate;
+    return uneven * RISE_FEWEST_POINTS > history->live.count;
 }
 
 /* Aged bytes show a leak under the swings of short-lived ones. What is resized, or made anew and longer, never ages. */

@@ -44,7 +44,7 @@ def test_each_kind_is_found_on_the_device(cuda):
     findings = {finding["kind"]: finding for finding in result.findings}
     mebibytes = {
         "growth": 1,
-        "graph-chain": 2,
+        "graph-chain": 2.5,  # Every other block has 1 MiB too much, which the allocator does not split off.
         "unbreakable-cycle": 6,
         "collectable-cycle": 5,
         "lost-reference": 7,
@@ -57,7 +57,7 @@ def test_each_kind_is_found_on_the_device(cuda):
     assert "kept" in path_of(findings["growth"])
     assert "state" in path_of(findings["graph-chain"])
     assert "> grad >" in path_of(findings["unbreakable-cycle"])
-    assert "per step on cuda:0" in result.err
+    assert "device_leaks.py:25 on cuda:0" in result.err
     forecast = result.report["forecast"]
     capacity = int(cuda.python_source("import torch\nprint(torch.cuda.get_device_properties(0).total_memory)"))
     assert (forecast["limit"], "· reserved" in result.err) == ("device", True)

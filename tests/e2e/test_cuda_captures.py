@@ -45,7 +45,7 @@ def test_failed_capture_is_reported_although_the_job_aborts(cuda):
     assert (finding["device"], finding["path"], scope["label"]) == ("cuda", [], "pool (1, 0)")
     assert finding["bytes_per_step"] == pytest.approx(16 * MIB, rel=0.01)
     assert "with torch.cuda.graph" in source_line(finding["allocated_at"][-2])
-    assert "never ended: 16 MiB per step" in result.err
+    assert "never ended: 16 MiB per turn of the step loop" in result.err
     assert result.report["forecast"]["limit"] == "device"
     assert "not permitted when stream is capturing" in scope["first_exception"]["message"]
     assert ".item()" in source_line(scope["first_exception"]["thrown_at"])

@@ -51,9 +51,17 @@ def main():
         "for size in (8, 16, 32, 64):\n batch = bytearray(size << 20); work(20)",
         "for epoch in range(4):\n kept.clear()\n for batch in range(20 + 10 * epoch):\n  kept.append(bytes(1 << 20))",
         "for epoch in range(12):\n for batch in range(3000):\n  work(); kept.append(random.random())",
+        "for fold in range(3):\n for epoch in range(9):\n  bytes(5000); work(20)",
         "for step in range(40):\n loop = [bytes(1 << 20)]; loop.append(loop); gc.collect()",
     ],
-    ids=["the best model", "a sweep of sizes", "ever longer epochs", "a loss curve", "garbage that is collected"],
+    ids=[
+        "the best model",
+        "a sweep of sizes",
+        "ever longer epochs",
+        "a loss curve",
+        "a few short runs",
+        "garbage that is collected",
+    ],
 )
 def test_look_alike_is_clean(stanch, loop):
     result = judge(stanch, loop)
@@ -94,6 +102,11 @@ def test_total_leaves_out_a_one_off_block_of_the_same_line(stanch):
     source = "for step in range(40):\n kept.append(bytes(128 << 20 if step == 17 else 128 << 10))"
     finding = judge(stanch, source).only("growth")
     assert (finding["bytes"], finding["bytes_per_step"]) == pytest.approx((5 * MIB, 128 << 10), rel=0.05)
+
+
+def test_buffer_that_is_made_anew_in_each_of_a_few_epochs_leaks(stanch):
+    source = "log = b''\nfor epoch in range(7):\n work(20)\n log = log + bytes(2 << 20)"
+    assert "log" in path_of(judge(stanch, source).only("growth"))
 
 
 def test_one_collection_hides_nothing(stanch):
