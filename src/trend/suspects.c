@@ -72,6 +72,11 @@ static bool takes_over(const struct search *search, const struct choice *choice,
     const struct activity *clocks = search->loops->of_clock.items;
     const struct stretch *held = &search->out->items[choice->index - 1].stretch;
     if (clocks[held->clock].is_users != clocks[stretch->clock].is_users) return clocks[stretch->clock].is_users;
+    /* A short loop may have too little of it to be judged at all. */
+    bool is_plain_step = stretch->clock == search->loops->step && stretch->clock >= CLOCK_LOOP;
+    if (choice->suspect.gained < held->least_gain && stretch->least_gain <= 0 &&
+        (suspect->rate >= DEFAULT_MIN_RATE || is_plain_step))
+        return true;
     bool is_frequent =
         held->turns >= STEPS_TO_JUDGE && stretch->turns <= held->turns * FEW_STEPS && suspect->rate >= DEFAULT_MIN_RATE;
     if (stretch->clock < CLOCK_SECONDS)

@@ -109,6 +109,11 @@ def test_buffer_that_is_made_anew_in_each_of_a_few_epochs_leaks(stanch):
     assert "log" in path_of(judge(stanch, source).only("growth"))
 
 
+def test_short_outer_loop_does_not_hide_a_small_leak_of_an_inner_one(stanch):
+    source = "for fold in range(6):\n for epoch in range(8):\n  work(10)\n  kept.append(bytes(100 << 10))"
+    assert judge(stanch, source).only("growth")["step"]["count"] == 48
+
+
 def test_one_collection_hides_nothing(stanch):
     source = """
 for step in range(30):
