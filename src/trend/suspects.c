@@ -123,7 +123,8 @@ static void choose(struct search *search, struct choice *choice) {
     for (size_t i = depth; i-- > 0;) {
         const struct stretch *stretch = stretch_of(search, nest[i]);
         choice->is_in_step |= stretch->is_step;
-        choice->own_turns = stretch->turns < STEPS_TO_JUDGE && clocks[nest[i]].is_users ? stretch->turns : 0;
+        bool is_short = stretch->turns < STEPS_TO_JUDGE && clocks[nest[i]].is_users && nest[i] != loops->step;
+        choice->own_turns = is_short ? stretch->turns : 0;
         has_step |= nest[i] == loops->step;
         if (!stretch->is_detail || !loops_is_inner(loops, nest[i])) consider(search, choice, whole_of(search, nest[i]));
     }
