@@ -64,9 +64,8 @@ static void choose_snapshot(struct snapshot_policy *policy, uint32_t since, int6
     policy->live_at_snapshot = live;
     vec_each(const struct suspect, suspect, &out->due->list) {
         struct sighting *seen = &policy->sightings.items[suspect->site];
-        *seen =
-            (struct sighting){suspect->gained + suspect->collected, seen->times + 1,
-                              (uint32_t)policy->histories.timeline->samples.count, suspect->is_aged || seen->was_aged};
+        *seen = (struct sighting){suspect->gained + suspect->collected, seen->times + 1,
+                                  (uint32_t)policy->histories.timeline->samples.count, suspect->is_aged};
     }
 }
 

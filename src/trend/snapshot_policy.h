@@ -28,7 +28,7 @@ struct sighting {
     double bytes;
     uint32_t times;
     uint32_t sample;
-    bool was_aged; /* before that, a swing may have passed for its gain */
+    bool was_aged; /* if not, a swing may have passed for its gain */
 };
 
 /* All zeroes before the first review. */
