@@ -72,6 +72,7 @@ bench: $(VENV)/has-stanch $(VENV)/has-slow $(VENV)/has-bench
 	$(BIN)/python bench/footprint.py memory
 	$(BIN)/python bench/snapshots.py
 	$(BIN)/python bench/weights.py
+	$(BIN)/python bench/gauges.py
 	$(BIN)/python bench/steps.py instructions
 
 clean:

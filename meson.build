@@ -50,10 +50,11 @@ in_every_job = files(
   'src/agent/core/allocator_table.c', 'src/agent/core/forked_children.c', 'src/agent/core/got_hooks.c',
   'src/agent/core/identity.c', 'src/agent/core/recording.c', 'src/agent/core/safe_point.c',
   'src/agent/core/stable_table.c', 'src/agent/core/stop_mark.c', 'src/agent/ledger/custom_blocks.c',
-  'src/agent/ledger/deaths.c',
+  'src/agent/ledger/deaths.c', 'src/agent/books/books.c', 'src/agent/books/gauges.c', 'src/agent/books/page_audit.c',
+  'src/agent/books/resource_hooks.c', 'src/agent/books/shared_files.c', 'src/agent/books/stocks.c',
   'src/agent/ledger/ledger.c', 'src/agent/ledger/pinned_pages.c', 'src/agent/ledger/reserves.c',
   'src/agent/ledger/shadow.c', 'src/agent/ledger/sites.c', 'src/agent/ledger/tallies.c',
-  'src/agent/ledger/tensor_tags.c', 'src/agent/process/gauges.c', 'src/agent/process/process.c',
+  'src/agent/ledger/tensor_tags.c', 'src/agent/process/process.c',
   'src/agent/snapshot/child_memory.c', 'src/agent/snapshot/headroom.c', 'src/agent/snapshot/snapshot.c',
   'src/agent/snapshot/snapshot_child.c', 'src/agent/snapshot/trend_review.c', 'src/agent/snapshot/urgent_snapshots.c',
   'src/agent/snapshot/withheld_data.c', 'src/agent/stacks/backtraces.c', 'src/agent/steps/clocks.c',
@@ -61,7 +62,7 @@ in_every_job = files(
   'src/foreign/glibc/loader_locks.c', 'src/foreign/glibc/malloc_chunks.c', 'src/foreign/glibc/thread_locals.c',
   'src/foreign/torch/flight_recorder.c', 'src/foreign/torch/layout.c', 'src/heap/block_index.c',
   'src/heap/cuda_bookkeeping.c', 'src/heap/cxx_containers.c', 'src/heap/fault_guard.c', 'src/heap/heap.c',
-  'src/heap/native_blocks.c', 'src/heap/native_roots.c', 'src/heap/older_blocks.c',
+  'src/heap/native_blocks.c', 'src/heap/native_roots.c', 'src/heap/older_blocks.c', 'src/heap/untracked_memory.c',
 )
 with_python = files(
   'src/agent/alloc/late_start.c', 'src/agent/alloc/pymalloc.c', 'src/agent/api/python_module.c',
@@ -94,7 +95,7 @@ diagnose = files(
   'src/diagnose/explain/known_leaks.c', 'src/diagnose/explain/native_lines.c', 'src/diagnose/finding.c',
   'src/diagnose/holders/analysis.c', 'src/diagnose/holders/bounds.c', 'src/diagnose/holders/causes.c',
   'src/diagnose/holders/holdings.c',
-  'src/diagnose/holders/positions.c', 'src/diagnose/checks/outcomes.c',
+  'src/diagnose/holders/positions.c', 'src/diagnose/checks/outcomes.c', 'src/diagnose/checks/piles.c',
   'src/diagnose/job/coverage.c', 'src/diagnose/job/findings_cache.c', 'src/diagnose/job/job.c',
   'src/diagnose/job/merge.c', 'src/diagnose/job/process_files.c', 'src/diagnose/job/suppressions.c',
   'src/diagnose/queries/breakdown.c', 'src/diagnose/queries/comparison.c', 'src/diagnose/queries/reopened_record.c',
@@ -111,7 +112,8 @@ cli = files(
   'src/cli/cli.c', 'src/cli/commands/api_helper.c', 'src/cli/commands/attach.c', 'src/cli/commands/diff.c',
   'src/cli/commands/doctor.c', 'src/cli/commands/explain.c', 'src/cli/commands/report.c', 'src/cli/commands/run.c',
   'src/cli/commands/snapshot.c', 'src/cli/exports.c', 'src/cli/job/background_tasks.c', 'src/cli/job/broker_server.c',
-  'src/cli/job/connection.c', 'src/cli/job/early_finding.c', 'src/cli/job/final_report.c', 'src/cli/job/launch.c',
+  'src/cli/job/connection.c', 'src/cli/job/device_meter.c',
+  'src/cli/job/early_finding.c', 'src/cli/job/final_report.c', 'src/cli/job/launch.c',
   'src/cli/job/signals.c', 'src/cli/judging.c', 'src/cli/main.c', 'src/cli/progress.c', 'src/cli/query.c',
 )
 

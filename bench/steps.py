@@ -46,6 +46,8 @@ def count_instructions(workload: str, tool: str) -> float:
         counter = f"{folder}/counter.so"
         subprocess.run(["cc", "-shared", "-fPIC", "-o", counter, HERE / "counter.c"], check=True)
         callgrind = ["valgrind", "--tool=callgrind", "--instr-atstart=no", f"--callgrind-out-file={folder}/%p"]
+        # Valgrind's own memory grows once it counts, and Stanch would audit that. gauges.py has the cost of audits.
+        callgrind += ["--toggle-collect=balance_locked", "--collect-atstart=yes"]
         with start(tool, workload, ["env", f"BENCH_COUNTER={counter}", *callgrind, "--trace-children=yes"]) as job:
             # A step of the transformer takes half a minute here, so it is counted with the window open.
             warm_up(job, workload, tool == "stanch" and workload != "transformer")

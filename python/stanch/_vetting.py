@@ -25,7 +25,7 @@ COUNTED_RUNS = 3
 MOST_FILLING_RUNS = 160
 MOST_FILLING_SECONDS = 5
 MOST_FILLING_BYTES = 256 << 20
-SCARCE = {"descriptors_per_step", "processes_per_step"}
+SCARCE = {"descriptors_per_step", "processes_per_step", "threads_per_step"}
 
 
 class Level(NamedTuple):
@@ -131,7 +131,7 @@ class Vetting:
         return [found for found in findings if found.kind not in ("collectable-cycle", "fork-hazard")]
 
     def let_caches_fill(self, report: Report) -> Report:
-        """A bounded cache grows like a leak until it is full. Descriptors and processes are too scarce to try."""
+        """A bounded cache grows like a leak until it is full. Descriptors and their like are too scarce to try."""
         leaks = self.leaks_of(report)
         if not leaks or any(leak.kind != "growth" or SCARCE & leak.keys() for leak in leaks):
             return report

@@ -34,8 +34,10 @@ static struct mapping parse_line(char *line, uintptr_t *guard_end) {
     if (rest[4] == 'p' && (text_starts_with(path, "/anon_hugepage") || text_equal(path, "/dev/zero")))
         mapping.holds_file = false;
     mapping.readable = rest[1] == 'r';
-    mapping.shared_memory = text_starts_with(path, "/dev/shm/") || text_starts_with(path, "/dev/zero ") ||
-                            text_starts_with(path, "/memfd:");
+    mapping.writable = rest[2] == 'w';
+    mapping.nameless_shared =
+        text_starts_with(path, "/dev/zero ") || text_starts_with(path, "/memfd:") || text_starts_with(path, "/SYSV");
+    mapping.shared_memory = mapping.nameless_shared || text_starts_with(path, "/dev/shm/");
     mapping.device = !mapping.shared_memory && (text_starts_with(path, "/dev/") || text_starts_with(path, "[v"));
     mapping.from_file = path[0] == '/';
     mapping.stack = path[0] ? text_equal(path, "[stack]") : mapping.start == *guard_end;
@@ -44,7 +46,7 @@ static struct mapping parse_line(char *line, uintptr_t *guard_end) {
     return mapping;
 }
 
-bool mappings_each(void (*visit)(void *context, const struct mapping *mapping), void *context) {
+bool mappings_each(bool (*visit)(void *context, const struct mapping *mapping), void *context) {
     int descriptor = file_open("/proc/self/maps", O_RDONLY);
     if (descriptor < 0) return false;
     char lines[2 * PATH_MAX];
@@ -56,7 +58,9 @@ bool mappings_each(void (*visit)(void *context, const struct mapping *mapping), 
         for (char *line_end; (line_end = memchr(line, '\n', (size_t)(end - line))); line = line_end + 1) {
             *line_end = '\0';
             struct mapping mapping = parse_line(line, &guard_end);
-            visit(context, &mapping);
+            if (visit(context, &mapping)) continue;
+            file_close(descriptor);
+            return false;
         }
         /* Only a path fills the buffer, and its start says all that is needed. */
         kept = end - line < (long)sizeof(lines) ? (size_t)(end - line) : PATH_MAX;
@@ -66,7 +70,10 @@ bool mappings_each(void (*visit)(void *context, const struct mapping *mapping), 
     return got == 0;
 }
 
-static void add_mapping(void *all, const struct mapping *mapping) { vec_push((mappings *)all, *mapping); }
+static bool add_mapping(void *all, const struct mapping *mapping) {
+    vec_push((mappings *)all, *mapping);
+    return true;
+}
 
 bool mappings_read_all(mappings *out) { return mappings_each(add_mapping, out); }
 

@@ -12,7 +12,9 @@ struct mapping {
     uintptr_t end;
     uint64_t file; /* see mappings_file_id */
     bool readable;
-    bool holds_file; /* it keeps something open, with or without a path */
+    bool writable;
+    bool nameless_shared; /* shared memory that no file in /dev/shm stands for */
+    bool holds_file;      /* it keeps something open, with or without a path */
     bool from_file;
     bool device; /* to read it can have effects */
     bool shared_memory;
@@ -37,8 +39,8 @@ struct spans {
 
 static inline uint64_t mappings_file_id(uint64_t device, uint64_t inode) { return hash_pair(device, inode); }
 
-/* It allocates nothing. */
-bool mappings_each(void (*visit)(void *context, const struct mapping *mapping), void *context);
+/* It allocates nothing. It stops, and fails, once `visit` returns false. */
+bool mappings_each(bool (*visit)(void *context, const struct mapping *mapping), void *context);
 bool mappings_read_all(mappings *out);
 /* Drops devices too. mappings_read does both. */
 void mappings_keep_readable(mappings *all);

@@ -17,6 +17,21 @@ _Noreturn void memory_exhausted(void) {
     _exit(125);
 }
 
+/* Few are so large, and the others come to little. */
+enum { SMALLEST_LISTED = 64 * 1024, MOST_LISTED = 256 };
+
+static struct listed {
+    void *pages; /* both are atomic */
+    size_t size;
+} listed[MOST_LISTED];
+
+void memory_each(void (*visit)(void *context, uintptr_t start, size_t size), void *context) {
+    for (const struct listed *entry = listed; entry < listed + MOST_LISTED; entry++) {
+        void *pages = __atomic_load_n(&entry->pages, __ATOMIC_RELAXED);
+        if (pages) visit(context, (uintptr_t)pages, __atomic_load_n(&entry->size, __ATOMIC_RELAXED));
+    }
+}
+
 #if MEMORY_IS_GUARDED
 #include <sanitizer/asan_interface.h>
 #include <stdlib.h>
@@ -48,6 +63,18 @@ void memory_unmap(void *pages, size_t size) {
     free(pages);
 }
 #else
+/* From NULL it adds an entry, and to NULL it takes one away. */
+static void relist(void *from, void *to, size_t size) {
+    for (struct listed *entry = listed; entry < listed + MOST_LISTED && size >= SMALLEST_LISTED; entry++) {
+        void *present = __atomic_load_n(&entry->pages, __ATOMIC_RELAXED);
+        if (present != from ||
+            !__atomic_compare_exchange_n(&entry->pages, &present, to, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+            continue;
+        if (to) __atomic_store_n(&entry->size, size, __ATOMIC_RELAXED);
+        return;
+    }
+}
+
 /* These use system calls by number, since libc's wrappers are among the functions that the agent hooks. */
 void *memory_try_map(size_t size) {
     long pages =
@@ -56,14 +83,18 @@ void *memory_try_map(size_t size) {
 }
 
 void *memory_resize(void *pages, size_t old_size, size_t new_size) {
+    if (pages) relist(pages, NULL, old_size);
     void *moved =
         pages ? (void *)syscall(SYS_mremap, pages, old_size, new_size, MREMAP_MAYMOVE) : memory_try_map(new_size);
     if (!moved || moved == MAP_FAILED) memory_exhausted();
     if (prefers_huge_pages && new_size >= HUGE_PAGE) syscall(SYS_madvise, moved, new_size, MADV_HUGEPAGE);
+    relist(NULL, moved, new_size);
     return moved;
 }
 
 void memory_unmap(void *pages, size_t size) {
-    if (pages) syscall(SYS_munmap, pages, size);
+    if (!pages) return;
+    relist(pages, NULL, size);
+    syscall(SYS_munmap, pages, size);
 }
 #endif

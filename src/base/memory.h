@@ -8,6 +8,7 @@
 #define STANCH_BASE_MEMORY_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define KIB ((size_t)1024)
@@ -34,5 +35,7 @@ void *memory_try_map(size_t size);
 /* Resizes a mapping, or makes one from NULL. New bytes are zero. */
 void *memory_resize(void *pages, size_t old_size, size_t new_size);
 void memory_unmap(void *pages, size_t size);
+/* Visits the larger mappings from memory_resize. Another thread may unmap one meanwhile, so do not read them. */
+void memory_each(void (*visit)(void *context, uintptr_t start, size_t size), void *context);
 
 #endif

@@ -31,7 +31,7 @@ const char *note_code_name(enum note_code code) {
         "missing-ranks",     "fragmentation",    "copy-on-write",      "out-of-memory",       "reserved-growth",
         "pool-not-released", "unseen-capture",   "piling-scopes",      "other-program",       "stopped-at",
         "broken-traverse",   "unseen-allocator", "too-many-stacks",    "incomplete-snapshot", "collected",
-        "bounded",
+        "bounded",           "first-touch",      "mapped-files",       "untracked-growth",    "free-space",
     };
     return names[code];
 }
@@ -75,6 +75,48 @@ bool finding_has_rate(const struct finding *finding) {
     return finding->kind != KIND_FORK_HAZARD && (finding->kind != KIND_OPEN_SCOPE || finding->rate > 0);
 }
 
+double finding_handle_rate(const struct finding *finding) {
+    double rate = 0;
+    for (uint8_t resource = RESOURCE_DESCRIPTORS; resource_is_counted(resource); resource++)
+        rate += finding->pile_rates[resource];
+    return rate;
+}
+
+const char *resource_name(uint8_t resource) {
+    static const char *const names[] = {"", "descriptors", "threads", "processes", "mappings"};
+    return names[resource];
+}
+
+enum limit limit_of_resource(uint8_t resource) {
+    static const enum limit limits[RESOURCE_COUNT] = {LIMIT_NONE,  LIMIT_DESCRIPTORS, LIMIT_TASKS,
+                                                      LIMIT_TASKS, LIMIT_MAPPINGS,    LIMIT_SHARED_FILES};
+    return limits[resource];
+}
+
+static const struct {
+    const char *key;
+    const char *name;
+} parts[PART_COUNT] = {
+    [PART_LIVE] = {"live", "live blocks and tensors"},
+    [PART_ARENAS] = {"python_arena", "Python's small objects"},
+    [PART_FREE] = {"allocator_free", "freed, and kept by malloc"},
+    [PART_STACKS] = {"stack", "threads' stacks"},
+    [PART_STATICS] = {"static", "libraries' variables"},
+    [PART_SHARED] = {"shared", "shared memory"},
+    [PART_FILES] = {"file", "code and mapped files"},
+    [PART_STANCH] = {"stanch", "Stanch's own"},
+    [PART_UNEXPLAINED] = {"unexplained", "unexplained"},
+};
+
+const char *part_name(enum part part) { return parts[part].name; }
+const char *part_key(enum part part) { return parts[part].key; }
+
+double balance_total(const struct balance *balance) {
+    double total = 0;
+    for (size_t part = 0; part < PART_COUNT; part++) total += balance->parts[part];
+    return total;
+}
+
 name_id diagnosis_format(struct diagnosis *diagnosis, const char *format, ...) {
     char message[8 * KIB];
     va_list arguments;
@@ -109,6 +151,7 @@ void diagnosis_free(struct diagnosis *diagnosis) {
     vec_each(struct note, note, &diagnosis->notes) vec_free(&note->processes);
     vec_each(struct chart, chart, &diagnosis->charts) vec_free(&chart->points);
     vec_free(&diagnosis->charts);
+    vec_each(struct process, process, &diagnosis->processes) vec_free(&process->balances);
     vec_free(&diagnosis->processes);
     vec_free(&diagnosis->findings);
     vec_free(&diagnosis->notes);

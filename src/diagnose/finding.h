@@ -123,6 +123,17 @@ struct open_scope {
     struct exception skipping;
 };
 
+/* A process's resident memory at one moment. */
+struct balance {
+    double seconds;
+    double parts[PART_COUNT];
+};
+
+double balance_total(const struct balance *balance);
+/* For people, and as a key of JSON. */
+const char *part_name(enum part part);
+const char *part_key(enum part part);
+
 struct process {
     name_id stem; /* the path of its files, without their suffixes */
     name_id host;
@@ -144,7 +155,10 @@ struct process {
     double gain;   /* since its first */
     double rate;   /* of all that keeps rising in it, finding or not */
     double rate_per_second;
-    double resident; /* at its last gauge */
+    double resident;              /* at its last gauge, without files */
+    double on_devices_outside;    /* of what the record has; negative if the driver did not say */
+    uint32_t descendants;         /* likewise */
+    VEC(struct balance) balances; /* over time; none if the record has no books */
 };
 
 struct finding {
@@ -155,12 +169,11 @@ struct finding {
     double rate;
     double bytes; /* for a collectable cycle, the most that waited at once */
     struct step step;
-    id_vec processes;       /* indices into the diagnosis's */
-    uint32_t site_key;      /* see timeline_site_key */
-    double descriptor_rate; /* file descriptors that it adds in a step */
-    double process_rate;    /* likewise, child processes */
-    uint64_t buffers;       /* of a fork hazard: how many were freed in children, or could have been, */
-    uint32_t children;      /* and by how many children */
+    id_vec processes;                  /* indices into the diagnosis's */
+    uint32_t site_key;                 /* see timeline_site_key */
+    double pile_rates[RESOURCE_COUNT]; /* what it adds of each in a step; those in bytes are a part of `rate` */
+    uint64_t buffers;                  /* of a fork hazard: how many were freed in children, or could have been, */
+    uint32_t children;                 /* and by how many children */
     name_id child_error;
     double given_back;   /* by containment */
     name_id containment; /* what that did, or why it could not; 0 if it was off */
@@ -209,6 +222,10 @@ enum note_code {
     NOTE_INCOMPLETE_SNAPSHOT,
     NOTE_COLLECTED,
     NOTE_BOUNDED,
+    NOTE_FIRST_TOUCH,
+    NOTE_MAPPED_FILES,
+    NOTE_UNTRACKED_GROWTH,
+    NOTE_FREE_SPACE,
     NOTE_COUNT
 };
 
@@ -250,7 +267,21 @@ struct chart_point {
     bool collected;  /* a collection freed memory since the point before */
 };
 
-enum limit { LIMIT_NONE, LIMIT_MACHINE, LIMIT_ADDRESSES, LIMIT_DEVICE, LIMIT_COUNT };
+enum limit {
+    LIMIT_NONE,
+    LIMIT_MACHINE,
+    LIMIT_ADDRESSES,
+    LIMIT_DEVICE,
+    /* The rest are those of resources. */
+    LIMIT_SHARED_FILES,
+    LIMIT_DESCRIPTORS,
+    LIMIT_TASKS,
+    LIMIT_MAPPINGS,
+    LIMIT_COUNT
+};
+
+static inline bool limit_is_count(enum limit limit) { return limit >= LIMIT_DESCRIPTORS; }
+enum limit limit_of_resource(uint8_t resource);
 
 /* One process's memory on one device, over one stretch of steps. */
 struct chart {
@@ -263,6 +294,7 @@ struct chart {
     double rate;                    /* of its findings that nothing will free */
     double seconds;                 /* that a recent step took */
     double room[LIMIT_COUNT];       /* under each limit at the last point; 0 if there is none, or it is not known */
+    double pile_rates[LIMIT_COUNT]; /* at which its findings use up the room of each resource */
     VEC(struct chart_point) points; /* at least two */
 };
 
@@ -298,6 +330,10 @@ struct idle idle_in(const struct timeline *timeline, size_t samples, uint8_t spa
 struct idle idle_advance(const struct timeline *timeline, size_t samples, uint8_t space, struct idle_cursor *cursor);
 /* Whether it has a rate at all. */
 bool finding_has_rate(const struct finding *finding);
+/* Descriptors, threads, processes and mappings together. */
+double finding_handle_rate(const struct finding *finding);
+/* In the plural, for one that is counted. */
+const char *resource_name(uint8_t resource);
 /* Whether its path starts at something that nothing holds. */
 static inline bool finding_is_ownerless(const struct finding *finding) {
     return finding->kind == KIND_LOST_REFERENCE || finding->kind == KIND_NATIVE_LEAK;

@@ -44,6 +44,7 @@ enum node_flag {
     NODE_LAST_RESORT = 1 << 12, /* a root with free lists, whose guesses hold only what no other guess could */
     NODE_CRASHED = 1 << 13,     /* its tp_traverse did, so its edges are scanned ones */
     NODE_HUNG = 1 << 14,        /* the same for one that does not end */
+    NODE_POINTS_OUT = 1 << 15,  /* leads to memory of its own that no hook saw, while such memory grows */
 };
 
 /* What limits a container's items. The kind is the low bits of a node's `bound`, and the limit the rest. */

@@ -21,18 +21,20 @@ struct heap_block {
     bool pooled;  /* from Python's small-object allocator */
     bool pinned;
     bool on_device;
-    bool inner; /* cut from another block by an allocator that uses stanch.h */
-    bool older; /* found in the allocator's heap after a late start, so its size is rounded up */
+    bool inner;    /* cut from another block by an allocator that uses stanch.h */
+    bool older;    /* found in the allocator's heap after a late start, so its size is rounded up */
+    bool reserved; /* an arena of an allocator of its own */
 };
 
 typedef VEC(struct heap_block) heap_blocks;
 
 struct heap {
-    mappings memory;       /* the readable ones, as the job had them */
-    struct spans holes;    /* what the job keeps from its children, and reads as zeroes here */
-    heap_blocks blocks;    /* every live block, in order of address */
-    heap_blocks arenas;    /* where Python's small objects live, tracked or not; likewise in order */
-    struct map open_files; /* from mappings_file_id to how many descriptors the job has for it */
+    mappings memory;        /* the readable ones, as the job had them */
+    struct spans holes;     /* what the job keeps from its children, and reads as zeroes here */
+    struct spans untracked; /* where memory grows that is in no block */
+    heap_blocks blocks;     /* every live block, in order of address */
+    heap_blocks arenas;     /* where Python's small objects live, tracked or not; likewise in order */
+    struct map open_files;  /* from mappings_file_id to how many descriptors the job has for it */
     const struct torch_layout *torch;
     uintptr_t stack_in_use; /* the calling thread's stack belongs to the job from here up */
     pthread_t first_thread;

@@ -183,6 +183,7 @@ void natives_scan_range(struct walk *walk, node_id from, uintptr_t start, uintpt
             at += page - WORD;
             continue;
         }
+        untracked_see_word(walk, from, word_at(at));
         struct edge edge = natives_guess(walk, word_at(at));
         if (edge.to) add_guess(walk, from, edge);
     }
@@ -195,6 +196,7 @@ static void scan_known_object(struct walk *walk, node_id id) {
     if (state.family) torch_edges_to_wrapper(walk, id, &wrapper);
     for (size_t offset = 0; state.object_offset + offset + WORD <= state.scan_size; offset += WORD) {
         uintptr_t word = word_at(object + offset);
+        untracked_see_word(walk, id, word);
         struct edge edge = word == wrapper ? (struct edge){0} : natives_guess(walk, word);
         if (!edge.to || (state.stands_for && word == walk_block(walk, state.stands_for)->address)) continue;
         edge.from = id;

@@ -216,7 +216,9 @@ static void scan_extension_fields(struct reader *reader) {
     if (type->tp_itemsize && reader->type.builtin_size > sizeof(PyObject)) return;
     for (size_t offset = reader->type.builtin_size; offset + WORD <= (size_t)type->tp_basicsize; offset += WORD) {
         if ((Py_ssize_t)offset == type->tp_weaklistoffset || (wrapper && offset == wrapper->to_native)) continue;
-        struct edge edge = natives_guess(reader->walk, word_at((uintptr_t)reader->object + offset));
+        uintptr_t word = word_at((uintptr_t)reader->object + offset);
+        untracked_see_word(reader->walk, reader->node, word);
+        struct edge edge = natives_guess(reader->walk, word);
         struct mark *mark = mark_of(reader->walk, edge.to);
         if (!edge.to || edge.to == reader->node || mark->reported_by == reader->node) continue;
         if (mark->labelled_by == reader->node) edge.label = mark->label;

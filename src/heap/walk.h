@@ -93,6 +93,7 @@ struct walk {
     uintptr_t interpreter;        /* its state, which is a root of its own */
     size_t interpreter_size;
     id_vec bookkeepers;
+    struct map untracked_stretches;           /* a set */
     VEC(struct constant_name) constant_names; /* a cache of a fixed size */
 };
 
@@ -163,6 +164,12 @@ struct edge natives_guess(struct walk *walk, uintptr_t word);
 void natives_scan_range(struct walk *walk, node_id from, uintptr_t start, uintptr_t end);
 /* Makes a block the unscanned property of `owner`. */
 void natives_claim(struct walk *walk, node_id owner, node_id block, enum node_role role);
+
+/* untracked_memory.c. The word is one of `from`. */
+void untracked_follow(struct walk *walk, node_id from, uintptr_t word);
+static inline void untracked_see_word(struct walk *walk, node_id from, uintptr_t word) {
+    if (walk->heap->untracked.count && spans_touch(walk->heap->untracked, word, 1)) untracked_follow(walk, from, word);
+}
 
 /* torch_edges.c */
 void torch_edges_describe(struct walk *walk, node_id block);

@@ -9,6 +9,7 @@
 #define FACT_PARENT "parent"
 #define FACT_ROLE "role"
 #define FACT_CRASHED "crashed"
+#define FACT_GAUGE_TIME "gauge time"
 #define FACT_EXITED "exited"
 #define FACT_OUT_OF_MEMORY "out of memory"
 #define FACT_FAILED_AMONG "failed among"
@@ -30,6 +31,9 @@
 #define FACT_UNSEEN_NEW "unseen new"
 /* Set once the table of Python stacks is nearly full. */
 #define FACT_TOO_MANY_STACKS "too many stacks"
+/* In words, where the memory lies that has grown most with no hook to see it. */
+#define FACT_UNTRACKED "untracked"
+#define UNTRACKED_STACKS "the stacks of threads"
 #define FACT_SNAPSHOT_PROBLEM "snapshot problem"
 #define FACT_SMALL_OBJECTS "small objects"
 #define SNAPSHOT_FAILED "the heap could not be read or written"
@@ -55,6 +59,8 @@
 /* `stanch snapshot` makes the first. `stanch run` renames it to the second once it has passed it on. */
 #define REQUEST_FILE "snapshot.request"
 #define DELIVERED_FILE "snapshot.delivered"
+/* Beside a process's timeline: the bytes that the driver says it has on its devices, beyond those in that timeline. */
+#define DEVICE_SUFFIX ".device"
 /* An empty file by which a worker takes one of the few turns at a snapshot for a set of sites. */
 #define CLAIM_SUFFIX ".claim"
 /* Holds the reason for which a process's record ends early. Where it cannot, its name does, after STOPPED_REASON. */

@@ -6,6 +6,7 @@
 #include "diagnose/explain/known_leaks.h"
 #include "record/facts.h"
 #include "report/sources.h"
+#include "trend/thresholds.h"
 
 void phrases_place(const struct diagnosis *diagnosis, struct source_line line, enum style style, struct page *page) {
     page_add(page, style, line.line ? "%s:%u" : "%s", sources_short_path(diagnosis_text(diagnosis, line.file)),
@@ -55,6 +56,31 @@ void phrases_steps(const struct diagnosis *diagnosis, struct step step, struct p
     }
 }
 
+/* "1 descriptor", "5 descriptors and 3 threads". */
+static void add_handles(const struct finding *finding, struct page *page) {
+    const char *separator = "";
+    for (uint8_t resource = RESOURCE_DESCRIPTORS; resource_is_counted(resource); resource++) {
+        char count[24];
+        double rate = finding->pile_rates[resource];
+        if (rate <= 0) continue;
+        TEXT_SET(count, rate < 10 ? "%.2g" : "%.0f", rate);
+        const char *name = resource_name(resource);
+        int cut = !text_equal(count, "1") ? 0 : resource == RESOURCE_PROCESSES ? 2 : 1;
+        page_add(page, BOLD, "%s%s %.*s", separator, count, (int)strlen(name) - cut, name);
+        separator = " and ";
+    }
+}
+
+static bool leads_with_counts(const struct finding *finding) {
+    return finding_handle_rate(finding) > 0 && finding->rate < DEFAULT_MIN_RATE;
+}
+
+void phrases_rate(const struct finding *finding, struct page *page) {
+    if (leads_with_counts(finding)) add_handles(finding, page);
+    page_add(page, BOLD, "%s per %s", leads_with_counts(finding) ? "" : text_size(finding->rate).text,
+             step_unit_name(finding->step));
+}
+
 void phrases_amount(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
     if (finding->kind == KIND_FORK_HAZARD) {
         page_add(page, BOLD, "%lu dead buffer%s on %s, %s,", finding->buffers, finding->buffers == 1 ? "" : "s",
@@ -72,11 +98,16 @@ void phrases_amount(const struct diagnosis *diagnosis, const struct finding *fin
         page_add(page, BOLD, ": ");
     }
     struct step step = finding->step;
-    page_add(page, BOLD, "%s per %s", text_size(finding->rate).text, step_unit_name(step));
+    phrases_rate(finding, page);
     add_whose(diagnosis, step, page);
-    page_add(page, BOLD, " on %s", space_name(finding->space).text);
-    page_add(page, PLAIN, finding->kind == KIND_COLLECTABLE_CYCLE ? ", up to %s waiting at once in " : ", %s over ",
-             text_size(finding->bytes).text);
+    if (leads_with_counts(finding)) {
+        page_add(page, PLAIN, ", over ");
+    } else {
+        page_add(page, BOLD, finding->pile_rates[RESOURCE_SHARED_FILES] > 0 ? " in shared memory" : " on %s",
+                 space_name(finding->space).text);
+        page_add(page, PLAIN, finding->kind == KIND_COLLECTABLE_CYCLE ? ", up to %s waiting at once in " : ", %s over ",
+                 text_size(finding->bytes).text);
+    }
     if (step.source == CLOCK_LOOP && !step.native) {
         page_add(page, PLAIN, "%lu %ss", step.count, step_unit_name(step));
     } else {
@@ -144,24 +175,34 @@ static void add_duration(double seconds, struct page *page) {
 static void add_provisos(struct forecast forecast, struct page *page) {
     if (forecast.chart->quickens) page_add(page, PLAIN, ", or sooner, as the leak is speeding up");
     if (forecast.chart->awaits_collector) page_add(page, PLAIN, ", or later if the collector runs");
-    if (forecast.alike) page_add(page, PLAIN, ". That is if this one process lives so long");
-    if (forecast.alike > 1)
-        page_add(page, PLAIN, "; %zu leak alike, and those that run at once get there sooner", forecast.alike);
+    if (forecast.is_of_workers)
+        page_add(page, PLAIN, ". That is if %s so long", forecast.sharers > 1 ? "they live" : "this one process lives");
 }
 
 void phrases_forecast(const struct diagnosis *diagnosis, struct forecast forecast, struct page *page) {
     page_add(page, PLAIN, "at this rate");
-    if (forecast.sharers > 1) page_add(page, PLAIN, ", with %zu ranks leaking on one host", forecast.sharers);
-    page_add(page, PLAIN, ", the %s left ", text_size(forecast.room).text);
-    if (forecast.limit == LIMIT_DEVICE) page_add(page, PLAIN, "on %s", space_name(forecast.chart->space).text);
-    if (forecast.limit == LIMIT_MACHINE) page_add(page, PLAIN, "of host memory");
-    if (forecast.limit == LIMIT_ADDRESSES) page_add(page, PLAIN, "under `ulimit -v`");
+    static const char *const rooms[LIMIT_COUNT] = {
+        [LIMIT_MACHINE] = "left of host memory",
+        [LIMIT_ADDRESSES] = "left under `ulimit -v`",
+        [LIMIT_DEVICE] = "left on ",
+        [LIMIT_SHARED_FILES] = "left in /dev/shm",
+        [LIMIT_DESCRIPTORS] = "descriptors left under `ulimit -n`",
+        [LIMIT_TASKS] = "threads and processes left under pids.max",
+        [LIMIT_MAPPINGS] = "mappings left under vm.max_map_count",
+    };
+    bool counts = limit_is_count(forecast.limit);
+    if (forecast.sharers > 1)
+        page_add(page, PLAIN, ", with %zu %s leaking on one host", forecast.sharers,
+                 forecast.is_of_workers ? "workers" : "ranks");
+    page_add(page, PLAIN, ", the %s %s%s %s", (counts ? phrases_count(forecast.room) : text_size(forecast.room)).text,
+             rooms[forecast.limit], forecast.limit == LIMIT_DEVICE ? space_name(forecast.chart->space).text : "",
+             counts ? "are" : "is");
     struct step step = forecast.chart->step;
     if (forecast.steps < 1.5) {
-        page_add(page, PLAIN, " is as good as gone");
+        page_add(page, PLAIN, " as good as gone");
         return;
     }
-    page_add(page, PLAIN, " is gone in about %s more %ss", phrases_count(roughly(forecast.steps)).text,
+    page_add(page, PLAIN, " gone in about %s more %ss", phrases_count(roughly(forecast.steps)).text,
              step_unit_name(step));
     if (step.loop.line != diagnosis->step.loop.line) add_whose(diagnosis, step, page);
     if (forecast.chart->step.source != CLOCK_SECONDS || forecast.seconds >= 120) add_duration(forecast.seconds, page);

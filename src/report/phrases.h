@@ -7,12 +7,15 @@
 #include "diagnose/explain/forecast.h"
 #include "report/styled_text.h"
 
-#define WHY_NO_LINE "its thread runs no Python, or the job has too many different stacks"
+#define WHY_NO_LINE "its thread runs no Python, no hook saw it, or the job has too many different stacks"
+#define OUTSIDE_ALLOCATOR "more on its devices, outside the allocator: the context, NCCL, cuBLAS and the like"
 
 /* "train.py:12". */
 void phrases_place(const struct diagnosis *diagnosis, struct source_line line, enum style style, struct page *page);
 /* "30 optimizer steps". */
 void phrases_steps(const struct diagnosis *diagnosis, struct step step, struct page *page);
+/* "1.0 MiB per step", or "2 descriptors per step". */
+void phrases_rate(const struct finding *finding, struct page *page);
 /* "1.0 MiB per step on cpu, 29 MiB over 30 optimizer steps". */
 void phrases_amount(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page);
 /* ", 2 findings in 30 optimizer steps". */

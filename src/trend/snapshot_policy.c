@@ -35,6 +35,26 @@ static bool is_outdated(const struct snapshot_policy *policy, const struct suspe
     return suspect->gained + suspect->collected >= factor * seen.bytes || (suspect->is_aged && !seen.was_aged);
 }
 
+/* What holds a descriptor, or memory that no hook sees, may be a small object with no trend worth a look of its own. */
+static bool needs_holder(const struct timeline *timeline, const struct suspect *pile) {
+    const struct site *site = &timeline->sites.items[pile->site];
+    if (site->resource == RESOURCE_UNTRACKED) return pile->gained >= NOTEWORTHY_GAIN;
+    return site->frame && resource_is_counted(site->resource) && pile->gained * EARLY_PILE_SHARE >= SMALLEST_KEPT;
+}
+
+static bool has_due_pile(const struct snapshot_policy *policy, const struct suspects *suspects) {
+    vec_each(const struct suspect, pile, &suspects->piles) {
+        if (needs_holder(policy->histories.timeline, pile) && is_outdated(policy, suspects, pile)) return true;
+    }
+    return false;
+}
+
+static void add_sighting(struct snapshot_policy *policy, const struct suspect *suspect) {
+    struct sighting *seen = &policy->sightings.items[suspect->site];
+    *seen = (struct sighting){suspect->gained + suspect->collected, seen->times + 1,
+                              (uint32_t)policy->histories.timeline->samples.count, suspect->is_aged};
+}
+
 /* Just after a collection, too few dead cycles are left to be seen. */
 static bool is_due(const struct snapshot_policy *policy, const struct suspects *suspects, int64_t live) {
     const struct timeline *timeline = policy->histories.timeline;
@@ -56,17 +76,15 @@ static bool is_due(const struct snapshot_policy *policy, const struct suspects *
 
 static void choose_snapshot(struct snapshot_policy *policy, uint32_t since, int64_t live, struct decision *out) {
     vec_each(const struct suspects, suspects, &out->trends) {
-        if (suspects->list.count && *vec_last(&suspects->stretch.samples) >= since && is_due(policy, suspects, live) &&
+        if (!(suspects->list.count || suspects->piles.count) || *vec_last(&suspects->stretch.samples) < since) continue;
+        if (((suspects->list.count && is_due(policy, suspects, live)) || has_due_pile(policy, suspects)) &&
             (!out->due || suspects->gained > out->due->gained))
             out->due = suspects;
     }
     if (!out->due) return;
     policy->live_at_snapshot = live;
-    vec_each(const struct suspect, suspect, &out->due->list) {
-        struct sighting *seen = &policy->sightings.items[suspect->site];
-        *seen = (struct sighting){suspect->gained + suspect->collected, seen->times + 1,
-                                  (uint32_t)policy->histories.timeline->samples.count, suspect->is_aged};
-    }
+    vec_each(const struct suspect, suspect, &out->due->list) add_sighting(policy, suspect);
+    vec_each(const struct suspect, pile, &out->due->piles) add_sighting(policy, pile);
 }
 
 /* Arenas are large, and have room to hide a slow leak for long. What filled them may strike only now and then, so the
@@ -87,6 +105,10 @@ static bool wants_window(struct snapshot_policy *policy, const struct loops *loo
     vec_each(const struct suspects, suspects, found) {
         struct clock_watch *watch = &policy->watches.items[suspects->stretch.clock];
         uint64_t turn = loops->of_clock.items[suspects->stretch.clock].turns;
+        vec_each(const struct suspect, pile, &suspects->piles) {
+            if (needs_holder(loops->timeline, pile))
+                watch->window_until = MAX(watch->window_until, turn + MAX(turn, (uint64_t)WINDOW_STEPS));
+        }
         if (suspects->pooled_rate < WINDOW_RATE && (suspects->pooled_rate <= 0 || suspects->gained < SMALLEST_KEPT))
             continue;
         watch->window_until =

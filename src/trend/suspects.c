@@ -150,6 +150,10 @@ static bool place(struct search *search, const uint32_t *sites, size_t count) {
     if (!choice.index) return false;
     struct suspects *suspects = &search->out->items[choice.index - 1];
     suspect_follow_up(search->histories, &suspects->stretch, &choice.suspect);
+    if (search->histories->timeline->sites.items[sites[0]].resource) {
+        vec_push(&suspects->piles, choice.suspect);
+        return true;
+    }
     vec_push(&suspects->list, choice.suspect);
     for (size_t i = 1; i < count; i++) vec_push(&suspects->followers, (struct follower){sites[i], sites[0]});
     return true;
@@ -160,14 +164,14 @@ static uint64_t family_of(const struct timeline *timeline, uint32_t site) {
     const struct site *own = &timeline->sites.items[site];
     uint64_t lines = hash_pair(timeline->frames.items[own->frame].location,
                                (uint64_t)(own_line_of(timeline, site) - timeline->locations.items));
-    return hash_mix(hash_mix(lines, own->clock), hash_pair(own->pooled, own->space));
+    return hash_mix(hash_mix(lines, own->clock), hash_mix(hash_pair(own->pooled, own->space), own->resource));
 }
 
 /* A queue that takes two in and gives one out may be filled from two lines. */
 static uint64_t twins_of(const struct search *search, uint32_t site) {
     const struct site *own = &search->histories->timeline->sites.items[site];
     const struct activity *loop = &search->loops->of_clock.items[loops_around(search->loops, site)];
-    if (!loop->is_users || loop->turns >= STEPS_TO_JUDGE || !loop->samples) return 0;
+    if (!loop->is_users || loop->turns >= STEPS_TO_JUDGE || !loop->samples || own->resource) return 0;
     struct change last = histories_at(search->histories, site, loop->last_sample);
     if (last.live <= 0 && loop->samples > 1) last = histories_at(search->histories, site, loop->last_sample - 1);
     return last.live * STEPS_TO_JUDGE >= SMALLEST_KEPT && last.blocks > 0
@@ -228,7 +232,9 @@ static void add_up(struct search *search, struct suspects *suspects) {
     double peak = 0;
     vec_each(const struct suspect, suspect, &suspects->list)
         peak += MAX(suspect->gained, suspect->collected > 0 ? suspect->peak : 0) + (search->since ? suspect->rate : 0);
-    if (peak < suspects->stretch.least_gain) suspects->list.count = suspects->followers.count = 0;
+    vec_each(const struct suspect, pile, &suspects->piles) peak += pile->gained;
+    if (peak < suspects->stretch.least_gain)
+        suspects->list.count = suspects->followers.count = suspects->piles.count = 0;
     vec_each(const struct suspect, suspect, &suspects->list) {
         suspects->rate += suspect->rate;
         suspects->kept_rate += suspect->kept_rate;
@@ -293,6 +299,7 @@ void suspects_free(trends *all) {
         stretches_free_one(&suspects->stretch);
         vec_free(&suspects->list);
         vec_free(&suspects->followers);
+        vec_free(&suspects->piles);
     }
     vec_free(all);
 }

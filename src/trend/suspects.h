@@ -15,7 +15,8 @@ struct suspects {
     struct stretch stretch;
     VEC(struct suspect) list;
     VEC(struct follower) followers;
-    double rate; /* sums over the list */
+    VEC(struct suspect) piles; /* the sites that have a resource, which are in none of the sums */
+    double rate;               /* sums over the list */
     double kept_rate;
     double gained;
     double spent;

@@ -60,6 +60,9 @@ enum { UNEXPLAINED_SHARE = 4 };
 enum { UNTRACKED_FACTOR = 4 };
 /* Less resident or reserved memory than this is a few freed blocks, a segment or two, or a child's warm-up. */
 enum { NOTEWORTHY_GAIN = 8 << 20 };
+/* By the weights of resources, SMALLEST_KEPT is 16 descriptors or threads, or 256 mappings. A pile of this share of
+ * that gets a snapshot. */
+enum { EARLY_PILE_SHARE = 4 };
 /* Fewer child processes than this are no pile. */
 enum { FEWEST_PILED_PROCESSES = 3 };
 

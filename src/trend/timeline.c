@@ -18,6 +18,7 @@ void timeline_clear_history(struct timeline *timeline) {
     timeline->samples.count = timeline->changes.count = timeline->ticks.count = 0;
     timeline->gauges.count = timeline->forks.count = timeline->child_frees.count = 0;
     timeline->reserves.count = timeline->open_scopes.count = timeline->deaths.count = 0;
+    timeline->books.count = timeline->stocks.count = 0;
 }
 
 void timeline_add_sample(struct timeline *timeline, struct sample sample) {
@@ -49,7 +50,8 @@ void timeline_live(const struct timeline *timeline, size_t samples, double of_sp
     for (size_t i = timeline_changes_until(timeline, samples); i-- > 0;) {
         const struct change *change = &timeline->changes.items[i];
         const struct site *site = &timeline->sites.items[change->site];
-        if (!site->pooled && !seen.items[change->site]) of_space[site->space] += (double)change->live;
+        if (!site->pooled && !site->resource && !seen.items[change->site])
+            of_space[site->space] += (double)change->live;
         seen.items[change->site] = 1;
     }
     vec_free(&seen);
@@ -59,6 +61,14 @@ struct reserve timeline_reserve(const struct timeline *timeline, size_t samples,
     struct reserve latest = {0};
     vec_each(const struct reserve, reserve, &timeline->reserves) {
         if (reserve->space == space && reserve->samples <= samples) latest = *reserve;
+    }
+    return latest;
+}
+
+struct stock timeline_stock(const struct timeline *timeline, size_t samples, uint8_t resource) {
+    struct stock latest = {0};
+    vec_each(const struct stock, stock, &timeline->stocks) {
+        if (stock->resource == resource && stock->samples <= samples) latest = *stock;
     }
     return latest;
 }
@@ -104,7 +114,8 @@ static bool stacks_are_valid(const struct timeline *timeline) {
         if ((frame->caller && frame->caller >= i) || frame->location >= timeline->locations.count) return false;
     }
     vec_each(const struct site, site, &timeline->sites) {
-        if (site->frame >= timeline->frames.count || site->space >= SPACE_COUNT) return false;
+        if (site->frame >= timeline->frames.count || site->space >= SPACE_COUNT || site->resource >= RESOURCE_COUNT)
+            return false;
     }
     vec_each(const struct death, death, &timeline->deaths) {
         if (death->site >= timeline->sites.count) return false;
@@ -185,4 +196,6 @@ void timeline_free(struct timeline *timeline) {
     vec_free(&timeline->reserves);
     vec_free(&timeline->open_scopes);
     vec_free(&timeline->deaths);
+    vec_free(&timeline->books);
+    vec_free(&timeline->stocks);
 }

@@ -51,12 +51,34 @@ static inline uint8_t space_of_cuda(int index) {
 /* Whose memory it takes up. */
 static inline uint8_t space_device(uint8_t space) { return space == SPACE_PINNED ? SPACE_HOST : space; }
 
+/* What a site has, if that is not blocks of the process's own memory. */
+enum resource {
+    RESOURCE_NONE = 0,
+    /* These four are counted. A site's `live` is its count times their weight. */
+    RESOURCE_DESCRIPTORS = 1,
+    RESOURCE_THREADS = 2,
+    RESOURCE_PROCESSES = 3, /* only gauges have them */
+    RESOURCE_MAPPINGS = 4,
+    RESOURCE_SHARED_FILES = 5, /* bytes of shared memory that last without the process */
+    RESOURCE_UNTRACKED = 6,    /* resident bytes that no hook has seen */
+    RESOURCE_RESERVED = 7,     /* address space from which an allocator of its own hands out those; `live` is 0 */
+    RESOURCE_COUNT
+};
+
+static inline bool resource_is_counted(uint8_t resource) { return resource && resource <= RESOURCE_MAPPINGS; }
+
+/* The bytes that one of them matters as much as. Records have these in them, so they never change. */
+static inline int64_t resource_weight(uint8_t resource) {
+    return resource == RESOURCE_MAPPINGS ? 32 << 10 : resource_is_counted(resource) ? 512 << 10 : 1;
+}
+
 struct site {
     uint32_t frame;
     uint8_t pooled; /* counts Python's small objects, which are tracked only part of the time */
     uint8_t space;
     uint8_t older;  /* stands for the blocks from before a late start, and falls as they are freed */
     uint32_t clock; /* of the innermost loop around it */
+    uint8_t resource;
 };
 
 enum clock_kind {
@@ -130,6 +152,35 @@ struct gauge {
     uint64_t own_room;        /* left under `ulimit -v`; 0 if there is no such limit */
 };
 
+/* Resident memory is the sum of these. */
+enum part {
+    PART_LIVE, /* the pages of tracked blocks that have been touched */
+    PART_ARENAS,
+    PART_FREE, /* kept by the allocator */
+    PART_STACKS,
+    PART_STATICS, /* libraries' variables */
+    PART_SHARED,
+    PART_FILES,
+    PART_STANCH,
+    PART_UNEXPLAINED,
+    PART_COUNT
+};
+
+/* The split of resident memory at a gauge. */
+struct books {
+    uint32_t samples;
+    uint64_t parts[PART_COUNT];
+    uint64_t tracked; /* the bytes of live blocks and arenas, touched or not */
+};
+
+/* How much of a resource the kernel says that the process has, at a gauge. A row lasts until the next. */
+struct stock {
+    uint32_t samples;
+    uint8_t resource;
+    uint64_t count;
+    uint64_t room; /* left under its limit; 0 if it has none, or that was not looked up */
+};
+
 /* A fork after which the child's collector could free what was dead at this sample. */
 struct fork_event {
     uint32_t sample;
@@ -160,6 +211,7 @@ struct reserve {
     uint64_t in_pools;  /* free in private pools that are still in use */
     uint32_t pool_site; /* that began the latest pool to have grown */
     uint64_t capacity;  /* of the device; 0 if the job was not seen to ask for it */
+    uint64_t unseen;    /* the part of `reserved` whose segments no hook saw, and so whose pool is not known */
 };
 
 enum scope_sort {
@@ -214,6 +266,8 @@ struct timeline {
     VEC(struct reserve) reserves;
     VEC(struct open_scopes) open_scopes;
     VEC(struct death) deaths;
+    VEC(struct books) books;
+    VEC(struct stock) stocks;
 };
 
 /* Adds the fixed rows to an all-zero timeline. */
@@ -231,8 +285,9 @@ static inline uint32_t timeline_changes_until(const struct timeline *timeline, s
 }
 /* These are as of the last of the first `samples`. */
 void timeline_live(const struct timeline *timeline, size_t samples, double of_space[SPACE_COUNT]);
-/* All zeroes if there is none. */
+/* These two give all zeroes if there is none. */
 struct reserve timeline_reserve(const struct timeline *timeline, size_t samples, uint8_t space);
+struct stock timeline_stock(const struct timeline *timeline, size_t samples, uint8_t resource);
 
 static inline uint8_t timeline_space(const struct timeline *timeline, uint32_t site) {
     return site < timeline->sites.count ? timeline->sites.items[site].space : SPACE_HOST;

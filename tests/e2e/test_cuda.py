@@ -38,7 +38,7 @@ def needs_double(double, reason):
         pytest.skip(f"only the double can {reason}")
 
 
-@on_cuda_builds()
+@on_cuda_builds(old_too=True)
 def test_each_kind_is_found_on_the_device(cuda):
     result = cuda.run(LEAKS)
     findings = {finding["kind"]: finding for finding in result.findings}
@@ -178,7 +178,7 @@ def test_stream_that_falls_behind_is_named(cuda, double):
 
 @pytest.mark.parametrize("allocator", ["caching", "expandable"])
 @pytest.mark.parametrize("keeps", [True, False])
-@on_cuda_builds(first=PYPI_CUDA)
+@on_cuda_builds(first=PYPI_CUDA, old_too=True)
 def test_graphs_that_are_kept_hold_their_pools(cuda, keeps, allocator):
     cuda.environment.update(ALLOCATORS.get(allocator, {}))
     source = f"""
@@ -199,6 +199,42 @@ def test_graphs_that_are_kept_hold_their_pools(cuda, keeps, allocator):
     assert (finding["device"], finding["bytes_per_step"]) == ("cuda", pytest.approx(20 * MIB, rel=0.15))
     assert "graphs" in path_of(finding)
     assert "private pools" in " ".join(finding["evidence"])
+
+
+@on_cuda_builds(first=PYPI_CUDA)
+def test_segments_that_were_not_seen_rule_out_clean(cuda):
+    """The allocator has looked the driver's functions up before this start."""
+    cuda.environment.update(ALLOCATORS["expandable"])
+    source = """
+        import stanch, torch
+        first = torch.zeros(1, device="cuda")
+        graphs = []
+        with stanch.watch() as watching:
+            for step in range(20):
+                graphs.append(torch.cuda.CUDAGraph())
+                with torch.cuda.graph(graphs[-1]):
+                    torch.zeros(5 << 20, device="cuda")
+        print(watching.report.verdict, watching.report)
+    """
+    printed = " ".join(cuda.python_source(source).split())
+    assert printed.startswith("inconclusive")
+    assert "segments that Stanch did not see" in printed
+
+
+@on_cuda_builds(first=PYPI_CUDA)
+def test_memory_outside_the_allocator_is_in_the_books(cuda, double):
+    needs_double(double, "say what the driver will report")
+    cuda.environment["CUDA_DOUBLE_USAGE"] = str(cuda.folder / "usage")
+    wait = """
+import glob, os, time
+with open("draft", "w") as usage:
+    print(os.getpid(), torch.cuda.memory_reserved() + (300 << 20), file=usage)
+os.rename("draft", "usage")
+while not glob.glob("stanch-out/*/*.device"):
+    time.sleep(0.2)
+"""
+    (process,) = cuda.run_source(TRAINING + wait).report["processes"]
+    assert process["device_outside_bytes"] == 300 * MIB
 
 
 @pytest.mark.parametrize("on_two_streams", [False, True])

@@ -73,3 +73,18 @@ def test_source_that_has_changed_or_gone_is_said_to_have(stanch):
 
 def test_code_that_never_had_a_file_is_not_missed(stanch):
     assert "source file" not in stanch.run("-c", LEAK).err
+
+
+def test_key_in_a_dictionary_that_instances_share_is_named(stanch):
+    source = """
+        class State:
+            shared = {"loaders": []}
+            def __init__(self):
+                self.__dict__ = self.shared
+        garbage = State()
+        garbage.itself = [garbage]
+        del garbage
+        for step in range(30):
+            State.shared["loaders"].append(bytearray(1 << 20))
+    """
+    assert "loaders" in path_of(stanch.run_source(source).only("growth"))

@@ -92,16 +92,16 @@ def test_small_shared_tensors_are_a_leak_of_descriptors(stanch):
     assert "in shared memory" in path_of(finding)
 
 
-def test_tensors_mapped_from_a_file_are_counted(stanch):
+def test_tensors_mapped_from_a_file_count_as_mappings(stanch):
     (stanch.folder / "data").write_bytes(bytes(1 << 20))
     finding = stanch.run_source("""
         import torch
         kept = []
-        for _ in range(30):
+        for _ in range(400):
             kept.append(torch.from_file("data", size=1 << 18))
     """).only("growth")
-    assert finding["bytes_per_step"] == pytest.approx(1 << 20, rel=0.05)
-    assert "mapped from a file" in path_of(finding)
+    assert (finding["mappings_per_step"], finding["bytes"] < 1 << 20) == (pytest.approx(1, rel=0.05), True)
+    assert "kept" in path_of(finding)
 
 
 @pytest.mark.parametrize(

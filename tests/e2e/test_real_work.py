@@ -32,6 +32,10 @@ def test_real_work(stanch, monkeypatch, name, kind, holder):
     assert (healthy.verdict, healthy.findings) == ("clean", [])
     assert healthy.report["step"]["count"] >= 499
     assert "found while the job runs" not in healthy.err
+    for memory in filter(None, (process["memory"] for process in healthy.report["processes"])):
+        print(f"unexplained: {memory['unexplained_bytes'] / memory['resident_bytes']:.2%}")
+        assert memory["unexplained_bytes"] < 0.05 * memory["resident_bytes"]
+    assert healthy.report["processes"][0]["memory"]
     leaking = stanch.run(script, "leak")
     assert holder in path_of(leaking.only(kind))
     assert digest_of(healthy) == digest_of(leaking) == digest_of(stanch.execute(stanch.python, script, "healthy"))

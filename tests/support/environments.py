@@ -20,21 +20,25 @@ RELEASES = {
 }
 CONDA_CUDA = "2.10.0-cuda"
 PYPI_CUDA = "2.14.1-pypi"
+# The allocator up to 2.7 finds the driver's functions in another way.
+OLD_CUDA = "2.6.0-pypi"
 CUDA_BUILDS = {
     CONDA_CUDA: ["python=3.13", "pytorch=2.10.0=cuda129*", "numpy", "pytest"],
     PYPI_CUDA: ["torch==2.14.1", "numpy", "pytest"],
 }
+OLD_CUDA_BUILD = {OLD_CUDA: ["torch==2.6.0", "numpy", "pytest"]}
 
 
 def compile_what_is_used(python):
     """That is a small part of what an installer would compile."""
     source = """
-import importlib.util, pip._internal.commands.install
+import importlib.util
 if importlib.util.find_spec("pytest"):
     import pytest
 if importlib.util.find_spec("torch"):
     import torch
     torch.optim.SGD([torch.zeros(1)], lr=1).step()
+import pip._internal.commands.install
 """
     subprocess.run([python, "-E", "-c", source], check=True)
 
@@ -44,7 +48,7 @@ def create(name, packages):
     stamp = prefix / "complete"
     if not stamp.exists() or stamp.read_text().split() != packages:
         shutil.rmtree(prefix, ignore_errors=True)
-        if name == PYPI_CUDA:
+        if name in (PYPI_CUDA, OLD_CUDA):
             subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
             subprocess.run(
                 [prefix / "bin" / "python", "-m", "pip", "install", "-q", "--no-compile", *packages], check=True
@@ -66,7 +70,7 @@ def install(python):
 
 @cache
 def python_with(release):
-    python = create(release, {**RELEASES, **CUDA_BUILDS}[release])
+    python = create(release, {**RELEASES, **CUDA_BUILDS, **OLD_CUDA_BUILD}[release])
     installation = install(python)
     assert installation.returncode == 0, installation.stdout
     return python
@@ -83,5 +87,7 @@ def on_each(argument, releases, first=None):
     return pytest.mark.parametrize(argument, [on(name, exhaustive=first not in (None, name)) for name in releases])
 
 
-def on_cuda_builds(first=None):
-    return on_each("build", CUDA_BUILDS, first)
+def on_cuda_builds(first=None, old_too=False):
+    """The old build is always left to `make test-exhaustive`."""
+    builds = [on(name, exhaustive=first not in (None, name)) for name in CUDA_BUILDS]
+    return pytest.mark.parametrize("build", builds + [on(OLD_CUDA, exhaustive=True)] * old_too)

@@ -9,6 +9,7 @@
 #include "agent/alloc/tracking.h"
 #include "agent/core/allocator_table.h"
 #include "agent/core/got_hooks.h"
+#include "agent/ledger/sites.h"
 #include "agent/ledger/tensor_tags.h"
 #include "agent/snapshot/urgent_snapshots.h"
 #include "foreign/glibc/glibc.h"
@@ -140,9 +141,9 @@ static void *hook_memalign(size_t alignment, size_t size) {
 }
 
 /* Address space that is only reserved is not the job's memory. Returns whether to try again. */
-static bool leave_mapping(void *pages, size_t size, bool counts) {
+static bool leave_mapping(void *pages, size_t size, bool counts, uint8_t resource) {
     if (pages == MAP_FAILED) return may_retry(fail(counts ? size : 0));
-    if (counts) mapped_blocks_add(pages, size);
+    if (counts) mapped_blocks_add(pages, size, resource);
     agent_leave();
     return false;
 }
@@ -152,7 +153,10 @@ static void *hook_mmap(void *address, size_t size, int protection, int flags, in
     void *pages = next_allocator.mmap(address, size, protection, flags, descriptor, offset);
     if (pages != MAP_FAILED && (flags & MAP_FIXED)) mapped_blocks_remove(pages, size);
     bool counts = protection & (flags & MAP_ANONYMOUS ? PROT_WRITE : PROT_READ | PROT_WRITE);
-    return leave_mapping(pages, size, counts)
+    uint8_t resource = mapped_blocks_resource(protection, flags, descriptor);
+    if (pages != MAP_FAILED && (flags & MAP_ANONYMOUS) && (!counts || resource))
+        mapped_blocks_see_reservation(pages, size, CALLER);
+    return leave_mapping(pages, size, counts, resource)
                ? next_allocator.mmap(address, size, protection, flags, descriptor, offset)
                : pages;
 }
@@ -178,7 +182,7 @@ static void *hook_mremap(void *address, size_t old_size, size_t new_size, int fl
     void *pages = next_allocator.mremap(address, old_size, new_size, flags, wanted);
     if (pages == MAP_FAILED) mapped_blocks_restore(gone);
     if (pages != MAP_FAILED && (flags & MREMAP_FIXED)) mapped_blocks_remove(pages, new_size);
-    bool again = leave_mapping(pages, new_size, gone.entry.site != 0);
+    bool again = leave_mapping(pages, new_size, gone.entry.site != 0, sites_resource(gone.entry.site));
     return again ? next_allocator.mremap(address, old_size, new_size, flags, wanted) : pages;
 }
 

@@ -1,19 +1,67 @@
 #include "agent/alloc/tracking.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #include "agent/alloc/mapped_blocks.h"
+#include "agent/ledger/sites.h"
 
 /* How far below an address its mapping may start. */
 static size_t largest;
 
 static size_t whole_pages(size_t size) { return roundup(size, (size_t)getpagesize()); }
 
-void mapped_blocks_add(void *start, size_t size) {
+/* Only shared memory has seals. A mapping that cannot write to it is that of a file like any other. */
+static bool maps_file(int protection, int flags, int descriptor) {
+    struct stat status;
+    int saved_errno = errno;
+    bool is_memory = (flags & MAP_SHARED) && (protection & PROT_WRITE) && fcntl(descriptor, F_GET_SEALS) >= 0;
+    bool is_file = !is_memory && fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
+    errno = saved_errno;
+    return is_file;
+}
+
+/* mimalloc and jemalloc ask for their arenas with MAP_NORESERVE, long before they use them. */
+uint8_t mapped_blocks_resource(int protection, int flags, int descriptor) {
+    if (!(flags & MAP_ANONYMOUS)) return maps_file(protection, flags, descriptor) ? RESOURCE_MAPPINGS : RESOURCE_NONE;
+    return (flags & MAP_NORESERVE) && !(flags & MAP_SHARED) ? RESOURCE_RESERVED : RESOURCE_NONE;
+}
+
+void mapped_blocks_add(void *start, size_t size, uint8_t resource) {
     size = whole_pages(size);
     if (size > RELAXED_GET(largest)) RELAXED_SET(largest, size);
-    tracking_enter(start, size, false);
-    shadow_tag((uintptr_t)start, TAG_MAPPING);
+    struct live_block entry = tracking_observe(start, size, SPACE_HOST);
+    if (resource) entry.site = sites_of_resource(entry.site, resource);
+    mapped_blocks_restore((struct mapped_piece){(uintptr_t)start, entry});
+}
+
+enum { MOST_RESERVATIONS = 1024 };
+
+/* The latest, with atomic fields. */
+static struct reservation {
+    uintptr_t start;
+    size_t size;
+    uintptr_t maker;
+} reservations[MOST_RESERVATIONS];
+static size_t reservation_count;
+
+void mapped_blocks_see_reservation(void *start, size_t size, const void *caller) {
+    struct reservation *slot =
+        &reservations[__atomic_fetch_add(&reservation_count, 1, __ATOMIC_RELAXED) % MOST_RESERVATIONS];
+    RELAXED_SET(slot->start, (uintptr_t)start);
+    RELAXED_SET(slot->size, size);
+    RELAXED_SET(slot->maker, (uintptr_t)caller);
+}
+
+uintptr_t mapped_blocks_maker(uintptr_t address) {
+    size_t count = RELAXED_GET(reservation_count);
+    for (size_t age = 1; age <= MIN(count, (size_t)MOST_RESERVATIONS); age++) {
+        const struct reservation *slot = &reservations[(count - age) % MOST_RESERVATIONS];
+        if (address - RELAXED_GET(slot->start) < RELAXED_GET(slot->size)) return RELAXED_GET(slot->maker);
+    }
+    return 0;
 }
 
 void mapped_blocks_restore(struct mapped_piece piece) {

@@ -106,7 +106,28 @@ static bool takes_free_for_delete(const struct dl_phdr_info *library) {
            !strstr(text_after_last(library->dlpi_name, '/'), "debug");
 }
 
+static int (*ask_jemalloc)(const char *, void *, size_t *, void *, size_t);
+static int (*ask_tcmalloc)(const char *, size_t *);
+
+/* jemalloc's figures are those of its latest epoch. */
+uint64_t other_allocators_free(void) {
+    size_t held = 0;
+    size_t used = 0;
+    if (ask_jemalloc) {
+        ask_jemalloc("epoch", NULL, NULL, &(uint64_t){1}, sizeof(uint64_t));
+        ask_jemalloc("stats.resident", &held, &(size_t){sizeof(held)}, NULL, 0);
+        ask_jemalloc("stats.allocated", &used, &(size_t){sizeof(used)}, NULL, 0);
+    } else if (ask_tcmalloc) {
+        ask_tcmalloc("generic.total_physical_bytes", &held);
+        ask_tcmalloc("generic.current_allocated_bytes", &used);
+    }
+    return held - MIN(held, used);
+}
+
 static void divert_operators(const struct dl_phdr_info *library) {
+    if (defines(library, "mallctl")) *(void **)&ask_jemalloc = got_hooks_resolve("mallctl");
+    if (defines(library, "MallocExtension_GetNumericProperty"))
+        *(void **)&ask_tcmalloc = got_hooks_resolve("MallocExtension_GetNumericProperty");
     if (!defines(library, "_Znwm")) return;
     if (!takes_free_for_delete(library)) {
         recording_set_fact(FACT_UNSEEN_NEW, text_after_last(library->dlpi_name, '/'));

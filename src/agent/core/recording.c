@@ -21,6 +21,8 @@ static void drop(void) {
     memory_unmap(recording.forked_children.shared, sizeof(struct child_reports));
     vec_free(&recording.forked_children.written);
     vec_free(&recording.ledger.written);
+    vec_free(&recording.shared_files.list);
+    map_free(&recording.shared_files.by_identity);
     vec_free(&recording.scopes.instances);
     vec_free(&recording.scopes.groups);
     vec_free(&recording.scopes.exceptions);
@@ -31,9 +33,10 @@ static void drop(void) {
 }
 
 void recording_begin(void) {
-    static const char *const of_one_record[] = {
-        FACT_SNAPSHOT_PROBLEM, FACT_OUT_OF_MEMORY, FACT_FAILED_AMONG, FACT_CHILD_ERROR, FACT_CHILD_STOPPED,
-        FACT_UNSEEN_CAPTURE,   FACT_PILING_SCOPES, FACT_EXITED,       FACT_SPARED,      FACT_CRASHED};
+    static const char *const of_one_record[] = {FACT_SNAPSHOT_PROBLEM, FACT_OUT_OF_MEMORY, FACT_FAILED_AMONG,
+                                                FACT_CHILD_ERROR,      FACT_CHILD_STOPPED, FACT_UNSEEN_CAPTURE,
+                                                FACT_PILING_SCOPES,    FACT_EXITED,        FACT_SPARED,
+                                                FACT_CRASHED,          FACT_UNTRACKED};
     assert(agent_has_lock());
     recording.first_birth = recording_birth() + 1;
     recording.began += recording_milliseconds();

@@ -5,10 +5,12 @@
 
 #include "agent/core/agent.h"
 #include "base/map.h"
+#include "base/mappings.h"
 #include "record/timeline_file.h"
 #include "trend/snapshot_policy.h"
 
 enum { MOST_CLOCKS = 8192, SNAPSHOT_SLOTS = 7, SNAPSHOT_LANES = 2, DEATH_SLOTS = 4096 };
+enum { MOST_ORIGINS = 32, MOST_UNTRACKED_SPANS = 256 };
 
 struct counter {
     uint64_t count;
@@ -16,6 +18,7 @@ struct counter {
     uint64_t effort;
     uint64_t written;
     uint64_t next_sample;
+    uint64_t next_gauge;
     uint64_t dense_since;
     int64_t peak; /* of the large blocks, at any of its ticks */
     uint64_t peak_count;
@@ -53,6 +56,8 @@ struct recording {
     } forked_children;
     struct {
         int64_t live;
+        int64_t on_host; /* see ledger_on_host */
+        int64_t mapped_files;
         VEC(struct written_account) written;
         struct death_slot {
             uint64_t key; /* the site above the birth; both fields are atomic */
@@ -95,9 +100,42 @@ struct recording {
         bool request_waits;
     } urgent_snapshots;
     struct {
-        double first_read; /* only a safe point uses these */
-        double spent;
+        double first_read;     /* only a safe point uses this */
+        uint64_t microseconds; /* of CPU time so far; atomic */
     } gauges;
+    struct {
+        struct books audited; /* the latest audit's result */
+        int64_t untracked;    /* by then; it is negative where more is tracked than resident */
+        int64_t estimate;     /* of the same from the kernel's totals alone */
+        int64_t malloc_free;
+        int64_t other_mappings; /* than the ledger has of files */
+        int64_t lowest;         /* of `untracked` */
+        bool doubts_estimate;   /* its last move was explained in some other way */
+        double seconds_needed;  /* more than an audit that was cut short had */
+    } books;
+    struct {
+        struct origin {
+            uintptr_t maker; /* an address in a library, or an enum origin_sort */
+            int64_t lowest;
+            int64_t bytes;
+            struct span largest;
+        } origins[MOST_ORIGINS];
+        struct span spans[MOST_UNTRACKED_SPANS]; /* where untracked memory lies */
+        size_t span_count;
+        bool spans_matter;
+        uint64_t mappings;
+    } page_audit;
+    struct stock_watch {
+        struct stock written;
+        uint64_t highest;
+        int64_t fewest_unattributed;
+        unsigned rises;
+    } stocks[RESOURCE_COUNT];
+    struct {
+        VEC(struct shared_file) list;
+        struct map by_identity;
+        size_t after_sweep;
+    } shared_files;
     int64_t live_when_dense;
     struct counter counters[MOST_CLOCKS]; /* last, since few are ever touched */
 };

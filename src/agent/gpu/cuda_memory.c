@@ -1,5 +1,7 @@
 #include "agent/alloc/tracking.h"
 
+#include <sys/param.h>
+
 #include "agent/core/forked_children.h"
 #include "agent/core/got_hooks.h"
 #include "agent/gpu/cuda_memory.h"
@@ -31,6 +33,7 @@ static struct {
     int (*free_host)(void *);
     int (*entry_point)(const char *, void **, unsigned long long, void *);
     int (*entry_point_by_version)(const char *, void **, unsigned, unsigned long long, void *);
+    void *(*dlsym)(void *, const char *);
     int (*map)(uintptr_t, size_t, size_t, unsigned long long, unsigned long long);
     int (*unmap)(uintptr_t, size_t);
     int (*malloc_pitch)(void **, size_t *, size_t, size_t);
@@ -45,6 +48,7 @@ static _Thread_local struct {
     int device;
     char *segment; /* the latest from cudaMalloc */
     size_t segment_size;
+    bool has_mapped; /* a piece of an expandable segment, since its last block */
 } this_cuda_thread __attribute__((tls_model("initial-exec")));
 
 static bool caching;
@@ -56,6 +60,16 @@ static void take_back_segment(const char *block, uint8_t space) {
         cuda_pools_see_block(this_cuda_thread.segment, (int64_t)this_cuda_thread.segment_size, space, true);
     }
     this_cuda_thread.segment_size = 0;
+}
+
+/* The allocator gets a segment just before it hands out a block of it, on the same thread. */
+static void see_reserved(uint8_t space, int64_t reserved) {
+    struct reserve_counts *counts = &reserves_of_torch[space];
+    int64_t before = RELAXED_GET(counts->reserved);
+    bool was_seen = this_cuda_thread.segment_size || this_cuda_thread.has_mapped || !before;
+    RELAXED_SET(counts->unseen,
+                MIN(RELAXED_GET(counts->unseen) + (was_seen ? 0 : MAX(reserved - before, 0)), reserved));
+    this_cuda_thread.has_mapped = false;
 }
 
 static void see_totals(uint8_t space, size_t allocated, size_t reserved) {
@@ -71,6 +85,7 @@ static void hook_report_block(void *block, int64_t size, size_t allocated, size_
         uint8_t space = space_of_cuda(device.index);
         if (size > 0) {
             autograd_threads_see_device();
+            see_reserved(space, (int64_t)reserved);
             take_back_segment(block, space);
             ledger_enter(block, tracking_observe(block, (size_t)size, space));
             cuda_pools_see_block(block, size, space, false);
@@ -224,6 +239,7 @@ static int hook_host_unregister(void *start) {
 static int hook_map(uintptr_t address, size_t size, size_t offset, unsigned long long handle,
                     unsigned long long flags) {
     int result = next.map(address, size, offset, handle, flags);
+    this_cuda_thread.has_mapped = true;
     if (result == CUDA_SUCCESS) cuda_pools_see_block((void *)address, (int64_t)size, current_space(), true);
     return result;
 }
@@ -252,6 +268,14 @@ static int hook_entry_point_by_version(const char *name, void **function, unsign
     return swap_entry_point(next.entry_point_by_version(name, function, version, flags, status), name, function);
 }
 
+/* Up to 2.7 the allocator opens the driver itself. It always gives a handle, so it does not matter who the caller is.
+ */
+static void *hook_dlsym(void *library, const char *name) {
+    void *function = next.dlsym(library, name);
+    swap_entry_point(CUDA_SUCCESS, name, &function);
+    return function;
+}
+
 #define ALLOCATOR "/" CUDA_ALLOCATOR_LIBRARY
 
 bool cuda_memory_watch(void) {
@@ -263,6 +287,7 @@ bool cuda_memory_watch(void) {
         GOT_HOOK("cudaGetDriverEntryPoint", hook_entry_point, next.entry_point, ALLOCATOR),
         GOT_HOOK("cudaGetDriverEntryPointByVersion", hook_entry_point_by_version, next.entry_point_by_version,
                  ALLOCATOR),
+        GOT_HOOK("dlsym", hook_dlsym, next.dlsym, ALLOCATOR),
         GOT_HOOK("cudaSetDevice", hook_set_device, next.set_device, NULL),
         GOT_HOOK("cudaGetDeviceProperties", hook_properties, next.properties, NULL),
         GOT_HOOK("cudaGetDeviceProperties_v2", hook_properties_v2, next.properties_v2, NULL),

@@ -27,6 +27,7 @@ void deaths_add_rows(void) {
         uint32_t born = (uint32_t)key - MIN((uint32_t)key, recording.first_birth);
         struct death death = {(uint32_t)agent.timeline.samples.count - 1, (uint32_t)(key >> 32), born,
                               __atomic_exchange_n(&slot->bytes, 0, __ATOMIC_RELAXED)};
-        if (death.bytes >= LARGE_BLOCK) vec_push(&agent.timeline.deaths, death);
+        if (death.bytes >= LARGE_BLOCK && !agent.timeline.sites.items[death.site].resource)
+            vec_push(&agent.timeline.deaths, death);
     }
 }

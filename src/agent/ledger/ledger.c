@@ -47,7 +47,7 @@ struct ledger_totals ledger_totals(uint32_t tensor_site) {
     struct ledger_totals totals = {0};
     for (uint32_t id = SITE_IMPORT; id < agent.timeline.sites.count; id++) {
         const struct site *site = &agent.timeline.sites.items[id];
-        if (site->older || site->pooled || id == SITE_ARENAS) continue;
+        if (site->older || site->pooled || site->resource || id == SITE_ARENAS) continue;
         int64_t bytes = tallies_of(id).bytes;
         totals.all += bytes;
         if (id == tensor_site || site->space != SPACE_HOST) totals.tensors += bytes;
@@ -56,8 +56,24 @@ struct ledger_totals ledger_totals(uint32_t tensor_site) {
 }
 
 void ledger_live(int64_t of_space[SPACE_COUNT]) {
-    for (uint32_t id = SITE_IMPORT; id < agent.timeline.sites.count; id++)
-        of_space[agent.timeline.sites.items[id].space] += tallies_of(id).bytes;
+    for (uint32_t id = SITE_IMPORT; id < agent.timeline.sites.count; id++) {
+        const struct site *site = &agent.timeline.sites.items[id];
+        if (!site->resource || site->resource == RESOURCE_UNTRACKED) of_space[site->space] += tallies_of(id).bytes;
+    }
+}
+
+static bool is_on_host(const struct site *site) {
+    return !site->pooled && !site->resource && space_device(site->space) == SPACE_HOST;
+}
+
+struct tally ledger_on_host(void) {
+    struct tally sum = {0};
+    for (uint32_t id = SITE_IMPORT; id < agent.timeline.sites.count; id++) {
+        struct tally tally = is_on_host(&agent.timeline.sites.items[id]) ? tallies_of(id) : (struct tally){0};
+        sum.bytes += tally.bytes;
+        sum.blocks += agent.timeline.sites.items[id].older ? 0 : tally.blocks;
+    }
+    return sum;
 }
 
 void ledger_watch_collector(const int *collecting) { collector_flag = collecting; }
@@ -74,8 +90,15 @@ static void add_change(uint32_t site) {
                          RELAXED_GET(account->spent),
                          RELAXED_GET(account->halved)};
     RELAXED_SET(account->until_halved, tally.bytes / 2);
+    const struct site *own = &agent.timeline.sites.items[site];
+    if (own->resource == RESOURCE_RESERVED) return;
+    if (resource_is_counted(own->resource))
+        now = (struct change){site, tally.blocks * resource_weight(own->resource), .blocks = tally.blocks};
     if (now.live == written->live && now.collected == written->collected) return;
-    recording.ledger.live += site == SITE_OLDER_OBJECTS ? 0 : now.live - written->live;
+    recording.ledger.live += site == SITE_OLDER_OBJECTS || own->resource ? 0 : now.live - written->live;
+    recording.ledger.on_host += is_on_host(own) ? now.live - written->live : 0;
+    if (own->resource == RESOURCE_MAPPINGS)
+        recording.ledger.mapped_files += (now.live - written->live) / resource_weight(RESOURCE_MAPPINGS);
     *written = (struct written_account){now.live, now.collected};
     vec_push(&agent.timeline.changes, now);
 }

@@ -45,6 +45,8 @@ struct ledger_totals {
 struct ledger_totals ledger_totals(uint32_t tensor_site);
 /* Likewise. Adds the live bytes of each space. */
 void ledger_live(int64_t of_space[SPACE_COUNT]);
+/* Likewise. The blocks and arenas on the host. */
+struct tally ledger_on_host(void);
 /* The live bytes of all blocks of a page or more, at this very moment. */
 int64_t ledger_large_bytes(void);
 

@@ -15,6 +15,7 @@ static struct reserve read_counts(uint8_t space) {
     now.capacity = RELAXED_GET(torch->capacity);
     now.reserved = at_most(RELAXED_GET(torch->reserved) + others->reserved, UINT64_MAX);
     now.allocated = at_most(RELAXED_GET(torch->allocated) + others->allocated, now.reserved);
+    now.unseen = at_most(RELAXED_GET(torch->unseen), now.reserved);
     now.in_pools = at_most(RELAXED_GET(torch->in_pools), now.reserved - now.allocated);
     now.waiting = at_most(RELAXED_GET(torch->waiting), now.reserved - now.allocated - now.in_pools);
     return now;

@@ -10,6 +10,7 @@ struct reserve_counts {
     int64_t allocated;
     int64_t waiting;
     int64_t in_pools;
+    int64_t unseen;
     uint32_t pool_site;
     uint64_t capacity;
 };

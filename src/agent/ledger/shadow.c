@@ -264,6 +264,24 @@ static void clear_leaves(struct leaves *leaves, uintptr_t base, void *unused) {
 
 void shadow_clear(void) { each_leaves(clear_leaves, NULL); }
 
+struct table_visitor {
+    void (*visit)(void *, uintptr_t, size_t);
+    void *context;
+};
+
+static void visit_tables(struct leaves *leaves, uintptr_t base, void *argument) {
+    (void)base;
+    const struct table_visitor *visitor = argument;
+    void *small = child_at(&leaves->small, 0, false);
+    void *large = child_at(&leaves->large, 0, false);
+    if (small) visitor->visit(visitor->context, (uintptr_t)small, SMALL_LEAF_BYTES);
+    if (large) visitor->visit(visitor->context, (uintptr_t)large, LARGE_LEAF_BYTES);
+}
+
+void shadow_each_table(void (*visit)(void *context, uintptr_t start, size_t size), void *context) {
+    each_leaves(visit_tables, &(struct table_visitor){visit, context});
+}
+
 size_t shadow_mapped_bytes(void) { return RELAXED_GET(mapped_bytes); }
 
 /* A thread keeps a leaf's address for a few instructions only, and no hook can afford to say when. */

@@ -4,7 +4,7 @@
 #include "base/hash.h"
 
 /* The last sites are kept for blocks that would otherwise count in the wrong space. */
-enum { SPARE_SITES = 2 * SPACE_COUNT };
+enum { SPARE_SITES = 2 * (SPACE_COUNT + RESOURCE_COUNT) };
 
 static struct map locations_by_hash;
 static struct map frames_by_hash;
@@ -31,10 +31,11 @@ uint32_t sites_add_frame(uint32_t caller, uint32_t location) {
 
 uint32_t sites_add(uint64_t identity, struct site plain) {
     assert(agent_has_lock());
-    uint64_t hash = hash_pair(identity, plain.space);
+    uint32_t sort = plain.resource ? SPACE_COUNT + plain.resource : plain.space;
+    uint64_t hash = hash_pair(identity, sort);
     if (!map_get(&sites_by_hash, hash) && agent.timeline.sites.count + SPARE_SITES >= MOST_SITES) {
-        hash = hash_pair(0, plain.space);
-        plain = (struct site){.space = plain.space};
+        hash = hash_pair(0, sort);
+        plain = (struct site){.space = plain.space, .resource = plain.resource};
     }
     uint32_t *site = map_slot(&sites_by_hash, hash);
     if (!*site) {
@@ -55,12 +56,14 @@ uint32_t sites_add_older(uint8_t space) {
 struct request {
     uint32_t site;
     uint8_t space;
+    uint8_t resource;
 };
 
-static void add_in_space(void *argument) {
+static void add_variant(void *argument) {
     struct request *request = argument;
     struct site site = agent.timeline.sites.items[request->site];
     site.space = request->space;
+    site.resource = request->resource;
     request->site = sites_add(request->site, site);
 }
 
@@ -68,8 +71,26 @@ uint32_t sites_in_space(struct stack *stack, uint8_t space) {
     if (space == SPACE_HOST) return stack->site;
     uint32_t latest = RELAXED_GET(stack->elsewhere);
     if (latest >> SHADOW_SITE_BITS == space) return latest % (1 << SHADOW_SITE_BITS);
-    struct request request = {stack->site, space};
-    agent_locked(add_in_space, &request);
+    struct request request = {stack->site, space, RESOURCE_NONE};
+    agent_locked(add_variant, &request);
     RELAXED_SET(stack->elsewhere, (uint32_t)space << SHADOW_SITE_BITS | request.site);
     return request.site;
+}
+
+uint32_t sites_of_resource(uint32_t site, uint8_t resource) {
+    struct request request = {site, SPACE_HOST, resource};
+    return agent_locked(add_variant, &request) ? request.site : SITE_NONE;
+}
+
+uint32_t sites_add_unattributed(uint8_t resource) { return sites_add(0, (struct site){.resource = resource}); }
+
+static void look_up_resource(void *argument) {
+    struct request *request = argument;
+    request->resource = agent.timeline.sites.items[request->site].resource;
+}
+
+uint8_t sites_resource(uint32_t site) {
+    struct request request = {.site = site};
+    agent_locked_briefly(look_up_resource, &request);
+    return request.resource;
 }

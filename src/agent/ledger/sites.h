@@ -27,8 +27,13 @@ uint32_t sites_add(uint64_t identity, struct site plain);
 
 /* The site that stands for the blocks from before a late start. */
 uint32_t sites_add_older(uint8_t space);
+/* The site for as much of a resource as the kernel has and no hook saw. */
+uint32_t sites_add_unattributed(uint8_t resource);
 
 /* The site for the stack's blocks in this space. Takes the lock if it is new. */
 uint32_t sites_in_space(struct stack *stack, uint8_t space);
+/* These two take it always. The first gives the site with the same stack, or 0 if the agent is off. */
+uint32_t sites_of_resource(uint32_t site, uint8_t resource);
+uint8_t sites_resource(uint32_t site);
 
 #endif

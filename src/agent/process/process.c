@@ -99,6 +99,9 @@ bool process_start(const char *folder, const char *library) {
 }
 
 void process_end_record(void) {
+    char spent[32];
+    TEXT_SET(spent, "%lu us", RELAXED_GET(recording.gauges.microseconds));
+    timeline_set_fact(&agent.timeline, FACT_GAUGE_TIME, spent);
     timeline_set_fact(&agent.timeline, FACT_EXITED, "yes");
     clocks_take_sample(0, ENDING_NONE);
 }

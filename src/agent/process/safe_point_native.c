@@ -1,7 +1,7 @@
 /* What is done at an allocation or a step of a program with no Python. */
 #include "agent/process/process.h"
 
-#include "agent/process/gauges.h"
+#include "agent/books/gauges.h"
 #include "agent/snapshot/snapshot.h"
 #include "agent/snapshot/trend_review.h"
 #include "agent/snapshot/urgent_snapshots.h"
@@ -28,7 +28,7 @@ static __attribute__((noinline)) bool serve(unsigned wants) {
     if (!decision.has_looked && !(wants & WANT_SNAPSHOT)) return true;
     note_devices();
     snapshot_reap();
-    gauges_read();
+    gauges_read(true);
     if ((decision.takes_snapshot || (wants & WANT_SNAPSHOT)) && !snapshot_take(FOR_LEAK, (struct failed_allocation){0}))
         safe_point_defer(WANT_SNAPSHOT);
     return true;

@@ -14,7 +14,9 @@
 #include "agent/gpu/devices.h"
 #include "agent/ledger/ledger.h"
 #include "agent/ledger/tensor_tags.h"
-#include "agent/process/gauges.h"
+#include "agent/books/gauges.h"
+#include "agent/books/resource_hooks.h"
+#include "agent/books/stocks.h"
 #include "agent/process/torch_import.h"
 #include "agent/snapshot/snapshot.h"
 #include "agent/snapshot/urgent_snapshots.h"
@@ -58,6 +60,7 @@ static void look_at_libraries(void) {
     /* A finalizer could give the GIL to a thread that wants the loader. */
     bool collects = cpython_allow_collections(false);
     if (agent.late) late_start_hook_new_libraries();
+    if (stocks_are_rising()) resource_hooks_install();
     tensor_tags_look();
     devices_look();
     cpython_allow_collections(collects);
@@ -98,13 +101,15 @@ static bool serve(unsigned wants) {
     struct window window = pymalloc_window();
     struct decision decision =
         wants & WANT_REVIEW ? trend_review_make(window) : (struct decision){.window_is_open = window.is_open};
-    if (wants == WANT_REVIEW && !decision.has_looked && decision.window_is_open == window.is_open) return true;
+    if (wants & WANT_REVIEW) gauges_read(decision.has_looked);
+    bool lacks_hooks = stocks_are_rising() && !resource_hooks_are_in();
+    if (wants == WANT_REVIEW && !decision.has_looked && !lacks_hooks && decision.window_is_open == window.is_open)
+        return true;
     look_at_libraries();
     if (wants & WANT_RESERVES) devices_read_reserves();
     bool undisturbed = torch_import_look();
     if (decision.window_is_open != window.is_open) pymalloc_set_window(decision.window_is_open);
     snapshot_reap();
-    if (decision.has_looked) gauges_read();
     if (decision.takes_snapshot) wants |= WANT_SNAPSHOT;
     if ((wants & WANT_SNAPSHOT) && !(agent.contains && contain_takes_snapshot()) &&
         !snapshot_take(FOR_LEAK, (struct failed_allocation){0}))

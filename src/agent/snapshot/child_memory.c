@@ -35,7 +35,7 @@ static void note_hole(struct spans *holes, struct span hole) {
 }
 
 /* Whatever the job had between this mapping and the one before is marked MADV_DONTFORK. */
-static void plug_holes_before(void *argument, const struct mapping *mapping) {
+static bool plug_holes_before(void *argument, const struct mapping *mapping) {
     struct comparison *comparison = argument;
     while (comparison->done < mapping->start) {
         const struct span *had = spans_from(withheld_data_job_spans(), comparison->done);
@@ -46,6 +46,7 @@ static void plug_holes_before(void *argument, const struct mapping *mapping) {
         comparison->done = hole.end;
     }
     comparison->done = MAX(comparison->done, mapping->end);
+    return true;
 }
 
 static struct span whole_pages(uintptr_t address, uint64_t size) {

@@ -17,10 +17,16 @@ static const struct hierarchy {
     const char *limit;
     const char *usage;
     const char *reclaimable;
-} hierarchies[] = {
-    {"::", "/sys/fs/cgroup", "memory.max", "memory.current", "\ninactive_file "},
-    {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "\ntotal_inactive_file "},
-};
+} hierarchies[] =
+    {
+        {"::", "/sys/fs/cgroup", "memory.max", "memory.current", "\ninactive_file "},
+        {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
+         "\ntotal_inactive_file "},
+    },
+  task_hierarchies[COUNT_OF(hierarchies)] = {
+      {"::", "/sys/fs/cgroup", "pids.max", "pids.current", NULL},
+      {":pids:", "/sys/fs/cgroup/pids", "pids.max", "pids.current", NULL},
+  };
 
 static uint64_t number_in(const char *folder, const char *name, const char *key, uint64_t missing) {
     char path[LONGEST_PATH];
@@ -33,7 +39,7 @@ static uint64_t room_in(const struct hierarchy *hierarchy, const char *folder) {
     uint64_t limit = number_in(folder, hierarchy->limit, "", UINT64_MAX);
     if (limit >= (uint64_t)1 << 62) return UINT64_MAX;
     uint64_t usage = number_in(folder, hierarchy->usage, "", 0);
-    uint64_t reclaimable = number_in(folder, "memory.stat", hierarchy->reclaimable, 0);
+    uint64_t reclaimable = hierarchy->reclaimable ? number_in(folder, "memory.stat", hierarchy->reclaimable, 0) : 0;
     usage -= MIN(usage, reclaimable);
     return limit - MIN(limit, usage);
 }
@@ -60,14 +66,13 @@ static uint64_t least_from(const char *root, const struct hierarchy *hierarchy, 
     return least;
 }
 
-static uint64_t least_of_groups(const char *root, measure of_group) {
+static uint64_t least_of_groups(const char *root, const struct hierarchy *versions, measure of_group) {
     char path[LONGEST_PATH];
     char groups[4 * KIB];
     TEXT_SET(path, "%s/proc/self/cgroup", root);
     file_read_start(path, groups, sizeof(groups));
     uint64_t least = UINT64_MAX;
-    for (const struct hierarchy *hierarchy = hierarchies; hierarchy < hierarchies + COUNT_OF(hierarchies);
-         hierarchy++) {
+    for (const struct hierarchy *hierarchy = versions; hierarchy < versions + COUNT_OF(hierarchies); hierarchy++) {
         const char *line = strstr(groups, hierarchy->line);
         uint64_t value = line ? least_from(root, hierarchy, line + strlen(hierarchy->line), of_group) : UINT64_MAX;
         least = MIN(least, value);
@@ -79,10 +84,12 @@ uint64_t headroom_measure(const char *root) {
     char path[LONGEST_PATH];
     TEXT_SET(path, "%s/proc/meminfo", root);
     uint64_t on_machine = file_number(path, "MemAvailable:", UINT64_MAX / KIB) * KIB;
-    uint64_t in_groups = least_of_groups(root, room_in);
+    uint64_t in_groups = least_of_groups(root, hierarchies, room_in);
     return MIN(on_machine, in_groups);
 }
 
 uint64_t headroom_reserve(const char *root) {
-    return least_of_groups(root, spares_others) ? USUAL_RESERVE : RESERVE_IN_OOM_GROUP;
+    return least_of_groups(root, hierarchies, spares_others) ? USUAL_RESERVE : RESERVE_IN_OOM_GROUP;
 }
+
+uint64_t headroom_in_tasks(const char *root) { return least_of_groups(root, task_hierarchies, room_in); }

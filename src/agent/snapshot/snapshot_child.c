@@ -153,7 +153,7 @@ static void add_block(void *context, uintptr_t address, struct live_block block)
     vec_push(list, (struct heap_block){address, block.size, block.site, born,
                                        block.born >= CHILD_MEMORY_DROPPED || site->space != SPACE_HOST, site->pooled,
                                        site->space == SPACE_PINNED, site->space >= SPACE_CUDA,
-                                       custom_blocks_have(address), false});
+                                       custom_blocks_have(address), false, site->resource == RESOURCE_RESERVED});
 }
 
 static void finished_path(char *out, enum purpose purpose, unsigned number) {
@@ -195,6 +195,8 @@ _Noreturn void snapshot_child_run(const struct order *order) {
                         .first_thread = agent.first_thread,
                         .target = order->target};
     struct graph graph = {.sample = recording.samples, .failed = order->failed};
+    if (recording.page_audit.spans_matter)
+        heap.untracked = (struct spans){recording.page_audit.spans, recording.page_audit.span_count};
     own_order = order;
     prctl(PR_SET_NAME, SNAPSHOT_PROCESS_NAME);
     close_files(order);

@@ -15,13 +15,14 @@ enum { WORKERS_PER_CLAIM = 8, LONG_LIFE = 1000 };
 /* A job may start thousands of workers that all grow alike. The first few to claim a set of sites look at it. */
 static bool has_turn(const struct suspects *suspects) {
     if (!identity_is(ROLE_LOADER) && !identity_is(ROLE_CHILD)) return true;
-    double largest = suspects_largest(suspects)->rate;
+    double largest = suspects->list.count ? suspects_largest(suspects)->rate : 0;
     bool matters = largest >= NOTABLE_RATE;
     uint32_t key = 0;
     vec_each(const struct suspect, suspect, &suspects->list) {
         if (suspect->rate >= (matters ? NOTABLE_RATE : largest))
             key += timeline_site_key(&agent.timeline, suspect->site);
     }
+    vec_each(const struct suspect, pile, &suspects->piles) key += timeline_site_key(&agent.timeline, pile->site);
     for (int place = 0; place < (matters ? WORKERS_PER_CLAIM : 1) && recording.claim != key; place++) {
         char path[PATH_MAX];
         TEXT_SET(path, "%s/%08x.%s.%d" CLAIM_SUFFIX, agent.folder, key,

@@ -86,7 +86,7 @@ static void add_span(const struct mapping *mapping) {
 }
 
 /* Any mark of the job's own on a block's pages would have cut its mapping there, and must not be undone. */
-static void see_mapping(void *argument, const struct mapping *mapping) {
+static bool see_mapping(void *argument, const struct mapping *mapping) {
     struct survey *survey = argument;
     survey->mappings++;
     if (mapping->readable) add_span(mapping);
@@ -100,6 +100,7 @@ static void see_mapping(void *argument, const struct mapping *mapping) {
             *row = data;
         }
     }
+    return true;
 }
 
 bool withheld_data_mark(void) {

@@ -4,16 +4,18 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "agent/contract.h"
 #include "base/file.h"
+#include "cli/job/device_meter.h"
 #include "record/facts.h"
 #include "report/export/prometheus.h"
 
-enum { METRICS_SECONDS = 10 };
+enum { METRICS_SECONDS = 10, LONGEST_METER_PAUSE = 60 };
 
 /* A forked child that has gained less than this would only show its parent's memory again. */
 #define SMALLEST_OWN_GAIN (32.0 * MIB)
@@ -69,6 +71,16 @@ static void stop_job(const char *marker, int number, const struct diagnosis *dia
     }
 }
 
+/* The pauses grow with the job. */
+static bool is_meter_due(struct tasks *tasks) {
+    long now = time(NULL);
+    if (!tasks->began && !device_meter_exists()) tasks->next_meter = -1;
+    if (!tasks->began) tasks->began = now;
+    if (tasks->next_meter < 0 || now < tasks->next_meter) return false;
+    tasks->next_meter = now + MIN(2 + (now - tasks->began) / 4, (long)LONGEST_METER_PAUSE);
+    return true;
+}
+
 void background_tasks_poll(struct tasks *tasks, const struct launch *launch) {
     if (tasks->child > 0 && waitpid(tasks->child, NULL, WNOHANG) == 0) return;
     char request[PATH_MAX];
@@ -79,10 +91,14 @@ void background_tasks_poll(struct tasks *tasks, const struct launch *launch) {
     TEXT_SET(marker, "%s/" CEILING_FILE, launch->absolute);
     int stop_signal = tasks->stop_signal && file_number(marker, "pid ", 0) ? tasks->stop_signal : 0;
     if (stop_signal) tasks->stop_signal = 0;
-    tasks->child = requested || metrics_due || stop_signal ? fork() : -1;
+    bool meter_due = is_meter_due(tasks);
+    tasks->child = requested || metrics_due || stop_signal || meter_due ? fork() : -1;
     if (metrics_due) tasks->next_metrics = time(NULL) + METRICS_SECONDS;
     if (tasks->child != 0) return;
 
+    struct map on_devices = {0};
+    if (meter_due) device_meter_read(&on_devices);
+    if (!requested && !metrics_due && !stop_signal && !on_devices.count) _exit(0);
     struct listing runs = {0};
     listing_add(&runs, launch->absolute);
     struct diagnosis diagnosis;
@@ -92,6 +108,7 @@ void background_tasks_poll(struct tasks *tasks, const struct launch *launch) {
     vec_each(struct process, process, &diagnosis.processes) process->left_out = !is_watched(process);
     if (stop_signal) stop_job(marker, stop_signal, &diagnosis);
     if (requested) deliver(request, launch, &diagnosis);
+    device_meter_store(&on_devices, &diagnosis);
     /* Trends alone show that something rises, and not what. */
     if (tasks->has_finding && diagnosis_has_note(&diagnosis, NOTE_UNEXPLAINED_GROWTH)) diagnosis.verdict = VERDICT_LEAK;
     if (metrics_due) background_tasks_write_metrics(tasks->metrics, &diagnosis);

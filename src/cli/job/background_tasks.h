@@ -10,10 +10,12 @@ struct tasks {
     bool has_finding;    /* one has been told while the job runs */
     pid_t child;
     long next_metrics;
+    long next_meter; /* negative if the machine has no devices to ask about */
+    long began;
 };
 
-/* Passes on a request from `stanch snapshot` and the signal of --stop-at, and rewrites the metrics now and then. Call
- * it about once a second. */
+/* Passes on a request from `stanch snapshot` and the signal of --stop-at, and rewrites the metrics and reads the
+ * devices now and then. Call it about once a second. */
 void background_tasks_poll(struct tasks *tasks, const struct launch *launch);
 void background_tasks_stop(struct tasks *tasks);
 /* Replaces the file in one step, so that a collector never reads half of it. Says why if it fails. */

@@ -1,5 +1,6 @@
 #include "diagnose/checks/charts.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "diagnose/explain/describe.h"
@@ -29,7 +30,9 @@ static void add_totals(const struct drawing *drawing) {
             const struct change *change = &timeline->changes.items[next];
             const struct site *site = &timeline->sites.items[change->site];
             struct change *before = &latest.items[change->site];
-            if (site->pooled || space_device(site->space) != drawing->chart->space) continue;
+            if (site->pooled || resource_is_counted(site->resource) ||
+                space_device(site->space) != drawing->chart->space)
+                continue;
             live += (double)(change->live - before->live);
             collected += (double)(change->collected - before->collected);
             *before = *change;
@@ -103,6 +106,11 @@ static void measure_host_room(const struct drawing *drawing) {
     vec_each(const struct gauge, gauge, &drawing->timeline->gauges) {
         if (gauge->samples <= sample_of(drawing, point) + 1) latest = gauge;
     }
+    for (uint8_t resource = RESOURCE_DESCRIPTORS; limit_of_resource(resource); resource++) {
+        double room = (double)timeline_stock(drawing->timeline, (size_t)sample_of(drawing, point) + 1, resource).room;
+        double *own = &chart->room[limit_of_resource(resource)];
+        if (room > 0 && (*own <= 0 || room < *own)) *own = room;
+    }
     if (!latest) return;
     while (point && sample_of(drawing, point) >= latest->samples) point--;
     double gained = vec_last(&chart->points)->live - chart->points.items[point].live;
@@ -158,6 +166,8 @@ void charts_add(struct diagnosis *diagnosis, const struct histories *histories, 
         add_totals(&drawing);
         if (timeline->reserves.count) add_reserves(&drawing);
         if (reported > 0) add_leaks(&drawing, histories, reading, reported);
+        for (size_t i = 0; reading && space == SPACE_HOST && i < reading->piles.count; i++)
+            add_suspect(&drawing, histories, &reading->piles.items[i], NULL, 1);
         measure_pace(&drawing);
         thin(&chart);
         vec_push(&diagnosis->charts, chart);
@@ -181,6 +191,8 @@ void charts_set_rates(struct diagnosis *diagnosis, size_t first_chart, size_t fi
             chart->leaks = true;
             if (!lasts(finding)) continue;
             chart->rate += finding->rate;
+            for (uint8_t resource = RESOURCE_DESCRIPTORS; limit_of_resource(resource); resource++)
+                chart->pile_rates[limit_of_resource(resource)] += finding->pile_rates[resource];
             chart->awaits_collector |= finding->kind == KIND_COLLECTABLE_CYCLE;
         }
     }
@@ -215,6 +227,7 @@ static void keep_reported(struct chart *chart, struct blame blame) {
     chart->leaks &= blame.any;
     double share = !chart->leaks ? 0 : blame.rate < chart->rate ? blame.rate / chart->rate : 1;
     chart->rate *= share;
+    if (!chart->leaks) memset(chart->pile_rates, 0, sizeof(chart->pile_rates));
     vec_each(struct chart_point, point, &chart->points) {
         point->leaking *= share;
         point->stuck *= share;

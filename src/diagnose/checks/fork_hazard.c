@@ -1,5 +1,7 @@
 #include "diagnose/checks/fork_hazard.h"
 
+#include <string.h>
+
 #include "base/hash.h"
 #include "diagnose/holders/positions.h"
 #include "record/facts.h"
@@ -32,7 +34,8 @@ static void add_hazard(struct diagnosis *diagnosis, struct finding finding, stru
     finding.fingerprint = (uint32_t)hash_pair(finding.fingerprint, KIND_FORK_HAZARD);
     finding.proved = frees.children > 0 || error[0];
     finding.child_error = names_add(&diagnosis->names, error);
-    finding.rate = finding.descriptor_rate = finding.process_rate = finding.given_back = 0;
+    finding.rate = finding.given_back = 0;
+    memset(finding.pile_rates, 0, sizeof(finding.pile_rates));
     finding.bytes = (double)frees.bytes;
     finding.buffers = frees.blocks;
     finding.children = frees.children;

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "diagnose/checks/piles.h"
 #include "record/facts.h"
 
 enum outcome { OUTCOME_NOTHING, OUTCOME_FINDING, OUTCOME_BOUNDED, OUTCOME_RESULTS, OUTCOME_DATA };
@@ -39,11 +40,12 @@ static double final_size(const struct lead *lead) {
 
 /* It may have passed the size that its bound allows, since its items can grow too. */
 static bool will_stop(const struct timeline *timeline, const struct lead *lead) {
+    if (!lead->bound.name || lead->holding.has_second_holder) return false;
     double room = timeline->gauges.count ? (double)vec_last(&timeline->gauges)->room : 0;
     struct reserve device = timeline_reserve(timeline, timeline->samples.count, lead->finding.space);
     if (lead->finding.space >= SPACE_CUDA)
         room = device.capacity ? MAX((double)device.capacity - (double)device.allocated, 1) : 0;
-    return lead->bound.name && !lead->holding.has_second_holder && lead->finding.bytes < 1.5 * final_size(lead) &&
+    return lead->finding.bytes < 1.5 * final_size(lead) &&
            (room <= 0 || final_size(lead) - lead->finding.bytes < room);
 }
 
@@ -64,15 +66,16 @@ static enum outcome outcome_of(const struct trial *trial, const struct lead *lea
     return outcomes_is_settled(trial, &lead->suspect) && !is_static ? OUTCOME_DATA : OUTCOME_FINDING;
 }
 
-/* Descriptors and processes run out long before their bytes matter. A few large strikes are not spread thin. */
+/* Descriptors, threads and their like run out long before their bytes matter. A few large strikes are not spread thin.
+ */
 static bool is_large(const struct trial *trial, const struct lead *lead) {
     const struct finding *finding = &lead->finding;
     double least = finding->kind == KIND_GROWTH ? trial->least.growth : trial->least.collectable;
     /* Beside a leak, a stale pointer to a few of its blocks can pass for a second holder. */
     if (!finding->proved && trial->reading->leads.count > 1) least = MAX(least, trial->least.unexplained);
     double total = lead->suspect.is_rare && least <= DEFAULT_MIN_RATE ? SMALLEST_KEPT : LARGE_TOTAL;
-    return !kind_may_be_benign(finding->kind) || finding->descriptor_rate > 0 || finding->process_rate > 0 ||
-           finding->rate >= least || finding->bytes + finding->given_back >= total;
+    return !kind_may_be_benign(finding->kind) || finding_handle_rate(finding) > 0 || finding->rate >= least ||
+           finding->bytes + finding->given_back >= total;
 }
 
 /* The stretches come largest first, so a holder that an earlier one has named only adds its bytes. */
@@ -103,7 +106,7 @@ static void add_finding(const struct trial *trial, struct finding finding) {
 static void add_note(const struct trial *trial, const struct finding *finding, enum note_code code, const char *why) {
     struct diagnosis *diagnosis = trial->diagnosis;
     const struct hop *holder = finding->kind == KIND_GROWTH ? finding_holder(finding) : NULL;
-    if (code != NOTE_UNEXPLAINED_GROWTH && find_note(trial, finding->fingerprint)) return;
+    if (!finding->hop_count || (code != NOTE_UNEXPLAINED_GROWTH && find_note(trial, finding->fingerprint))) return;
     name_id place = finding_place(diagnosis, finding);
     struct note *note =
         diagnosis_add_note(diagnosis, code, code == NOTE_UNEXPLAINED_GROWTH, "%s%s %s %s per %s, allocated %s; %s",
@@ -144,7 +147,9 @@ void outcomes_file(const struct trial *trial, const struct lead *lead) {
                                                       "its %s would stop it, but another container keeps the same "
                                                       "items; stanch.why() on one of them names that",
                                                       lead->bound.name));
-    enum outcome outcome = finding.rate > 0 ? outcome_of(trial, lead) : OUTCOME_NOTHING;
+    bool has_handles = finding_handle_rate(&finding) > 0;
+    piles_explain(trial->diagnosis, &finding);
+    enum outcome outcome = finding.rate > 0 || has_handles ? outcome_of(trial, lead) : OUTCOME_NOTHING;
     struct finding *filed = find_filed(trial, finding.fingerprint);
     if (outcome == OUTCOME_NOTHING) return;
     if (filed) {
@@ -160,8 +165,8 @@ void outcomes_file(const struct trial *trial, const struct lead *lead) {
         add_note(trial, &finding, NOTE_UNEXPLAINED_GROWTH,
                  "memory from before the watch is freed meanwhile, and it takes a second snapshot to tell a full "
                  "buffer from a leak. Watch for longer");
-    } else if ((finding.rate >= SMALLEST_RATE || finding.bytes >= SMALLEST_KEPT) &&
-               finding.rate > trial->least.others) {
+    } else if (has_handles || ((finding.rate >= SMALLEST_RATE || finding.bytes >= SMALLEST_KEPT) &&
+                               finding.rate > trial->least.others)) {
         add_finding(trial, finding);
     }
 }

@@ -9,6 +9,7 @@
 #include "diagnose/checks/gauge_trends.h"
 #include "diagnose/checks/open_scopes.h"
 #include "diagnose/checks/outcomes.h"
+#include "diagnose/checks/piles.h"
 #include "diagnose/checks/reserved_growth.h"
 #include "diagnose/explain/describe.h"
 #include "record/facts.h"
@@ -71,13 +72,14 @@ static void add_charts(const struct trial *trial, const struct histories *histor
     for (size_t i = first_finding; i < trial->diagnosis->findings.count; i++)
         rate += trial->diagnosis->findings.items[i].rate;
     double explained = trial->reading->explained_rate;
-    if (rate > 0 || (trial->suspects->stretch.clock == trial->loops->step && !trial->suspects->stretch.is_run))
+    if (trial->diagnosis->findings.count > first_finding ||
+        (trial->suspects->stretch.clock == trial->loops->step && !trial->suspects->stretch.is_run))
         charts_add(trial->diagnosis, histories, trial->suspects, trial->reading,
                    rate < explained ? rate / explained : explained > 0);
 }
 
 /* The kernel's figures are read with the job's steps, and hold for them and for the loops after them. */
-static void read_gauges(const struct trial *trial, bool counts_processes) {
+static void read_gauges(const struct trial *trial, const trends *all, bool counts_processes) {
     const struct timeline *timeline = trial->loops->timeline;
     const struct stretch *stretch = &trial->suspects->stretch;
     const struct activity *clocks = trial->loops->of_clock.items;
@@ -87,6 +89,8 @@ static void read_gauges(const struct trial *trial, bool counts_processes) {
          clocks[stretch->clock].first_work < clocks[trial->loops->step].last_work))
         return;
     gauge_trends_note_look_alikes(trial->diagnosis, timeline, trial->suspects);
+    struct suspect peaks = gauge_trends_untracked_peaks(timeline, trial->suspects);
+    if (peaks.gained > 0 && !piles_have_untracked(timeline, all)) piles_note_untracked(trial, all, &peaks);
     reserved_explain(trial->diagnosis, timeline, trial->suspects, trial->least.growth, trial->reading);
 }
 
@@ -97,6 +101,11 @@ static void add_rates(const struct trial *trial, struct process *process) {
     double rate = -MIN(suspects->replaced_pooled_rate, suspects->pooled_rate) - suspects->replaced_rate;
     vec_each(const struct suspect, suspect, &suspects->list)
         rate += outcomes_is_settled(trial, suspect) ? 0 : suspect->rate;
+    vec_each(const struct suspect, pile, &suspects->piles) {
+        if (!resource_is_counted(trial->loops->timeline->sites.items[pile->site].resource) &&
+            pile->gained >= NOTEWORTHY_GAIN)
+            rate += outcomes_is_settled(trial, pile) ? 0 : pile->rate;
+    }
     if (rate <= 0) return;
     const struct sample *samples = trial->loops->timeline->samples.items;
     size_t half = stretch->samples.count / 2;
@@ -161,6 +170,13 @@ static bool gained_more(const void *left, const void *right) {
     return ((const struct suspects *)left)->gained > ((const struct suspects *)right)->gained;
 }
 
+static void turn_to(struct trial *trial, const struct suspects *suspects, struct reading *reading) {
+    trial->suspects = suspects;
+    trial->reading = reading;
+    trial->step = describe_step(trial->diagnosis, trial->loops->timeline, &suspects->stretch);
+    trial->precedes_failure = precedes_failure(trial->loops, &suspects->stretch);
+}
+
 static void judge_trends(struct trial trial, const struct histories *histories, const trends *all,
                          const struct snapshots *snapshots, struct process *process) {
     const struct timeline *timeline = histories->timeline;
@@ -169,13 +185,14 @@ static void judge_trends(struct trial trial, const struct histories *histories, 
     readings_take(trial.diagnosis, timeline, all, snapshots, readings.items);
     const struct suspects *spawner = gauge_trends_find_spawner(timeline, all, trial.loops->step);
     for (size_t i = 0; i < all->count; i++) {
-        trial.suspects = &all->items[i];
-        trial.reading = &readings.items[i];
-        trial.step = describe_step(trial.diagnosis, timeline, &trial.suspects->stretch);
-        trial.precedes_failure = precedes_failure(trial.loops, &trial.suspects->stretch);
+        turn_to(&trial, &all->items[i], &readings.items[i]);
+        piles_assign(&trial, all, readings.items);
+    }
+    for (size_t i = 0; i < all->count; i++) {
+        turn_to(&trial, &all->items[i], &readings.items[i]);
         note_unexplained(&trial, snapshots);
         note_untracked_objects(&trial);
-        read_gauges(&trial, trial.suspects == spawner);
+        read_gauges(&trial, all, trial.suspects == spawner);
         fork_hazard_find(trial.diagnosis, timeline, trial.reading, trial.step);
         size_t first_finding = trial.diagnosis->findings.count;
         vec_each(const struct lead, lead, &trial.reading->leads) outcomes_file(&trial, lead);

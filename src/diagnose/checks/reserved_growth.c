@@ -92,6 +92,14 @@ static void explain_space(struct diagnosis *diagnosis, const struct timeline *ti
                     "that stream has done the work queued by then, and this one falls ever further behind. Synchronize "
                     "with it now and then");
     if (cached.rate < min_rate || cached.rate <= 0) return;
+    if ((double)timeline_reserve(timeline, timeline->samples.count, space).unseen * 2 >=
+        cached.rate * (double)suspects->stretch.turns) {
+        note_growth(
+            diagnosis, space, cached, true,
+            "free in segments that Stanch did not see being made. They may be cached, or held by the pools of CUDA "
+            "graphs; run with `stanch run` and without expandable_segments:True to tell");
+        return;
+    }
     bool is_torchs = space != SPACE_HOST && timeline_fact(timeline, FACT_TORCH)[0];
     note_growth(
         diagnosis, space, cached, !is_torchs,

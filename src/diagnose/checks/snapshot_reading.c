@@ -9,6 +9,7 @@ struct reader {
     struct diagnosis *diagnosis;
     const struct timeline *timeline;
     const struct suspects *suspects;
+    bool has_piles; /* in any stretch, so that even the smallest holder may matter */
 };
 
 bool reading_lacks_calibration(const struct timeline *timeline) {
@@ -29,7 +30,8 @@ static void add_lead(struct reading *reading, const struct lead *lead) {
         same->finding.rate += lead->finding.rate;
         same->finding.bytes += lead->finding.bytes;
         same->finding.given_back += lead->finding.given_back;
-        same->finding.descriptor_rate += lead->finding.descriptor_rate;
+        same->finding.pile_rates[RESOURCE_DESCRIPTORS] += lead->finding.pile_rates[RESOURCE_DESCRIPTORS];
+        same->steps_out = MAX(same->steps_out, lead->steps_out);
         same->spawning_rate += lead->spawning_rate;
         return;
     }
@@ -70,7 +72,10 @@ static struct lead make_lead(const struct reader *reader, const struct analysis 
     struct lead lead = {.site = example->site,
                         .block_size = (double)example->size,
                         .spawning_rate = cause->spawning_rate,
+                        .steps_out = cause->steps_out,
+                        .sites = cause->sites,
                         .suspect = reader->suspects->list.items[cause->suspect],
+                        .maps_descriptors = cause->descriptor_rate > 0,
                         .is_pooled = cause->pooled_rate * 2 > cause->rate,
                         .may_replace = may_replace(reader->suspects, cause),
                         .shares_storage = way_in && graph_node(analysis->graph, way_in->from)->count > 1};
@@ -93,7 +98,8 @@ static void read_snapshot(const struct reader *reader, const struct analysis *an
     vec_each(struct cause, cause, &causes.list) {
         if (!can_be_trusted(reader, cause)) {
             out->unexplained.items[cause->suspect] = 1;
-        } else if (cause->rate * SMALLEST_HOLDER_SHARE >= SMALLEST_RATE || cause->bytes >= SMALLEST_KEPT) {
+        } else if (reader->has_piles || cause->rate * SMALLEST_HOLDER_SHARE >= SMALLEST_RATE ||
+                   cause->bytes >= SMALLEST_KEPT) {
             struct lead lead = make_lead(reader, analysis, &causes, cause);
             add_lead(out, &lead);
         }
@@ -115,11 +121,12 @@ static void confirm(struct reading *later, const struct reading *earlier) {
 }
 
 /* The newest snapshot is best, unless a collection had just emptied it or its holder was already gone. */
-static bool wants_another(const struct suspects *suspects, const struct reading *reading) {
+static bool wants_another(const struct reader *reader, const struct reading *reading) {
+    const struct suspects *suspects = reader->suspects;
     vec_each(const struct lead, lead, &reading->leads) {
         if (lead->may_replace && lead->finding.rate >= SMALLEST_RATE) return true;
     }
-    return (suspects->rate >= SMALLEST_RATE || suspects->gained >= SMALLEST_KEPT) &&
+    return (reader->has_piles || suspects->rate >= SMALLEST_RATE || suspects->gained >= SMALLEST_KEPT) &&
            reading->explained_rate * 2 < suspects->rate;
 }
 
@@ -133,21 +140,31 @@ static void improve(const struct reader *reader, const struct analysis *analysis
     if (better) *best = reading;
 }
 
+static bool has_piles(const trends *all) {
+    vec_each(const struct suspects, suspects, all) {
+        vec_each(const struct suspect, pile, &suspects->piles) {
+            if (pile->gained * EARLY_PILE_SHARE >= SMALLEST_KEPT) return true;
+        }
+    }
+    return false;
+}
+
 /* One from before a stretch says nothing about it. */
 void readings_take(struct diagnosis *diagnosis, const struct timeline *timeline, const trends *all,
                    const struct snapshots *snapshots, struct reading *out) {
     struct graph graph = {.sample = UINT32_MAX};
+    struct reader reader = {diagnosis, timeline, NULL, has_piles(all)};
     for (size_t age = 0;; age++) {
         struct analysis analysis = {0};
         uint32_t newer = graph.sample;
         bool is_loaded = false;
         for (size_t i = 0; i < all->count; i++) {
-            const struct suspects *suspects = &all->items[i];
-            if (!wants_another(suspects, &out[i]) || newer <= suspects->stretch.samples.items[0]) continue;
+            const struct suspects *suspects = reader.suspects = &all->items[i];
+            if (!wants_another(&reader, &out[i]) || newer <= suspects->stretch.samples.items[0]) continue;
             if (!is_loaded && !(is_loaded = snapshots->load(snapshots->context, age, &graph))) return;
             if (graph.sample <= suspects->stretch.samples.items[0]) continue;
             if (!analysis.graph) analysis_run(&graph, timeline, &analysis);
-            improve(&(struct reader){diagnosis, timeline, suspects}, &analysis, &out[i]);
+            improve(&reader, &analysis, &out[i]);
         }
         if (!is_loaded) return;
         newer = graph.sample;
@@ -159,5 +176,6 @@ void readings_take(struct diagnosis *diagnosis, const struct timeline *timeline,
 
 void reading_free(struct reading *reading) {
     vec_free(&reading->leads);
+    vec_free(&reading->piles);
     vec_free(&reading->unexplained);
 }

@@ -23,18 +23,22 @@ struct lead {
     double block_size;    /* of a typical block of that site */
     bool holds_buffers;   /* that block is a tensor's or an array's data, or large, or on a device */
     double spawning_rate; /* the part of its rate that is allocated while a process is started */
+    uint32_t steps_out;   /* in how many it came to hold untracked memory; 0 unless that is most of its steps */
+    struct some_sites sites;
     struct suspect suspect;
     struct holding holding;
     struct bound bound;
-    bool is_pooled;      /* most of it is Python's small objects */
-    bool may_replace;    /* older blocks are freed about as fast, and no second snapshot has settled it */
-    bool shares_storage; /* that block is the data of several tensors */
+    bool maps_descriptors; /* the snapshot has shown those behind its mappings */
+    bool is_pooled;        /* most of it is Python's small objects */
+    bool may_replace;      /* older blocks are freed about as fast, and no second snapshot has settled it */
+    bool shares_storage;   /* that block is the data of several tensors */
 };
 
 struct reading {
     VEC(struct lead) leads;
     VEC(double) unexplained; /* for each suspect, the share of it that no lead has; empty with no snapshot */
     double explained_rate;
+    VEC(struct suspect) piles; /* those in bytes that its leads have taken on */
 };
 
 /* `out` has one for each of the trends. */

@@ -150,13 +150,7 @@ void evidence_present(struct diagnosis *diagnosis, const struct analysis *analys
     if (elsewhere * 10 >= cause->rate)
         finding_add_remark(out, diagnosis_format(diagnosis, "%s per step of it is on %s", text_size(elsewhere).text,
                                                  out->space >= SPACE_CUDA ? "cpu" : "cuda"));
-    out->descriptor_rate = cause->descriptor_rate;
-    if (out->descriptor_rate > 0) {
-        finding_add_remark(out, diagnosis_format(diagnosis,
-                                                 "it also keeps file descriptors open, %.2g more per step; at the "
-                                                 "limit of `ulimit -n` the job fails with \"Too many open files\"",
-                                                 out->descriptor_rate));
-    }
+    out->pile_rates[RESOURCE_DESCRIPTORS] = cause->descriptor_rate;
     advice_give(diagnosis, out);
     out->known = known_leaks_find(diagnosis, out, timeline_fact(analysis->timeline, FACT_TORCH));
     out->fingerprint = fingerprint_of(diagnosis, out);

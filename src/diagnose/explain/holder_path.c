@@ -138,6 +138,10 @@ static struct via describe_via(const struct route *route, const struct stop *sto
     bool native = false;
     for (size_t i = stop->first_edge; i < stop->first_edge + stop->edge_count; i++) {
         const struct edge *edge = edge_at(route, i);
+        /* An object's __dict__ may be an attribute of another, as where all instances share their state. */
+        if ((via.traits & VIA_ATTRIBUTE) && !text_starts_with(via.text, "__") && edge->label &&
+            (edge->flags & EDGE_ITEM))
+            TEXT_APPEND(via.text, "['%s']", graph_name(graph, edge->label));
         if (!via.text[0]) name_via(graph, edge, generic, &via);
         if (!(edge->flags & EDGE_COLLECTOR) && !((edge->flags & EDGE_WRAPPER) && i == stop->first_edge)) native = true;
     }

@@ -12,6 +12,7 @@ struct stake {
     uint32_t suspect;
     double bytes;
     double descriptors;
+    step_set steps_out; /* of its nodes that lead to untracked memory */
     step_set steps;
     bool accepted;
 };
@@ -25,7 +26,8 @@ struct claim {
 struct candidate {
     struct cause cause;
     step_set steps;
-    struct part {
+    step_set steps_out;
+    struct portion {
         double rate;
         uint32_t suspect;
     } largest[2]; /* on the host, and on a device */
@@ -195,6 +197,7 @@ static void collect_stakes(struct election *election) {
         struct stake *stake = &election->stakes.items[*index - 1];
         stake->bytes += (double)graph_node(graph, id)->size;
         stake->descriptors += graph_node(graph, id)->descriptors;
+        if (graph_node(graph, id)->flags & NODE_POINTS_OUT) stake->steps_out |= election->dates.of_suspect.items[id];
         stake->steps |= election->dates.of_suspect.items[id];
         election->candidates.items[candidate].steps |= election->dates.of_suspect.items[id];
     }
@@ -281,13 +284,18 @@ static void share_rates(struct election *election) {
         candidate->cause.bytes += bytes;
         if (fate_is_cycle(candidate->cause.fate)) candidate->cause.contained += share * suspect->contained;
         candidate->cause.descriptor_rate += causes_per_step(election->out, stake->descriptors, stake->steps);
+        struct some_sites *sites = &candidate->cause.sites;
+        if (sites->count < COUNT_OF(sites->items)) sites->items[sites->count++] = suspect->site;
+        candidate->steps_out |= stake->steps_out;
+        if (steps_count(candidate->steps_out) * 2 >= steps_count(candidate->steps))
+            candidate->cause.steps_out = (uint32_t)steps_count(candidate->steps_out);
         if (causes_site_starts_process(election->analysis->timeline, suspect->site))
             candidate->cause.spawning_rate += rate;
         if (election->analysis->timeline->sites.items[suspect->site].pooled) candidate->cause.pooled_rate += rate;
         bool on_device = timeline_space(election->analysis->timeline, suspect->site) >= SPACE_CUDA;
         if (on_device) candidate->cause.device_rate += rate;
         if (rate > candidate->largest[on_device].rate)
-            candidate->largest[on_device] = (struct part){rate, stake->suspect};
+            candidate->largest[on_device] = (struct portion){rate, stake->suspect};
     }
     vec_each(struct candidate, candidate, &election->candidates)
         candidate->cause.suspect = candidate->largest[candidate->cause.device_rate * 2 > candidate->cause.rate].suspect;

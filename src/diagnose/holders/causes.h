@@ -8,6 +8,12 @@
 #include "diagnose/holders/positions.h"
 #include "trend/suspects.h"
 
+/* The first few that a cause has blocks of. */
+struct some_sites {
+    uint32_t items[16];
+    size_t count;
+};
+
 struct cause {
     enum kind kind;
     enum fate fate;
@@ -20,8 +26,10 @@ struct cause {
     double device_rate;
     double descriptor_rate;
     double spawning_rate; /* the part of its rate that is allocated while a process is started */
-    uint32_t suspect;     /* the one that adds most */
-    node_id example;      /* a typical block of that suspect */
+    uint32_t steps_out;   /* in how many it came to hold untracked memory; 0 unless that is most of its steps */
+    struct some_sites sites;
+    uint32_t suspect; /* the one that adds most */
+    node_id example;  /* a typical block of that suspect */
 };
 
 struct causes {

@@ -9,7 +9,7 @@
 #include "record/entries.h"
 
 /* Raise it with any change to the fields below. */
-enum { LAYOUT = 5 };
+enum { LAYOUT = 6 };
 
 /* The same functions write and read, so the two cannot drift apart. */
 struct stream {
@@ -123,7 +123,7 @@ static void pass_finding(struct stream *stream, struct finding *finding) {
     pass_flag(stream, &finding->closed_by_user);
     PASS(stream, finding->fingerprint), PASS(stream, finding->site_key);
     pass_amount(stream, &finding->rate), pass_amount(stream, &finding->bytes);
-    pass_amount(stream, &finding->descriptor_rate), pass_amount(stream, &finding->process_rate);
+    pass_amounts(stream, finding->pile_rates, RESOURCE_COUNT);
     PASS(stream, finding->buffers), PASS(stream, finding->children);
     PASS(stream, finding->references), PASS(stream, finding->references_found);
     finding->space = (uint8_t)pass_count(stream, finding->space, SPACE_COUNT - 1);
@@ -172,6 +172,7 @@ static void pass_chart(struct stream *stream, struct chart *chart) {
     pass_flag(stream, &chart->leaks), pass_flag(stream, &chart->awaits_collector);
     pass_amount(stream, &chart->rate), pass_amount(stream, &chart->seconds),
         pass_amounts(stream, chart->room, LIMIT_COUNT);
+    pass_amounts(stream, chart->pile_rates, LIMIT_COUNT);
     size_t count = pass_count(stream, chart->points.count, MOST_ITEMS);
     stream->whole &= count >= 2;
     vec_resize(&chart->points, count);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/hash.h"
 #include "diagnose/checks/process_findings.h"
 #include "diagnose/checks/snapshot_reading.h"
@@ -14,7 +15,7 @@
 #include "record/graph_file.h"
 #include "record/timeline_file.h"
 
-enum { MOST_BROKEN_TYPES = 16 };
+enum { MOST_BROKEN_TYPES = 16, MOST_BALANCES = 64 };
 
 struct process_files {
     struct diagnosis *diagnosis;
@@ -127,6 +128,17 @@ static long number_of(const struct timeline *timeline, const char *key) {
     return end == digits || *end ? -1 : number;
 }
 
+static void add_balances(const struct timeline *timeline, struct process *process) {
+    size_t stride = timeline->books.count / MOST_BALANCES + 1;
+    vec_each(const struct books, books, &timeline->books) {
+        if ((size_t)(vec_last(&timeline->books) - books) % stride || books->samples - 1 >= timeline->samples.count)
+            continue;
+        struct balance balance = {.seconds = (double)timeline->samples.items[books->samples - 1].milliseconds / 1000};
+        for (size_t part = 0; part < PART_COUNT; part++) balance.parts[part] = (double)books->parts[part];
+        vec_push(&process->balances, balance);
+    }
+}
+
 /* The process is about to be added, so its usages get the next index. */
 static void measure(struct diagnosis *diagnosis, const struct timeline *timeline, struct process *process) {
     double first[SPACE_COUNT];
@@ -134,6 +146,8 @@ static void measure(struct diagnosis *diagnosis, const struct timeline *timeline
     timeline_live(timeline, timeline->samples.count > 0, first);
     timeline_live(timeline, timeline->samples.count, live);
     if (timeline->gauges.count) process->resident = (double)vec_last(&timeline->gauges)->resident;
+    if (timeline->gauges.count) process->descendants = vec_last(&timeline->gauges)->descendants;
+    add_balances(timeline, process);
     process->pinned = live[SPACE_PINNED];
     process->live = live[SPACE_HOST] + live[SPACE_PINNED];
     bool used[SPACE_COUNT] = {0};
@@ -174,6 +188,9 @@ void process_files_add(struct diagnosis *diagnosis, const struct job_options *op
     struct extent from = findings_cache_extent(diagnosis);
     struct process process = identify(diagnosis, timeline);
     process.stem = names_add(&diagnosis->names, own.stem);
+    char metered[PATH_MAX];
+    TEXT_SET(metered, "%s" DEVICE_SUFFIX, own.stem);
+    process.on_devices_outside = (double)(int64_t)file_number(metered, "", UINT64_MAX);
     switch (options->depth) {
     case JOB_LEAKS: diagnose_or_recall(&own, options, &process); break;
     case JOB_TRENDS: diagnose(&own, options->least, &process); break;

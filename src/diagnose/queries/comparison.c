@@ -34,7 +34,7 @@ static struct sighting sighting_of(const struct diagnosis *diagnosis, const stru
                              .diagnosis = diagnosis,
                              .has_rate = finding_has_rate(finding),
                              .rate = finding->rate,
-                             .handle_rate = finding->descriptor_rate + finding->process_rate,
+                             .handle_rate = finding_handle_rate(finding),
                              .step = finding->step,
                              .contained = finding->contained};
 }

@@ -37,7 +37,7 @@ struct sighting {
     const struct diagnosis *diagnosis; /* which has the names of `step` */
     bool has_rate;
     double rate;
-    double handle_rate; /* file descriptors and child processes */
+    double handle_rate; /* see finding_handle_rate */
     struct step step;
     bool contained;
 };

@@ -1,6 +1,6 @@
 /* All that is known of the CUDA runtime and of PyTorch's allocator on top of it: their numbers, layouts and names.
  *
- * This folder has no code, since Stanch makes no CUDA call. The hooks on the job's calls are in agent/gpu. */
+ * This folder has no code, since the agent makes no CUDA call. The hooks on the job's calls are in agent/gpu. */
 #ifndef STANCH_FOREIGN_CUDA_CUDA_H
 #define STANCH_FOREIGN_CUDA_CUDA_H
 
@@ -31,6 +31,19 @@ enum { CUDA_TOTAL_MEMORY_OFFSET = 288 };
 #define CUDA_REPORT_BLOCK_SIGNED "_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE"
 #define CUDA_REPORT_FAILURE "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
 #define CUDA_REPORT_FAILURE_SIGNED "_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE"
+
+/* NVML comes with the driver, and answers any process. */
+#define NVML_LIBRARY "libnvidia-ml.so.1"
+#define NVML_UNKNOWN_BYTES UINT64_MAX
+enum { NVML_SUCCESS = 0 };
+
+/* nvmlProcessInfo_t, as nvmlDeviceGetComputeRunningProcesses_v3 fills it. */
+struct nvml_process {
+    unsigned pid;
+    uint64_t bytes;
+    unsigned gpu_instance;
+    unsigned compute_instance;
+};
 
 enum { TORCH_DEVICE_CUDA = 1 };
 

@@ -16,6 +16,12 @@ static inline bool glibc_may_be_next_chunk(uint64_t block_size, size_t offset) {
     return offset && offset % (2 * WORD) == 0 && block_size - offset <= WORD;
 }
 
+/* A thread's heap starts at a multiple of its largest size. A block takes about this much more than its own size. */
+enum { GLIBC_LARGEST_THREAD_HEAP = 64 << 20, GLIBC_HEAP_HEADER_WORDS = 4, GLIBC_CHUNK_OVERHEAD = 16 };
+
+/* From a copy of its first words; 0 if they are not those of a heap. */
+size_t glibc_thread_heap_size(const uintptr_t header[GLIBC_HEAP_HEADER_WORDS]);
+
 struct glibc_totals {
     uint64_t used;
     uint64_t free; /* and not given back to the kernel */

@@ -8,8 +8,8 @@
 #include "base/elf.h"
 
 enum { PREVIOUS_IN_USE = 1, IS_MAPPED = 2, FLAGS = 7, HEADER = 2 * WORD, SMALLEST_CHUNK = 4 * WORD };
-/* A thread's heap starts at a multiple of its largest size, and the first of an arena has the arena's state in it. */
-enum { LARGEST_THREAD_HEAP = 64 << 20, ARENA_STATE_SIZE = 2200, LARGEST_HEAP_HEADER = 64, SMALLEST_MAPPED = 64 << 10 };
+/* The first heap of an arena has the arena's state in it. */
+enum { ARENA_STATE_SIZE = 2200, LARGEST_HEAP_HEADER = 64, SMALLEST_MAPPED = 64 << 10 };
 
 static bool is_glibcs;
 static uintptr_t cached_mark;
@@ -106,14 +106,19 @@ uintptr_t glibc_walk_main_heap(const mappings *memory, uintptr_t start, struct c
 }
 
 /* Its header is its arena, the heap before it, its size, and the size that may be written. */
+size_t glibc_thread_heap_size(const uintptr_t header[GLIBC_HEAP_HEADER_WORDS]) {
+    size_t arena_offset = header[0] % GLIBC_LARGEST_THREAD_HEAP;
+    size_t size = header[2];
+    return arena_offset && arena_offset <= LARGEST_HEAP_HEADER && size <= MIN(header[3], GLIBC_LARGEST_THREAD_HEAP)
+               ? size
+               : 0;
+}
+
 uintptr_t glibc_walk_thread_heap(const mappings *memory, uintptr_t page, struct chunk_visitor visitor, bool *whole) {
-    if (!is_glibcs || page % LARGEST_THREAD_HEAP) return 0;
+    size_t size = is_glibcs && page % GLIBC_LARGEST_THREAD_HEAP == 0 ? glibc_thread_heap_size((uintptr_t *)page) : 0;
+    if (!size) return 0;
     uintptr_t arena = word_at(page);
-    size_t header = arena % LARGEST_THREAD_HEAP;
-    size_t size = word_at(page + 2 * WORD);
-    if (!header || header > LARGEST_HEAP_HEADER || !size || size > word_at(page + 3 * WORD) ||
-        size > LARGEST_THREAD_HEAP)
-        return 0;
+    size_t header = arena % GLIBC_LARGEST_THREAD_HEAP;
     uintptr_t first = arena - page == header ? arena + ARENA_STATE_SIZE : page + header;
     return walk_chunks(memory, roundup(first, HEADER), page + size, visitor, whole);
 }

@@ -161,8 +161,12 @@ static void add_particulars(const struct diagnosis *diagnosis, const struct find
         json_add_text(out, ", \"message\": ", diagnosis_text(diagnosis, finding->containment));
         text_add(out, "},\n");
     }
-    if (finding->descriptor_rate > 0) text_add(out, "   \"descriptors_per_step\": %.3g,\n", finding->descriptor_rate);
-    if (finding->process_rate > 0) text_add(out, "   \"processes_per_step\": %.3g,\n", finding->process_rate);
+    for (uint8_t resource = RESOURCE_DESCRIPTORS; resource_is_counted(resource); resource++) {
+        if (finding->pile_rates[resource] > 0)
+            text_add(out, "   \"%s_per_step\": %.3g,\n", resource_name(resource), finding->pile_rates[resource]);
+    }
+    if (finding->pile_rates[RESOURCE_SHARED_FILES] > 0)
+        text_add(out, "   \"shared_file_bytes_per_step\": %.0f,\n", finding->pile_rates[RESOURCE_SHARED_FILES]);
     if (finding->known) {
         json_add_text(out, "   \"known_leak\": {\"report\": ", finding->known->report);
         json_add_text(out, ", \"free_release\": ", finding->known->free_release);
@@ -214,6 +218,16 @@ static void add_usages(const struct diagnosis *diagnosis, const struct process *
     text_add(out, "], ");
 }
 
+static void add_memory(const struct process *process, text *out) {
+    text_add(out, "\n   \"memory\": %s", process->balances.count ? "" : "null, ");
+    if (!process->balances.count) return;
+    const struct balance *last = vec_last(&process->balances);
+    text_add(out, "{\"resident_bytes\": %.0f", balance_total(last));
+    for (size_t part = 0; part < PART_COUNT; part++)
+        text_add(out, ", \"%s_bytes\": %.0f", part_key(part), last->parts[part]);
+    text_add(out, "},\n   ");
+}
+
 static void add_job(const struct diagnosis *diagnosis, text *out) {
     text_add(out, " \"ranks\": %zu,\n \"processes\": [", diagnosis->ranks);
     vec_each(const struct process, process, &diagnosis->processes) {
@@ -221,6 +235,9 @@ static void add_job(const struct diagnosis *diagnosis, text *out) {
         begin_process(diagnosis, process, SPACE_HOST, out);
         text_add(out, ", \"live_bytes\": %.0f, \"pinned_bytes\": %.0f, \"judged\": %s, ", process->live,
                  process->pinned, boolean(process->judged));
+        add_memory(process, out);
+        if (process->on_devices_outside >= 0)
+            text_add(out, "\"device_outside_bytes\": %.0f, ", process->on_devices_outside);
         add_usages(diagnosis, process, out);
         add_step(diagnosis, process->step, out);
         text_add(out, "}");
@@ -234,8 +251,9 @@ static void add_forecast(const struct diagnosis *diagnosis, text *out) {
     if (!forecast.chart) return;
     begin_process(diagnosis, &diagnosis->processes.items[forecast.chart->process], forecast.chart->space, out);
     text_add(out, "},\n   \"device\": \"%s\", \"limit\": \"%s\", \"bytes_left\": %.0f, \"steps_left\": %.0f",
-             space_type_name(forecast.chart->space), forecast_limit_name(forecast.limit), forecast.room,
-             forecast.steps);
+             space_type_name(forecast.chart->space), forecast_limit_name(forecast.limit),
+             limit_is_count(forecast.limit) ? forecast.steps * forecast.chart->rate : forecast.room, forecast.steps);
+    if (limit_is_count(forecast.limit)) text_add(out, ", \"count_left\": %.0f", forecast.room);
     text_add(out, forecast.seconds > 0 ? ", \"seconds_left\": %.1f},\n" : ", \"seconds_left\": null},\n",
              forecast.seconds);
 }

@@ -222,7 +222,8 @@ void pprof_add_process(struct pprof *profile, const struct process *process, con
     vec_resize(&seen, timeline->sites.count);
     for (size_t i = timeline->samples.items[samples - 1].changes_end; i-- > 0;) {
         const struct change *change = &timeline->changes.items[i];
-        if (!seen.items[change->site] && change->live > 0) vec_push(&live, change);
+        if (!seen.items[change->site] && change->live > 0 && !timeline->sites.items[change->site].resource)
+            vec_push(&live, change);
         seen.items[change->site] = 1;
     }
     vec_resize(&profile->location_of_place, timeline->locations.count);

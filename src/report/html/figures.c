@@ -6,7 +6,7 @@
 #include "report/phrases.h"
 #include "report/plot.h"
 
-enum { LEADING_CHARTS = 2, MOST_CHARTS = 66, POINTS_IN_SMALL = 64 };
+enum { LEADING_CHARTS = 2, MOST_CHARTS = 66, POINTS_IN_SMALL = 64, MOST_BOOKS = 8 };
 
 struct frame_of_plot {
     struct markup *markup;
@@ -155,8 +155,9 @@ void figures_add(const struct diagnosis *diagnosis, struct markup *markup) {
     }
     markup_add(markup, "<div class=\"charts\">");
     add_chart(diagnosis, lead, SIZE_MAX, markup);
-    if (forecast.chart) add_forecast(forecast, markup);
-    size_t leading = LEADING_CHARTS - (forecast.chart != NULL);
+    bool draws_forecast = forecast.chart && !limit_is_count(forecast.limit);
+    if (draws_forecast) add_forecast(forecast, markup);
+    size_t leading = LEADING_CHARTS - draws_forecast;
     size_t shown = 1;
     vec_each(const struct chart, chart, &diagnosis->charts) {
         if (chart == lead || shown == MOST_CHARTS) continue;
@@ -172,4 +173,68 @@ void figures_add(const struct diagnosis *diagnosis, struct markup *markup) {
         markup_add(markup, "<p class=\"aside\">Not drawn: %zu more, none of which leaks faster.</p>",
                    diagnosis->charts.count - shown);
     markup_add(markup, shown > leading ? "</details></section>\n" : "</section>\n");
+}
+
+/* Each band reaches down to the axis, and those below it are painted over it. */
+static void add_bands(const struct frame_of_plot *plot, const struct process *process) {
+    for (size_t top = PART_COUNT; top-- > 0;) {
+        markup_add(plot->markup, "<polygon class=\"part %s\" points=\"", part_key(top));
+        vec_each(const struct balance, balance, &process->balances) {
+            double height = 0;
+            for (size_t part = 0; part <= top; part++) height += balance->parts[part];
+            markup_add(plot->markup, "%.2f,%.2f ", MIN(across(plot, balance->seconds), 100), down(plot, height));
+        }
+        markup_add(plot->markup, "100,100 0,100\"/>");
+    }
+}
+
+static void add_books(const struct diagnosis *diagnosis, const struct process *process, struct markup *markup) {
+    const struct balance *last = vec_last(&process->balances);
+    double most = 0;
+    vec_each(const struct balance, balance, &process->balances) most = MAX(most, balance_total(balance));
+    struct frame_of_plot plot = {markup,        NULL, plot_axis_between(0, most), process->balances.items[0].seconds,
+                                 last->seconds, 1};
+    markup_add(markup, "<figure class=\"chart\"><figcaption><strong>%s resident</strong> <span>in process %ld (%s",
+               text_size(balance_total(last)).text, process->pid, diagnosis_text(diagnosis, process->role));
+    if (process->rank >= 0) markup_add(markup, ", rank %ld", process->rank);
+    markup_add(markup, "), by the second</span></figcaption>");
+    if (plot.last > plot.first) {
+        markup_add(markup, "<div class=\"plot\" role=\"img\" aria-label=\"Resident memory goes from %s to %s\">",
+                   text_size(balance_total(process->balances.items)).text, text_size(balance_total(last)).text);
+        add_labels(&plot);
+        markup_add(markup, "<svg viewBox=\"0 0 100 100\" preserveAspectRatio=\"none\">");
+        add_bands(&plot, process);
+        markup_add(markup, "</svg></div>");
+    }
+    markup_add(markup, "<ul class=\"keys\">");
+    for (size_t part = 0; part < PART_COUNT; part++)
+        markup_add(markup, "<li><b class=\"part %s\"></b>%s: %s</li>", part_key(part), part_name(part),
+                   text_size(last->parts[part]).text);
+    markup_add(markup, "</ul>");
+    if (process->on_devices_outside > 0)
+        markup_add(markup, "<p class=\"aside\">It has %s %s.</p>", text_size(process->on_devices_outside).text,
+                   OUTSIDE_ALLOCATOR);
+    markup_add(markup, "</figure>\n");
+}
+
+static bool has_more(const void *left, const void *right) {
+    return balance_total(vec_last(&(*(const struct process *const *)left)->balances)) >
+           balance_total(vec_last(&(*(const struct process *const *)right)->balances));
+}
+
+void figures_add_books(const struct diagnosis *diagnosis, struct markup *markup) {
+    VEC(const struct process *) shown = {0};
+    vec_each(const struct process, process, &diagnosis->processes) {
+        if (process->balances.count) vec_push(&shown, process);
+    }
+    if (!shown.count) return;
+    vec_sort(&shown, has_more);
+    markup_add(markup, "<section id=\"resident\"><h2>Where resident memory goes</h2><div class=\"charts\">");
+    for (size_t i = 0; i < shown.count && i < MOST_BOOKS; i++) add_books(diagnosis, shown.items[i], markup);
+    markup_add(markup, "</div>");
+    if (shown.count > MOST_BOOKS)
+        markup_add(markup, "<p class=\"aside\">The JSON report has %zu smaller processes more.</p>",
+                   shown.count - MOST_BOOKS);
+    markup_add(markup, "</section>\n");
+    vec_free(&shown);
 }

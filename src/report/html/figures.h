@@ -6,5 +6,7 @@
 #include "report/html/markup.h"
 
 void figures_add(const struct diagnosis *diagnosis, struct markup *markup);
+/* The parts of resident memory over time, for the largest processes. */
+void figures_add_books(const struct diagnosis *diagnosis, struct markup *markup);
 
 #endif

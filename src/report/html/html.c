@@ -31,8 +31,8 @@ static void add_contents(const struct diagnosis *diagnosis, size_t cards, struct
         const struct finding *finding = &diagnosis->findings.items[i];
         const struct hop *holder = finding->round_length ? NULL : finding_holder(finding);
         markup_add(markup, "<li><a href=\"#finding-%zu\">%s</a>", i + 1, kind_name(finding->kind));
-        if (finding_has_rate(finding))
-            markup_add(markup, ", %s per %s", text_size(finding->rate).text, step_unit_name(finding->step));
+        if (finding_has_rate(finding)) phrases_rate(finding, &markup->words);
+        if (finding_has_rate(finding)) markup_add(markup, ", {words}");
         if (holder) markup_add(markup, ", held by <code>%s</code>", diagnosis_text(diagnosis, holder->via));
         if (finding->line_count) phrases_place(diagnosis, finding_user_line(finding), PLAIN, &markup->words);
         if (finding->line_count)
@@ -89,6 +89,7 @@ void html_report(const struct diagnosis *diagnosis, const struct retainers *reta
     for (size_t number = 1; number <= cards; number++) cards_add(diagnosis, number, &markup);
     if (cards) markup_add(&markup, "</section>\n");
     tables_add_breakdowns(diagnosis, &markup);
+    figures_add_books(diagnosis, &markup);
     add_notes(diagnosis, false, &markup);
     tables_add_retainers(diagnosis, retainers, &markup);
     tables_add_ranks(diagnosis, cards, &markup);

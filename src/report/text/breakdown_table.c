@@ -1,5 +1,7 @@
 #include "report/text/breakdown_table.h"
 
+#include "report/phrases.h"
+
 static void add_row(struct page *page, enum style style, double bytes, double all, const char *indent,
                     const char *label) {
     page_add(page, style, "  %9s %3.0f%%  %s", text_size(bytes).text, all > 0 ? 100 * bytes / all : 0, indent);
@@ -45,9 +47,33 @@ void breakdown_table_print(const struct diagnosis *diagnosis, size_t most, struc
             add_row(page, PLAIN, breakdown->idle.waiting, all, "", "not live: waiting on a stream");
             add_row(page, PLAIN, breakdown->idle.in_pools, all, "", "not live: held by private pools");
         }
+        double outside = diagnosis->processes.items[breakdown->process].on_devices_outside;
+        if (breakdown->space >= SPACE_CUDA && outside > 0) {
+            page_add(page, PLAIN, "  %9s       %s", text_size(outside).text, OUTSIDE_ALLOCATOR);
+            page_end_line(page);
+        }
         page_end_line(page);
     }
     if (diagnosis->breakdowns.count <= most) return;
     page_add(page, PLAIN, "The JSON has the same for %zu more.", diagnosis->breakdowns.count - most);
     page_end_line(page);
+}
+
+/* A note about resident memory is easier to follow beside all of it. */
+void breakdown_table_print_books(const struct diagnosis *diagnosis, struct page *page) {
+    vec_each(const struct note, note, &diagnosis->notes) {
+        if (note->code < NOTE_FIRST_TOUCH || note->code > NOTE_FREE_SPACE || !note->processes.count) continue;
+        const struct process *process = &diagnosis->processes.items[note->processes.items[0]];
+        if (!process->balances.count) continue;
+        const struct balance *last = vec_last(&process->balances);
+        page_add(page, BOLD, "%s resident", text_size(balance_total(last)).text);
+        page_add(page, PLAIN, " in process %ld (%s)", process->pid, diagnosis_text(diagnosis, process->role));
+        page_end_line(page);
+        for (size_t part = 0; part < PART_COUNT; part++) {
+            if (last->parts[part] >= MIB)
+                add_row(page, PLAIN, last->parts[part], balance_total(last), "", part_name(part));
+        }
+        page_end_line(page);
+        return;
+    }
 }

@@ -7,5 +7,7 @@
 
 /* Prints the first `most` of the diagnosis's breakdowns, and says how many more there are. */
 void breakdown_table_print(const struct diagnosis *diagnosis, size_t most, struct page *page);
+/* The parts of resident memory, if a note is about it. */
+void breakdown_table_print_books(const struct diagnosis *diagnosis, struct page *page);
 
 #endif

@@ -68,7 +68,8 @@ static void add_rate(const struct difference *difference, struct sighting sighti
         page_add(page, PLAIN, "present");
     } else {
         page_add(page, BOLD, "%s per %s", text_size(sighting.rate).text, step_unit_name(sighting.step));
-        if (sighting.handle_rate > 0) page_add(page, PLAIN, " (%.3g descriptors or processes)", sighting.handle_rate);
+        if (sighting.handle_rate > 0)
+            page_add(page, PLAIN, " (%.3g descriptors, threads, processes or mappings)", sighting.handle_rate);
     }
 }
 

@@ -211,6 +211,7 @@ void terminal_report(const struct diagnosis *diagnosis, struct page *page) {
     vec_each(const struct finding, finding, &diagnosis->findings) terminal_finding(diagnosis, finding, page);
     text_chart_print(diagnosis, page);
     breakdown_table_print(diagnosis, MOST_BREAKDOWNS, page);
+    breakdown_table_print_books(diagnosis, page);
     vec_each(const struct note, note, &diagnosis->notes) add_note(diagnosis, note, page);
     add_verdict(diagnosis, page);
 }

@@ -4,6 +4,7 @@
 
 #include "report/phrases.h"
 #include "report/plot.h"
+#include "trend/thresholds.h"
 
 enum { ROWS = 6, COLUMNS = 60, EIGHTHS = 8 };
 
@@ -41,10 +42,7 @@ static void add_rows(const struct chart *chart, struct page *page) {
     page_end_line(page);
 }
 
-void text_chart_print(const struct diagnosis *diagnosis, struct page *page) {
-    struct forecast forecast = forecast_make(diagnosis);
-    const struct chart *chart = forecast.chart ? forecast.chart : diagnosis->charts.items;
-    if (!diagnosis->charts.count || !chart->leaks || diagnosis->step.calls) return;
+static void add_chart(const struct diagnosis *diagnosis, const struct chart *chart, struct page *page) {
     page_add(page, BOLD, "memory on ");
     phrases_chart_title(diagnosis, chart, page);
     page_add(page, PLAIN, ": ");
@@ -52,6 +50,18 @@ void text_chart_print(const struct diagnosis *diagnosis, struct page *page) {
     page_add(page, PLAIN, " leaking  ░ other%s", vec_last(&chart->points)->reserved > 0 ? "  · reserved" : "");
     page_end_line(page);
     add_rows(chart, page);
+}
+
+/* Bytes say nothing of a job that runs out of descriptors. */
+void text_chart_print(const struct diagnosis *diagnosis, struct page *page) {
+    struct forecast forecast = forecast_make(diagnosis);
+    const struct chart *chart = forecast.chart ? forecast.chart : diagnosis->charts.items;
+    if (!diagnosis->charts.count || !chart->leaks || diagnosis->step.calls) return;
+    bool is_drawn =
+        chart->rate >= DEFAULT_MIN_RATE ||
+        chart->pile_rates[LIMIT_DESCRIPTORS] + chart->pile_rates[LIMIT_TASKS] + chart->pile_rates[LIMIT_MAPPINGS] <= 0;
+    if (!is_drawn && !forecast.chart) return;
+    if (is_drawn) add_chart(diagnosis, chart, page);
     if (forecast.chart) {
         struct page words = {0};
         phrases_forecast(diagnosis, forecast, &words);

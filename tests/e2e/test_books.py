@@ -1,0 +1,135 @@
+"""Resident memory adds up, and what no hook on malloc sees cannot pass for clean."""
+
+import pytest
+
+from harness import HEALTHY, LEAK, PROGRAMS, exhaustive, path_of, slow
+
+MIB = 1 << 20
+ROUTES = PROGRAMS / "leaks_by_route.py"
+PLAIN_ROUTES = [
+    "malloc",
+    "brk",
+    "raw_mmap",
+    "raw_shared_mmap",
+    "unreserved_arena",
+    "committed_arena",
+    "memfd",
+    "one_memfd",
+    "system_v",
+    "thread_stack",
+    "copied_file_pages",
+]
+LIBRARIES = ["arrow", "polars", "tokenizers"]
+
+
+def memory_of(result):
+    return result.report["processes"][0]["memory"]
+
+
+@pytest.mark.parametrize("seed", [0, *map(exhaustive, range(1, 4))])
+@pytest.mark.parametrize("route", [*PLAIN_ROUTES, *map(slow, LIBRARIES)])
+def test_no_route_is_clean_until_it_is_fixed(stanch, route, seed):
+    assert stanch.run(ROUTES, route, seed).verdict != "clean"
+    assert stanch.run(ROUTES, route, seed, "--fixed").verdict == "clean"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_holder_of_a_librarys_own_memory_is_named(stanch, library):
+    finding = stanch.run(ROUTES, library, 0).only("growth")
+    assert "kept" in path_of(finding)
+    assert f"by_{library}" in [frame["function"] for frame in finding["allocated_at"]]
+    assert finding["bytes_per_step"] == pytest.approx(MIB, rel=0.3)
+
+
+@pytest.mark.parametrize(
+    ("route", "place"),
+    [
+        ("brk", "[heap]"),
+        ("raw_mmap", "not mapped through the C library"),
+        ("committed_arena", "libffi"),
+        ("system_v", "shmat"),
+    ],
+)
+def test_untracked_growth_says_where_it_is(stanch, route, place):
+    result = stanch.run(ROUTES, route, 0)
+    assert (result.verdict, place in result.notes["untracked-growth"]) == ("inconclusive", True)
+    assert memory_of(result)["unexplained_bytes"] > 30 * MIB
+
+
+def test_parts_add_up_to_what_the_kernel_says(stanch):
+    source = "weights = bytearray(b'x') * (100 << 20)\nuntouched = bytes(500 << 20)\n" + HEALTHY
+    result = stanch.run_source(source + "print(open('/proc/self/statm').read().split()[1])")
+    memory = memory_of(result)
+    resident = memory.pop("resident_bytes")
+    assert sum(memory.values()) == resident == pytest.approx(int(result.out) * 4096, rel=0.05)
+    assert memory["live_bytes"] == pytest.approx(102 * MIB, rel=0.05)
+    assert memory["unexplained_bytes"] < 0.02 * resident
+
+
+@pytest.mark.parametrize("trims", [False, True])
+def test_free_space_comes_with_a_remedy_that_works(stanch, trims):
+    source = f"""
+import ctypes
+rows = [bytearray(b"x") * 60_000 for _ in range(4000)]
+rows = rows[::-100]
+if {trims}:
+    ctypes.CDLL(None).malloc_trim(0)
+"""
+    result = stanch.run_source(source + HEALTHY.replace("30", "300"))
+    assert result.verdict == "clean"
+    assert ("malloc_trim" in result.notes.get("free-space", "")) != trims
+    assert (memory_of(result)["allocator_free_bytes"] > 200 * MIB) != trims
+
+
+@pytest.mark.parametrize("buffer", ["numpy.zeros(200 << 20, 'u1')", "numpy.frombuffer(mmap.mmap(-1, 200 << 20), 'u1')"])
+def test_first_touch_is_no_leak(stanch, buffer):
+    source = f"""
+        import mmap, numpy
+        buffer = {buffer}
+        for step in range(60):
+            buffer[step << 20 : step + 1 << 20] = numpy.ones(1 << 20, "u1")
+    """
+    result = stanch.run_source(source)
+    assert (result.verdict, list(result.notes), result.report["forecast"]) == ("clean", ["first-touch"], None)
+
+
+def test_pages_of_files_are_no_leak(stanch):
+    source = """
+        import numpy
+        numpy.ones(60 << 20, "u1").tofile("shard")
+        shard = numpy.memmap("shard", mode="r")
+        for step in range(60):
+            total = shard[step << 20 : step + 1 << 20].astype("f4").sum()
+    """
+    result = stanch.run_source(source)
+    assert (result.verdict, result.report["forecast"]) == ("clean", None)
+    assert memory_of(result)["file_bytes"] + memory_of(result)["shared_bytes"] > 50 * MIB
+    assert {"mapped-files", "first-touch"} & set(result.notes)
+
+
+def test_page_draws_the_parts(stanch):
+    stanch.run_source(LEAK + "    __import__('time').sleep(0.01)", options=["--html", "page.html"])
+    page = (stanch.folder / "page.html").read_text()
+    assert ("Where resident memory goes" in page, page.count('<polygon class="part ')) == (True, 9)
+
+
+ARROW = """
+import numpy, pyarrow, pyarrow.compute
+base = seen = pyarrow.array(numpy.ones(60_000))
+log = []
+for step in range(150):
+    {line}
+"""
+
+
+@pytest.mark.slow
+def test_untracked_memory_that_swings_upwards_is_not_clean(stanch):
+    result = stanch.run_source(ARROW.format(line="seen = pyarrow.concat_arrays([seen, base])"))
+    assert (result.verdict, "libarrow" in result.notes["untracked-growth"]) == ("inconclusive", True)
+
+
+@pytest.mark.slow
+def test_log_of_small_arrays_is_not_blamed_for_the_large(stanch):
+    line = "seen = pyarrow.concat_arrays([seen, base]); log.append(pyarrow.compute.quantile(base))"
+    assert stanch.run_source(ARROW.format(line=line)).verdict == "inconclusive"
