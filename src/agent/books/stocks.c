@@ -79,8 +79,8 @@ static void add_stocks(void *argument) {
                    (int64_t)counts[RESOURCE_DESCRIPTORS] - resource_hooks_count(RESOURCE_DESCRIPTORS));
     attribute_rest(RESOURCE_THREADS, (int64_t)counts[RESOURCE_THREADS] - resource_hooks_count(RESOURCE_THREADS));
     counts[RESOURCE_MAPPINGS] = (uint64_t)MAX(recording.books.other_mappings + recording.ledger.mapped_files, 0);
-    for (uint8_t resource = RESOURCE_DESCRIPTORS; resource <= RESOURCE_SHARED_FILES; resource++)
-        add_stock((struct stock){.resource = resource, .count = counts[resource]});
+    for (int resource = RESOURCE_DESCRIPTORS; resource <= RESOURCE_SHARED_FILES; resource++)
+        add_stock((struct stock){.resource = (uint8_t)resource, .count = counts[resource]});
     shared_files_sweep();
 }
 

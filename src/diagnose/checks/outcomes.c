@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "diagnose/checks/piles.h"
+#include "diagnose/explain/resource_advice.h"
 #include "record/facts.h"
 
 enum outcome { OUTCOME_NOTHING, OUTCOME_FINDING, OUTCOME_BOUNDED, OUTCOME_RESULTS, OUTCOME_DATA };
@@ -45,8 +45,7 @@ static bool will_stop(const struct timeline *timeline, const struct lead *lead) 
     struct reserve device = timeline_reserve(timeline, timeline->samples.count, lead->finding.space);
     if (lead->finding.space >= SPACE_CUDA)
         room = device.capacity ? MAX((double)device.capacity - (double)device.allocated, 1) : 0;
-    return lead->finding.bytes < 1.5 * final_size(lead) &&
-           (room <= 0 || final_size(lead) - lead->finding.bytes < room);
+    return lead->finding.bytes < 1.5 * final_size(lead) && (room <= 0 || final_size(lead) - lead->finding.bytes < room);
 }
 
 /* The first that fits decides. */
@@ -148,7 +147,7 @@ void outcomes_file(const struct trial *trial, const struct lead *lead) {
                                                       "items; stanch.why() on one of them names that",
                                                       lead->bound.name));
     bool has_handles = finding_handle_rate(&finding) > 0;
-    piles_explain(trial->diagnosis, &finding);
+    resource_advice_give(trial->diagnosis, &finding);
     enum outcome outcome = finding.rate > 0 || has_handles ? outcome_of(trial, lead) : OUTCOME_NOTHING;
     struct finding *filed = find_filed(trial, finding.fingerprint);
     if (outcome == OUTCOME_NOTHING) return;

@@ -10,7 +10,5 @@ void piles_assign(const struct trial *trial, const trends *all, struct reading *
 bool piles_have_untracked(const struct timeline *timeline, const trends *all);
 /* For untracked memory that has no holder. */
 void piles_note_untracked(const struct trial *trial, const trends *all, const struct suspect *pile);
-/* Adds what they mean, and what to do, to a finding that has any. */
-void piles_explain(struct diagnosis *diagnosis, struct finding *finding);
 
 #endif

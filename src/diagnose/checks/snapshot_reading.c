@@ -160,7 +160,9 @@ void readings_take(struct diagnosis *diagnosis, const struct timeline *timeline,
         bool is_loaded = false;
         for (size_t i = 0; i < all->count; i++) {
             const struct suspects *suspects = reader.suspects = &all->items[i];
-            if (!wants_another(&reader, &out[i]) || newer <= suspects->stretch.samples.items[0]) continue;
+            if (!suspects->stretch.samples.items || !wants_another(&reader, &out[i]) ||
+                newer <= suspects->stretch.samples.items[0])
+                continue;
             if (!is_loaded && !(is_loaded = snapshots->load(snapshots->context, age, &graph))) return;
             if (graph.sample <= suspects->stretch.samples.items[0]) continue;
             if (!analysis.graph) analysis_run(&graph, timeline, &analysis);
