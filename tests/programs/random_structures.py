@@ -4,10 +4,18 @@ The last line of output maps the size of each buffer to the fates that it may ha
 """
 
 import gc
+import glob
 import json
+import time
 
 import torch
 from structure import Structure, buffers
+
+
+def await_snapshots():
+    """Or one that was put off, or that the end of the loop calls for, could come after the collections."""
+    while glob.glob("stanch-out/*/*.unfinished"):
+        time.sleep(0.05)
 
 
 def survivors_of_collection():
@@ -23,7 +31,9 @@ present = {size for size, buffer in buffers.items() if not buffer.expired()}
 
 bait = []
 for _ in range(12):
+    await_snapshots()
     bait.append(torch.zeros(1 << 22))
+await_snapshots()
 
 uncollected = survivors_of_collection()
 for structure in structures:

@@ -69,3 +69,12 @@ EXPORT Status cuMemSetAccess(void *address, size_t size) {
     return DRIVER(reservation_around(address, size) ? SUCCESS : INVALID_VALUE);
 }
 EXPORT Status cuMemGetAllocationGranularity(size_t *size) { return DRIVER(STORE(size, GRANULE)); }
+
+/* PyTorch 2.6 looks these up with the rest, and fails if one is missing. */
+EXPORT Status cuMemExportToShareableHandle(void) { return DRIVER(NOT_SUPPORTED); }
+EXPORT Status cuMemImportFromShareableHandle(void) { return DRIVER(NOT_SUPPORTED); }
+EXPORT Status cuMemsetD32Async(void) { return DRIVER(NOT_SUPPORTED); }
+EXPORT Status cuStreamWriteValue32(void) { return DRIVER(NOT_SUPPORTED); }
+EXPORT Status cuMulticastAddDevice(void) { return DRIVER(NOT_SUPPORTED); }
+EXPORT Status cuMulticastBindMem(void) { return DRIVER(NOT_SUPPORTED); }
+EXPORT Status cuMulticastCreate(void) { return DRIVER(NOT_SUPPORTED); }
