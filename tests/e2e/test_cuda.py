@@ -209,15 +209,15 @@ def test_segments_that_were_not_seen_rule_out_clean(cuda):
         import stanch, torch
         first = torch.zeros(1, device="cuda")
         graphs = []
-        with stanch.watch() as watching:
+        with stanch.watch(min_rate=1 << 20) as watching:
             for step in range(20):
                 graphs.append(torch.cuda.CUDAGraph())
                 with torch.cuda.graph(graphs[-1]):
                     torch.zeros(5 << 20, device="cuda")
-        print(watching.report.verdict, watching.report)
+        print(watching.report)
     """
     printed = " ".join(cuda.python_source(source).split())
-    assert printed.startswith("inconclusive")
+    assert "stanch: inconclusive" in printed
     assert "segments that Stanch did not see" in printed
 
 

@@ -6,6 +6,7 @@ The last line of output maps the size of each buffer to the fates that it may ha
 import gc
 import glob
 import json
+import shutil
 import time
 
 import torch
@@ -13,7 +14,6 @@ from structure import Structure, buffers
 
 
 def await_snapshots():
-    """Or one that was put off, or that the end of the loop calls for, could come after the collections."""
     while glob.glob("stanch-out/*/*.unfinished"):
         time.sleep(0.05)
 
@@ -31,9 +31,10 @@ present = {size for size, buffer in buffers.items() if not buffer.expired()}
 
 bait = []
 for _ in range(12):
-    await_snapshots()
     bait.append(torch.zeros(1 << 22))
 await_snapshots()
+# Later ones may be taken, after the collections.
+shutil.copy(max(glob.glob("stanch-out/*/*.graph"), key=lambda path: int(path.split(".")[-2])), "before.graph")
 
 uncollected = survivors_of_collection()
 for structure in structures:

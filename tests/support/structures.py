@@ -26,8 +26,7 @@ def check_each_kind(stanch):
 def check_random_structures(stanch, seed):
     """Compares Stanch's fates with what weak references and gc.collect() then show."""
     truth = json.loads(stanch.run(PROGRAMS / "random_structures.py", seed).out)
-    newest = max(stanch.files("*.graph"), key=lambda path: int(path.suffixes[-2][1:]))
-    listing = stanch.execute(PROJECT / "build/unit/tests/unit/list_fates", newest)
+    listing = stanch.execute(PROJECT / "build/unit/tests/unit/list_fates", "before.graph")
     found = dict(line.split() for line in listing.out.splitlines())
 
     pairs = Counter((" or ".join(fates), found.get(size)) for size, fates in truth.items())
