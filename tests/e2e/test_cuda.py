@@ -208,12 +208,10 @@ def test_segments_that_were_not_seen_rule_out_clean(cuda):
     source = """
         import stanch, torch
         first = torch.zeros(1, device="cuda")
-        graphs = []
-        with stanch.watch(min_rate=1 << 20) as watching:
+        with stanch.watch() as watching:
             for step in range(20):
-                graphs.append(torch.cuda.CUDAGraph())
-                with torch.cuda.graph(graphs[-1]):
-                    torch.zeros(5 << 20, device="cuda")
+                torch.empty((step + 1) * 20 << 20, dtype=torch.uint8, device="cuda")
+                stanch.step()
         print(watching.report)
     """
     printed = " ".join(cuda.python_source(source).split())
