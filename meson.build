@@ -99,6 +99,8 @@ diagnose = files(
   'src/diagnose/job/process_files.c', 'src/diagnose/job/suppressions.c', 'src/diagnose/queries/breakdown.c',
   'src/diagnose/queries/comparison.c', 'src/diagnose/queries/reopened_record.c', 'src/diagnose/queries/retainers.c',
   'src/diagnose/queries/why_and_top.c',
+  'src/diagnose/explain/native_fields.c', 'src/diagnose/explain/other_holders.c', 'src/diagnose/explain/short_path.c', 'src/diagnose/explain/storing_line.c',
+  'src/diagnose/holders/authors.c', 'src/diagnose/holders/cuts.c', 'src/diagnose/holders/growing_part.c',
 )
 report = files(
   'src/report/export/heapsnapshot.c', 'src/report/export/json.c', 'src/report/export/pprof.c',

@@ -30,6 +30,10 @@ __attribute__((returns_nonnull)) void *vec_make_room(void *items, size_t *bytes,
 #define vec_resize(vec, n) (vec_reserve(vec, n), (void)((vec)->count = (n)))
 #define vec_push(vec, ...) \
     (vec_reserve(vec, (vec)->count + 1), (vec)->items[(vec)->count] = (__VA_ARGS__), (void)(vec)->count++)
+#define vec_copy(vec, from) \
+    (vec_resize(vec, (from)->count), \
+     (from)->count ? (void)__builtin_memcpy((vec)->items, (from)->items, (from)->count * sizeof(*(from)->items)) \
+                   : (void)0)
 #define vec_pop(vec) ((vec)->items[--(vec)->count])
 #define vec_last(vec) (&(vec)->items[(vec)->count - 1])
 #define vec_free(vec) \

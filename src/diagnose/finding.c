@@ -32,6 +32,7 @@ const char *note_code_name(enum note_code code) {
         "pool-not-released", "unseen-capture",   "piling-scopes",      "other-program",       "stopped-at",
         "broken-traverse",   "unseen-allocator", "too-many-stacks",    "incomplete-snapshot", "collected",
         "bounded",           "first-touch",      "mapped-files",       "untracked-growth",    "free-space",
+        "left-behind",
     };
     return names[code];
 }
@@ -154,6 +155,7 @@ void diagnosis_free(struct diagnosis *diagnosis) {
     vec_each(struct process, process, &diagnosis->processes) vec_free(&process->balances);
     vec_free(&diagnosis->processes);
     vec_free(&diagnosis->findings);
+    vec_free(&diagnosis->other_holders);
     vec_free(&diagnosis->notes);
     vec_free(&diagnosis->breakdowns);
     vec_free(&diagnosis->usages);
@@ -176,19 +178,49 @@ void finding_add_remark(struct finding *finding, name_id remark) {
     if (finding->remark_count < MOST_REMARKS) finding->remarks[finding->remark_count++] = remark;
 }
 
-struct source_line finding_user_line(const struct finding *finding) {
-    for (size_t i = 0; i < finding->line_count; i++) {
-        if (finding->allocated_at[i].user) return finding->allocated_at[i];
+bool finding_has_trait(const struct finding *finding, uint32_t trait) {
+    for (size_t i = 0; i < finding->hop_count; i++) {
+        if (finding->path[i].traits & trait) return true;
     }
-    return finding->allocated_at[0];
+    return false;
+}
+
+void finding_add_holder(struct diagnosis *diagnosis, struct finding *finding, const struct finding *holder) {
+    vec_push(&diagnosis->other_holders, *holder);
+    while (finding->next_holder) finding = &diagnosis->other_holders.items[finding->next_holder - 1];
+    finding->next_holder = (uint32_t)diagnosis->other_holders.count;
+}
+
+struct source_line stack_user_line(const struct source_line *lines, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (lines[i].user) return lines[i];
+    }
+    return lines[0];
+}
+
+struct source_line finding_user_line(const struct finding *finding) {
+    return stack_user_line(finding->allocated_at, finding->line_count);
+}
+
+const char *source_path_in_library(const char *path) {
+    const char *packages = strstr(path, "-packages/");
+    if (packages) return packages + strlen("-packages/");
+    const char *standard = strstr(path, "/python3.");
+    const char *end =
+        standard ? standard + strlen("/python3.") + strspn(standard + strlen("/python3."), "0123456789") : NULL;
+    return end && *end == '/' ? end + 1 : NULL;
+}
+
+const char *source_brief_path(const struct diagnosis *diagnosis, struct source_line line) {
+    const char *path = diagnosis_text(diagnosis, line.file);
+    return source_path_in_library(path) ? source_path_in_library(path) : text_after_last(path, '/');
 }
 
 name_id finding_place(struct diagnosis *diagnosis, const struct finding *finding) {
     struct source_line line = finding_user_line(finding);
     if (!line.file) return diagnosis_format(diagnosis, "outside Python code");
     if (!line.line) return diagnosis_format(diagnosis, "in %s", diagnosis_text(diagnosis, line.function));
-    return diagnosis_format(diagnosis, "at %s:%u", text_after_last(diagnosis_text(diagnosis, line.file), '/'),
-                            line.line);
+    return diagnosis_format(diagnosis, "at %s:%u", source_brief_path(diagnosis, line), line.line);
 }
 
 const struct hop *finding_holder(const struct finding *finding) {
@@ -198,6 +230,24 @@ const struct hop *finding_holder(const struct finding *finding) {
         if (hop->traits & VIA_NAME) holder = hop;
     }
     return holder;
+}
+
+name_id finding_holder_name(const struct finding *finding) {
+    name_id name = finding->path[0].name;
+    for (const struct hop *hop = finding->path; hop < finding->path + finding->hop_count; hop++) {
+        if (hop->traits & GROWS)
+            return (hop->traits & (IS_NATIVE | IS_BLOCK | IS_TENSOR)) == IS_NATIVE ? hop->name : name;
+        if (hop->traits & VIA_NAME) name = hop->via;
+        if (hop->traits & LETS_GO) break;
+    }
+    return name;
+}
+
+void finding_spell_holders(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
+    for (const struct finding *holder = finding; holder; holder = finding_next_holder(diagnosis, holder)) {
+        const char *separator = holder == finding ? "" : holder->next_holder ? ", " : " and ";
+        text_add(out, "%s`%s`", separator, diagnosis_text(diagnosis, finding_holder_name(holder)));
+    }
 }
 
 void finding_spell_path(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {

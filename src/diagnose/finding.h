@@ -27,7 +27,7 @@ static inline bool kind_may_be_benign(enum kind kind) { return kind == KIND_GROW
 
 enum verdict { VERDICT_CLEAN, VERDICT_LEAK, VERDICT_INCONCLUSIVE };
 
-enum { MOST_HOPS = 30, MOST_LINES = 64, MOST_NATIVE_LINES = 12, MOST_REMARKS = 6 };
+enum { MOST_OTHER_HOLDERS = 7, MOST_HOPS = 30, MOST_LINES = 64, MOST_NATIVE_LINES = 12, MOST_REMARKS = 6 };
 
 struct source_line {
     name_id file; /* 0 if it is not known */
@@ -61,6 +61,10 @@ enum trait {
     CLOSES_CYCLE = 1 << 20,
     IS_SCALAR = 1 << 21,
     IS_FROZEN = 1 << 22,
+    LETS_GO = 1 << 23,    /* its reference is the one to drop */
+    VIA_MEMBER = 1 << 24, /* a pointer in C++, under the name by which Python knows it */
+    IS_TELLING = 1 << 25, /* the advice rests on it */
+    IS_BLOCK = 1 << 26,   /* native memory of no known type */
 };
 
 #define VIA_NAME (VIA_ATTRIBUTE | VIA_FIELD | VIA_CELL | VIA_LOCAL)
@@ -181,10 +185,15 @@ struct finding {
     struct open_scope scope;
     struct source_line allocated_at[MOST_LINES];
     size_t line_count;
+    struct source_line stored_at[MOST_LINES]; /* the stack that last made room in what grows */
+    size_t stored_count;
+    uint64_t counted_at;            /* the step at which the snapshot was taken; 0 if it is not known */
+    uint32_t next_holder;           /* another that must let go too; an index into the diagnosis's, plus one */
     struct hop path[MOST_HOPS + 1]; /* an empty one follows the last */
     size_t hop_count;
     size_t round_length; /* a cycle's hops come first; the next one repeats the first */
     bool closed_by_user;
+    bool recompiles;           /* torch.compile made it, while it compiled */
     uint32_t references;       /* of a lost reference: the object's count, */
     uint32_t references_found; /* and how many of them were found */
     name_id native_stack[MOST_NATIVE_LINES];
@@ -226,6 +235,7 @@ enum note_code {
     NOTE_MAPPED_FILES,
     NOTE_UNTRACKED_GROWTH,
     NOTE_FREE_SPACE,
+    NOTE_LEFT_BEHIND,
     NOTE_COUNT
 };
 
@@ -235,9 +245,11 @@ struct note {
     bool inconclusive; /* it rules out a clean verdict */
     uint32_t subject;  /* of notes with one code and subject, the one with most weight stands for all */
     double weight;
-    struct finding growth; /* all that a finding would say, if its `rate` is not 0 */
+    struct finding growth; /* all that a finding would say, if note_has_memory */
     id_vec processes;
 };
+
+static inline bool note_has_memory(const struct note *note) { return note->growth.rate > 0 || note->growth.hop_count; }
 
 enum { MOST_HOLDERS = 6 };
 
@@ -304,6 +316,7 @@ struct diagnosis {
     struct step step;
     VEC(struct process) processes;
     VEC(struct finding) findings;
+    VEC(struct finding) other_holders; /* with little but a path; see next_holder */
     VEC(struct note) notes;
     VEC(struct breakdown) breakdowns;
     VEC(struct usage) usages;
@@ -358,12 +371,31 @@ const char *share_name(enum share share);
 double breakdown_total(const struct breakdown *breakdown);
 
 void finding_add_remark(struct finding *finding, name_id remark);
-/* The innermost line of the user's own under which it was allocated, else the innermost of all. */
+/* Whether any of its hops does. */
+bool finding_has_trait(const struct finding *finding, uint32_t trait);
+/* NULL after the last. */
+static inline const struct finding *finding_next_holder(const struct diagnosis *diagnosis,
+                                                        const struct finding *finding) {
+    return finding->next_holder ? &diagnosis->other_holders.items[finding->next_holder - 1] : NULL;
+}
+/* Adds it after the last of the finding's holders. Neither may lie among the diagnosis's other holders. */
+void finding_add_holder(struct diagnosis *diagnosis, struct finding *finding, const struct finding *holder);
+/* The innermost line of the user's own in a stack, else the innermost of all. */
+struct source_line stack_user_line(const struct source_line *lines, size_t count);
+/* The same for the stack under which it was allocated. */
 struct source_line finding_user_line(const struct finding *finding);
+/* "torch/nn/modules/linear.py", from its package on; NULL for a file that is in no installed library. */
+const char *source_path_in_library(const char *path);
+/* That, or else the file's own name. */
+const char *source_brief_path(const struct diagnosis *diagnosis, struct source_line line);
 /* "at train.py:12", for the same line. */
 name_id finding_place(struct diagnosis *diagnosis, const struct finding *finding);
 /* The hop whose `via` is the last name on the way to what grows, or NULL. */
 const struct hop *finding_holder(const struct finding *finding);
+/* The name that stands for a holder: the last on the way to the reference that it must drop, or its first object's. */
+name_id finding_holder_name(const struct finding *finding);
+/* "`scheduler` and `loss`". */
+void finding_spell_holders(const struct diagnosis *diagnosis, const struct finding *finding, text *out);
 /* "module __main__ > rows > list (30 items) > [*] > Tensor", which patterns are matched against. */
 void finding_spell_path(const struct diagnosis *diagnosis, const struct finding *finding, text *out);
 

@@ -80,7 +80,7 @@ enum edge_flag {
     EDGE_WRAPPER = 1 << 1,   /* joins a C++ object and its own Python object */
     EDGE_ITEM = 1 << 2,      /* to a container's item; the label, if any, is its key */
     EDGE_KEY = 1 << 3,       /* to a dictionary's key */
-    EDGE_USER_NAME = 1 << 4, /* the user's own code mentions the label */
+    EDGE_USER_NAME = 1 << 4, /* the user's own code assigns an attribute of this name; in older records, mentions it */
     EDGE_INTERIOR = 1 << 5,  /* points far inside its target, or is an address kept in a Python int */
 };
 

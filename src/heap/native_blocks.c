@@ -140,6 +140,14 @@ void natives_claim(struct walk *walk, node_id owner, node_id block, enum node_ro
     graph_add_edge(walk->graph, (struct edge){owner, block, 0, EDGE_OWNING, 0});
 }
 
+/* Rust's HashMap points at its control bytes, which follow its buckets: one for each of a power of two, and then 8 or
+ * 16 more. A block from before a late start may seem 8 longer still. */
+static bool is_at_control_bytes(size_t size, size_t offset) {
+    size_t buckets = (size - offset) & ~(size_t)31;
+    size_t rest = size - offset - buckets;
+    return buckets && !(buckets & (buckets - 1)) && offset % buckets == 0 && rest && rest % WORD == 0;
+}
+
 struct edge natives_guess(struct walk *walk, uintptr_t word) {
     struct edge edge = {0};
     if (word < 4 * KIB || word >> USER_SPACE_BITS) return edge;
@@ -150,7 +158,7 @@ struct edge natives_guess(struct walk *walk, uintptr_t word) {
     }
     const struct block_state *state = walk_state(walk, block);
     size_t offset = word - walk_block(walk, block)->address;
-    if (offset > FURTHEST_OWNING) return edge;
+    if (offset > FURTHEST_OWNING && !is_at_control_bytes(walk_block(walk, block)->size, offset)) return edge;
     edge.to = state->stands_for ? state->stands_for : block;
     if (offset > NEAR_THE_START || glibc_may_be_next_chunk(walk_block(walk, block)->size, offset))
         edge.flags = EDGE_INTERIOR;

@@ -100,6 +100,23 @@ static bool is_users(struct walk *walk, PyObject *file_name) {
     return *known == 2;
 }
 
+static void note_user_name(void *context, PyObject *name) {
+    struct walk *walk = context;
+    name_id id = objects_name(walk, name);
+    *map_slot(&walk->user_names, id) = 1;
+}
+
+void references_note_user_code(struct walk *walk, PyCodeObject *code) {
+    cpython_each_assigned_attribute(code, note_user_name, walk);
+}
+
+/* What is compiled from a string belongs to whoever owns its globals. */
+static bool is_generated_by_library(struct walk *walk, const PyFunctionObject *function) {
+    PyObject *file = ((PyCodeObject *)function->func_code)->co_filename;
+    return PyUnicode_CompareWithASCIIString(file, "<string>") == 0 &&
+           !map_get(&walk->user_globals, (uintptr_t)function->func_globals);
+}
+
 static void read_function(struct reader *reader) {
     PyFunctionObject *function = (PyFunctionObject *)reader->object;
     PyCodeObject *code = (PyCodeObject *)function->func_code;
@@ -108,11 +125,9 @@ static void read_function(struct reader *reader) {
     label_field(reader, function->func_defaults, "__defaults__");
     label_field(reader, function->func_kwdefaults, "__kwdefaults__");
     cpython_each_free_variable(function, (struct reference_visitor){name_cell, reader->walk});
-    if (!is_users(reader->walk, code->co_filename)) return;
+    if (!is_users(reader->walk, code->co_filename) || is_generated_by_library(reader->walk, function)) return;
     walk_node(reader->walk, reader->node)->flags |= NODE_USER;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(code->co_names); i++) {
-        *map_slot(&reader->walk->user_names, objects_name(reader->walk, PyTuple_GET_ITEM(code->co_names, i))) = 1;
-    }
+    references_note_user_code(reader->walk, code);
 }
 
 static void label_special(struct reader *reader) {

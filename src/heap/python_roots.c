@@ -53,6 +53,7 @@ static void add_modules(struct walk *walk, const void *modules) {
         bool user =
             text_equal(names_get(&walk->graph->names, detail), "__main__") || (file && cpython_is_users_file(file));
         walk_node(walk, id)->detail = detail;
+        if (user) *map_slot(&walk->user_globals, (uintptr_t)cpython_instance_dict(module)) = 1;
         walk_node(walk, id)->flags |= user ? NODE_ROOT | NODE_USER : NODE_ROOT;
     }
 }
@@ -71,6 +72,7 @@ static void add_thread(struct walk *walk, const void *argument) {
         cpython_text(code->co_name, name, sizeof(name));
         struct root root = {
             walk, roots_add(walk, "frame", name, cpython_is_users_file(code->co_filename) ? NODE_USER : 0), 0, asks};
+        if (walk_node(walk, root.node)->flags & NODE_USER) references_note_user_code(walk, code);
         cpython_text(code->co_filename, name, sizeof(name));
         asks = asks && text_ends_with(name, "/stanch/_api.py");
         cpython_each_local(frame, (struct reference_visitor){add_reference, &root});

@@ -31,6 +31,8 @@ struct edge objects_handle(const struct walk *walk, PyObject *object);
 const struct type_facts *objects_type(struct walk *walk, PyTypeObject *type);
 name_id objects_name(struct walk *walk, PyObject *string);
 
+void references_note_user_code(struct walk *walk, PyCodeObject *code);
+
 /* Calls the object's tp_traverse. If that crashes or does not end, it flags the node, and returns false. */
 bool traverse_object(struct walk *walk, struct found_object found, visitproc visit, void *context);
 

@@ -86,7 +86,8 @@ struct walk {
     VEC(struct type_facts) type_facts;
     VEC(struct found_object) unread;
     VEC(struct mark) marks;
-    struct map user_names;
+    struct map user_names;        /* the set of the attributes that their code assigns */
+    struct map user_globals;      /* and of the addresses of their modules' dictionaries */
     struct map files;             /* the address of a file's name, to 1 for a library's and 2 for the user's */
     struct map descriptors_taken; /* like the heap's open_files */
     VEC(uintptr_t) threads;       /* those whose thread-locals are read by name */

@@ -23,7 +23,7 @@ static void add_loop(const struct diagnosis *diagnosis, struct source_line loop,
     bool is_named = text_starts_with(line, "for ") && sscanf(line, "for %23[a-zA-Z0-9_]%c", name, &after) == 2 &&
                     (after == ' ' || after == ',') && strlen(name) > 2;
     page_add(page, PLAIN, "the %s%sloop at %s", is_named ? name : "", is_named ? " " : "",
-             text_after_last(diagnosis_text(diagnosis, loop.file), '/'));
+             source_brief_path(diagnosis, loop));
     if (loop.line) page_add(page, PLAIN, ":%u", loop.line);
     sources_free(&excerpt);
 }
@@ -209,14 +209,28 @@ void phrases_forecast(const struct diagnosis *diagnosis, struct forecast forecas
     add_provisos(forecast, page);
 }
 
-const char *phrases_holding(const struct finding *finding) {
-    if (finding->round_length) return "held by a cycle that nothing else refers to";
-    if (finding->kind == KIND_LOST_REFERENCE) return "kept by a reference that nothing holds, to";
-    return finding->kind == KIND_NATIVE_LEAK ? "nothing points to" : "held by";
+void phrases_holding(const struct finding *finding, bool is_first, struct page *page) {
+    const char *words = finding->proved ? "held by" : "probably held by";
+    if (finding->round_length)
+        words = finding->proved ? "held by a cycle that nothing else refers to"
+                                : "held by a cycle that nothing else seems to refer to";
+    if (finding->kind == KIND_LOST_REFERENCE)
+        words = finding->proved ? "kept by a reference that nothing holds, to"
+                                : "kept by a reference that nothing seems to hold, to";
+    if (finding->kind == KIND_NATIVE_LEAK) words = "nothing seems to point to";
+    page_add(page, PLAIN, "%s%s", is_first ? "" : "and also ", words);
+    if (finding->counted_at && finding_has_trait(finding, IS_CONTAINER))
+        page_add(page, DIM, " (items counted at %s %lu)", step_unit_name(finding->step), finding->counted_at);
+}
+
+bool phrases_stores_elsewhere(const struct finding *finding, const struct finding *holder) {
+    struct source_line made = finding_user_line(finding);
+    struct source_line stored = stack_user_line(holder->stored_at, holder->stored_count);
+    return holder->stored_count && (made.file != stored.file || made.line != stored.line);
 }
 
 const char *phrases_via_lead(const struct hop *hop) {
-    if (hop->traits & (VIA_ATTRIBUTE | VIA_FIELD)) return ".";
+    if (hop->traits & (VIA_ATTRIBUTE | VIA_FIELD | VIA_MEMBER)) return ".";
     return hop->traits & VIA_CELL ? "captured " : hop->traits & VIA_LOCAL ? "local " : "";
 }
 
@@ -241,5 +255,17 @@ void phrases_remarks(const struct diagnosis *diagnosis, const struct finding *fi
                  finding->known->summary, finding->known->report, finding->known->free_release);
         add(context, GREEN, "help", known);
     }
-    add(context, GREEN, "help", diagnosis_text(diagnosis, finding->advice));
+    add(context, GREEN, finding->proved ? "help" : "help, if so", diagnosis_text(diagnosis, finding->advice));
+    if (!finding->next_holder) return;
+    name_id said = finding->advice;
+    for (const struct finding *holder = finding; (holder = finding_next_holder(diagnosis, holder));) {
+        if (holder->advice && holder->advice != said)
+            add(context, GREEN, holder->proved ? "help" : "help, if so",
+                diagnosis_text(diagnosis, said = holder->advice));
+    }
+    text words = {0};
+    finding_spell_holders(diagnosis, finding, &words);
+    text_add(&words, " hold the same memory, and it is freed only once each has let go");
+    add(context, GREEN, "help", text_get(&words));
+    vec_free(&words);
 }

@@ -30,7 +30,9 @@ void phrases_forecast(const struct diagnosis *diagnosis, struct forecast forecas
 struct size_text phrases_count(double count);
 
 /* What comes before the path: "held by", say. */
-const char *phrases_holding(const struct finding *finding);
+void phrases_holding(const struct finding *finding, bool is_first, struct page *page);
+/* Whether the line that stored the memory in one of a finding's holders is known, and is not the one that made it. */
+bool phrases_stores_elsewhere(const struct finding *finding, const struct finding *holder);
 /* What comes before the name of the way to the next hop. */
 const char *phrases_via_lead(const struct hop *hop);
 /* For a hop that grows. */

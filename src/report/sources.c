@@ -16,8 +16,7 @@ enum { TAB_WIDTH = 4, LONGEST_LINE = 160, LONGEST_CODING = 32 };
 static const char changed[] = "has changed since the run";
 
 const char *sources_short_path(const char *path) {
-    const char *packages = strstr(path, "-packages/");
-    if (packages) return packages + strlen("-packages/");
+    if (source_path_in_library(path)) return source_path_in_library(path);
     char here[PATH_MAX];
     if (!getcwd(here, sizeof(here)) || !text_starts_with(path, here) || path[strlen(here)] != '/') return path;
     return path + strlen(here) + 1;

@@ -45,6 +45,8 @@ enum { LARGEST_FREE_LIST_ILLUSION = 32 * 1024 };
 enum { KEPT_SHARE_OF_UNBREAKABLE = 4 };
 /* A holder that has gained less than this share of its new items is only replacing its old ones. */
 enum { REAL_SHARE = 4 };
+/* Holders are listed until no more than this share of the memory would stay without them. */
+enum { UNFREED_SHARE = 10 };
 /* A holder of less than this share of SMALLEST_RATE is dropped. */
 enum { SMALLEST_HOLDER_SHARE = 8 };
 

@@ -96,7 +96,8 @@ static void ask_about(const struct scene *scene, node_id target) {
     struct dominators dominators;
     analysis_run(&scene->graph, &scene->timeline, &analysis);
     dominators_find(&scene->graph, &analysis.counts, &analysis.paths, &dominators);
-    route_describe_to(&diagnosis, &analysis, target, analysis.fates.of_node.items[target], &(struct finding){0});
+    holder_path_describe_to(&diagnosis, &analysis, target, analysis.fates.of_node.items[target], NULL,
+                            &(struct finding){0});
     dominators_free(&dominators);
     analysis_free(&analysis);
     diagnosis_free(&diagnosis);

@@ -7,13 +7,6 @@
 
 enum outcome { OUTCOME_NOTHING, OUTCOME_FINDING, OUTCOME_BOUNDED, OUTCOME_RESULTS, OUTCOME_DATA };
 
-static bool has_trait(const struct finding *finding, uint32_t trait) {
-    for (size_t i = 0; i < finding->hop_count; i++) {
-        if (finding->path[i].traits & trait) return true;
-    }
-    return false;
-}
-
 bool outcomes_is_settled(const struct trial *trial, const struct suspect *suspect) {
     const struct stretch *stretch = &trial->suspects->stretch;
     if (stretch->runs_again || (stretch->is_run && suspect->is_given_back)) return true;
@@ -53,10 +46,11 @@ static enum outcome outcome_of(const struct trial *trial, const struct lead *lea
     const struct finding *finding = &lead->finding;
     const struct suspects *suspects = trial->suspects;
     bool is_history =
-        finding->kind == KIND_GRAPH_CHAIN || (finding->kind == KIND_GROWTH && has_trait(finding, IS_AUTOGRAD));
+        finding->kind == KIND_GRAPH_CHAIN || (finding->kind == KIND_GROWTH && finding_has_trait(finding, IS_AUTOGRAD));
     if (suspects->stretch.runs_again && !lead->suspect.is_given_back) return OUTCOME_NOTHING;
     if (is_history && suspects->spent * USER_SHARE >= suspects->gained) return OUTCOME_NOTHING;
-    if (finding->kind != KIND_GROWTH || is_history || (has_trait(finding, IS_SMALL_VIEW) && !lead->shares_storage))
+    if (finding->kind != KIND_GROWTH || is_history ||
+        (finding_has_trait(finding, IS_SMALL_VIEW) && !lead->shares_storage))
         return OUTCOME_FINDING;
     if (will_stop(trial->loops->timeline, lead)) return OUTCOME_BOUNDED;
     if (suspects->stretch.works) return outcomes_is_settled(trial, &lead->suspect) ? OUTCOME_NOTHING : OUTCOME_FINDING;
@@ -142,10 +136,10 @@ void outcomes_file(const struct trial *trial, const struct lead *lead) {
     struct finding finding = lead->finding;
     finding.step = trial->step;
     if (lead->bound.name && lead->holding.has_second_holder)
-        finding_add_remark(&finding, diagnosis_format(trial->diagnosis,
-                                                      "its %s would stop it, but another container keeps the same "
-                                                      "items; stanch.why() on one of them names that",
-                                                      lead->bound.name));
+        finding_add_remark(&finding,
+                           diagnosis_format(trial->diagnosis,
+                                            "its %s would stop it, but another container keeps the same items",
+                                            lead->bound.name));
     bool has_handles = finding_handle_rate(&finding) > 0;
     resource_advice_give(trial->diagnosis, &finding);
     enum outcome outcome = finding.rate > 0 || has_handles ? outcome_of(trial, lead) : OUTCOME_NOTHING;

@@ -3,7 +3,13 @@
 #include <sys/param.h>
 
 #include "diagnose/explain/evidence.h"
+#include "diagnose/explain/other_holders.h"
+#include "diagnose/explain/storing_line.h"
+#include "diagnose/holders/growing_part.h"
 #include "record/facts.h"
+
+/* To find the other holders of a cause takes a pass over the graph, so the smallest of very many go without. */
+enum { MOST_CAUSES_CUT = 16 };
 
 struct reader {
     struct diagnosis *diagnosis;
@@ -23,10 +29,17 @@ static void reconcile(const struct suspect *suspect, struct cause *cause) {
     if (cause->kind == KIND_UNBREAKABLE_CYCLE && mostly_collected) cause->kind = KIND_COLLECTABLE_CYCLE;
 }
 
+/* A compilation leaves something in each of a dozen tables. */
+static bool is_same_cause(const struct lead *one, const struct lead *other) {
+    return one->finding.fingerprint == other->finding.fingerprint ||
+           (one->finding.recompiles && other->finding.recompiles && one->finding.kind == other->finding.kind &&
+            !one->bound.name && !other->bound.name);
+}
+
 static void add_lead(struct reading *reading, const struct lead *lead) {
     reading->explained_rate += lead->finding.rate;
     vec_each(struct lead, same, &reading->leads) {
-        if (same->finding.fingerprint != lead->finding.fingerprint) continue;
+        if (!is_same_cause(same, lead)) continue;
         same->finding.rate += lead->finding.rate;
         same->finding.bytes += lead->finding.bytes;
         same->finding.given_back += lead->finding.given_back;
@@ -65,6 +78,13 @@ static bool may_replace(const struct suspects *suspects, const struct cause *cau
     return cause->kind == KIND_GROWTH && replaced * REAL_SHARE >= cause->rate;
 }
 
+static uint64_t step_at(const struct stretch *stretch, uint32_t sample) {
+    size_t index = 0;
+    while (index + 1 < stretch->samples.count && stretch->samples.items[index + 1] < sample) index++;
+    double to_come = *vec_last(&stretch->steps) - stretch->steps.items[index];
+    return (uint64_t)MAX((double)stretch->turns - to_come, 0);
+}
+
 static struct lead make_lead(const struct reader *reader, const struct analysis *analysis, const struct causes *causes,
                              struct cause *cause) {
     const struct node *example = graph_node(analysis->graph, cause->example);
@@ -81,12 +101,18 @@ static struct lead make_lead(const struct reader *reader, const struct analysis 
                         .shares_storage = way_in && graph_node(analysis->graph, way_in->from)->count > 1};
     lead.holds_buffers = example->role == ROLE_BUFFER || example->size >= LARGE_BUFFER ||
                          timeline_space(reader->timeline, example->site) != SPACE_HOST;
-    if (cause->kind == KIND_GROWTH) lead.bound = bounds_find(analysis, causes, cause);
+    growing_part_find(analysis, causes, cause);
+    lead.bound = bounds_find(analysis, causes, cause);
     if (lead.bound.name || reader->suspects->replaced_rate + reader->suspects->replaced_pooled_rate > 0)
         lead.holding = holdings_measure(analysis, causes, cause);
     reconcile(&lead.suspect, cause);
     evidence_present(reader->diagnosis, analysis, causes, cause, &lead.finding);
     lead.finding.proved &= !reading_lacks_calibration(reader->timeline);
+    lead.may_replace &= !lead.finding.recompiles;
+    lead.finding.counted_at = step_at(&reader->suspects->stretch, analysis->graph->sample);
+    storing_line_describe(reader->diagnosis, analysis, reader->suspects, cause, &lead.finding);
+    if (cause->rate >= SMALLEST_RATE && (size_t)(cause - causes->list.items) < MOST_CAUSES_CUT)
+        other_holders_of_cause(reader->diagnosis, analysis, reader->suspects, causes, cause, &lead.finding);
     return lead;
 }
 

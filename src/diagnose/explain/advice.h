@@ -1,10 +1,13 @@
+/* Chooses and words the advice for a finding. */
 #ifndef STANCH_DIAGNOSE_EXPLAIN_ADVICE_H
 #define STANCH_DIAGNOSE_EXPLAIN_ADVICE_H
 
 #include "diagnose/finding.h"
 
-/* Sets the finding's advice from its kind and path. For a cycle it also marks the closing edge, and says whose it is.
- */
+/* Marks the hops that the advice will rest on, so that a shorter path can keep them. */
+void advice_mark_telling(const struct diagnosis *diagnosis, enum kind kind, struct hop *hops, size_t count,
+                         size_t round_length);
+/* Sets the advice from the path and the stack. In a cycle it also marks the hop that closes it. */
 void advice_give(struct diagnosis *diagnosis, struct finding *finding);
 
 #endif

@@ -10,6 +10,19 @@ enum {
     NATIVE = 1 << KIND_NATIVE_LEAK,
 };
 
+const char advice_for_recompiling[] =
+    "torch.compile is compiling again and again, and keeps what each compilation made. TORCH_LOGS=recompiles shows the "
+    "guard that fails. Compile once and outside the loop, pass changing values as tensors, and pad varying shapes or "
+    "mark them dynamic";
+
+static const char torchscript_growth[] =
+    "TorchScript keeps every function that was ever traced or scripted, with its types, until the process ends. "
+    "Trace once and reuse the result, or trace in a subprocess";
+static const char native_growth[] =
+    "the {owner} in {holder} keeps more and more in its native code, as a cache or a log would. Look for its own way "
+    "to "
+    "clear or bound that, try a newer release of its library, or replace it with a new one now and then";
+
 /* clang-format off */
 const struct advice_rule advice_rules[] = {
     {GROWTH, {.name = "autocast"}, {0},
@@ -32,6 +45,14 @@ const struct advice_rule advice_rules[] = {
     {GROWTH, {.name = "atexit"}, {0},
      "each atexit.register keeps its function, and a method's self, until the process ends. "
      "Call atexit.unregister when the object is done with, or use weakref.finalize"},
+    {GROWTH, {.name = "=class Gcf"}, {0},
+     "pyplot keeps every figure in {via} until it is closed. Call plt.close(figure) once it is saved or shown, or make "
+     "it with matplotlib.figure.Figure(), which pyplot does not know of"},
+    {GROWTH, {.name = "CompilationUnit"}, {0}, torchscript_growth},
+    {GROWTH, {.name = "=ConcreteTypeStore"}, {0}, torchscript_growth},
+    {GROWTH, {.via = "=_modules", .next_traits = GROWS}, {0},
+     "a submodule is added to {holder} again and again, and none is removed. Delete each when it is done with, by `del` "
+     "or its library's own call, or reuse one name"},
     {GROWTH, {.via = "_hooks", .next_traits = GROWS}, {0},
      "a hook is registered again and again, and {via} keeps every one with all that it refers to. "
      "Register it once, or keep the handle and call handle.remove()"},
@@ -71,6 +92,10 @@ const struct advice_rule advice_rules[] = {
     {GROWTH, {.traits = GROWS | IS_CONTAINER}, {0},
      "{holder} gains items and never drops any. Clear it when they have been used, keep only a summary of each, "
      "or bound it with collections.deque(maxlen=...)"},
+    {GROWTH, {.traits = GROWS, .next_traits = IS_NATIVE}, {.traits = VIA_NAME},
+     native_growth},
+    {GROWTH, {.traits = GROWS | IS_NATIVE}, {.traits = VIA_NAME},
+     native_growth},
     {GROWTH, {0}, {0},
      "{holder} holds more with every step. Release what is no longer needed, or put a bound on it"},
 
@@ -144,6 +169,15 @@ const struct advice_rule advice_rules[] = {
      "{via} leads back to its own {object}. Make one link of the cycle a weakref, or clear {via} when you are done"},
     {CYCLE, {.traits = VIA_CELL}, {0},
      "{object} captures {via}, which leads back to it. Capture a weakref, or pass it as an argument"},
+    {CYCLE, {.traits = IS_AUTOGRAD, .via = "=saved_tensors"}, {.via = "=_base"},
+     "{object} saved a view of a tensor that was then written in place with a result of it, so that tensor's history "
+     "holds its own view. Clone the view before it is used, write to a copy, or run under torch.no_grad()"},
+    {CYCLE, {.traits = IS_TENSOR, .next_traits = IS_AUTOGRAD}, {0},
+     "this tensor's autograd history leads back to the tensor itself. Keep a detached or cloned one there, do not write "
+     "it in place, or run under torch.no_grad() if no gradient is needed"},
+    {CYCLE, {.traits = IS_AUTOGRAD}, {0},
+     "{object} keeps something whose autograd history leads back to it. Have it keep a detached tensor, or run under "
+     "torch.no_grad() if no gradient is needed"},
     {UNBREAKABLE, {.traits = IS_NATIVE, .next_traits = IS_NATIVE}, {0},
      "{object} and {next} keep one another alive. Make one link a weak pointer, such as std::weak_ptr, or reset it "
      "when you are done"},

@@ -18,11 +18,13 @@ struct advice_rule {
     unsigned kinds;             /* a bit for each */
     struct hop_pattern subject; /* in a cycle, its edge is the one that closes it */
     struct hop_pattern also;
-    /* {object}, {via} and {next} are the subject's; {holder} is the last name on the way to what grows. */
+    /* {object}, {via} and {next} are the subject's; {owner} is the last Python object up to it; {holder} is the last
+     * name on the way to what grows. */
     const char *advice;
 };
 
 /* It ends with a rule for each kind that matches any path. */
 extern const struct advice_rule advice_rules[];
+extern const char advice_for_recompiling[];
 
 #endif

@@ -9,9 +9,12 @@ enum { LONGEST_NAME = 200, SMALL_VIEW_SHARE = 2 };
 
 static struct source_line describe_location(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t id) {
     const struct location *location = &timeline->locations.items[id];
+    /* Python writes the methods of a dataclass itself. */
+    bool is_generated = text_equal(names_get(&timeline->names, location->file), "<string>") &&
+                        text_starts_with(names_get(&timeline->names, location->function), "__");
     struct source_line line = {.file = names_add(&diagnosis->names, names_get(&timeline->names, location->file)),
                                .line = location->line,
-                               .user = location->user,
+                               .user = location->user && !is_generated,
                                .stamp = location->stamp};
     line.function = names_add(&diagnosis->names, names_get(&timeline->names, location->function));
     return line;
@@ -21,14 +24,19 @@ static uint32_t frame_of_site(const struct timeline *timeline, uint32_t site) {
     return site < timeline->sites.count ? timeline->sites.items[site].frame : 0;
 }
 
+size_t describe_stack(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t site,
+                      struct source_line *out) {
+    size_t count = 0;
+    for (uint32_t frame = frame_of_site(timeline, site); frame && count < MOST_LINES;
+         frame = timeline->frames.items[frame].caller)
+        out[count++] = describe_location(diagnosis, timeline, timeline->frames.items[frame].location);
+    return count;
+}
+
 void describe_site(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t site, struct finding *out) {
     out->space = timeline_space(timeline, site);
     if (site < timeline->sites.count) out->site_key = timeline_site_key(timeline, site);
-    for (uint32_t frame = frame_of_site(timeline, site); frame && out->line_count < MOST_LINES;
-         frame = timeline->frames.items[frame].caller) {
-        out->allocated_at[out->line_count++] =
-            describe_location(diagnosis, timeline, timeline->frames.items[frame].location);
-    }
+    out->line_count = describe_stack(diagnosis, timeline, site, out->allocated_at);
 }
 
 struct step describe_step(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *stretch) {
@@ -140,7 +148,7 @@ static uint32_t add_facts(const struct graph *graph, node_id id, double growth, 
     case ROLE_BUFFER:
         text_add(object, ", %s", text_size((double)node->size).text);
         add_backing(node, object);
-        return 0;
+        return node->type ? 0 : IS_BLOCK;
     default:
         if (buffer && node->role == ROLE_OBJECT)
             text_add(object, " %s, %s", graph_name(graph, node->detail),
@@ -223,4 +231,41 @@ size_t describe_native_stack(struct diagnosis *diagnosis, const struct graph *gr
     vec_each(const struct native_frame, frame, &graph->native_frames)
         stacks += begins_stack_of(frame, node) && frame->survivors * 2 >= best->survivors;
     return stacks;
+}
+
+/* These only pass a request for memory on. */
+static bool is_runtime(const char *library) {
+    return !library[0] || text_starts_with(library, "libstanch") || text_starts_with(library, "libc.so") ||
+           text_starts_with(library, "libstdc++") || strstr(library, "malloc");
+}
+
+/* The stack with most survivors speaks for the site, and one for blocks of this very size before all others. */
+static const char *library_of(const struct graph *graph, const struct node *node) {
+    const struct native_frame *best = NULL;
+    uint64_t best_score = 0;
+    bool is_named = false;
+    vec_each(const struct native_frame, frame, &graph->native_frames) {
+        is_named &= frame->depth > 0;
+        if (is_named || frame->site != node->site || is_runtime(graph_name(graph, frame->library))) continue;
+        is_named = true;
+        uint64_t score = ((uint64_t)(frame->size == node->size) << 62) + frame->survivors * frame->size + 1;
+        if (score > best_score) best = frame, best_score = score;
+    }
+    return best ? graph_name(graph, best->library) : "";
+}
+
+void describe_block(struct diagnosis *diagnosis, const struct graph *graph, node_id id, const struct hop *before,
+                    size_t count, struct hop *out) {
+    name_id owner = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (before[i].name && !(before[i].traits & IS_BLOCK) && (!owner || !(before[i].traits & IS_NATIVE)))
+            owner = before[i].name;
+    }
+    const char *library = library_of(graph, graph_node(graph, id));
+    /* The rest of "tokenizers.cpython-311-x86_64-linux-gnu.so" says nothing. */
+    int length = (int)strcspn(library, strstr(library, ".so") ? "." : "");
+    const char *facts = diagnosis_text(diagnosis, out->object) + strlen(diagnosis_text(diagnosis, out->name));
+    out->object =
+        diagnosis_format(diagnosis, "%s%s%s%s%.*s%s", diagnosis_text(diagnosis, out->name), owner ? " of " : "",
+                         diagnosis_text(diagnosis, owner), library[0] ? " from " : "", length, library, facts);
 }

@@ -9,6 +9,12 @@
 /* A hop with no `via` yet. `growth` is how many items a container gains in a step, or 0. */
 struct hop describe_node(struct diagnosis *diagnosis, const struct analysis *analysis, node_id id, double growth);
 struct step describe_step(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *stretch);
+/* Adds to the words for a native block the Python object among the hops `before` it that owns it, and its library. */
+void describe_block(struct diagnosis *diagnosis, const struct graph *graph, node_id id, const struct hop *before,
+                    size_t count, struct hop *out);
+/* Writes up to MOST_LINES, innermost first, and returns how many. */
+size_t describe_stack(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t site,
+                      struct source_line *out);
 /* Fills in the finding's allocated_at, site_key and space. */
 void describe_site(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t site, struct finding *out);
 /* Fills in the native stack that made the node, if one was taken. Returns how many different ones could have. */

@@ -82,6 +82,10 @@ static void explain_lost_reference(struct diagnosis *diagnosis, const struct ana
     vec_free(&holders);
 }
 
+static bool is_shadowed(const struct analysis *analysis, node_id origin, const struct finding *finding) {
+    return finding->kind == KIND_UNBREAKABLE_CYCLE && analysis->fates.shadowed.items[origin];
+}
+
 static void explain_cycle(struct diagnosis *diagnosis, const struct analysis *analysis, node_id origin,
                           struct finding *out) {
     const char *remark = "nothing else refers to these objects, and they wait for Python's collector, which counts "
@@ -90,9 +94,8 @@ static void explain_cycle(struct diagnosis *diagnosis, const struct analysis *an
         remark = "every reference to these objects comes from inside the cycle, and gc.collect() cannot free it";
     if (timeline_fact(analysis->timeline, FACT_NO_PYTHON)[0])
         remark = "every reference to these objects comes from inside the cycle, so their counts never reach zero";
-    finding_add_remark(out, names_add(&diagnosis->names, remark));
-    if (out->kind == KIND_UNBREAKABLE_CYCLE && analysis->fates.shadowed.items[origin]) {
-        out->proved = false;
+    finding_add_remark(out, diagnosis_format(diagnosis, "%s%s", out->proved ? "" : "as far as can be seen, ", remark));
+    if (is_shadowed(analysis, origin, out)) {
         finding_add_remark(
             out,
             diagnosis_format(
@@ -104,13 +107,15 @@ static void explain_cycle(struct diagnosis *diagnosis, const struct analysis *an
 static void explain_kind(struct diagnosis *diagnosis, const struct analysis *analysis, const struct cause *cause,
                          node_id origin, struct finding *out) {
     const struct graph *graph = analysis->graph;
+    out->proved &= !is_shadowed(analysis, origin, out) && (kind_has_holder(cause->kind) || !graph->unreadable);
     if (out->round_length) explain_cycle(diagnosis, analysis, origin, out);
     if (cause->kind == KIND_LOST_REFERENCE) explain_lost_reference(diagnosis, analysis, origin, out);
     if (cause->kind == KIND_NATIVE_LEAK) {
         out->proved = false;
         finding_add_remark(
-            out, diagnosis_format(diagnosis, "no word in memory points to these blocks; they have no count to confirm "
-                                             "it, and a pointer kept in a disguised form would be missed"));
+            out, diagnosis_format(diagnosis,
+                                  "no word in memory was found to point to these blocks; they have no count to confirm "
+                                  "it, and a pointer kept in a disguised form would be missed"));
     }
     if (cause->kind == KIND_LOST_REFERENCE || cause->kind == KIND_NATIVE_LEAK)
         add_native_stack(diagnosis, graph, origin, out);
@@ -124,7 +129,6 @@ static void explain_kind(struct diagnosis *diagnosis, const struct analysis *ana
                     diagnosis,
                     "the counts do not add up at the start of this path: who holds its first object is not known"));
     } else if (graph->unreadable) {
-        out->proved = false;
         finding_add_remark(out, diagnosis_format(diagnosis,
                                                  "%u objects could not be read, and one of them may refer to this",
                                                  graph->unreadable));

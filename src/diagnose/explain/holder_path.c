@@ -1,12 +1,20 @@
 #include "diagnose/explain/holder_path.h"
 
+#include <ctype.h>
 #include <string.h>
 
+#include "diagnose/explain/advice.h"
 #include "diagnose/explain/describe.h"
+#include "diagnose/explain/native_fields.h"
+#include "diagnose/explain/short_path.h"
+#include "diagnose/holders/authors.h"
+#include "diagnose/holders/cuts.h"
 #include "record/facts.h"
 
 /* A longer run of autograd nodes keeps this many at each end. */
-enum { HISTORY_ENDS = 2, LONGEST_ROUND = 18 };
+enum { HISTORY_ENDS = 2 };
+/* No more are put into words, of which the telling ones are then kept. */
+enum { MOST_STOPS = 1000 };
 
 /* An object that the user would see, with the edges that lead from it to the next. */
 struct stop {
@@ -23,7 +31,9 @@ struct route {
     const struct analysis *analysis;
     const struct causes *causes;
     const struct cause *cause;
+    const struct edge *dropped; /* the reference to let go of, where nothing grows */
     id_vec edges;
+    struct map reported; /* the set of the nodes that some wrapper reports */
 };
 
 static const struct edge *edge_at(const struct route *route, size_t index) {
@@ -80,6 +90,9 @@ static void fold_chains(const struct route *route, stops *list) {
     for (size_t next = 0; next < list->count;) {
         size_t last = end_of_chain(route, list, &last_passes, next);
         size_t kept = role_of(route, list->items[next].node) == ROLE_AUTOGRAD ? HISTORY_ENDS : 1;
+        for (size_t i = next + 1; i <= last; i++) {
+            if (list->items[i].node == route->cause->grows) last = next;
+        }
         if (last - next <= 2 * kept) {
             list->items[count++] = list->items[next++];
             continue;
@@ -92,9 +105,8 @@ static void fold_chains(const struct route *route, stops *list) {
     map_free(&last_passes);
 }
 
-static void shorten(const struct route *route, stops *list, size_t room) {
-    fold_chains(route, list);
-    if (list->count > room) fold(list, room / 2, list->count - (room - room / 2 - 1));
+static void fold_middle(stops *list) {
+    if (list->count > MOST_STOPS) fold(list, MOST_STOPS / 2, list->count - MOST_STOPS / 2);
 }
 
 struct via {
@@ -125,11 +137,17 @@ static void name_via(const struct graph *graph, const struct edge *edge, bool ge
 }
 
 /* PyTorch reports some of what a C++ half owns as if the Python half did. The collector sees across such a stretch. */
-static bool is_reported_by_wrapper(const struct route *route, node_id target) {
+static void find_reported(struct route *route) {
     vec_each(const struct edge, edge, &route->analysis->graph->edges) {
-        if (edge->to == target && edge->strength == EDGE_BORROWED && (edge->flags & EDGE_COLLECTOR)) return true;
+        if (edge->strength == EDGE_BORROWED && (edge->flags & EDGE_COLLECTOR))
+            *map_slot(&route->reported, edge->to) = 1;
     }
-    return false;
+}
+
+/* The user's code may set an attribute of the same name on something else. */
+static bool is_set_by_user(const struct route *route, const struct stop *stop, const struct hop *hop) {
+    uint8_t role = role_of(route, stop->node);
+    return role != ROLE_OBJECT || hop->made_at.user || authors_is_instance_of_users(route->analysis->graph, stop->node);
 }
 
 static struct via describe_via(const struct route *route, const struct stop *stop, bool generic) {
@@ -143,15 +161,16 @@ static struct via describe_via(const struct route *route, const struct stop *sto
             (edge->flags & EDGE_ITEM))
             TEXT_APPEND(via.text, "['%s']", graph_name(graph, edge->label));
         if (!via.text[0]) name_via(graph, edge, generic, &via);
+        if (edge == route->dropped) via.traits |= LETS_GO;
         if (!(edge->flags & EDGE_COLLECTOR) && !((edge->flags & EDGE_WRAPPER) && i == stop->first_edge)) native = true;
     }
     if (native && route->cause->kind == KIND_UNBREAKABLE_CYCLE &&
         !timeline_fact(route->analysis->timeline, FACT_NO_PYTHON)[0] &&
-        !is_reported_by_wrapper(route, edge_at(route, stop->first_edge + stop->edge_count - 1)->to))
+        !map_get(&route->reported, edge_at(route, stop->first_edge + stop->edge_count - 1)->to))
         via.traits |= VIA_UNSEEN;
     if (!via.text[0] && analysis_is_temporary(graph, edge_at(route, stop->first_edge)))
         TEXT_SET(via.text, "(temporary)");
-    if (!via.text[0]) TEXT_SET(via.text, "%s", native ? "(native field)" : "(reference)");
+    if (!via.text[0]) TEXT_SET(via.text, "%s", native ? NATIVE_FIELD : "(reference)");
     return via;
 }
 
@@ -169,49 +188,45 @@ static double items_per_step(const struct route *route, node_id container, const
     return causes_per_step(causes, items, steps);
 }
 
-/* Whether the container's items come from different steps. */
-static bool spans_steps(const struct route *route, node_id id) {
-    step_set oldest = 0;
-    if (role_of(route, id) != ROLE_CONTAINER) return false;
-    graph_each_edge(edge, route->analysis->graph, id) {
-        step_set held = route->causes->positions.held.items[edge->to];
-        if (held && paths_way_in(&route->analysis->paths, route->analysis->graph, edge->to) == edge)
-            oldest |= (step_set)1 << steps_oldest(held);
-    }
-    return steps_count(oldest) > 1;
-}
-
-/* With too few steps for a vote, it is the first container that several steps added to, or else the block itself. */
 static bool is_what_grows(const struct route *route, const stops *list, size_t index) {
     const struct cause *cause = route->cause;
-    node_id id = list->items[index].node;
-    if (!kind_has_holder(cause->kind)) return false;
-    if (cause->recurs || cause->kind == KIND_GRAPH_CHAIN)
-        return route->causes->positions.of_node.items[id] == cause->holder;
-    return index + 1 == list->count || spans_steps(route, id);
+    return cause->grows == cause->example ? index + 1 == list->count
+                                          : cause->grows && list->items[index].node == cause->grows;
 }
 
-static void add_hops(const struct route *route, const stops *list, size_t count, struct finding *out) {
-    bool growth_marked = false;
+static struct hop describe_stop(const struct route *route, const struct stop *stop, bool grows, bool is_last) {
+    struct hop hop = {0};
+    if (stop->node) {
+        hop = describe_node(
+            route->diagnosis, route->analysis, stop->node,
+            grows && stop->edge_count ? items_per_step(route, stop->node, edge_at(route, stop->first_edge)) : 0);
+    }
+    if (!is_last) {
+        struct via via = describe_via(route, stop, grows);
+        if (stop->node && !is_set_by_user(route, stop, &hop)) via.traits &= ~(uint32_t)VIA_USER_NAME;
+        hop.via = names_add(&route->diagnosis->names, via.text);
+        hop.traits |= via.traits;
+    }
+    return hop;
+}
+
+static void add_hops(const struct route *route, const stops *list, size_t count, struct long_path *out) {
     for (size_t i = 0; i < count; i++) {
         const struct stop *stop = &list->items[i];
-        struct hop hop = {0};
-        bool grows = stop->node && !growth_marked && is_what_grows(route, list, i);
-        if (stop->node) {
-            hop = describe_node(
-                route->diagnosis, route->analysis, stop->node,
-                grows && stop->edge_count ? items_per_step(route, stop->node, edge_at(route, stop->first_edge)) : 0);
-        } else {
-            hop.object = diagnosis_format(route->diagnosis, "... %u more", stop->folded);
-        }
-        if (i + 1 < list->count) {
-            struct via via = describe_via(route, stop, grows);
-            hop.via = names_add(&route->diagnosis->names, via.text);
-            hop.traits |= via.traits;
+        bool grows = is_what_grows(route, list, i);
+        struct hop hop = describe_stop(route, stop, grows, i + 1 == list->count);
+        if (grows && i > 0 &&
+            ((hop.traits & IS_BLOCK) || !cuts_growth_is_emptied(route->analysis, route->causes, route->cause))) {
+            vec_last(&out->hops)->traits |= LETS_GO;
+        } else if (grows) {
+            hop.traits |= LETS_GO;
         }
         if (grows) hop.traits |= GROWS;
-        growth_marked |= grows;
-        out->path[out->hop_count++] = hop;
+        if (hop.traits & IS_BLOCK)
+            describe_block(route->diagnosis, route->analysis->graph, stop->node, out->hops.items, out->hops.count,
+                           &hop);
+        vec_push(&out->hops, hop);
+        vec_push(&out->stand_for, stop->node ? 1 : stop->folded);
     }
 }
 
@@ -245,47 +260,87 @@ static node_id add_round(struct route *route, node_id exit, size_t *round_edges)
     return *round_edges ? edge_at(route, 0)->from : exit;
 }
 
-node_id holder_path_describe(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes,
-                             const struct cause *cause, struct finding *out) {
-    struct route route = {diagnosis, analysis, causes, cause, {0}};
-    vec_reserve(&route.edges, MOST_HOPS);
+/* A module's child is its attribute to the user, who never sees the dictionary in between. */
+static void join_submodules(struct diagnosis *diagnosis, struct long_path *path) {
+    size_t count = 0;
+    for (size_t i = 0; i < path->hops.count; i++, count++) {
+        struct hop *hop = &path->hops.items[count];
+        *hop = path->hops.items[i];
+        path->stand_for.items[count] = path->stand_for.items[i];
+        if (path->round_length || !text_equal(diagnosis_text(diagnosis, hop->via), "_modules")) continue;
+        hop->traits = (hop->traits & ~(uint32_t)VIA_NAME) | VIA_MEMBER;
+        const struct hop *table = &path->hops.items[i + 1];
+        const char *key = diagnosis_text(diagnosis, table->via);
+        if (!text_starts_with(key, "['") || (table->traits & (GROWS | LETS_GO))) continue;
+        bool is_index = isdigit((unsigned char)key[2]);
+        hop->via = diagnosis_format(diagnosis, is_index ? "[%.*s]" : "%.*s", (int)strlen(key) - 4, key + 2);
+        hop->traits = (hop->traits & ~(uint32_t)VIA_MEMBER) | (is_index ? 0 : VIA_ATTRIBUTE);
+        i++;
+    }
+    path->hops.count = path->stand_for.count = count;
+}
+
+static void add_way(const struct route *route, node_id start, size_t round_edges, struct long_path *out) {
+    stops list = {0};
+    if (round_edges) {
+        /* Within a cycle every member has the same position, which says nothing of repeats. */
+        find_stops(route, start, 0, round_edges, &list);
+        fold_middle(&list);
+        add_hops(route, &list, list.count - 1, out);
+        out->round_length = out->hops.count;
+        list.count = 0;
+    }
+    find_stops(route, start, round_edges, route->edges.count, &list);
+    fold_chains(route, &list);
+    fold_middle(&list);
+    add_hops(route, &list, list.count, out);
+    vec_free(&list);
+}
+
+static node_id describe_route(struct route *route, struct finding *out) {
+    const struct analysis *analysis = route->analysis;
+    vec_reserve(&route->edges, MOST_HOPS);
     id_vec backwards = {0};
-    node_id origin = cause->example;
+    node_id origin = route->cause->example;
     for (const struct edge *edge; (edge = paths_way_in(&analysis->paths, analysis->graph, origin));
          origin = edge->from) {
         vec_push(&backwards, (uint32_t)(edge - analysis->graph->edges.items));
     }
     size_t round_edges = 0;
-    node_id start = fate_is_cycle(cause->fate) ? add_round(&route, origin, &round_edges) : origin;
-    while (backwards.count) vec_push(&route.edges, vec_pop(&backwards));
+    node_id start = fate_is_cycle(route->cause->fate) ? add_round(route, origin, &round_edges) : origin;
+    while (backwards.count) vec_push(&route->edges, vec_pop(&backwards));
+    if (route->cause->kind == KIND_UNBREAKABLE_CYCLE) find_reported(route);
 
-    stops list = {0};
-    if (round_edges) {
-        find_stops(&route, start, 0, round_edges, &list);
-        /* Within a cycle every member has the same position, which says nothing of repeats. */
-        if (list.count > LONGEST_ROUND) fold(&list, LONGEST_ROUND / 2, list.count - (LONGEST_ROUND / 2 - 1));
-        add_hops(&route, &list, list.count - 1, out);
-        out->round_length = out->hop_count;
-        list.count = 0;
-    }
-    find_stops(&route, start, round_edges, route.edges.count, &list);
-    shorten(&route, &list, MOST_HOPS - out->hop_count);
-    add_hops(&route, &list, list.count, out);
-    out->proved &= is_confirmed(&route);
-    vec_free(&list);
+    struct long_path path = {0};
+    add_way(route, start, round_edges, &path);
+    join_submodules(route->diagnosis, &path);
+    native_fields_name(route->diagnosis, path.hops.items, path.hops.count);
+    advice_mark_telling(route->diagnosis, route->cause->kind, path.hops.items, path.hops.count, path.round_length);
+    short_path_make(route->diagnosis, &path, out);
+    out->proved &= is_confirmed(route);
+    map_free(&route->reported);
     vec_free(&backwards);
-    vec_free(&route.edges);
+    vec_free(&route->edges);
     return origin;
 }
 
-node_id route_describe_to(struct diagnosis *diagnosis, const struct analysis *analysis, node_id target, enum fate fate,
-                          struct finding *out) {
+node_id holder_path_describe(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes,
+                             const struct cause *cause, struct finding *out) {
+    return describe_route(
+        &(struct route){.diagnosis = diagnosis, .analysis = analysis, .causes = causes, .cause = cause}, out);
+}
+
+node_id holder_path_describe_to(struct diagnosis *diagnosis, const struct analysis *analysis, node_id target,
+                                enum fate fate, const struct edge *dropped, struct finding *out) {
     struct causes none = {0};
     vec_resize(&none.positions.list, 1);
     vec_resize(&none.positions.of_node, analysis->graph->nodes.count);
     vec_resize(&none.positions.held, analysis->graph->nodes.count);
-    node_id origin = holder_path_describe(diagnosis, analysis, &none,
-                                          &(struct cause){.kind = KIND_COUNT, .fate = fate, .example = target}, out);
+    struct cause cause = {.kind = KIND_COUNT, .fate = fate, .example = target};
+    node_id origin = describe_route(
+        &(struct route){
+            .diagnosis = diagnosis, .analysis = analysis, .causes = &none, .cause = &cause, .dropped = dropped},
+        out);
     causes_free(&none);
     return origin;
 }

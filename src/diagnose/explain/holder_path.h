@@ -8,8 +8,9 @@
  * which the path starts. */
 node_id holder_path_describe(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes,
                              const struct cause *cause, struct finding *out);
-/* The same for any node, with nothing marked. `fate` is that of where its path starts. */
-node_id route_describe_to(struct diagnosis *diagnosis, const struct analysis *analysis, node_id target, enum fate fate,
-                          struct finding *out);
+/* The same for any node, with nothing marked but the reference that is to be `dropped`, if any. `fate` is that of where
+ * its path starts. */
+node_id holder_path_describe_to(struct diagnosis *diagnosis, const struct analysis *analysis, node_id target,
+                                enum fate fate, const struct edge *dropped, struct finding *out);
 
 #endif

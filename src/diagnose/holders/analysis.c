@@ -100,7 +100,7 @@ static unsigned price_origin(const void *context, node_id origin) {
     if (node->role == ROLE_MODULE) return COST_LIBRARY;
     if (node->role != ROLE_ROOT) return COST_IMMORTAL;
     const char *type = graph_name(analysis->graph, node->type);
-    if (text_equal(type, "frame")) return COST_LIBRARY + COST_DETOUR;
+    if (text_equal(type, "frame") || text_starts_with(type, "atexit")) return COST_LIBRARY + COST_DETOUR;
     return text_starts_with(type, "static") || text_starts_with(type, "thread-local") ? COST_STATIC : COST_INTERPRETER;
 }
 

@@ -145,6 +145,7 @@ static uint32_t candidate_of(struct election *election, struct cause cause) {
     uint32_t *index =
         map_slot(&election->candidate_of_holder, hash_mix(hash_pair(cause.holder, cause.kind), cause.recurs));
     if (!*index) {
+        cause.number = (uint32_t)election->candidates.count;
         vec_push(&election->candidates, (struct candidate){.cause = cause});
         *index = (uint32_t)election->candidates.count;
     }
@@ -337,6 +338,18 @@ static void choose_examples(struct election *election) {
     map_free(&weights);
 }
 
+static void list_members(struct election *election) {
+    vec_each(const struct claim, claim, &election->claims) {
+        const struct stake *stake = claim->stake ? &election->stakes.items[claim->stake - 1] : NULL;
+        if (!stake || !stake->accepted) continue;
+        step_set all = election->candidates.items[stake->candidate].steps;
+        bool is_aged =
+            2 * steps_oldest(election->dates.of_suspect.items[claim->node]) <= steps_oldest(all) + steps_newest(all);
+        is_aged |= !election->candidates.items[stake->candidate].cause.recurs && steps_count(stake->steps) == 1;
+        vec_push(&election->out->members, (struct member){claim->node, stake->candidate, is_aged});
+    }
+}
+
 static bool is_larger(const void *left, const void *right) {
     return ((const struct cause *)left)->rate > ((const struct cause *)right)->rate;
 }
@@ -360,6 +373,7 @@ void causes_find(const struct analysis *analysis, const struct suspects *suspect
     accept_stakes(&election);
     share_rates(&election);
     choose_examples(&election);
+    list_members(&election);
     vec_each(const struct candidate, candidate, &election.candidates) {
         if (candidate->cause.example) vec_push(&out->list, candidate->cause);
     }
@@ -378,6 +392,7 @@ void causes_find(const struct analysis *analysis, const struct suspects *suspect
 
 void causes_free(struct causes *causes) {
     vec_free(&causes->list);
+    vec_free(&causes->members);
     vec_free(&causes->unexplained);
     positions_free(&causes->positions);
 }

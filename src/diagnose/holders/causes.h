@@ -30,10 +30,21 @@ struct cause {
     struct some_sites sites;
     uint32_t suspect; /* the one that adds most */
     node_id example;  /* a typical block of that suspect */
+    uint32_t number;
+    node_id grows;  /* on the way to the example; see growing_part.h */
+    bool is_nested; /* what it gains keeps growing too */
+};
+
+/* A block of a cause. */
+struct member {
+    node_id node;
+    uint32_t cause; /* its number */
+    bool is_aged;   /* it is from the older half of the cause's steps, and so no work in hand */
 };
 
 struct causes {
     VEC(struct cause) list;
+    VEC(struct member) members;
     struct positions positions;
     VEC(double) unexplained;          /* for each suspect, the share of it that no cause has */
     double steps_in_slot[STEP_SLOTS]; /* the step that each bit of a step_set stands for */

@@ -9,7 +9,7 @@
 #include "record/entries.h"
 
 /* Raise it with any change to the fields below. */
-enum { LAYOUT = 6 };
+enum { LAYOUT = 7 };
 
 /* The same functions write and read, so the two cannot drift apart. */
 struct stream {
@@ -105,7 +105,15 @@ static void pass_scope(struct stream *stream, struct open_scope *scope) {
     pass_exception(stream, &scope->skipping);
 }
 
-static void pass_path(struct stream *stream, struct finding *finding) {
+static void pass_stack(struct stream *stream, struct source_line *lines, size_t *count) {
+    *count = pass_count(stream, *count, MOST_LINES);
+    for (size_t i = 0; i < *count; i++) pass_line(stream, &lines[i]);
+}
+
+static void pass_holder(struct stream *stream, struct finding *finding) {
+    pass_flag(stream, &finding->proved);
+    pass_name(stream, &finding->advice);
+    pass_stack(stream, finding->stored_at, &finding->stored_count);
     finding->hop_count = pass_count(stream, finding->hop_count, MOST_HOPS);
     finding->round_length = pass_count(stream, finding->round_length, finding->hop_count);
     for (struct hop *hop = finding->path; hop < finding->path + finding->hop_count; hop++) {
@@ -117,9 +125,21 @@ static void pass_path(struct stream *stream, struct finding *finding) {
     }
 }
 
+static void pass_other_holders(struct stream *stream, struct finding *finding) {
+    size_t count = 0;
+    for (const struct finding *other = finding; (other = finding_next_holder(stream->diagnosis, other));) count++;
+    const struct finding *stored = finding;
+    for (count = pass_count(stream, count, MOST_OTHER_HOLDERS); count > 0; count--) {
+        struct finding other = {0};
+        if (stream->out) other = *(stored = finding_next_holder(stream->diagnosis, stored));
+        pass_holder(stream, &other);
+        if (!stream->out) finding_add_holder(stream->diagnosis, finding, &other);
+    }
+}
+
 static void pass_finding(struct stream *stream, struct finding *finding) {
     finding->kind = (enum kind)pass_count(stream, finding->kind, KIND_COUNT - 1);
-    pass_flag(stream, &finding->proved);
+    PASS(stream, finding->counted_at);
     pass_flag(stream, &finding->closed_by_user);
     PASS(stream, finding->fingerprint), PASS(stream, finding->site_key);
     pass_amount(stream, &finding->rate), pass_amount(stream, &finding->bytes);
@@ -133,12 +153,11 @@ static void pass_finding(struct stream *stream, struct finding *finding) {
     pass_amount(stream, &finding->given_back);
     pass_scope(stream, &finding->scope);
     pass_step(stream, &finding->step);
-    finding->line_count = pass_count(stream, finding->line_count, MOST_LINES);
-    for (size_t i = 0; i < finding->line_count; i++) pass_line(stream, &finding->allocated_at[i]);
-    pass_path(stream, finding);
+    pass_stack(stream, finding->allocated_at, &finding->line_count);
+    pass_holder(stream, finding);
+    pass_other_holders(stream, finding);
     pass_names(stream, finding->native_stack, &finding->native_line_count, MOST_NATIVE_LINES);
     pass_names(stream, finding->remarks, &finding->remark_count, MOST_REMARKS);
-    pass_name(stream, &finding->advice);
     finding->known = known_leaks_numbered(pass_count(stream, known_leaks_number(finding->known), UINT32_MAX));
 }
 
@@ -147,7 +166,7 @@ static void pass_note(struct stream *stream, struct note *note) {
     pass_name(stream, &note->message);
     pass_flag(stream, &note->inconclusive);
     PASS(stream, note->subject), pass_amount(stream, &note->weight);
-    if (pass_count(stream, note->growth.rate > 0, 1)) pass_finding(stream, &note->growth);
+    if (pass_count(stream, note_has_memory(note), 1)) pass_finding(stream, &note->growth);
 }
 
 static void pass_breakdown(struct stream *stream, struct breakdown *breakdown) {

@@ -30,6 +30,21 @@ static void drop_repeats(id_vec *processes) {
     processes->count = kept;
 }
 
+/* However urgent its kind, a guess goes behind each larger leak that is certain. */
+static void put_proof_first(struct diagnosis *diagnosis) {
+    struct finding *list = diagnosis->findings.items;
+    for (size_t guess = diagnosis->findings.count; guess-- > 0;) {
+        if (list[guess].proved) continue;
+        size_t place = guess;
+        for (size_t i = guess + 1; i < diagnosis->findings.count; i++) {
+            if (list[i].proved && list[i].kind != KIND_FORK_HAZARD && list[i].bytes > list[guess].bytes) place = i;
+        }
+        struct finding moved = list[guess];
+        for (size_t i = guess; i < place; i++) list[i] = list[i + 1];
+        list[place] = moved;
+    }
+}
+
 static void merge_findings(struct diagnosis *diagnosis) {
     vec_sort(&diagnosis->findings, comes_first);
     struct map by_fingerprint = {0};
@@ -45,6 +60,7 @@ static void merge_findings(struct diagnosis *diagnosis) {
     }
     diagnosis->findings.count = kept;
     map_free(&by_fingerprint);
+    put_proof_first(diagnosis);
 }
 
 /* Growth with no snapshot of its own is explained by another process's finding for the same lines. */

@@ -147,7 +147,7 @@ static name_id spell_holder(struct diagnosis *diagnosis, const struct analysis *
             id = next;
     }
     struct finding finding = {0};
-    route_describe_to(diagnosis, analysis, id, FATE_ALIVE, &finding);
+    holder_path_describe_to(diagnosis, analysis, id, FATE_ALIVE, NULL, &finding);
     text path = {0};
     finding_spell_path(diagnosis, &finding, &path);
     name_id name = names_add(&diagnosis->names, text_get(&path));

@@ -79,7 +79,7 @@ static const char *hint_for(const struct diagnosis *diagnosis, const struct anal
 static node_id describe_holder(struct diagnosis *diagnosis, const struct analysis *analysis, node_id target,
                                enum fate fate, struct finding *out) {
     *out = (struct finding){.proved = true};
-    node_id origin = route_describe_to(diagnosis, analysis, target, fate, out);
+    node_id origin = holder_path_describe_to(diagnosis, analysis, target, fate, NULL, out);
     out->advice = names_add(&diagnosis->names, hint_for(diagnosis, analysis, out, fate));
     return origin;
 }

@@ -138,6 +138,17 @@ uint8_t cpython_iterators_at(PyCodeObject *code, int offset, const struct code_r
     return in_body && !returns_within(code, loops[0]) ? iterators : 0;
 }
 
+void cpython_each_assigned_attribute(PyCodeObject *code, void (*see)(void *context, PyObject *name), void *context) {
+    unsigned high_bits = 0;
+    for (int offset = 0; offset < code_size(code); offset = decode(code, offset).next) {
+        struct instruction instruction = decode(code, offset);
+        Py_ssize_t index = instruction.argument | (int)(high_bits & 0xffff00);
+        high_bits = instruction.opcode == EXTENDED_ARG ? (unsigned)index << 8 : 0;
+        if (instruction.opcode == STORE_ATTR && index < PyTuple_GET_SIZE(code->co_names))
+            see(context, PyTuple_GET_ITEM(code->co_names, index));
+    }
+}
+
 uint64_t cpython_expression_at(PyCodeObject *code, int offset) {
 #if PY_VERSION_HEX >= 0x030B0000
     int line = 0;

@@ -132,6 +132,7 @@ size_t cpython_loops_at(PyCodeObject *code, int offset, struct code_range *loops
 uint8_t cpython_iterators_at(PyCodeObject *code, int offset, const struct code_range *loops, size_t count);
 /* Tells the instruction's expression from others on its line. It stays the same when the code is specialised. */
 uint64_t cpython_expression_at(PyCodeObject *code, int offset);
+void cpython_each_assigned_attribute(PyCodeObject *code, void (*see)(void *context, PyObject *name), void *context);
 /* Writes a str as UTF-8, cut to fit, without making a copy on the object. */
 void cpython_text(PyObject *string, char *out, size_t size);
 

@@ -2,6 +2,7 @@
 
 #include "diagnose/explain/forecast.h"
 #include "diagnose/explain/known_leaks.h"
+#include "report/sources.h"
 
 void json_add_string(text *out, const char *string) {
     text_add(out, "\"");
@@ -93,6 +94,12 @@ static void add_hop(const struct diagnosis *diagnosis, const struct hop *hop, te
     json_add_text(out, ", \"via\": ", diagnosis_text(diagnosis, hop->via));
     if (hop->traits & IS_NATIVE) text_add(out, ", \"native\": true");
     if (hop->traits & GROWS) text_add(out, ", \"grows\": true");
+    if (hop->traits & LETS_GO) text_add(out, ", \"lets_go\": true");
+    if (hop->traits & VIA_NAME)
+        text_add(out, ", \"via_kind\": \"%s\"",
+                 hop->traits & VIA_LOCAL  ? "local"
+                 : hop->traits & VIA_CELL ? "captured"
+                                          : "attribute");
     if (hop->traits & CLOSES_CYCLE) text_add(out, ", \"closes_cycle\": true");
     if (hop->traits & VIA_UNSEEN) text_add(out, ", \"hidden_from_collector\": true");
     if (hop->made_at.file) {
@@ -107,6 +114,41 @@ static void add_path(const struct diagnosis *diagnosis, const struct finding *fi
     for (size_t i = 0; i < finding->hop_count; i++) {
         text_add(out, "%s\n     ", i ? "," : "");
         add_hop(diagnosis, &finding->path[i], out);
+    }
+    text_add(out, "],\n");
+}
+
+/* Beside it stands the text of the line that the terminal shows. */
+static void add_stack(const struct diagnosis *diagnosis, const char *verb, const struct source_line *lines,
+                      size_t count, text *out) {
+    text_add(out, "   \"%s_at\": [", verb);
+    for (size_t i = 0; i < count; i++) {
+        text_add(out, "%s\n     ", i ? "," : "");
+        json_add_line(diagnosis, lines[i], out);
+    }
+    struct excerpt excerpt;
+    sources_read(diagnosis, stack_user_line(lines, count), 0, &excerpt);
+    text_add(out, "],\n   \"%s_source\": ", verb);
+    json_add_text(out, "", text_get(excerpt.lines));
+    text_add(out, ",\n");
+    sources_free(&excerpt);
+}
+
+static void add_holding(const struct diagnosis *diagnosis, const struct finding *holder, text *out) {
+    if (holder->stored_count) add_stack(diagnosis, "stored", holder->stored_at, holder->stored_count, out);
+    if (!holder->stored_count) text_add(out, "   \"stored_at\": null,\n");
+    add_path(diagnosis, holder, out);
+}
+
+static void add_holders(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
+    text_add(out, "   \"holders\": [");
+    for (const struct finding *holder = finding; holder && holder->hop_count;
+         holder = finding_next_holder(diagnosis, holder)) {
+        text_add(out, "%s{\n", holder == finding ? "" : ", ");
+        add_holding(diagnosis, holder, out);
+        json_add_text(out, "   \"name\": ", diagnosis_text(diagnosis, finding_holder_name(holder)));
+        json_add_text(out, ", \"advice\": ", diagnosis_text(diagnosis, holder->advice));
+        text_add(out, ", \"proved\": %s}", boolean(holder->proved));
     }
     text_add(out, "],\n");
 }
@@ -169,6 +211,7 @@ static void add_particulars(const struct diagnosis *diagnosis, const struct find
         text_add(out, "   \"shared_file_bytes_per_step\": %.0f,\n", finding->pile_rates[RESOURCE_SHARED_FILES]);
     if (finding->known) {
         json_add_text(out, "   \"known_leak\": {\"report\": ", finding->known->report);
+        json_add_text(out, ", \"description\": ", finding->known->summary);
         json_add_text(out, ", \"free_release\": ", finding->known->free_release);
         text_add(out, "},\n");
     }
@@ -176,20 +219,17 @@ static void add_particulars(const struct diagnosis *diagnosis, const struct find
 }
 
 /* What a finding and a note have in common. */
-static void add_growth(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
+static void add_growth(const struct diagnosis *diagnosis, const struct finding *finding, bool has_rate, text *out) {
     text_add(out, "   \"device\": \"%s\",\n", space_type_name(finding->space));
     if (finding->space == SPACE_PINNED) text_add(out, "   \"pinned\": true,\n");
-    text_add(out, !finding_has_rate(finding) ? "   \"bytes_per_step\": null" : "   \"bytes_per_step\": %.0f",
-             finding->rate);
+    text_add(out, !has_rate ? "   \"bytes_per_step\": null" : "   \"bytes_per_step\": %.0f", finding->rate);
     text_add(out, ",\n   \"bytes\": %.0f,\n   ", finding->bytes);
     add_step(diagnosis, finding->step, out);
-    text_add(out, ",\n   \"allocated_at\": [");
-    for (size_t i = 0; i < finding->line_count; i++) {
-        text_add(out, "%s\n     ", i ? "," : "");
-        json_add_line(diagnosis, finding->allocated_at[i], out);
-    }
-    text_add(out, "],\n");
-    add_path(diagnosis, finding, out);
+    text_add(out, ",\n");
+    if (finding->counted_at) text_add(out, "   \"counted_at_step\": %lu,\n", finding->counted_at);
+    add_stack(diagnosis, "allocated", finding->allocated_at, finding->line_count, out);
+    add_holding(diagnosis, finding, out);
+    add_holders(diagnosis, finding, out);
 }
 
 static void add_finding(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
@@ -197,7 +237,7 @@ static void add_finding(const struct diagnosis *diagnosis, const struct finding 
              kind_name(finding->kind), boolean(finding->proved), finding->fingerprint);
     add_processes(diagnosis, &finding->processes, finding->space, out);
     text_add(out, ",\n");
-    add_growth(diagnosis, finding, out);
+    add_growth(diagnosis, finding, finding_has_rate(finding), out);
     add_particulars(diagnosis, finding, out);
     json_add_text(out, "   \"advice\": ", diagnosis_text(diagnosis, finding->advice));
     text_add(out, "}");
@@ -253,6 +293,8 @@ static void add_forecast(const struct diagnosis *diagnosis, text *out) {
     text_add(out, "},\n   \"device\": \"%s\", \"limit\": \"%s\", \"bytes_left\": %.0f, \"steps_left\": %.0f",
              space_type_name(forecast.chart->space), forecast_limit_name(forecast.limit),
              limit_is_count(forecast.limit) ? forecast.steps * forecast.chart->rate : forecast.room, forecast.steps);
+    text_add(out, ", \"speeds_up\": %s, \"awaits_collector\": %s, \"sharers\": %zu", boolean(forecast.chart->quickens),
+             boolean(forecast.chart->awaits_collector), forecast.sharers);
     if (limit_is_count(forecast.limit)) text_add(out, ", \"count_left\": %.0f", forecast.room);
     text_add(out, forecast.seconds > 0 ? ", \"seconds_left\": %.1f},\n" : ", \"seconds_left\": null},\n",
              forecast.seconds);
@@ -321,9 +363,9 @@ void json_report(const struct diagnosis *diagnosis, text *out) {
     vec_each(const struct note, note, &diagnosis->notes) {
         text_add(out, "%s\n  {\"code\": \"%s\"", note == diagnosis->notes.items ? "" : ",", note_code_name(note->code));
         json_add_text(out, ", \"message\": ", diagnosis_text(diagnosis, note->message));
-        text_add(out, note->growth.rate > 0 ? ",\n" : ", ");
-        if (note->growth.rate > 0) add_growth(diagnosis, &note->growth, out);
-        if (note->growth.rate > 0) text_add(out, "   ");
+        text_add(out, note_has_memory(note) ? ",\n" : ", ");
+        if (note_has_memory(note)) add_growth(diagnosis, &note->growth, note->growth.rate > 0, out);
+        if (note_has_memory(note)) text_add(out, "   ");
         add_processes(diagnosis, &note->processes, SPACE_HOST, out);
         text_add(out, "}");
     }

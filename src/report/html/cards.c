@@ -53,6 +53,15 @@ static void add_allocation(const struct diagnosis *diagnosis, const struct findi
     markup_add(markup, "%s</p>", finding->line_count ? "" : "No known line: " WHY_NO_LINE ".");
     if (finding->line_count) add_source(diagnosis, finding_user_line(finding), SOURCE_CONTEXT, markup);
     add_stack(diagnosis, finding, markup);
+    for (const struct finding *holder = finding; holder; holder = finding_next_holder(diagnosis, holder)) {
+        if (!phrases_stores_elsewhere(finding, holder)) continue;
+        struct source_line line = stack_user_line(holder->stored_at, holder->stored_count);
+        markup_add(markup, "<h4>Stored in <code>%s</code> at</h4><p>",
+                   diagnosis_text(diagnosis, finding_holder_name(holder)));
+        add_frame(diagnosis, line, markup);
+        markup_add(markup, "</p>");
+        add_source(diagnosis, line, SOURCE_CONTEXT, markup);
+    }
 }
 
 static void add_object(const struct diagnosis *diagnosis, const struct hop *hop, bool with_maker,
@@ -99,12 +108,19 @@ static void add_hops(const struct diagnosis *diagnosis, const struct finding *fi
     markup_add(markup, "</ol>");
 }
 
-void cards_add_path(const struct diagnosis *diagnosis, const struct finding *finding, struct markup *markup) {
-    markup_add(markup, "<h4>%s</h4>", phrases_holding(finding));
+static void add_path(const struct diagnosis *diagnosis, const struct finding *finding, bool is_first,
+                     struct markup *markup) {
+    phrases_holding(finding, is_first, &markup->words);
+    markup_add(markup, "<h4>{words}</h4>");
     if (finding->round_length) add_hops(diagnosis, finding, 0, finding->round_length, markup);
     if (finding->round_length && finding->hop_count <= finding->round_length + 1) return;
     if (finding->round_length) markup_add(markup, "<h4>which keeps</h4>");
     add_hops(diagnosis, finding, finding->round_length, finding->hop_count, markup);
+}
+
+void cards_add_path(const struct diagnosis *diagnosis, const struct finding *finding, struct markup *markup) {
+    for (const struct finding *holder = finding; holder; holder = finding_next_holder(diagnosis, holder))
+        add_path(diagnosis, holder, holder == finding, markup);
 }
 
 static void add_exception(const struct diagnosis *diagnosis, const char *heading, struct exception exception,
@@ -163,7 +179,9 @@ void cards_add(const struct diagnosis *diagnosis, size_t number, struct markup *
 }
 
 void cards_add_growth(const struct diagnosis *diagnosis, const struct finding *growth, struct markup *markup) {
-    phrases_amount(diagnosis, growth, &markup->words);
+    if (growth->rate > 0) phrases_amount(diagnosis, growth, &markup->words);
+    if (growth->rate <= 0)
+        page_add(&markup->words, PLAIN, "%s on %s", text_size(growth->bytes).text, space_name(growth->space).text);
     markup_add(markup, "<details class=\"card\"><summary><h3>{words}</h3></summary><div class=\"halves\"><div>");
     add_allocation(diagnosis, growth, markup);
     markup_add(markup, "</div><div class=\"holder\">");

@@ -57,7 +57,7 @@ static void add_notes(const struct diagnosis *diagnosis, bool leading, struct ma
         markup_add_sentence(markup, text_get(&words));
         markup_add(markup, "</p>");
         vec_free(&words);
-        if (note->growth.rate > 0) cards_add_growth(diagnosis, &note->growth, markup);
+        if (note_has_memory(note)) cards_add_growth(diagnosis, &note->growth, markup);
     }
     if (count > MOST_NOTES) markup_add(markup, "<p>The text and JSON reports have %zu more.</p>", count - MOST_NOTES);
     if (count && !leading) markup_add(markup, "</section>\n");

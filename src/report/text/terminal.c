@@ -97,9 +97,11 @@ static void add_round(const struct diagnosis *diagnosis, const struct finding *f
     }
 }
 
-static void add_path(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
+static void add_path(const struct diagnosis *diagnosis, const struct finding *finding, bool is_first,
+                     struct page *page) {
     page_add(page, PLAIN, "  ");
-    add_line(page, phrases_holding(finding));
+    phrases_holding(finding, is_first, page);
+    page_end_line(page);
     if (finding->round_length) {
         add_round(diagnosis, finding, page);
         if (finding->hop_count == finding->round_length + 1) return;
@@ -109,6 +111,22 @@ static void add_path(const struct diagnosis *diagnosis, const struct finding *fi
     for (size_t i = finding->round_length; i < finding->hop_count; i++) {
         add_object(diagnosis, &finding->path[i], "  ", finding_is_ownerless(finding) && i == 0, page);
         if (finding->path[i].via) add_via(diagnosis, &finding->path[i], "    ", page);
+    }
+}
+
+static void add_storing(const struct diagnosis *diagnosis, const struct finding *finding, const struct finding *holder,
+                        struct page *page) {
+    if (!phrases_stores_elsewhere(finding, holder)) return;
+    struct source_line line = stack_user_line(holder->stored_at, holder->stored_count);
+    add_frame(diagnosis, holder == finding ? "  stored at" : "  stored there at", line, CYAN, page);
+    add_source(diagnosis, line, page);
+}
+
+static void add_other_holders(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page) {
+    for (const struct finding *holder = finding; (holder = finding_next_holder(diagnosis, holder));) {
+        add_path(diagnosis, holder, false, page);
+        add_storing(diagnosis, finding, holder, page);
+        page_end_line(page);
     }
 }
 
@@ -164,11 +182,13 @@ void terminal_finding(const struct diagnosis *diagnosis, const struct finding *f
     add_headline(diagnosis, finding, page);
     page_end_line(page);
     add_allocation(diagnosis, finding, page);
+    add_storing(diagnosis, finding, finding, page);
     page_end_line(page);
     /* A hazard's cycle has a finding of its own, unless it is too small for one. */
     if (finding->hop_count && !repeats_a_path(diagnosis, finding)) {
-        add_path(diagnosis, finding, page);
+        add_path(diagnosis, finding, true, page);
         page_end_line(page);
+        add_other_holders(diagnosis, finding, page);
     }
     add_scope(diagnosis, finding, page);
     if (finding->native_line_count && !finding->step.native) add_line(page, "  made by this native stack");
@@ -196,15 +216,19 @@ static void add_note(const struct diagnosis *diagnosis, const struct note *note,
     process_names_spell_note(diagnosis, note, &words);
     add_labelled(page, "", note->inconclusive ? YELLOW : BOLD, "note", text_get(&words));
     vec_free(&words);
-    if (note->growth.rate <= 0) return;
-    page_add(page, PLAIN, "      %s on %s over ", text_size(note->growth.bytes).text,
-             space_name(note->growth.space).text);
-    phrases_steps(diagnosis, note->growth.step, page);
-    page_end_line(page);
-    finding_spell_path(diagnosis, &note->growth, &words);
-    page_add(page, PLAIN, "      held by ");
-    page_add_paragraph(page, text_get(&words));
-    vec_free(&words);
+    if (note->growth.rate > 0) {
+        page_add(page, PLAIN, "      %s on %s over ", text_size(note->growth.bytes).text,
+                 space_name(note->growth.space).text);
+        phrases_steps(diagnosis, note->growth.step, page);
+        page_end_line(page);
+    }
+    for (const struct finding *holder = &note->growth; holder && holder->hop_count;
+         holder = finding_next_holder(diagnosis, holder)) {
+        finding_spell_path(diagnosis, holder, &words);
+        page_add(page, PLAIN, holder == &note->growth ? "      held by " : "      and by ");
+        page_add_paragraph(page, text_get(&words));
+        vec_free(&words);
+    }
 }
 
 void terminal_report(const struct diagnosis *diagnosis, struct page *page) {
@@ -241,7 +265,7 @@ void terminal_answer(const struct diagnosis *diagnosis, const struct answer *ans
             if (holder->buffers > 1) page_add(page, PLAIN, ", in %lu like this", holder->buffers);
             page_end_line(page);
         }
-        add_path(diagnosis, holder, page);
+        add_path(diagnosis, holder, true, page);
         if (holder->advice && !(*map_slot(&hinted, holder->advice))++)
             add_labelled(page, "  ", GREEN, "help", diagnosis_text(diagnosis, holder->advice));
     }
