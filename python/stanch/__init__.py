@@ -64,3 +64,10 @@ def step() -> None:
 def get_include() -> str:
     """The folder that has stanch.h, for a compiler's -I."""
     return os.path.join(os.path.dirname(os.path.abspath(__file__)), "include")
+
+
+def load_ipython_extension(shell: object) -> None:
+    """Called by `%load_ext stanch`, which adds `%%stanch` and `%why`."""
+    from ._notebook import register
+
+    register(shell)

@@ -151,12 +151,23 @@ def ask(question: str, box: list[object], *details: str) -> Answer:
 
 
 def why(obj: object) -> Answer:
-    """Say what keeps `obj` alive, through C++ too. Given a weak reference, say that of its object."""
-    is_weak = issubclass(type(obj), weakref.ref)
-    box = [weakref.ref.__call__(obj) if is_weak else obj, not is_weak]  # type: ignore[arg-type]
+    """Say what keeps `obj` alive, through C++ too. Given a weak reference, say that of its object.
+
+    Of a module, dead or alive, it also says what keeps its tensors.
+    """
+    box = [obj, True]
     del obj
-    if is_weak and box[0] is None:
-        return Answer({"text": "The object has been freed.", "holders": []})
+    return explain(box)
+
+
+def explain(box: list[object]) -> Answer:
+    """The box has the asker's only reference, and then whether that was the argument of a call."""
+    if issubclass(type(box[0]), weakref.ref):
+        box[:] = weakref.ref.__call__(box[0]), False  # type: ignore[arg-type]
+        if box[0] is None and "torch" not in sys.modules:
+            return Answer({"text": "The object has been freed.", "holders": []})
+        if box[0] is None:
+            box.clear()
     return ask("why", box)
 
 

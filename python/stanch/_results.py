@@ -76,6 +76,8 @@ class Holder(Fields):
     bytes: int | None
     device: str | None
     hint: str | None
+    summary: str | None
+    of_tensors: bool
 
 
 class Answer(Shown):

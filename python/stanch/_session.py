@@ -13,7 +13,7 @@ import sys
 # These are bound now, since a test may mock them.
 from json import loads
 from shutil import rmtree
-from subprocess import DEVNULL, PIPE, Popen
+from subprocess import PIPE, Popen
 from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
@@ -143,10 +143,20 @@ def stay_on() -> None:
         begin(b"", "", COUNT)
 
 
+def notebook_cells() -> bytes:
+    """The file name, number and text of each cell that IPython has compiled, as src/diagnose/cells.h takes them."""
+    ipython = sys.modules.get("IPython")
+    compiler = getattr(ipython.get_ipython(), "compile", None) if hasattr(ipython, "get_ipython") else None
+    strings: list[str] = []
+    for file, number in list(getattr(compiler, "_filename_map", {}).items()):
+        strings += file, f"cell {number}", "".join(sys.modules["linecache"].getlines(file))
+    return b"".join(string.replace("\0", " ").encode(errors="replace") + b"\0" for string in strings)
+
+
 def answer(*question: str | bytes) -> Any:
-    with Popen([f"{PACKAGE}/_stanch", "_answer", *question], stdin=DEVNULL, stdout=PIPE, stderr=PIPE) as command:
+    with Popen([f"{PACKAGE}/_stanch", "_answer", *question], stdin=PIPE, stdout=PIPE, stderr=PIPE) as command:
         try:
-            out, err = command.communicate()
+            out, err = command.communicate(notebook_cells())
         finally:
             command.kill()
     if command.returncode or not out:

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "diagnose/cells.h"
 
 const char *kind_name(enum kind kind) {
     static const char *const names[KIND_COUNT] = {
@@ -213,14 +214,20 @@ const char *source_path_in_library(const char *path) {
 
 const char *source_brief_path(const struct diagnosis *diagnosis, struct source_line line) {
     const char *path = diagnosis_text(diagnosis, line.file);
+    if (cells_find(path)) return cells_find(path)->name;
     return source_path_in_library(path) ? source_path_in_library(path) : text_after_last(path, '/');
+}
+
+const char *source_before_number(const struct diagnosis *diagnosis, struct source_line line) {
+    return cells_find(diagnosis_text(diagnosis, line.file)) ? ", line " : ":";
 }
 
 name_id finding_place(struct diagnosis *diagnosis, const struct finding *finding) {
     struct source_line line = finding_user_line(finding);
     if (!line.file) return diagnosis_format(diagnosis, "outside Python code");
     if (!line.line) return diagnosis_format(diagnosis, "in %s", diagnosis_text(diagnosis, line.function));
-    return diagnosis_format(diagnosis, "at %s:%u", source_brief_path(diagnosis, line), line.line);
+    return diagnosis_format(diagnosis, "at %s%s%u", source_brief_path(diagnosis, line),
+                            source_before_number(diagnosis, line), line.line);
 }
 
 const struct hop *finding_holder(const struct finding *finding) {

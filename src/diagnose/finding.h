@@ -386,8 +386,10 @@ struct source_line stack_user_line(const struct source_line *lines, size_t count
 struct source_line finding_user_line(const struct finding *finding);
 /* "torch/nn/modules/linear.py", from its package on; NULL for a file that is in no installed library. */
 const char *source_path_in_library(const char *path);
-/* That, or else the file's own name. */
+/* That, or else the name of its cell or its file. */
 const char *source_brief_path(const struct diagnosis *diagnosis, struct source_line line);
+/* What stands between that and the number of the line. */
+const char *source_before_number(const struct diagnosis *diagnosis, struct source_line line);
 /* "at train.py:12", for the same line. */
 name_id finding_place(struct diagnosis *diagnosis, const struct finding *finding);
 /* The hop whose `via` is the last name on the way to what grows, or NULL. */

@@ -34,6 +34,8 @@
 /* In words, where the memory lies that has grown most with no hook to see it. */
 #define FACT_UNTRACKED "untracked"
 #define UNTRACKED_STACKS "the stacks of threads"
+/* The numbers of the dead models that count, between spaces. */
+#define FACT_LEFT_BEHIND "left behind"
 #define FACT_SNAPSHOT_PROBLEM "snapshot problem"
 #define FACT_SMALL_OBJECTS "small objects"
 #define SNAPSHOT_FAILED "the heap could not be read or written"

@@ -11,6 +11,9 @@
 #define REQUESTED_SUFFIX ".requested"
 /* And one for stanch.why() or stanch.top(). */
 #define ASKED_SUFFIX ".asked"
+/* And one for models that are gone while their weights are not. Each has a root of this type there. */
+#define LEFT_BEHIND_SUFFIX ".left"
+#define DEAD_MODEL_ROOT "dead model"
 /* The name while it is being written. Its writer holds a lock on it. */
 #define DISCARDED_SUFFIX ".discarded"
 #define UNFINISHED_SUFFIX ".unfinished"

@@ -9,8 +9,8 @@
 #include "trend/thresholds.h"
 
 void phrases_place(const struct diagnosis *diagnosis, struct source_line line, enum style style, struct page *page) {
-    page_add(page, style, line.line ? "%s:%u" : "%s", sources_short_path(diagnosis_text(diagnosis, line.file)),
-             line.line);
+    page_add(page, style, line.line ? "%s%s%u" : "%s", sources_short_path(diagnosis_text(diagnosis, line.file)),
+             source_before_number(diagnosis, line), line.line);
 }
 
 /* "the fold loop", from `for fold in`. A name such as `i` or `_` says nothing. */
@@ -24,7 +24,7 @@ static void add_loop(const struct diagnosis *diagnosis, struct source_line loop,
                     (after == ' ' || after == ',') && strlen(name) > 2;
     page_add(page, PLAIN, "the %s%sloop at %s", is_named ? name : "", is_named ? " " : "",
              source_brief_path(diagnosis, loop));
-    if (loop.line) page_add(page, PLAIN, ":%u", loop.line);
+    if (loop.line) page_add(page, PLAIN, "%s%u", source_before_number(diagnosis, loop), loop.line);
     sources_free(&excerpt);
 }
 

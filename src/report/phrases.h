@@ -8,6 +8,7 @@
 #include "report/styled_text.h"
 
 #define WHY_NO_LINE "its thread runs no Python, no hook saw it, or the job has too many different stacks"
+#define BASELINE "is what Python, PyTorch and other libraries keep for themselves"
 #define OUTSIDE_ALLOCATOR "more on its devices, outside the allocator: the context, NCCL, cuBLAS and the like"
 
 /* "train.py:12". */

@@ -10,12 +10,14 @@
 
 #include "base/file.h"
 #include "base/stamp.h"
+#include "diagnose/cells.h"
 
 enum { TAB_WIDTH = 4, LONGEST_LINE = 160, LONGEST_CODING = 32 };
 
 static const char changed[] = "has changed since the run";
 
 const char *sources_short_path(const char *path) {
+    if (cells_find(path)) return cells_find(path)->name;
     if (source_path_in_library(path)) return source_path_in_library(path);
     char here[PATH_MAX];
     if (!getcwd(here, sizeof(here)) || !text_starts_with(path, here) || path[strlen(here)] != '/') return path;
@@ -119,20 +121,25 @@ static const char *problem_with(const struct diagnosis *diagnosis, struct source
     return diagnosis->started > 0 && (double)status.st_mtime > diagnosis->started + 1 ? changed : NULL;
 }
 
+static void take_lines(const char *source, uint64_t last, struct excerpt *out) {
+    for (uint64_t number = 1; *source && number <= last; number++, source = next_line(source)) {
+        if (number >= out->first) expand(source, &out->lines[out->count++]);
+    }
+    dedent(out);
+}
+
 void sources_read(const struct diagnosis *diagnosis, struct source_line line, uint32_t context, struct excerpt *out) {
     const char *path = diagnosis_text(diagnosis, line.file);
+    const struct cell *cell = cells_find(path);
     *out = (struct excerpt){.first = line.line > context ? line.line - context : 1};
-    if (!line.line || line.stamp == STAMP_NO_FILE || path[0] == '<' || !path[0]) return;
+    if (cell && line.line) take_lines(cell->source, (uint64_t)line.line + context, out);
+    if (cell || !line.line || line.stamp == STAMP_NO_FILE || path[0] == '<' || !path[0]) return;
     out->problem = problem_with(diagnosis, line);
     byte_vec source = {0};
     if (!out->problem && file_read(path, LARGEST_SOURCE, &source)) {
         bool has_mark = text_starts_with((const char *)source.items, "\xef\xbb\xbf");
         if (!has_mark) decode(&source);
-        const char *at = (const char *)source.items + (has_mark ? 3 : 0);
-        for (uint64_t number = 1; *at && number <= (uint64_t)line.line + context; number++, at = next_line(at)) {
-            if (number >= out->first) expand(at, &out->lines[out->count++]);
-        }
-        dedent(out);
+        take_lines((const char *)source.items + (has_mark ? 3 : 0), (uint64_t)line.line + context, out);
     }
     vec_free(&source);
 }

@@ -1,13 +1,15 @@
 /* What the Python API runs, so that the diagnosis takes none of the job's memory. It is private to one version:
  *   _answer report FOLDER SESSION [TOLERANCE [unsettled]]   with a tolerance, the session is a check of one function
  *   _answer why STEM, _answer top STEM COUNT                STEM is the record's path without its suffix
- * Each prints JSON. */
+ * Each reads a notebook's cells, if any, from standard input, and prints JSON. */
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "cli/judging.h"
+#include "diagnose/cells.h"
 #include "record/facts.h"
 #include "record/graph_file.h"
 #include "record/timeline_file.h"
@@ -87,6 +89,8 @@ static int answer_question(const char *stem, const char *count) {
     analysis_run(&graph, &timeline, &analysis);
     if (count) {
         answer_top(&diagnosis, &analysis, strtoul(count, NULL, 10), &answer);
+    } else if (!graph.target) {
+        answer_why_freed(&diagnosis, &analysis, &answer);
     } else {
         answer_why(&diagnosis, &analysis, &answer);
     }
@@ -108,7 +112,15 @@ static int answer_question(const char *stem, const char *count) {
     return cli_write(NULL, &out) ? 0 : STATUS_FAILED;
 }
 
+static void read_cells(void) {
+    static text strings;
+    char chunk[16 * KIB];
+    for (size_t length; (length = fread(chunk, 1, sizeof(chunk), stdin));) text_add_bytes(&strings, chunk, length);
+    cells_load(strings.items, strings.count);
+}
+
 int answer_command(int argc, char **argv) {
+    read_cells();
     if (argc >= 4 && argc <= 6 && text_equal(argv[1], "report")) return report(argv[2], argv[3], argv[4], argc == 6);
     if ((argc == 3 && text_equal(argv[1], "why")) || (argc == 4 && text_equal(argv[1], "top")))
         return answer_question(argv[2], argv[3]);

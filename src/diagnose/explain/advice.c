@@ -35,6 +35,7 @@ static struct hop *find_hop(const struct diagnosis *diagnosis, struct scope scop
             continue;
         if (!name_matches(diagnosis, hop->name, pattern->name) || !name_matches(diagnosis, hop->via, pattern->via))
             continue;
+        if (pattern->is_named && !(hop->traits & VIA_NAME)) continue;
         if (name_matches(diagnosis, next->name, pattern->next_name)) return hop;
     }
     return NULL;

@@ -92,9 +92,9 @@ const struct advice_rule advice_rules[] = {
     {GROWTH, {.traits = GROWS | IS_CONTAINER}, {0},
      "{holder} gains items and never drops any. Clear it when they have been used, keep only a summary of each, "
      "or bound it with collections.deque(maxlen=...)"},
-    {GROWTH, {.traits = GROWS, .next_traits = IS_NATIVE}, {.traits = VIA_NAME},
+    {GROWTH, {.traits = GROWS, .next_traits = IS_NATIVE}, {.is_named = true},
      native_growth},
-    {GROWTH, {.traits = GROWS | IS_NATIVE}, {.traits = VIA_NAME},
+    {GROWTH, {.traits = GROWS | IS_NATIVE}, {.is_named = true},
      native_growth},
     {GROWTH, {0}, {0},
      "{holder} holds more with every step. Release what is no longer needed, or put a bound on it"},

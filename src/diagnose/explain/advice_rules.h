@@ -10,6 +10,7 @@ struct hop_pattern {
     uint32_t traits;
     const char *name;
     const char *via;
+    bool is_named; /* its reference is a variable or an attribute */
     uint32_t next_traits;
     const char *next_name;
 };

@@ -70,22 +70,6 @@ static struct source_line maker_of(struct diagnosis *diagnosis, const struct tim
     return (struct source_line){0};
 }
 
-/* A PyTorch object's Python half or its C++ half, whichever is asked for; the node itself if it has no other. */
-static node_id half_of(const struct graph *graph, node_id id, bool python) {
-    if (((graph_node(graph, id)->flags & NODE_PYTHON) != 0) == python) return id;
-    graph_each_edge(edge, graph, id) {
-        if (edge->flags & EDGE_WRAPPER) return edge->to;
-    }
-    return id;
-}
-
-static node_id owned_part(const struct graph *graph, node_id id, enum node_role role) {
-    graph_each_edge(edge, graph, id) {
-        if (graph_node(graph, edge->to)->role == role && !(edge->flags & EDGE_WRAPPER)) return edge->to;
-    }
-    return 0;
-}
-
 static void name_type(const struct graph *graph, const struct node *node, char *out) {
     char full[LONGEST_NAME];
     if (!(node->flags & NODE_MANGLED)) {
@@ -113,11 +97,11 @@ static void add_backing(const struct node *block, text *object) {
 }
 
 static uint32_t add_tensor_facts(const struct graph *graph, node_id id, text *object) {
-    node_id native = half_of(graph, id, false);
+    node_id native = analysis_half_of(graph, id, false);
     const struct node *tensor = graph_node(graph, native);
     if (tensor->detail) text_add(object, " %s", graph_name(graph, tensor->detail));
-    node_id storage = owned_part(graph, native, ROLE_STORAGE);
-    node_id buffer = storage ? owned_part(graph, storage, ROLE_BUFFER) : 0;
+    node_id storage = analysis_part_of(graph, native, ROLE_STORAGE);
+    node_id buffer = storage ? analysis_part_of(graph, storage, ROLE_BUFFER) : 0;
     if (!buffer) return IS_TENSOR;
     uint64_t size = graph_node(graph, buffer)->size;
     bool small_view = tensor->length && (uint64_t)tensor->length * SMALL_VIEW_SHARE <= size && size > SMALLEST_BUFFER;
@@ -134,12 +118,12 @@ static void add_length(const struct node *node, double growth, text *object) {
 
 static uint32_t add_facts(const struct graph *graph, node_id id, double growth, text *object) {
     const struct node *node = graph_node(graph, id);
-    node_id buffer = owned_part(graph, id, ROLE_BUFFER);
+    node_id buffer = analysis_part_of(graph, id, ROLE_BUFFER);
     switch (node->role) {
     case ROLE_TENSOR: return add_tensor_facts(graph, id, object);
     case ROLE_CONTAINER: add_length(node, growth, object); return IS_CONTAINER;
     case ROLE_AUTOGRAD:
-        return text_ends_with(graph_name(graph, graph_node(graph, half_of(graph, id, false))->type), "PyNodeE")
+        return text_ends_with(graph_name(graph, graph_node(graph, analysis_half_of(graph, id, false))->type), "PyNodeE")
                    ? IS_AUTOGRAD | IS_CONTEXT
                    : IS_AUTOGRAD;
     case ROLE_FUNCTION: return IS_FUNCTION;
@@ -158,7 +142,7 @@ static uint32_t add_facts(const struct graph *graph, node_id id, double growth, 
 }
 
 static void name_node(const struct graph *graph, node_id id, char *out) {
-    const struct node *node = graph_node(graph, half_of(graph, id, true));
+    const struct node *node = graph_node(graph, analysis_half_of(graph, id, true));
     const char *detail = graph_name(graph, node->detail);
     if (node->role == ROLE_ROOT) {
         name_root(graph, node, out);
@@ -173,7 +157,7 @@ static void name_node(const struct graph *graph, node_id id, char *out) {
 
 struct hop describe_node(struct diagnosis *diagnosis, const struct analysis *analysis, node_id id, double growth) {
     const struct graph *graph = analysis->graph;
-    const struct node *node = graph_node(graph, half_of(graph, id, true));
+    const struct node *node = graph_node(graph, analysis_half_of(graph, id, true));
     char name[LONGEST_NAME];
     name_node(graph, id, name);
     text object = {0};
@@ -187,7 +171,7 @@ struct hop describe_node(struct diagnosis *diagnosis, const struct analysis *ana
     if (node->flags & NODE_OPAQUE) hop.traits |= IS_OPAQUE;
     if (node->role == ROLE_ROOT ? (node->flags & NODE_MANGLED) : !(node->flags & NODE_PYTHON)) hop.traits |= IS_NATIVE;
     /* Python reuses dead lists, tuples and dictionaries, so where one was first made says nothing. */
-    const struct node *made = graph_node(graph, half_of(graph, id, false));
+    const struct node *made = graph_node(graph, analysis_half_of(graph, id, false));
     if (node->role != ROLE_CONTAINER) hop.made_at = maker_of(diagnosis, analysis->timeline, made->site);
     return hop;
 }

@@ -59,7 +59,7 @@ static bool drop_growth(struct diagnosis *diagnosis, const struct suspects *susp
 void other_holders_of_cause(struct diagnosis *diagnosis, const struct analysis *analysis,
                             const struct suspects *suspects, const struct causes *causes, const struct cause *cause,
                             struct finding *out) {
-    if (!kind_has_holder(cause->kind) || cause->fate != FATE_ALIVE) return;
+    if (!kind_has_holder(cause->kind) || cause->fate != FATE_ALIVE || out->recompiles) return;
     struct cuts cuts;
     cuts_begin(analysis, !out->proved, &cuts);
     vec_each(const struct member, member, &causes->members) {

@@ -30,21 +30,13 @@ static const struct node *newest_table(const struct analysis *analysis, node_id 
     return best;
 }
 
-/* Its Python half may come from a free list. */
-static const struct node *native_half(const struct graph *graph, node_id id) {
-    graph_each_edge(edge, graph, id) {
-        if ((edge->flags & EDGE_WRAPPER) && (graph_node(graph, id)->flags & NODE_PYTHON))
-            return graph_node(graph, edge->to);
-    }
-    return graph_node(graph, id);
-}
-
 void storing_line_describe(struct diagnosis *diagnosis, const struct analysis *analysis,
                            const struct suspects *suspects, const struct cause *cause, struct finding *out) {
     if (!cause->grows) return;
     bool is_replaced = cause->grows == cause->example || graph_node(analysis->graph, cause->grows)->role == ROLE_TENSOR;
-    const struct node *made =
-        is_replaced ? native_half(analysis->graph, cause->grows) : newest_table(analysis, cause->grows, DEEPEST_TABLE);
+    const struct node *made = is_replaced
+                                  ? graph_node(analysis->graph, analysis_half_of(analysis->graph, cause->grows, false))
+                                  : newest_table(analysis, cause->grows, DEEPEST_TABLE);
     if (made && made->born > suspects->list.items[cause->suspect].first_sample)
         out->stored_count = describe_stack(diagnosis, analysis->timeline, made->site, out->stored_at);
 }

@@ -42,6 +42,21 @@ bool analysis_is_temporary(const struct graph *graph, const struct edge *edge) {
     return source->role == ROLE_ROOT && !edge->label && text_equal(graph_name(graph, source->type), "frame");
 }
 
+node_id analysis_half_of(const struct graph *graph, node_id id, bool python) {
+    if (((graph_node(graph, id)->flags & NODE_PYTHON) != 0) == python) return id;
+    graph_each_edge(edge, graph, id) {
+        if (edge->flags & EDGE_WRAPPER) return edge->to;
+    }
+    return id;
+}
+
+node_id analysis_part_of(const struct graph *graph, node_id id, enum node_role role) {
+    graph_each_edge(edge, graph, id) {
+        if (graph_node(graph, edge->to)->role == role && !(edge->flags & EDGE_WRAPPER)) return edge->to;
+    }
+    return 0;
+}
+
 static bool is_history(const struct node *node) { return node->role == ROLE_AUTOGRAD && !(node->flags & NODE_PYTHON); }
 
 static void note_traits(struct pricing *pricing) {

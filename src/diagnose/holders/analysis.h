@@ -22,6 +22,10 @@ void analysis_free(struct analysis *analysis);
 void analysis_find_strays(const struct analysis *analysis, byte_vec *out);
 /* Whether the edge's target is, to a user, only a part of the object before it. */
 bool analysis_is_inner_part(const struct graph *graph, const struct edge *edge);
+/* A PyTorch object's Python half or its C++ half, whichever is asked for; the node itself if it has no other. */
+node_id analysis_half_of(const struct graph *graph, node_id id, bool python);
+/* The first that it refers to with this role, other than its own other half; 0 if there is none. */
+node_id analysis_part_of(const struct graph *graph, node_id id, enum node_role role);
 /* Whether a running function holds the target with no name, as it does the iterator of a loop. */
 bool analysis_is_temporary(const struct graph *graph, const struct edge *edge);
 

@@ -81,13 +81,15 @@ static bool instances_multiply(const struct search *search, uint32_t position) {
 }
 
 /* Goes down to the object that grows by gaining items. Returns false if growth at two levels multiplies. */
-static bool descend(const struct search *search, struct stop *stop) {
-    while (stop->last_part) {
-        uint32_t below = position_at(search, stop->last_part - 1);
+static bool descend(const struct search *search, struct stop *innermost) {
+    for (struct stop stop = *innermost; stop.last_part;) {
+        uint32_t below = position_at(search, stop.last_part - 1);
         if (!instances_keep_growing(search, below)) break;
         /* A position that is no later than its holder's is a folded chain. */
-        if (below <= position_at(search, stop->owner) || instances_multiply(search, below)) return false;
-        *stop = stop_at(search, stop->last_part - 1);
+        if (below <= position_at(search, stop.owner) || instances_multiply(search, below)) return false;
+        stop = stop_at(search, stop.last_part - 1);
+        const struct node *node = graph_node(search->analysis->graph, search->path.items[stop.owner]);
+        if (node->role == ROLE_CONTAINER || node->bound) *innermost = stop;
     }
     return true;
 }

@@ -10,6 +10,7 @@
 #include "diagnose/checks/snapshot_reading.h"
 #include "diagnose/job/findings_cache.h"
 #include "diagnose/queries/breakdown.h"
+#include "diagnose/queries/left_behind.h"
 #include "record/facts.h"
 #include "record/failure.h"
 #include "record/graph_file.h"
@@ -23,6 +24,7 @@ struct process_files {
     char stem[PATH_MAX]; /* the path of its files, without their suffixes */
     VEC(const char *) graphs;
     const char *breakdown;
+    const char *left_behind;
     text unfinished; /* why the latest unfinished snapshot failed */
     struct snapshots snapshots;
 };
@@ -34,6 +36,7 @@ static void find_files(struct process_files *own, const struct listing *files, c
         if (strncmp(path, own->stem, length) != 0 || path[length] != '.') continue;
         if (text_ends_with(path, GRAPH_SUFFIX)) vec_push(&own->graphs, path);
         if (text_ends_with(path, breakdown_suffix)) own->breakdown = path;
+        if (text_ends_with(path, LEFT_BEHIND_SUFFIX)) own->left_behind = path;
         own->snapshots.were_discarded |= text_ends_with(path, DISCARDED_SUFFIX);
     }
     folder_snapshot_problem(files, own->stem, &own->unfinished);
@@ -88,12 +91,22 @@ static bool add_breakdown(struct process_files *own) {
     return true;
 }
 
+static void note_dead_models(struct process_files *own) {
+    struct graph graph;
+    if (!own->left_behind || !strpbrk(timeline_fact(own->timeline, FACT_LEFT_BEHIND), "123456789") ||
+        !read_graph(own, own->left_behind, &graph))
+        return;
+    left_behind_note(own->diagnosis, own->timeline, &graph);
+    graph_free(&graph);
+}
+
 static void diagnose(struct process_files *own, struct thresholds least, struct process *process) {
     const struct timeline *timeline = own->timeline;
     const char *known = timeline_fact(timeline, FACT_SNAPSHOT_PROBLEM);
     own->snapshots.problem = known[0] ? known : text_get(&own->unfinished);
     own->snapshots.count = own->graphs.count;
     process_diagnose(own->diagnosis, timeline, &own->snapshots, least, process);
+    note_dead_models(own);
     bool shown = add_breakdown(own);
     struct failure failure = failure_read(timeline);
     if (!failure.size) return;

@@ -2,7 +2,7 @@
 #ifndef STANCH_DIAGNOSE_QUERIES_RETAINERS_H
 #define STANCH_DIAGNOSE_QUERIES_RETAINERS_H
 
-#include "diagnose/queries/why_and_top.h"
+#include "diagnose/queries/answer.h"
 #include "record/folder.h"
 
 struct retainers {

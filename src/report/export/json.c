@@ -1,5 +1,6 @@
 #include "report/export/json.h"
 
+#include "diagnose/cells.h"
 #include "diagnose/explain/forecast.h"
 #include "diagnose/explain/known_leaks.h"
 #include "report/sources.h"
@@ -33,6 +34,8 @@ void json_add_line(const struct diagnosis *diagnosis, struct source_line line, t
     json_add_text(out, "{\"file\": ", diagnosis_text(diagnosis, line.file));
     text_add(out, line.line ? ", \"line\": %u" : ", \"line\": null", line.line);
     json_add_text(out, ", \"function\": ", diagnosis_text(diagnosis, line.function));
+    const struct cell *cell = cells_find(diagnosis_text(diagnosis, line.file));
+    if (cell) json_add_text(out, ", \"cell\": ", cell->name);
     text_add(out, "}");
 }
 
@@ -345,6 +348,9 @@ void json_answer(const struct diagnosis *diagnosis, const struct answer *answer,
         add_path(diagnosis, holder, out);
         text_add(out, answer->subject ? "   \"bytes\": null" : "   \"bytes\": %.0f", holder->bytes);
         json_add_text(out, ", \"device\": ", answer->subject ? "" : space_type_name(holder->space));
+        json_add_text(out,
+                      ", \"summary\": ", holder->remark_count ? diagnosis_text(diagnosis, holder->remarks[0]) : "");
+        text_add(out, ", \"of_tensors\": %s", boolean(holder >= answer->holders.items + answer->direct));
         json_add_text(out, ", \"hint\": ", diagnosis_text(diagnosis, holder->advice));
         text_add(out, "}");
     }

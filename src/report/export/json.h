@@ -4,7 +4,7 @@
 #ifndef STANCH_REPORT_EXPORT_JSON_H
 #define STANCH_REPORT_EXPORT_JSON_H
 
-#include "diagnose/queries/why_and_top.h"
+#include "diagnose/queries/answer.h"
 
 /* docs/report.md describes the fields. */
 void json_report(const struct diagnosis *diagnosis, text *out);

@@ -16,7 +16,7 @@ static void add_bar(double bytes, double all, struct markup *markup) {
 
 void tables_add_retainers(const struct diagnosis *diagnosis, const struct retainers *retainers, struct markup *markup) {
     markup_add(markup, "<section id=\"retainers\"><h2>Largest retainers</h2><p class=\"aside\">");
-    if (!retainers->answer.holders.count) {
+    if (retainers->answer.live <= 0) {
         markup_add(markup, "The record has no snapshot. One is taken when memory keeps growing, or by <code>stanch "
                            "snapshot</code>.</p></section>\n");
         return;
@@ -29,8 +29,10 @@ void tables_add_retainers(const struct diagnosis *diagnosis, const struct retain
         markup_add(markup, "<details class=\"row\"><summary>");
         add_bar(holder->bytes, retainers->answer.holders.items[0].bytes, markup);
         markup_add(markup, "<span class=\"what\">");
+        if (holder->remark_count) markup_add_sentence(markup, diagnosis_text(diagnosis, holder->remarks[0]));
+        if (holder->remark_count) markup_add(markup, " ");
         if (holder->buffers > 1) markup_add(markup, "%zu × ", (size_t)holder->buffers);
-        if (holder->hop_count > 1)
+        if (holder->hop_count > 1 && !holder->remark_count)
             markup_add(markup, "<code><b>%s</b></code> → ",
                        diagnosis_text(diagnosis, named ? named->via : holder->path[0].object));
         markup_add(markup, "<code>%s</code>%s</span></summary>",
@@ -39,6 +41,7 @@ void tables_add_retainers(const struct diagnosis *diagnosis, const struct retain
         cards_add_path(diagnosis, holder, markup);
         markup_add(markup, "</details>\n");
     }
+    markup_add(markup, "<p class=\"aside\">Another %s " BASELINE ".</p>", text_size(retainers->answer.baseline).text);
     markup_add(markup, "</section>\n");
 }
 

@@ -241,8 +241,10 @@ void terminal_report(const struct diagnosis *diagnosis, struct page *page) {
 }
 
 static void add_answer_heading(const struct diagnosis *diagnosis, const struct answer *answer, struct page *page) {
-    size_t count = answer->holders.count + answer->left_out;
-    if (!answer->subject) {
+    size_t count = answer->direct + answer->left_out;
+    if (answer->is_freed) {
+        page_add(page, BOLD, "%s has been freed.", diagnosis_text(diagnosis, answer->subject));
+    } else if (!answer->subject) {
         page_add(page, BOLD, "%s is live, and these retain the most of it", text_size(answer->live).text);
     } else if (count) {
         page_add(page, BOLD, "%s has %zu holder%s", diagnosis_text(diagnosis, answer->subject), count,
@@ -254,22 +256,33 @@ static void add_answer_heading(const struct diagnosis *diagnosis, const struct a
     page_end_line(page);
 }
 
+static void add_retainer_heading(const struct diagnosis *diagnosis, const struct finding *holder, struct page *page) {
+    page_add(page, BOLD, "%s on %s", text_size(holder->bytes).text, space_name(holder->space).text);
+    if (holder->buffers > 1) page_add(page, PLAIN, ", in %lu like this", holder->buffers);
+    if (holder->remark_count) page_add(page, PLAIN, ": %s", diagnosis_text(diagnosis, holder->remarks[0]));
+    page_end_line(page);
+}
+
 /* A hint is given once, however many holders it fits. */
 void terminal_answer(const struct diagnosis *diagnosis, const struct answer *answer, struct page *page) {
     struct map hinted = {0};
     add_answer_heading(diagnosis, answer, page);
     vec_each(const struct finding, holder, &answer->holders) {
         page_end_line(page);
-        if (!answer->subject) {
-            page_add(page, BOLD, "%s on %s", text_size(holder->bytes).text, space_name(holder->space).text);
-            if (holder->buffers > 1) page_add(page, PLAIN, ", in %lu like this", holder->buffers);
+        if (holder == answer->holders.items + answer->direct) {
+            page_add_paragraph(page, diagnosis_text(diagnosis, answer->of_tensors));
             page_end_line(page);
         }
+        if (!answer->subject) add_retainer_heading(diagnosis, holder, page);
         add_path(diagnosis, holder, true, page);
         if (holder->advice && !(*map_slot(&hinted, holder->advice))++)
             add_labelled(page, "  ", GREEN, "help", diagnosis_text(diagnosis, holder->advice));
     }
-    if (answer->left_out || answer->remark) page_end_line(page);
+    if (answer->left_out || answer->remark || answer->baseline > 0) page_end_line(page);
+    if (answer->baseline > 0) {
+        page_add(page, BOLD, "%s ", text_size(answer->baseline).text);
+        add_line(page, BASELINE);
+    }
     if (answer->left_out) {
         page_add(page, PLAIN, "and %zu more", answer->left_out);
         page_end_line(page);

@@ -4,7 +4,7 @@
 #ifndef STANCH_REPORT_TEXT_TERMINAL_H
 #define STANCH_REPORT_TEXT_TERMINAL_H
 
-#include "diagnose/queries/why_and_top.h"
+#include "diagnose/queries/answer.h"
 #include "report/styled_text.h"
 
 void terminal_finding(const struct diagnosis *diagnosis, const struct finding *finding, struct page *page);

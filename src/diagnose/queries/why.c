@@ -1,11 +1,11 @@
-#include "diagnose/queries/why_and_top.h"
+#include "diagnose/queries/answer.h"
 
 #include <fnmatch.h>
 
 #include "base/hash.h"
 #include "diagnose/explain/describe.h"
 #include "diagnose/explain/holder_path.h"
-#include "graph/dominators.h"
+#include "diagnose/queries/left_behind.h"
 
 enum { MOST_HOLDERS_SHOWN = 20, MOST_HOLDERS_TRIED = 200 };
 
@@ -75,20 +75,11 @@ static const char *hint_for(const struct diagnosis *diagnosis, const struct anal
     return "";
 }
 
-/* Returns the node at which the path starts. */
-static node_id describe_holder(struct diagnosis *diagnosis, const struct analysis *analysis, node_id target,
-                               enum fate fate, struct finding *out) {
+void answer_describe_holder(struct diagnosis *diagnosis, const struct analysis *analysis, node_id target,
+                            enum fate fate, struct finding *out) {
     *out = (struct finding){.proved = true};
-    node_id origin = holder_path_describe_to(diagnosis, analysis, target, fate, NULL, out);
+    holder_path_describe_to(diagnosis, analysis, target, fate, NULL, out);
     out->advice = names_add(&diagnosis->names, hint_for(diagnosis, analysis, out, fate));
-    return origin;
-}
-
-static node_id other_half(const struct graph *graph, node_id id) {
-    graph_each_edge(edge, graph, id) {
-        if (edge->flags & EDGE_WRAPPER) return edge->to;
-    }
-    return id;
 }
 
 static bool is_new(const struct diagnosis *diagnosis, const struct finding *holder, struct map *seen) {
@@ -140,16 +131,60 @@ static void list_holders(struct diagnosis *diagnosis, struct analysis *analysis,
         }
         struct finding holder;
         analysis->paths.way_in.items[edge->to] = (uint32_t)(edge - graph->edges.items) + 1;
-        describe_holder(diagnosis, analysis, edge->to, analysis->fates.of_node.items[edge->from], &holder);
+        answer_describe_holder(diagnosis, analysis, edge->to, analysis->fates.of_node.items[edge->from], &holder);
         bool is_from_probe = has_hop(diagnosis, &holder, "class StanchProbe*", "*");
         if (!is_from_probe && is_new(diagnosis, &holder, &seen)) vec_push(&out->holders, holder);
     }
     map_free(&seen);
 }
 
-void answer_why(struct diagnosis *diagnosis, struct analysis *analysis, struct answer *out) {
+static void add_keepers(struct diagnosis *diagnosis, const struct analysis *analysis, const struct remains *remains,
+                        struct answer *out) {
+    out->direct = out->holders.count;
+    for (const struct finding *keeper = &remains->holders; keeper && keeper->hop_count;
+         keeper = finding_next_holder(diagnosis, keeper)) {
+        vec_push(&out->holders, *keeper);
+        vec_last(&out->holders)->next_holder = 0;
+        vec_last(&out->holders)->advice =
+            names_add(&diagnosis->names, hint_for(diagnosis, analysis, keeper, remains->fate));
+    }
+}
+
+static name_id introduce_keepers(struct diagnosis *diagnosis, const struct remains *remains, const char *before,
+                                 const char *after) {
+    if (!remains->holders.hop_count) return 0;
+    text names = {0};
+    if (remains->fate == FATE_ALIVE) finding_spell_holders(diagnosis, &remains->holders, &names);
+    if (remains->has_more_holders) text_add(&names, ", and more");
+    name_id amount = left_behind_spell_amount(diagnosis, remains);
+    name_id words = diagnosis_format(diagnosis, "%s%s%s%s", before, diagnosis_text(diagnosis, amount), after,
+                                     names.count ? text_get(&names) : "something dead or lost");
+    vec_free(&names);
+    return words;
+}
+
+/* A dead reference does not say what it referred to. */
+void answer_why_freed(struct diagnosis *diagnosis, const struct analysis *analysis, struct answer *out) {
     const struct graph *graph = analysis->graph;
-    const node_id halves[2] = {graph->target, other_half(graph, graph->target)};
+    *out = (struct answer){.subject = names_add(&diagnosis->names, "The object"), .is_freed = true};
+    id_vec parameters = {0};
+    for (node_id id = 1; id < graph->nodes.count; id++) {
+        const struct node *node = graph_node(graph, id);
+        if (node->role == ROLE_TENSOR && (node->flags & NODE_PYTHON) && models_is_parameter(graph, id))
+            vec_push(&parameters, analysis_half_of(graph, id, false));
+    }
+    models_keep_orphans(graph, &parameters);
+    struct remains remains = {0};
+    if (parameters.count) left_behind_find(diagnosis, analysis, &parameters, 0, &remains);
+    add_keepers(diagnosis, analysis, &remains, out);
+    out->of_tensors = introduce_keepers(diagnosis, &remains, "If it was a model, its tensors have not: ",
+                                        " belong to no module any more, and are held by ");
+    vec_free(&parameters);
+}
+
+static void explain_object(struct diagnosis *diagnosis, struct analysis *analysis, struct answer *out) {
+    const struct graph *graph = analysis->graph;
+    const node_id halves[2] = {graph->target, analysis_half_of(graph, graph->target, false)};
     *out = (struct answer){.subject = describe_node(diagnosis, analysis, graph->target, 0).object};
     enum fate fate = analysis->fates.of_node.items[graph->target];
     uint32_t missing = analysis->counts.missing.items[halves[0]];
@@ -168,103 +203,19 @@ void answer_why(struct diagnosis *diagnosis, struct analysis *analysis, struct a
         return;
     }
     struct finding holder;
-    describe_holder(diagnosis, analysis, graph->target, fate, &holder);
+    answer_describe_holder(diagnosis, analysis, graph->target, fate, &holder);
     if (holder.round_length) vec_push(&out->holders, holder);
 }
 
-struct retainer {
-    double bytes;
-    double on_devices;
-    node_id node;
-    node_id heaviest; /* of those that it dominates directly */
-    bool only_names;  /* a module, a frame or their dictionary: what it names is the retainer */
-    uint32_t others;  /* that it stands for */
-};
-
-typedef VEC(struct retainer) retainer_vec;
-
-static void weigh(const struct analysis *analysis, const struct dominators *dominators, retainer_vec *tree) {
-    vec_resize(tree, analysis->graph->nodes.count);
-    tree->items[0].only_names = true;
-    vec_each(const node_id, id, &dominators->order) {
-        const struct node *node = graph_node(analysis->graph, *id);
-        bool on_device = timeline_space(analysis->timeline, node->site) >= SPACE_CUDA;
-        bool names = (node->flags & NODE_ROOT) || ((node->flags & NODE_PYTHON) && node->role == ROLE_PLUMBING);
-        tree->items[*id] = (struct retainer){(double)node->size,
-                                             on_device ? (double)node->size : 0,
-                                             *id,
-                                             0,
-                                             names && tree->items[dominators->parent.items[*id]].only_names,
-                                             0};
-    }
-    for (size_t i = dominators->order.count; i-- > 0;) {
-        const struct retainer *child = &tree->items[dominators->order.items[i]];
-        struct retainer *parent = &tree->items[dominators->parent.items[child->node]];
-        parent->bytes += child->bytes;
-        parent->on_devices += child->on_devices;
-        if (!parent->heaviest || child->bytes > tree->items[parent->heaviest].bytes) parent->heaviest = child->node;
-    }
-}
-
-static bool is_heavier(const void *left, const void *right) {
-    return ((const struct retainer *)left)->bytes > ((const struct retainer *)right)->bytes;
-}
-
-/* Goes down for as long as one object has nearly all of it. */
-static node_id essence_of(const struct analysis *analysis, const retainer_vec *tree, node_id id) {
-    double whole = tree->items[id].bytes;
-    for (node_id next = tree->items[id].heaviest; next && tree->items[next].bytes >= 0.9 * whole;
-         next = tree->items[next].heaviest) {
-        const struct edge *edge = paths_way_in(&analysis->paths, analysis->graph, next);
-        if (edge && !analysis_is_inner_part(analysis->graph, edge) &&
-            graph_node(analysis->graph, next)->role != ROLE_AUTOGRAD)
-            id = next;
-    }
-    return id;
-}
-
-/* Dead sets from one line are one retainer, or a leak of cycles would fill the list. */
-static void add_retainer(const struct analysis *analysis, const struct retainer *retainer, struct map *by_sort,
-                         retainer_vec *list) {
-    const struct node *node = graph_node(analysis->graph, retainer->node);
-    enum fate fate = analysis->fates.of_node.items[retainer->node];
-    bool alone = fate == FATE_ALIVE || node->site < SITE_FIRST_STACK;
-    uint32_t *index = map_slot(by_sort, alone ? retainer->node : hash_mix(hash_pair(node->site, node->type), fate));
-    if (*index && list->items) {
-        list->items[*index - 1].bytes += retainer->bytes;
-        list->items[*index - 1].on_devices += retainer->on_devices;
-        list->items[*index - 1].others++;
-    } else {
-        vec_push(list, *retainer);
-        *index = (uint32_t)list->count;
-    }
-}
-
-void answer_top(struct diagnosis *diagnosis, const struct analysis *analysis, size_t count, struct answer *out) {
-    struct dominators dominators;
-    retainer_vec tree = {0};
-    retainer_vec list = {0};
-    struct map by_sort = {0};
-    dominators_find(analysis->graph, &analysis->counts, &analysis->paths, &dominators);
-    weigh(analysis, &dominators, &tree);
-    *out = (struct answer){.live = tree.items[0].bytes};
-    vec_each(const node_id, id, &dominators.order) {
-        const struct retainer *retainer = &tree.items[*id];
-        if (!retainer->only_names && tree.items[dominators.parent.items[*id]].only_names && retainer->bytes >= KIB)
-            add_retainer(analysis, retainer, &by_sort, &list);
-    }
-    map_free(&by_sort);
-    vec_sort(&list, is_heavier);
-    for (size_t i = 0; i < count && i < list.count; i++) {
-        struct finding holder;
-        node_id id = essence_of(analysis, &tree, list.items[i].node);
-        describe_holder(diagnosis, analysis, id, analysis->fates.of_node.items[id], &holder);
-        holder.bytes = list.items[i].bytes;
-        holder.buffers = list.items[i].others + 1;
-        holder.space = list.items[i].on_devices * 2 > holder.bytes ? SPACE_CUDA : SPACE_HOST;
-        vec_push(&out->holders, holder);
-    }
-    vec_free(&tree);
-    vec_free(&list);
-    dominators_free(&dominators);
+void answer_why(struct diagnosis *diagnosis, struct analysis *analysis, struct answer *out) {
+    const struct graph *graph = analysis->graph;
+    id_vec parameters = {0};
+    struct remains remains = {0};
+    if (models_is_module(graph, graph->target)) models_list_parameters(graph, graph->target, &parameters);
+    if (parameters.count) left_behind_find(diagnosis, analysis, &parameters, graph->target, &remains);
+    explain_object(diagnosis, analysis, out);
+    add_keepers(diagnosis, analysis, &remains, out);
+    out->of_tensors =
+        introduce_keepers(diagnosis, &remains, "Its tensors, ", ", would not all go with it. They are also held by ");
+    vec_free(&parameters);
 }
