@@ -1,6 +1,7 @@
 import pytest
 
-from truths import CASES, LOOK_ALIKES, by_cost, check_healthy, check_leak
+from harness import TESTS
+from truths import CASES, LOOK_ALIKES, by_cost, bytes_freed, check_healthy, check_leak, launcher_of
 
 LEAKS = [name for name, truth in CASES.items() if truth["kind"] != "none"]
 CURRENT = [name for name in LEAKS if CASES[name]["env"] == "current"]
@@ -66,13 +67,17 @@ ADVICE = {
     "worker_batches_kept": "view.clone()",
     "worker_dataset_memo": "decoded_clips gains entries",
 }
+OUT_OF_REACH = []
 CLOSED_IN = {"future_never_completed": "user", "subclass_unwrap_cycle": "user", "warp_custom_op": "user"}
 
 
 @pytest.mark.parametrize("name", by_cost(CURRENT, QUICK, [*SLOWER, *SAMPLE]))
-def test_leak_is_diagnosed(stanch, name):
+def test_leak_is_diagnosed_and_its_answer_frees_it(stanch, name):
     finding = check_leak(stanch, name)
     assert ADVICE[name] in finding["advice"]
+    if finding["kind"] in ("growth", "graph-chain") and name not in OUT_OF_REACH:
+        freed = bytes_freed(stanch, TESTS / "cases" / f"{name}.py", launcher=launcher_of(name))
+        assert freed >= 0.9 * finding["bytes"]
     if name in CLOSED_IN:
         assert finding["cycle"]["closed_in"] == CLOSED_IN[name]
 

@@ -1,10 +1,13 @@
 """Other releases of PyTorch and Python, each made once under build/, with this tree installed."""
 
+import fcntl
 import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from functools import cache
+from pathlib import Path
 
 import pytest
 
@@ -74,6 +77,21 @@ def python_with(release):
     installation = install(python)
     assert installation.returncode == 0, installation.stdout
     return python
+
+
+def packages_in_front(packages):
+    """A folder for PYTHONPATH with these, and with what they need beyond the packages of this Python."""
+    prefix = PROJECT / "build" / "packages" / "+".join(packages)
+    prefix.mkdir(parents=True, exist_ok=True)
+    folder = Path(sysconfig.get_path("purelib", vars={"base": prefix}))
+    with (prefix / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / "complete").exists():
+            subprocess.run([sys.executable, "-m", "venv", "--without-pip", prefix], check=True)
+            (folder / "base.pth").write_text(sysconfig.get_path("purelib"))
+            subprocess.run([prefix / "bin" / "python", "-m", "pip", "install", "-q", "--no-compile", *packages], check=True)
+            (prefix / "complete").touch()
+    return folder
 
 
 def on(release, *values, exhaustive=False):

@@ -1,0 +1,117 @@
+"""Runs a script with no Stanch, and as its work ends drops exactly the references that a report's first finding names.
+
+Usage: carries_out.py REPORT SCRIPT [ARGUMENT...], with PYTHONMALLOC=malloc. Each process that gets so far writes the
+bytes that this freed to freed.PID.
+"""
+
+import ctypes
+import gc
+import json
+import os
+import re
+import runpy
+import sys
+import threading
+import types
+from pathlib import Path
+
+
+class Mallinfo(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_size_t) for name in ["arena", "a", "b", "c", "mapped", "d", "e", "used", "f", "g"]]
+
+
+libc = ctypes.CDLL(None)
+libc.mallinfo2.restype = Mallinfo
+
+
+def live_bytes():
+    while gc.collect():
+        pass
+    shared = re.findall(r"^(\w+)-(\w+) rw-s ", Path("/proc/self/maps").read_text(), re.MULTILINE)
+    heap = libc.mallinfo2()
+    return heap.used + heap.mapped + sum(int(end, 16) - int(start, 16) for start, end in shared)
+
+
+def fits(thing, hop):
+    word = hop["object"].split()[0]
+    return isinstance(thing, type) if word == "class" else type(thing).__name__ == word
+
+
+def follow(thing, hop):
+    """All that the hop's reference can mean."""
+    via = hop["via"]
+    if isinstance(thing, types.FrameType) and hop.get("via_kind") == "local":
+        return [thing.f_locals.get(via)]
+    if hop.get("via_kind") == "captured":
+        return [thing.__closure__[thing.__code__.co_freevars.index(via)].cell_contents]
+    if hop.get("via_kind") or via == "_modules":
+        name, _, key = via.partition("['")
+        value = getattr(thing, name, None)
+        return [value[key[:-2]] if key else value]
+    if via[1:-1].isdigit():
+        return list(thing._modules.values())
+    if isinstance(thing, dict):
+        return list(thing if via == "[key]" else thing.values())
+    return [thing.cell_contents] if isinstance(thing, types.CellType) else gc.get_referents(thing)
+
+
+def find_holders(path, frame):
+    kind, _, name = path[0]["object"].rpartition(" ")
+    things = [frame] if kind == "running function" else [sys.modules[name]]
+    for hop, after in zip(path, path[1:] + [None]):
+        if hop.get("lets_go"):
+            return things, hop
+        things = [child for thing in things for child in follow(thing, hop) if fits(child, after)]
+    raise LookupError(f"no hop lets go: {path}")
+
+
+def let_go(thing, hop):
+    if hop["via"] == "grad_fn":
+        thing.detach_()
+    elif isinstance(thing, types.FrameType):
+        thing.f_locals[hop["via"]] = None
+        ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(thing), 0)
+    elif hop.get("via_kind") == "captured":
+        thing.__closure__[thing.__code__.co_freevars.index(hop["via"])].cell_contents = None
+    elif hop.get("via_kind"):
+        setattr(thing, hop["via"], None)
+    elif hasattr(thing, "cache_clear"):
+        thing.cache_clear()
+    else:
+        thing.clear()
+
+
+def carry_out(holders, frame):
+    before = live_bytes()
+    for things, hop in [find_holders(holder["path"], frame) for holder in holders]:
+        while things:
+            let_go(things.pop(), hop)
+    frame.f_locals  # noqa: B018 - it brings the frame's copy of its variables up to date
+    Path(f"freed.{os.getpid()}").write_text(str(before - live_bytes()))
+
+
+def trace_until_the_end(holders, script):
+    """The end is the return of the function that a path starts at, or else of the script."""
+    roots = [holder["path"][0]["object"] for holder in holders]
+    function = next((root.split()[-1] for root in roots if root.startswith("running function")), None)
+
+    def at_return(frame, event, _):
+        if event == "return":
+            carry_out(holders, frame)
+        return at_return
+
+    def at_call(frame, *_):
+        code = frame.f_code
+        if code.co_name == function if function else (code.co_name, code.co_filename) == ("<module>", script):
+            frame.f_trace_lines = False
+            return at_return
+        return None
+
+    threading.settrace(at_call)
+    sys.settrace(at_call)
+
+
+if __name__ == "__main__":
+    report, *sys.argv = sys.argv[1:]
+    trace_until_the_end(json.loads(Path(report).read_text())["findings"][0]["holders"], sys.argv[0])
+    runpy.run_path(sys.argv[0], run_name="__main__")
