@@ -54,7 +54,8 @@ in_every_job = files(
   'src/agent/core/stable_table.c', 'src/agent/core/stop_mark.c', 'src/agent/ledger/custom_blocks.c',
   'src/agent/ledger/deaths.c', 'src/agent/ledger/ledger.c', 'src/agent/ledger/pinned_pages.c',
   'src/agent/ledger/reserves.c', 'src/agent/ledger/shadow.c', 'src/agent/ledger/sites.c', 'src/agent/ledger/tallies.c',
-  'src/agent/ledger/tensor_tags.c', 'src/agent/process/process.c', 'src/agent/snapshot/child_memory.c',
+  'src/agent/ledger/tensor_tags.c', 'src/agent/models/dead_models.c', 'src/agent/process/process.c',
+  'src/agent/snapshot/child_memory.c',
   'src/agent/snapshot/headroom.c', 'src/agent/snapshot/snapshot.c', 'src/agent/snapshot/snapshot_child.c',
   'src/agent/snapshot/trend_review.c', 'src/agent/snapshot/urgent_snapshots.c', 'src/agent/snapshot/withheld_data.c',
   'src/agent/stacks/backtraces.c', 'src/agent/steps/clocks.c', 'src/agent/steps/scopes.c', 'src/agent/steps/stop_at.c',
@@ -62,7 +63,7 @@ in_every_job = files(
   'src/foreign/glibc/malloc_chunks.c', 'src/foreign/glibc/thread_locals.c', 'src/foreign/torch/flight_recorder.c',
   'src/foreign/torch/layout.c', 'src/heap/block_index.c', 'src/heap/cuda_bookkeeping.c', 'src/heap/cxx_containers.c',
   'src/heap/fault_guard.c', 'src/heap/heap.c', 'src/heap/native_blocks.c', 'src/heap/native_roots.c',
-  'src/heap/older_blocks.c', 'src/heap/untracked_memory.c',
+  'src/heap/dead_models.c', 'src/heap/older_blocks.c', 'src/heap/untracked_memory.c',
 )
 with_python = files(
   'src/agent/alloc/late_start.c', 'src/agent/alloc/pymalloc.c', 'src/agent/api/python_module.c',
@@ -72,7 +73,8 @@ with_python = files(
   'src/agent/contain/shared_parts.c', 'src/agent/contain/side_thread.c', 'src/agent/contain/tensor_methods.c',
   'src/agent/contain/torch_links.c', 'src/agent/core/language_python.c', 'src/agent/gpu/cuda_memory.c',
   'src/agent/gpu/cuda_pools.c', 'src/agent/gpu/cuda_stubs.S', 'src/agent/gpu/cuda_vtable.c', 'src/agent/gpu/devices.c',
-  'src/agent/gpu/warp.c', 'src/agent/process/safe_point_python.c', 'src/agent/process/torch_import.c',
+  'src/agent/gpu/warp.c', 'src/agent/models/modules.c', 'src/agent/process/safe_point_python.c',
+  'src/agent/process/torch_import.c',
   'src/agent/stacks/autograd_threads.c', 'src/agent/stacks/dispatchers.c', 'src/agent/stacks/stack_builder.c',
   'src/agent/stacks/stacks_python.c', 'src/agent/steps/optimizers.c', 'src/agent/steps/turns_python.c',
   'src/foreign/cpython/bytecode.c', 'src/foreign/cpython/containers.c', 'src/foreign/cpython/cpython.c',

@@ -41,4 +41,5 @@ void heap_read(const struct heap *heap, struct graph *out) {
     ignore_askers_c_stack(&walk);
     allocator_tables_disown(&walk);
     count_hidden_blocks(&walk);
+    dead_models_add_roots(&walk);
 }

@@ -28,6 +28,13 @@ struct heap_block {
 
 typedef VEC(struct heap_block) heap_blocks;
 
+struct heap_model {
+    const char *name;
+    uint32_t number;
+    uint32_t born;
+    VEC(uintptr_t) tensors; /* the TensorImpls of its parameters */
+};
+
 struct heap {
     mappings memory;        /* the readable ones, as the job had them */
     struct spans holes;     /* what the job keeps from its children, and reads as zeroes here */
@@ -35,6 +42,7 @@ struct heap {
     heap_blocks blocks;     /* every live block, in order of address */
     heap_blocks arenas;     /* where Python's small objects live, tracked or not; likewise in order */
     struct map open_files;  /* from mappings_file_id to how many descriptors the job has for it */
+    VEC(struct heap_model) dead_models;
     const struct torch_layout *torch;
     uintptr_t stack_in_use; /* the calling thread's stack belongs to the job from here up */
     pthread_t first_thread;

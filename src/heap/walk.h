@@ -182,6 +182,9 @@ void torch_edges_to_wrapper(struct walk *walk, node_id native, uintptr_t *wrappe
 void allocator_tables_see_root(struct walk *walk, node_id root, const char *library);
 void allocator_tables_disown(struct walk *walk);
 
+/* dead_models.c */
+void dead_models_add_roots(struct walk *walk);
+
 /* python_roots.c and native_roots.c */
 void roots_add_python(struct walk *walk);
 node_id roots_add(struct walk *walk, const char *kind, const char *name, uint16_t flags);

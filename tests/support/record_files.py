@@ -65,7 +65,8 @@ def read(path):
             tables[NAMES] += payload[-decode_numbers(payload[:6])[1] :]
         else:
             columns, _, *values = decode_numbers(payload)
-            tables[table] += (values[at : at + columns] for at in range(0, len(values), columns))
+            rows = (values[at : at + columns] for at in range(0, len(values), columns))
+            tables.setdefault(table, []).extend(rows)
     return tables
 
 

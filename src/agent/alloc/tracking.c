@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "agent/ledger/sites.h"
+#include "agent/models/models.h"
 #include "agent/snapshot/urgent_snapshots.h"
 #include "agent/stacks/backtraces.h"
 #include "agent/stacks/stacks.h"
@@ -40,6 +41,7 @@ static APART void see_overdue_review(uint32_t site) {
 
 static void look_for_steps(const struct stack *stack, size_t size, bool pooled) {
     this_thread.settled = turns_observe(stack, size, pooled) ? stack : NULL;
+    models_see_allocation(stack, size);
     if (++this_thread.events < EVENTS_PER_LOOK && size < LARGE_BLOCK) return;
     this_thread.events = 0;
     urgent_snapshots_catch_up();

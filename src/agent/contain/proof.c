@@ -2,6 +2,7 @@
 
 #include "agent/contain/proof.h"
 
+#include "agent/models/models.h"
 #include "base/text.h"
 #include "foreign/cxx/cxx.h"
 
@@ -117,6 +118,7 @@ bool proof_is_weakly_reached(const struct census *census, thing_id id) {
         PyObject *object = (PyObject *)thing->address;
         for (const PyWeakReference *weak = PyType_Check(object) ? NULL : cpython_weak_references(object); weak;
              weak = weak->wr_next) {
+            if (models_own_reference(weak)) continue;
             if (!census_thing(census, map_get(&census->thing_at, (uintptr_t)weak))->freed) return true;
         }
         return false;

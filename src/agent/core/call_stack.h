@@ -7,6 +7,9 @@
 
 enum { MOST_LOOPS_PER_STACK = 6, FIRST_DOUBTS = UINT8_MAX - 1, LASTING_DOUBTS = UINT8_MAX };
 
+/* What an allocation under a stack says about the job's models. Every stack has the last without saying so. */
+enum model_sign { MODEL_SIGN_MADE = 1 << 0, MODEL_SIGN_USED = 1 << 1, MODEL_SIGN_ANY = 1 << 2 };
+
 /* A stack spelled out from the outermost frame in: for each frame its loops, and then its instruction. */
 struct token {
     const void *code;
@@ -26,6 +29,7 @@ struct stack {
     /* How many more times all frames are read when only the innermost is known not to have moved. It stays at its most
      * once another stack has been found behind that frame. */
     uint8_t doubts;
+    uint8_t model_signs;
     bool has_iterators;
     bool is_users;
     bool in_main; /* under the user's main(), or a coroutine that asyncio runs */

@@ -13,6 +13,8 @@ bool language_is_running(void);
 bool language_child_will_run(void);
 /* Whether the collector runs by itself, and no object is frozen out of its reach. */
 bool language_collector_is_armed(void);
+/* How many full collections have ended. Needs no GIL. */
+uint64_t language_full_collections(void);
 /* The size of the pool of small objects that starts at this readable page, or 0. */
 size_t language_pool_at(uintptr_t page);
 

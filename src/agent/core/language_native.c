@@ -9,6 +9,8 @@ bool language_child_will_run(void) { return false; }
 
 bool language_collector_is_armed(void) { return false; }
 
+uint64_t language_full_collections(void) { return 0; }
+
 size_t language_pool_at(uintptr_t page) {
     (void)page;
     return 0;

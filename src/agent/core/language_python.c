@@ -21,6 +21,8 @@ bool language_child_will_run(void) {
 
 bool language_collector_is_armed(void) { return cpython_collector_is_armed(); }
 
+uint64_t language_full_collections(void) { return cpython_full_collections(); }
+
 size_t language_pool_at(uintptr_t page) { return cpython_pool_at(page); }
 
 bool language_call_on_own_thread(int (*function)(void *)) {

@@ -28,6 +28,10 @@ static void drop(void) {
     vec_free(&recording.scopes.exceptions);
     map_free(&recording.scopes.instance_of_identity);
     map_free(&recording.scopes.group_of_place);
+    vec_free(&recording.models.dying.weights);
+    vec_free(&recording.models.outermost);
+    map_free(&recording.models.outermost_of);
+    for (size_t i = 0; i < recording.models.count; i++) vec_free(&recording.models.list[i].weights);
     const char *end = (char *)&recording.counters[agent.timeline.clocks.count];
     memset((char *)&recording + offsetof(struct recording, samples), 0, (size_t)(end - (char *)&recording.samples));
 }
@@ -36,7 +40,7 @@ void recording_begin(void) {
     static const char *const of_one_record[] = {FACT_SNAPSHOT_PROBLEM, FACT_OUT_OF_MEMORY, FACT_FAILED_AMONG,
                                                 FACT_CHILD_ERROR,      FACT_CHILD_STOPPED, FACT_UNSEEN_CAPTURE,
                                                 FACT_PILING_SCOPES,    FACT_EXITED,        FACT_SPARED,
-                                                FACT_CRASHED,          FACT_UNTRACKED};
+                                                FACT_CRASHED,          FACT_UNTRACKED,     FACT_LEFT_BEHIND};
     assert(agent_has_lock());
     recording.first_birth = recording_birth() + 1;
     recording.began += recording_milliseconds();

@@ -4,13 +4,14 @@
 #define STANCH_AGENT_CORE_RECORDING_H
 
 #include "agent/core/agent.h"
+#include "agent/core/call_stack.h"
 #include "base/map.h"
 #include "base/mappings.h"
 #include "record/timeline_file.h"
 #include "trend/snapshot_policy.h"
 
-enum { MOST_CLOCKS = 8192, SNAPSHOT_SLOTS = 7, SNAPSHOT_LANES = 2, DEATH_SLOTS = 4096 };
-enum { MOST_ORIGINS = 32, MOST_UNTRACKED_SPANS = 256 };
+enum { MOST_CLOCKS = 8192, SNAPSHOT_SLOTS = 8, SNAPSHOT_LANES = 2, DEATH_SLOTS = 4096 };
+enum { MOST_ORIGINS = 32, MOST_UNTRACKED_SPANS = 256, MOST_DEAD_MODELS = 32, MODEL_NAME_BYTES = 96 };
 
 struct counter {
     uint64_t count;
@@ -26,6 +27,47 @@ struct counter {
     uint64_t next_end; /* from which that gets a sample again */
     uint64_t outer_turn;
     uint64_t at_outer_turn; /* its count when that was first seen */
+};
+
+/* How far the job has come. */
+struct progress {
+    uint64_t work;        /* its own */
+    uint64_t steps;       /* of optimizers */
+    uint64_t collections; /* full ones */
+};
+
+/* Tells a block from a later one at its address. */
+struct block_identity {
+    uintptr_t address;
+    uint32_t site;
+    uint32_t born;
+};
+
+struct weight {
+    struct block_identity tensor;
+    struct block_identity storage;
+    uint64_t bytes;
+    uintptr_t module; /* where that was */
+};
+
+struct outermost_module {
+    char name[MODEL_NAME_BYTES];
+    uint64_t bytes;
+};
+
+struct dead_model {
+    char name[MODEL_NAME_BYTES];
+    uint32_t number;
+    uint32_t born; /* how many samples the timeline had at its death */
+    VEC(struct weight) weights;
+    uint64_t bytes; /* of those, when the job went on */
+    struct progress died;
+    struct progress freed;
+    bool died_in_function;
+    bool is_freed;
+    bool has_lasted; /* for STEPS_TO_JUDGE, after which it is never withdrawn */
+    bool counts;     /* the latest snapshot has it */
+    bool is_settled; /* and it needs no other */
 };
 
 /* It needs the lock, but for the first four, the counters, and what is said to be atomic. */
@@ -136,6 +178,20 @@ struct recording {
         struct map by_identity;
         size_t after_sweep;
     } shared_files;
+    struct {
+        uint8_t awaited_signs;     /* these three are atomic */
+        struct progress next_look; /* which any one of its fields calls for */
+        uint64_t visits;           /* of all searches for modules */
+        struct dead_model dying;   /* the deaths since the job last went on */
+        VEC(struct outermost_module) outermost;
+        struct map outermost_of; /* from the address of a module in or under those, to an index plus one */
+        struct dead_model list[MOST_DEAD_MODELS];
+        size_t count;
+        uint32_t numbers;
+        uint64_t longest_wait; /* in work, for weights that were freed after all */
+        unsigned early_snapshots;
+        unsigned late_snapshots;
+    } models;
     int64_t live_when_dense;
     struct counter counters[MOST_CLOCKS]; /* last, since few are ever touched */
 };
@@ -143,6 +199,10 @@ struct recording {
 extern struct recording recording;
 
 static inline uint32_t recording_birth(void) { return recording.first_birth + RELAXED_GET(recording.samples); }
+
+static inline bool recording_is_own_work(const struct stack *stack) {
+    return stack->is_users && stack->in_main == RELAXED_GET(recording.has_main);
+}
 
 uint64_t recording_milliseconds(void);
 /* These two need the lock. The second appends what is new in the timeline to its file. */

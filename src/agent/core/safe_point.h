@@ -15,6 +15,9 @@ enum want {
     WANT_CONTAINMENT = 1 << 4, /* a step has ended */
     WANT_REPAIR = 1 << 5,      /* a capture has failed */
     WANT_CRASH_CHECK = 1 << 6, /* the first thread has no frame left */
+    WANT_NEW_MODULES = 1 << 7, /* a module is being built */
+    WANT_ALL_MODULES = 1 << 8, /* one is used for the first time since */
+    WANT_LEFT_BEHIND = 1 << 9, /* the weights of a dead model are still there */
 };
 
 /* agent/process does the work. `is_ready` says whether it can be done just now, and `serve` takes a set of enum want

@@ -14,6 +14,7 @@
 #include "agent/gpu/devices.h"
 #include "agent/ledger/ledger.h"
 #include "agent/ledger/tensor_tags.h"
+#include "agent/models/models.h"
 #include "agent/books/gauges.h"
 #include "agent/books/resource_hooks.h"
 #include "agent/books/stocks.h"
@@ -95,9 +96,7 @@ static void check_for_crash(void) {
 }
 
 /* To look around makes Python objects, which count as the job's work, so a review that comes to nothing does not. */
-static bool serve(unsigned wants) {
-    if (wants & WANT_CRASH_CHECK) check_for_crash();
-    wants &= ~(unsigned)WANT_CRASH_CHECK;
+static bool review_and_look_around(unsigned wants) {
     struct window window = pymalloc_window();
     struct decision decision =
         wants & WANT_REVIEW ? trend_review_make(window) : (struct decision){.window_is_open = window.is_open};
@@ -117,6 +116,15 @@ static bool serve(unsigned wants) {
     /* A signal that came meanwhile would otherwise wait out a sleep that the job is about to begin. */
     undisturbed = undisturbed && (!decision.takes_snapshot || PyErr_CheckSignals() == 0);
     return undisturbed && (!agent.contains || contain_serve(wants & WANT_CONTAINMENT));
+}
+
+static bool serve(unsigned wants) {
+    const unsigned of_models = WANT_NEW_MODULES | WANT_ALL_MODULES | WANT_LEFT_BEHIND;
+    if (wants & WANT_CRASH_CHECK) check_for_crash();
+    bool took_snapshot = models_serve(wants);
+    bool is_all = wants && !(wants & ~of_models);
+    if (!is_all && !review_and_look_around(wants & ~(of_models | WANT_CRASH_CHECK))) return false;
+    return !took_snapshot || PyErr_CheckSignals() == 0;
 }
 
 const struct safe_point_server process_safe_point_server = {is_ready, serve};

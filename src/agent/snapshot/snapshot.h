@@ -6,8 +6,9 @@
 
 #include "agent/snapshot/snapshot_child.h"
 
-/* A snapshot for a leak must be taken between two bytecodes, with the GIL. The others may be taken anywhere outside
- * the agent's lock, even in a signal handler. Returns false if it failed for a shortage that may pass. */
+/* A snapshot for a leak or a dead model must be taken between two bytecodes, with the GIL. The others may be taken
+ * anywhere outside the agent's lock, even in a signal handler. Returns false if it failed for a shortage that may pass.
+ */
 bool snapshot_take(enum purpose purpose, struct failed_allocation failed);
 /* For stanch.why() and stanch.top(), with the GIL. */
 void snapshot_ask(void *target);

@@ -157,11 +157,22 @@ static void add_block(void *context, uintptr_t address, struct live_block block)
 }
 
 static void finished_path(char *out, enum purpose purpose, unsigned number) {
-    static const char *const suffixes[] = {
-        [FOR_OUT_OF_MEMORY] = OUT_OF_MEMORY_SUFFIX, [FOR_REQUEST] = REQUESTED_SUFFIX, [FOR_QUESTION] = ASKED_SUFFIX};
+    static const char *const suffixes[] = {[FOR_OUT_OF_MEMORY] = OUT_OF_MEMORY_SUFFIX,
+                                           [FOR_REQUEST] = REQUESTED_SUFFIX,
+                                           [FOR_QUESTION] = ASKED_SUFFIX,
+                                           [FOR_LEFT_BEHIND] = LEFT_BEHIND_SUFFIX};
     text_format(out, PATH_MAX, "%s/%s", agent.folder, recording.name);
     if (purpose == FOR_LEAK) text_append(out, PATH_MAX, ".%u" GRAPH_SUFFIX, number);
     if (purpose != FOR_LEAK) text_append(out, PATH_MAX, "%s", suffixes[purpose]);
+}
+
+static void add_dead_models(struct heap *heap) {
+    for (size_t i = 0; i < recording.models.count; i++) {
+        const struct dead_model *dead = &recording.models.list[i];
+        struct heap_model model = {.name = dead->name, .number = dead->number, .born = dead->born};
+        vec_each(const struct weight, weight, &dead->weights) vec_push(&model.tensors, weight->tensor.address);
+        vec_push(&heap->dead_models, model);
+    }
 }
 
 static void read_heap(const struct order *order, struct heap *heap, struct graph *out) {
@@ -170,6 +181,7 @@ static void read_heap(const struct order *order, struct heap *heap, struct graph
     for (size_t i = 0; i < open_file_count; i++) ++*map_slot(&heap->open_files, open_files[i]);
     custom_blocks_each_with_others(add_block, heap);
     if (agent.late && !older_blocks_add(heap, language_pool_at)) out->unreadable++;
+    if (order->purpose == FOR_LEFT_BEHIND) add_dead_models(heap);
     heap_read(heap, out);
     assert(graph_is_consistent(out));
     if (order->purpose == FOR_LEAK) backtraces_add_to(out);

@@ -5,7 +5,7 @@
 #include "agent/core/recording.h"
 #include "graph/graph.h"
 
-enum purpose { FOR_LEAK, FOR_OUT_OF_MEMORY, FOR_REQUEST, FOR_QUESTION, PURPOSE_COUNT };
+enum purpose { FOR_LEAK, FOR_OUT_OF_MEMORY, FOR_REQUEST, FOR_QUESTION, FOR_LEFT_BEHIND, PURPOSE_COUNT };
 
 enum { GRAPHS_KEPT = 2 };
 

@@ -194,6 +194,8 @@ static void see_torch(const PyCodeObject *code, struct torch_function torch) {
     stack->under_engine |= stack->calls_engine;
     stack->calls_engine = torch.calls_engine;
     stack->makes_optimizer |= torch.makes_optimizer;
+    if (torch.builds_module) stack->model_signs |= MODEL_SIGN_MADE;
+    if (torch.runs_forward || torch.makes_optimizer) stack->model_signs |= MODEL_SIGN_USED;
 }
 
 /* Each way through a recursion would otherwise have loops of its own. */

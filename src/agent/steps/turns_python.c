@@ -343,8 +343,7 @@ bool turns_observe(const struct stack *stack, size_t size, bool pooled) {
         }
     }
     if (stack->in_main && !RELAXED_GET(recording.has_main)) RELAXED_SET(recording.has_main, true);
-    if (stack->is_users && stack->in_main == RELAXED_GET(recording.has_main))
-        RELAXED_SET(recording.own_work, RELAXED_GET(recording.own_work) + size);
+    if (recording_is_own_work(stack)) RELAXED_SET(recording.own_work, RELAXED_GET(recording.own_work) + size);
     if (has_moved) this_thread.observed = stack;
     optimizers_observe(stack, pooled);
     return !pooled && !this_thread.resizing && has_settled(stack);

@@ -52,6 +52,7 @@ static void discard_large_snapshots(const struct launch *launch) {
     enum { LARGEST_KEPT = 64 << 20 };
     struct listing graphs = {0};
     folder_list(launch->absolute, "", GRAPH_SUFFIX, &graphs);
+    folder_list(launch->absolute, "", LEFT_BEHIND_SUFFIX, &graphs);
     for (size_t i = 0; i < listing_count(&graphs); i++) {
         struct stat status;
         char marker[PATH_MAX];

@@ -58,6 +58,15 @@ enum container_sort cpython_container_sort(const PyTypeObject *type) {
     return sort;
 }
 
+bool cpython_is_a(PyObject *object, const char *module, const char *name) {
+    PyObject *bases = PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_HEAPTYPE) ? Py_TYPE(object)->tp_mro : NULL;
+    for (Py_ssize_t i = bases ? PyTuple_GET_SIZE(bases) : 0; i-- > 0;) {
+        const PyTypeObject *base = (PyTypeObject *)PyTuple_GET_ITEM(bases, i);
+        if (text_equal(base->tp_name, name) && reads(value_in(base->tp_dict, "__module__"), module)) return true;
+    }
+    return false;
+}
+
 struct search {
     const char *name;
     PyObject *value;
@@ -68,7 +77,7 @@ static void match_attribute(void *context, PyObject *name, PyObject *value, bool
     if (owned && reads(name, search->name)) search->value = value;
 }
 
-static PyObject *attribute_of(PyObject *object, const char *name) {
+PyObject *cpython_attribute(PyObject *object, const char *name) {
     struct search search = {name, value_in(cpython_instance_dict(object), name)};
     if (!search.value) cpython_each_inline_attribute(object, (struct reference_visitor){match_attribute, &search});
     return search.value;
@@ -82,7 +91,7 @@ static double number_of(PyObject *number) {
 }
 
 static struct capacity queue_capacity(PyObject *queue, const char *store, const char *limit) {
-    return (struct capacity){attribute_of(queue, store), number_of(attribute_of(queue, limit))};
+    return (struct capacity){cpython_attribute(queue, store), number_of(cpython_attribute(queue, limit))};
 }
 
 static struct capacity cache_capacity(const struct lru_cache *cache) {

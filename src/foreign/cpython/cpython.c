@@ -74,6 +74,13 @@ static struct _gc_runtime_state *collector(void) { return &PyInterpreterState_Ma
 
 const int *cpython_collecting_flag(void) { return &collector()->collecting; }
 
+uint64_t cpython_full_collections(void) {
+    const PyInterpreterState *interpreter = PyInterpreterState_Main();
+    return interpreter ? (uint64_t)__atomic_load_n(&interpreter->gc.generation_stats[NUM_GENERATIONS - 1].collections,
+                                                   __ATOMIC_RELAXED)
+                       : 0;
+}
+
 void cpython_abandon_collection(void) { collector()->collecting = 0; }
 
 bool cpython_allow_collections(bool allowed) {
@@ -420,6 +427,31 @@ size_t cpython_preheader_size(PyTypeObject *type) {
 PyWeakReference *cpython_weak_references(PyObject *object) {
     Py_ssize_t offset = Py_TYPE(object)->tp_weaklistoffset;
     return offset ? *(PyWeakReference **)((char *)object + offset) : NULL;
+}
+
+/* A reference has forgotten its object by the time of its callback, but not the object's hash, which by default is its
+ * address without these bits. */
+enum { ALIGNMENT_BITS = 4 };
+
+/* The reference must stay on the collector's lists, which moves it from there to call its callback. */
+bool cpython_watch(PyObject *object, PyObject *callback) {
+    for (const PyWeakReference *weak = cpython_weak_references(object); weak; weak = weak->wr_next) {
+        if (weak->wr_callback == callback) return true;
+    }
+    if ((uintptr_t)object % (1 << ALIGNMENT_BITS)) return true;
+    PyObject *reference = PyWeakref_NewRef(object, callback);
+    if (!reference) return false;
+    ((PyWeakReference *)reference)->hash = (Py_hash_t)((uintptr_t)object >> ALIGNMENT_BITS);
+    return true;
+}
+
+PyObject *cpython_end_watch(PyObject *reference) {
+    PyWeakReference *weak = (PyWeakReference *)reference;
+    if (!PyWeakref_CheckRefExact(reference) || weak->wr_object != Py_None || weak->hash == -1) return NULL;
+    PyObject *object = (PyObject *)((uintptr_t)weak->hash << ALIGNMENT_BITS);
+    weak->hash = -1;
+    Py_DECREF(reference);
+    return object;
 }
 
 bool cpython_is_linked(const PyObject *object, bool (*readable)(uintptr_t address, size_t size)) {

@@ -154,6 +154,8 @@ bool cpython_collector_is_armed(void);
 bool cpython_allow_collections(bool allowed);
 /* Non-zero while the collector runs. */
 const int *cpython_collecting_flag(void);
+/* How many full collections have ended. Needs no GIL. */
+uint64_t cpython_full_collections(void);
 /* For the child of a fork, if the thread that was collecting did not come along. */
 void cpython_abandon_collection(void);
 /* Hides the calling thread from debuggers, profilers and coverage tools, or shows it again. */
@@ -202,6 +204,10 @@ void cpython_each_free_variable(PyFunctionObject *function, struct reference_vis
 /* The frame of a frame object, generator or coroutine, while it has one. */
 python_frame *cpython_frame_of(PyObject *object);
 PyObject *cpython_instance_dict(PyObject *object);
+/* An attribute that the instance itself has, borrowed; or NULL. */
+PyObject *cpython_attribute(PyObject *object, const char *name);
+/* Whether it is an instance of the Python class with this name, from this module. */
+bool cpython_is_a(PyObject *object, const char *module, const char *name);
 /* The bytes that an instance's block has before the object itself. */
 size_t cpython_preheader_size(PyTypeObject *type);
 /* The first of the weak references to it, or NULL. */
@@ -223,6 +229,14 @@ struct capacity {
 
 enum container_sort cpython_container_sort(const PyTypeObject *type);
 struct capacity cpython_capacity(PyObject *object, enum container_sort sort);
+
+/* ---- Hearing of an object's death. Needs the GIL. ---- */
+
+/* Has `callback` called with a weak reference as the object dies, unless it will be already. The object's attributes
+ * are cleared only after that, whether its count or the collector ends it. Returns false with an exception set. */
+bool cpython_watch(PyObject *object, PyObject *callback);
+/* For that callback: gives up the reference, and returns its dying object. NULL for any other argument. */
+PyObject *cpython_end_watch(PyObject *reference);
 
 /* ---- Whose code a file is. ---- */
 

@@ -111,10 +111,18 @@ struct torch_function {
     bool in_autograd;
     bool calls_engine;
     bool calls_module;
+    bool builds_module; /* it makes a parameter, or puts one module into another */
+    bool runs_forward;
     bool may_start_device;
 };
 
 struct torch_function torch_function_of(const char *file, const char *function);
+
+/* The class of every model, and the two dictionaries that its instances have. */
+#define TORCH_MODULE_HOME "torch.nn.modules.module"
+#define TORCH_MODULE_CLASS "Module"
+#define TORCH_MODULE_CHILDREN "_modules"
+#define TORCH_MODULE_PARAMETERS "_parameters"
 
 /* The library whose only use of posix_memalign is for the data of tensors on the CPU. */
 #define TORCH_CORE_LIBRARY "libc10.so"
