@@ -9,7 +9,7 @@
 #include "foreign/cxx/cxx.h"
 #include "record/facts.h"
 
-enum { SMALLEST_MODEL = 1 << 20, MOST_DYING_MODULES = 1 << 16 };
+enum { MOST_DYING_MODULES = 1 << 16 };
 /* The next look comes once a model has been dead for this share longer. */
 enum { LOOK_SHARE = 64 };
 enum { MOST_EARLY_SNAPSHOTS = 3, MOST_LATE_SNAPSHOTS = 4 };
