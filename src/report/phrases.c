@@ -219,6 +219,7 @@ void phrases_holding(const struct finding *finding, bool is_first, struct page *
                                 : "kept by a reference that nothing seems to hold, to";
     if (finding->kind == KIND_NATIVE_LEAK) words = "nothing seems to point to";
     page_add(page, PLAIN, "%s%s", is_first ? "" : "and also ", words);
+    if (finding->instances > 1) page_add(page, PLAIN, " %u containers like this one", finding->instances);
     if (finding->counted_at && finding_has_trait(finding, IS_CONTAINER))
         page_add(page, DIM, " (items counted at %s %lu)", step_unit_name(finding->step), finding->counted_at);
 }
@@ -265,7 +266,7 @@ void phrases_remarks(const struct diagnosis *diagnosis, const struct finding *fi
     }
     text words = {0};
     finding_spell_holders(diagnosis, finding, &words);
-    text_add(&words, " hold the same memory, and it is freed only once each has let go");
+    text_add(&words, " must each let go before this memory is freed");
     add(context, GREEN, "help", text_get(&words));
     vec_free(&words);
 }

@@ -99,6 +99,11 @@ static void measure_objects(struct clock_watch *watch, uint64_t turn, struct win
     watch->pooled_turn = bytes ? turn : 0;
 }
 
+/* Samples thin out as a loop goes on. A window that closed between two would empty the sites that rise. */
+static void keep_window(struct clock_watch *watch, uint64_t turn) {
+    watch->window_until = MAX(watch->window_until, turn + MAX(turn, (uint64_t)WINDOW_STEPS));
+}
+
 /* A loop that ended before the job's steps began has no more say. */
 static bool wants_window(struct snapshot_policy *policy, const struct loops *loops, struct window window,
                          const trends *found) {
@@ -106,13 +111,11 @@ static bool wants_window(struct snapshot_policy *policy, const struct loops *loo
         struct clock_watch *watch = &policy->watches.items[suspects->stretch.clock];
         uint64_t turn = loops->of_clock.items[suspects->stretch.clock].turns;
         vec_each(const struct suspect, pile, &suspects->piles) {
-            if (needs_holder(loops->timeline, pile))
-                watch->window_until = MAX(watch->window_until, turn + MAX(turn, (uint64_t)WINDOW_STEPS));
+            if (needs_holder(loops->timeline, pile)) keep_window(watch, turn);
         }
         if (suspects->pooled_rate < WINDOW_RATE && (suspects->pooled_rate <= 0 || suspects->gained < SMALLEST_KEPT))
             continue;
-        watch->window_until =
-            MAX(watch->window_until, turn + (suspects_largest(suspects)->is_rare ? turn : WINDOW_STEPS));
+        keep_window(watch, turn);
         watch->leaks_objects |= !suspects->stretch.is_run;
     }
     for (uint32_t clock = 1; clock < loops->of_clock.count; clock++) {

@@ -12,7 +12,7 @@ enum { USER_SHARE = 8, LIBRARY_SHARE = 2 };
 enum { WORK_OF_A_STEP = 8 << 10 };
 /* A long loop with no more optimizer steps than this in a turn is counted in those, unless that makes its gain small.
  */
-enum { FEW_STEPS = 32 };
+enum { FEW_STEPS = 128 };
 /* An aside, a loop of a few turns, or one run of an inner loop is judged only if it leaves so many bytes behind. */
 enum { SMALLEST_KEPT = 8 << 20 };
 /* A job has gone on once its own code has allocated this much more, which is more than to print a result. */

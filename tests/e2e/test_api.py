@@ -247,6 +247,14 @@ def test_notebook_names_the_output_cache_and_a_stored_traceback(stanch):
         assert (
             top.index("120 MiB on") < top.index("output cache") < top.index("80 MiB on") < top.index("stored traceback")
         )
+        cell("%load_ext stanch")
+        cell("kept = []\ndef work():\n    row = bytearray(1 << 20)\n    kept.append(row)")
+        report = cell("%%stanch\nfor turn in range(30):\n    work()")["text/plain"]
+        assert "allocated at cell 7, line 3 in work\n      row = bytearray(1 << 20)" in report
+        assert "stored at cell 7, line 4 in work\n      kept.append(row)" in report
+        assert "the turn loop at cell 8, line 2" in report
+        assert "output cache" in cell("%why shown")["text/plain"]
+        assert cell("%why kept[3]")["text/plain"].startswith("bytearray has 1 holder\n")
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)

@@ -171,6 +171,7 @@ GIVEN_BACK = {
     "k-fold of one step": K_FOLD.replace("STEPS", "1"),
     "before one last allocation": in_main(NO_LOOP + "gc.collect()\ndel loss\ntorch.empty(64, 512)"),
     "at the end of a script": NO_LOOP + "gc.collect()\nprint('half')\ndel loss\ngc.collect()",
+    "to a new model": "weight = nn.Linear(1024, 512).weight\ngo_on(1)\nheir = Net()\nheir.spare = weight\ngo_on(15)",
     "a model in each step": "for _ in range(200):\n    loss = Net()(torch.ones(8, 512)).sum()\ndel loss\ngo_on(1)",
 }
 
@@ -197,6 +198,12 @@ def test_a_model_that_has_lasted_keeps_its_snapshot(stanch):
 def test_a_job_that_does_not_go_on_takes_no_snapshot(stanch, ending):
     source = "model = Net()\noptimizer = torch.optim.SGD(model.parameters(), lr=0.01)\ntrain(model, optimizer, 15)\n"
     assert run(stanch, source + ending) == ([], 0)
+
+
+@pytest.mark.slow
+def test_models_that_pile_up_alive_are_one_finding(stanch):
+    source = "kept = []\nfor _ in range(30):\n    kept.append(nn.Sequential(*[nn.Linear(32, 32) for _ in range(40)]))"
+    stanch.run_source(PRELUDE + source).only("growth")
 
 
 @pytest.mark.slow

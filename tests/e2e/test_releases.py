@@ -26,6 +26,13 @@ FREE_RELEASES = {
     "inplace_function_on_view": "2.13.0",
     "save_keeps_storages": "2.13.0",
 }
+OLD_ADVICE = {
+    "anomaly_mode_parent": "missing Py_DECREF",
+    "from_numpy_rejected_dtype": "missing Py_DECREF",
+    "masked_tensor_backward": "Return an alias",
+    "inplace_function_on_view": "Save a clone",
+    "save_keeps_storages": "is defined anew on each call",
+}
 
 
 def old_cases(field):
@@ -69,9 +76,11 @@ def test_random_structures(stanch, release):
 def test_leak_in_an_old_release(stanch, release, name):
     finding = check_leak(stanch, name)
     assert finding.get("known_leak", {}).get("free_release") == FREE_RELEASES.get(name)
+    assert OLD_ADVICE[name] in finding["advice"]
+    if name in FREE_RELEASES:
+        assert finding["known_leak"]["description"]
     if name == "masked_tensor_backward":
         assert finding["cycle"]["closed_in"] == "library"
-        assert "Return an alias" in finding["advice"]
 
 
 @pytest.mark.exhaustive

@@ -5,13 +5,16 @@ bytes that this freed to freed.PID.
 """
 
 import ctypes
+import dis
 import gc
 import json
+import multiprocessing
 import os
 import re
 import runpy
 import sys
 import threading
+import traceback
 import types
 from pathlib import Path
 
@@ -55,19 +58,27 @@ def follow(thing, hop):
     return [thing.cell_contents] if isinstance(thing, types.CellType) else gc.get_referents(thing)
 
 
-def find_holders(path, frame):
+def find_holders(holder, frame):
+    """Where the report says that there are several like it, they are those of that name in any layer."""
+    path = holder["path"]
     kind, _, name = path[0]["object"].rpartition(" ")
     things = [frame] if kind == "running function" else [sys.modules[name]]
-    for hop, after in zip(path, path[1:] + [None]):
+    model = None
+    for hop, after in zip(path, [*path[1:], None]):
         if hop.get("lets_go"):
-            return things, hop
+            return list({id(thing): thing for thing in things}.values()), hop
+        if holder["instances"] > 1 and hasattr(things[0], "_parameters") and hop["via"] != "_modules":
+            model = things[0] if model is None else model
+            things = list(model.modules())
         things = [child for thing in things for child in follow(thing, hop) if fits(child, after)]
+        assert things, hop
     raise LookupError(f"no hop lets go: {path}")
 
 
 def let_go(thing, hop):
     if hop["via"] == "grad_fn":
-        thing.detach_()
+        torch = sys.modules["torch"]
+        torch.utils.swap_tensors(thing, thing.detach())
     elif isinstance(thing, types.FrameType):
         thing.f_locals[hop["via"]] = None
         ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(thing), 0)
@@ -81,28 +92,50 @@ def let_go(thing, hop):
         thing.clear()
 
 
-def carry_out(holders, frame):
+def carry_out(found, frame):
     before = live_bytes()
-    for things, hop in [find_holders(holder["path"], frame) for holder in holders]:
+    for things, hop in found:
         while things:
             let_go(things.pop(), hop)
     frame.f_locals  # noqa: B018 - it brings the frame's copy of its variables up to date
     Path(f"freed.{os.getpid()}").write_text(str(before - live_bytes()))
 
 
-def trace_until_the_end(holders, script):
-    """The end is the return of the function that a path starts at, or else of the script."""
-    roots = [holder["path"][0]["object"] for holder in holders]
-    function = next((root.split()[-1] for root in roots if root.startswith("running function")), None)
+def has_returned(frame, event):
+    """A coroutine has this event at each await too."""
+    return event == "return" and dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN")
+
+
+def trace_until_the_end(finding, script):
+    """The paths are followed as the function at their start returns, or else the script. A thread's own state is gone by
+    then. The references are dropped as the outermost of the script's functions around that one returns."""
+    roots = [holder["path"][0]["object"] for holder in finding["holders"]]
+    function = next((root.split()[-1] for root in roots if root.startswith("running function")), "<module>")
+    if any(hop["object"] == "_local" for hop in finding["path"]):
+        function = [frame["function"] for frame in finding["allocated_at"] if frame["file"] == script][-1]
+    found = []
+
+    def at_end(frame, event, _):
+        if has_returned(frame, event):
+            carry_out(found, frame)
+        return at_end
 
     def at_return(frame, event, _):
-        if event == "return":
-            carry_out(holders, frame)
+        if has_returned(frame, event):
+            found[:] = [find_holders(holder, frame) for holder in finding["holders"]]
+            callers = [caller for caller, _ in traceback.walk_stack(frame) if caller.f_code.co_filename == script]
+            last = next((caller for caller in reversed(callers) if caller.f_code.co_name != "<module>"), frame)
+            if last is frame or multiprocessing.parent_process():
+                carry_out(found, frame)
+            else:
+                last.f_trace_lines, last.f_trace = False, at_end
         return at_return
 
     def at_call(frame, *_):
         code = frame.f_code
-        if code.co_name == function if function else (code.co_name, code.co_filename) == ("<module>", script):
+        if code.co_name == function and (
+            function != "<module>" or code.co_filename == script != frame.f_back.f_code.co_filename
+        ):
             frame.f_trace_lines = False
             return at_return
         return None
@@ -113,5 +146,5 @@ def trace_until_the_end(holders, script):
 
 if __name__ == "__main__":
     report, *sys.argv = sys.argv[1:]
-    trace_until_the_end(json.loads(Path(report).read_text())["findings"][0]["holders"], sys.argv[0])
+    trace_until_the_end(json.loads(Path(report).read_text())["findings"][0], sys.argv[0])
     runpy.run_path(sys.argv[0], run_name="__main__")

@@ -89,7 +89,9 @@ def packages_in_front(packages):
         if not (prefix / "complete").exists():
             subprocess.run([sys.executable, "-m", "venv", "--without-pip", prefix], check=True)
             (folder / "base.pth").write_text(sysconfig.get_path("purelib"))
-            subprocess.run([prefix / "bin" / "python", "-m", "pip", "install", "-q", "--no-compile", *packages], check=True)
+            subprocess.run(
+                [prefix / "bin" / "python", "-m", "pip", "install", "-q", "--no-compile", *packages], check=True
+            )
             (prefix / "complete").touch()
     return folder
 

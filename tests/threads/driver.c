@@ -25,6 +25,8 @@ bool other_allocators_divert(struct allocator *table) { return table == &contrac
 
 void other_allocators_divert_operators(struct allocator *table) { (void)table; }
 
+uint64_t other_allocators_free(void) { return 0; }
+
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap names these */
 long __real_syscall(long number, ...);
 long __wrap_syscall(long number, ...);

@@ -1,4 +1,5 @@
 /* When snapshots are taken, and when Python's small objects are tracked. */
+#include "agent/ledger/sites.h"
 #include "check.h"
 #include "replay.h"
 
@@ -78,6 +79,16 @@ static size_t count_window_changes(int64_t rate) {
 TEST(or_when_small_objects_fill_their_free_room) { assert_int_equal(count_window_changes(KIB), 2); }
 TEST(but_not_for_a_loss_curve) { assert_int_equal(count_window_changes(64), 1); }
 
+/* A look for another clock, such as that of seconds, may come at any turn. */
+TEST(a_leak_of_them_keeps_it_open_until_well_after_the_next_look) {
+    uint32_t site = sites_pooled_of(replay_line(NULL)->site);
+    for (int round = 0; round < 20; round++) {
+        run(500, site, 4 * KIB, 10000);
+        assert_true(recording.policy.watches.items[CLOCK_EXPLICIT].window_until >
+                    recording.counters[CLOCK_EXPLICIT].count);
+    }
+}
+
 TEST(samples_stay_thin_where_two_loops_take_turns_as_the_main_one) {
     const struct stack *loops[] = {replay_loop(NULL), replay_loop(NULL)};
     struct stack *lines[] = {replay_line(loops[0]), replay_line(loops[0]), replay_line(loops[1]),
@@ -100,6 +111,7 @@ int main(void) {
         cmocka_unit_test_setup(it_opens_again_when_the_arenas_grow, set_up),
         cmocka_unit_test_setup(or_when_small_objects_fill_their_free_room, set_up),
         cmocka_unit_test_setup(but_not_for_a_loss_curve, set_up),
+        cmocka_unit_test_setup(a_leak_of_them_keeps_it_open_until_well_after_the_next_look, set_up),
         cmocka_unit_test_setup(samples_stay_thin_where_two_loops_take_turns_as_the_main_one, set_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -147,15 +147,19 @@ static bool is_over(const struct dead_model *model, struct progress now) {
 
 static void withdraw(struct dead_model *model) {
     bool counted = model->counts;
-    if (!model->has_lasted) models->longest_wait = MAX(models->longest_wait, model->freed.work - model->died.work);
+    if (model->is_freed && !model->has_lasted)
+        models->longest_wait = MAX(models->longest_wait, model->freed.work - model->died.work);
     drop(model);
     if (counted) write_fact();
 }
 
-/* Returns the work after which it is to be looked at again, or 0. */
-static uint64_t gap_for(const struct dead_model *model, struct progress now) {
-    if (model->has_lasted) return 0;
-    return MAX((uint64_t)WORK_OF_GOING_ON, model->is_freed ? 0 : (now.work - model->died.work) / LOOK_SHARE);
+/* In work; 0 if nothing is left to decide. */
+static uint64_t gap_to_next_look(struct progress now) {
+    uint64_t gap = models->outermost.count ? 0 : UINT64_MAX;
+    for (const struct dead_model *model = models->list; model < models->list + models->count; model++) {
+        if (!model->has_lasted) gap = MIN(gap, model->is_freed ? 0 : (now.work - model->died.work) / LOOK_SHARE);
+    }
+    return gap == UINT64_MAX ? 0 : MAX(gap, (uint64_t)WORK_OF_GOING_ON);
 }
 
 /* `in_hand` is how much of the job's work is that of an allocation that comes after all that is freed by now. */
@@ -165,23 +169,29 @@ static void look(uint64_t in_hand) {
     if (models->outermost.count &&
         (has_gone_on(models->dying.died, now) || now.collections != models->dying.died.collections))
         close_deaths();
-    uint64_t gap = models->outermost.count ? WORK_OF_GOING_ON : 0;
-    for (struct dead_model *model = models->list + models->count; model-- > models->list;) {
+    for (size_t i = models->count; i-- > 0;) {
+        struct dead_model *model = &models->list[i];
         see_whether_freed(model, before);
         model->has_lasted |= !model->is_freed && now.steps >= model->died.steps + STEPS_TO_JUDGE;
-        uint64_t own_gap = is_over(model, now) ? 0 : gap_for(model, now);
-        if (own_gap) gap = gap ? MIN(gap, own_gap) : own_gap;
         if (is_over(model, now)) withdraw(model);
     }
-    plan_look(now, gap);
+    plan_look(now, gap_to_next_look(now));
 }
 
+/* Returns whether it had any. */
+static bool forget_weights(struct dead_model *model, const struct map *owned) {
+    size_t before = model->weights.count;
+    for (size_t i = before; i-- > 0;) {
+        if (map_get(owned, model->weights.items[i].tensor.address)) model->weights.items[i] = vec_pop(&model->weights);
+    }
+    return model->weights.count < before;
+}
+
+/* Weights that have passed to another model were kept on purpose, however long that took. */
 void dead_models_forget(const struct map *owned) {
-    for (struct dead_model *model = models->list; model < models->list + models->count; model++) {
-        for (size_t i = model->weights.count; i-- > 0;) {
-            if (map_get(owned, model->weights.items[i].tensor.address))
-                model->weights.items[i] = vec_pop(&model->weights);
-        }
+    for (size_t i = models->count; i-- > 0;) {
+        struct dead_model *model = &models->list[i];
+        if (forget_weights(model, owned) && held_bytes(model, SMALLEST_MODEL) < SMALLEST_MODEL) withdraw(model);
     }
 }
 
@@ -221,7 +231,8 @@ bool dead_models_need_snapshot(bool is_exit) {
 
 void dead_models_see_snapshot(bool is_exit) {
     bool is_late = false;
-    for (struct dead_model *model = models->list + models->count; model-- > models->list;) {
+    for (size_t i = models->count; i-- > 0;) {
+        struct dead_model *model = &models->list[i];
         model->counts = true;
         model->is_settled = model->has_lasted || is_exit;
         is_late |= model->has_lasted && !model->is_freed;

@@ -72,7 +72,8 @@ void clocks_take_sample(uint32_t sampled, enum ending ending) {
         recording.live_when_dense = live;
         clocks_look_closer();
     }
-    assert(timeline_is_consistent(&agent.timeline));
+    /* To check all of it at every sample would take quadratic time. */
+    assert(__builtin_popcountl(agent.timeline.samples.count) > 2 || timeline_is_consistent(&agent.timeline));
     if (sampled) request_review(recording.counters[sampled].written);
 }
 

@@ -128,7 +128,7 @@ static void note_harmless(const struct trial *trial, const struct lead *lead, co
         TEXT_SET(why, "its %s of %.0f will stop it at about %s", lead->bound.name, lead->bound.limit,
                  text_size(final_size(lead)).text);
     /* That a model was built layer by layer is no news. */
-    if (outcome != OUTCOME_DATA || !is_model(trial->diagnosis, finding))
+    if (outcome == OUTCOME_BOUNDED || !is_model(trial->diagnosis, finding))
         add_note(trial, finding, outcome == OUTCOME_BOUNDED ? NOTE_BOUNDED : NOTE_COLLECTED, why);
 }
 

@@ -25,7 +25,9 @@ static const struct field {
     {IS_AUTOGRAD, "", IS_TENSOR, "", "saved_tensors"},
     {IS_TENSOR, "", 0, "UntypedStorage", "untyped_storage()"},
     {IS_ROOT, "atexit", 0, "", "register()"},
-    {0, "Future", IS_FUNCTION, "", "add_done_callback()"},
+    {0, "Future", 0, "PythonFunctionGuard", "add_done_callback()"},
+    {0, "PythonFunctionGuard", 0, "", "callback"},
+    {0, "BatchedTensorImpl", IS_TENSOR, "", "value"},
 };
 
 static bool fits(const struct diagnosis *diagnosis, const struct hop *hop, uint32_t traits, const char *pattern) {

@@ -49,7 +49,7 @@ static bool drop_growth(struct diagnosis *diagnosis, const struct suspects *susp
         holder_path_describe(diagnosis, &cuts->rest, &causes, cause, out);
         storing_line_describe(diagnosis, &cuts->rest, suspects, cause, out);
         if (cause->kind == KIND_GROWTH) advice_give(diagnosis, out);
-        cuts_drop_growth(cuts, &causes, cause);
+        out->instances = cuts_drop_growth(cuts, &causes, cause);
     }
     bool found = cause != NULL;
     causes_free(&causes);
@@ -60,12 +60,14 @@ void other_holders_of_cause(struct diagnosis *diagnosis, const struct analysis *
                             const struct suspects *suspects, const struct causes *causes, const struct cause *cause,
                             struct finding *out) {
     if (!kind_has_holder(cause->kind) || cause->fate != FATE_ALIVE || out->recompiles) return;
+    /* Every frame of a thread that never ends holds a little, and all of them go with the thread. */
+    if (text_equal(graph_name(analysis->graph, graph_node(analysis->graph, cause->grows)->type), "frame")) return;
     struct cuts cuts;
     cuts_begin(analysis, !out->proved, &cuts);
     vec_each(const struct member, member, &causes->members) {
         if (member->cause == cause->number && member->is_aged) cuts_add_memory(&cuts, member->node);
     }
-    cuts_drop_growth(&cuts, causes, cause);
+    out->instances = cuts_drop_growth(&cuts, causes, cause);
     for (size_t count = 0; cuts_apply(&cuts); count++) {
         struct finding holder;
         if (count == MOST_OTHER_HOLDERS ||

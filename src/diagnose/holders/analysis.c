@@ -7,13 +7,14 @@
 enum cost {
     COST_HOP = 2,
     COST_GUESS = 2,
-    COST_DETOUR = 12, /* from an instance to its class, or from a function to its globals */
+    COST_DETOUR = 12, /* from an instance to its class */
     COST_BELOW_THE_TOP = 16,
-    COST_TEMPORARY = 20, /* a result on its way to a name, or an object whose method is being called */
+    COST_HANDLER = 20,
     COST_INTERPRETER = 24,
     COST_PASSING_HISTORY = 32,
     COST_LIBRARY = 32,
     COST_UNCERTAIN = 40,
+    COST_TEMPORARY = 60, /* a result on its way to a name, or an object whose method is being called */
     COST_STATIC = 64,
     COST_IMMORTAL = 96,
     COST_DOUBTFUL = PATHS_HIGHEST_COST,
@@ -110,7 +111,7 @@ static unsigned price_origin(const void *context, node_id origin) {
     const struct analysis *analysis = context;
     const struct node *node = graph_node(analysis->graph, origin);
     if (!(node->flags & NODE_ROOT)) return 0;
-    if (node->flags & NODE_USER) return is_handler(analysis, node) ? COST_TEMPORARY : 0;
+    if (node->flags & NODE_USER) return is_handler(analysis, node) ? COST_HANDLER : 0;
     if (node->flags & NODE_DOUBTFUL) return COST_DOUBTFUL;
     if (node->role == ROLE_MODULE) return COST_LIBRARY;
     if (node->role != ROLE_ROOT) return COST_IMMORTAL;
@@ -120,8 +121,8 @@ static unsigned price_origin(const void *context, node_id origin) {
 }
 
 static unsigned price_label(const struct pricing *pricing, const struct edge *edge) {
-    if (edge->label == pricing->class || edge->label == pricing->globals || edge->label == pricing->builtins)
-        return COST_DETOUR;
+    if (edge->label == pricing->class) return COST_DETOUR;
+    if (edge->label == pricing->globals || edge->label == pricing->builtins) return COST_LIBRARY;
     if (edge->flags & EDGE_ITEM) return 0;
     if (edge->label == pricing->variable) return COST_PASSING_HISTORY;
     if (edge->label != pricing->grad_fn) return 0;

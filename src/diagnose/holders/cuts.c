@@ -11,9 +11,10 @@ void cuts_begin(const struct analysis *whole, bool trusts_guesses, struct cuts *
     vec_copy(&out->rest.paths.way_in, &whole->paths.way_in);
     vec_copy(&out->rest.paths.order, &whole->paths.order);
     vec_each(const struct edge, edge, &graph->edges) {
-        if (edge->strength != EDGE_GUESSED || paths_way_in(&whole->paths, graph, edge->to) == edge) continue;
+        if (!counts_hold(&whole->counts, graph, edge) || paths_way_in(&whole->paths, graph, edge->to) == edge) continue;
         bool is_unsure = !trusts_guesses && counts_hold(&whole->counts, graph, edge) == HOLD_UNCERTAIN;
-        if (is_unsure || (graph_node(graph, edge->from)->flags & NODE_DOUBTFUL)) cuts_drop(out, edge);
+        bool is_passing = (graph_node(graph, edge->from)->flags & NODE_DOUBTFUL) || analysis_is_temporary(graph, edge);
+        if (is_unsure || is_passing) cuts_drop(out, edge);
     }
 }
 
@@ -33,18 +34,45 @@ bool cuts_growth_is_emptied(const struct analysis *analysis, const struct causes
            (cause->grows != cause->example && positions[cause->grows] != positions[cause->example]);
 }
 
-void cuts_drop_growth(struct cuts *cuts, const struct causes *causes, const struct cause *cause) {
-    const struct graph *graph = cuts->rest.graph;
+/* The last on the way to it, where a submodule goes by its own. */
+static name_id name_of(const struct analysis *rest, node_id id) {
+    for (const struct edge *edge; (edge = paths_way_in(&rest->paths, rest->graph, id)); id = edge->from) {
+        if (edge->label && !text_equal(graph_name(rest->graph, edge->label), "_modules")) return edge->label;
+    }
+    return 0;
+}
+
+/* Marks the instances of what grows, with their inner parts, and returns how many there are. A position into which
+ * nested containers have folded has others too. */
+static uint32_t mark_instances(const struct analysis *rest, const struct causes *causes, const struct cause *cause, uint8_t *marks) {
     const uint32_t *positions = causes->positions.of_node.items;
-    uint32_t own = positions[cause->grows];
+    bool by_name = cause->is_nested && graph_node(rest->graph, cause->grows)->role == ROLE_CONTAINER;
+    name_id name = name_of(rest, cause->grows);
+    uint32_t count = 0;
+    vec_each(const node_id, id, &rest->paths.order) {
+        if (positions[*id] != positions[cause->grows]) continue;
+        const struct edge *edge = paths_way_in(&rest->paths, rest->graph, *id);
+        bool is_inner = edge && analysis_is_inner_part(rest->graph, edge);
+        marks[*id] = is_inner ? marks[edge->from] : !by_name || name_of(rest, *id) == name;
+        count += marks[*id] && !is_inner;
+    }
+    return count;
+}
+
+uint32_t cuts_drop_growth(struct cuts *cuts, const struct causes *causes, const struct cause *cause) {
+    const struct graph *graph = cuts->rest.graph;
+    byte_vec marks = {0};
+    vec_resize(&marks, graph->nodes.count);
+    uint32_t instances = mark_instances(&cuts->rest, causes, cause, marks.items);
     bool is_emptied = cuts_growth_is_emptied(&cuts->rest, causes, cause);
     vec_each(const struct edge, edge, &graph->edges) {
-        bool leaves = positions[edge->from] == own && positions[edge->to] && !(edge->flags & EDGE_WRAPPER) &&
-                      (positions[edge->to] != own || !(graph_node(graph, edge->to)->flags & NODE_PYTHON));
-        bool enters = positions[edge->from] != own && positions[edge->to] == own &&
-                      paths_way_in(&cuts->rest.paths, graph, edge->to) == edge;
+        bool leaves = marks.items[edge->from] && causes->positions.of_node.items[edge->to] && !(edge->flags & EDGE_WRAPPER) &&
+                      (!marks.items[edge->to] || !(graph_node(graph, edge->to)->flags & NODE_PYTHON));
+        bool enters = !marks.items[edge->from] && marks.items[edge->to] && paths_way_in(&cuts->rest.paths, graph, edge->to) == edge;
         if (is_emptied ? leaves : enters) cuts_drop(cuts, edge);
     }
+    vec_free(&marks);
+    return graph_node(graph, cause->grows)->role == ROLE_CONTAINER ? instances : 1;
 }
 
 /* What has kept its path is held, and so is what that leads to. This costs far less than to find the paths anew. */

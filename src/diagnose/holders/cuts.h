@@ -10,12 +10,13 @@ struct cuts {
     double bytes;         /* of all of them */
 };
 
-/* Unless it trusts guesses, one that no count confirms holds only where a path has taken it. Add to `memory` next. */
+/* What a running function has in hand holds only where a path has taken it, and unless it trusts guesses, so does one
+ * that no count confirms. */
 void cuts_begin(const struct analysis *whole, bool trusts_guesses, struct cuts *out);
 void cuts_add_memory(struct cuts *cuts, node_id id);
 void cuts_drop(struct cuts *cuts, const struct edge *edge);
-/* Empties what grows, in each of its instances, or drops the reference to it if it is the memory itself. */
-void cuts_drop_growth(struct cuts *cuts, const struct causes *causes, const struct cause *cause);
+/* Empties what grows, in each of its instances, or drops the reference to it if it is the memory itself. Returns how many containers those were. */
+uint32_t cuts_drop_growth(struct cuts *cuts, const struct causes *causes, const struct cause *cause);
 /* Returns whether more than a tenth of the memory is still held. */
 bool cuts_apply(struct cuts *cuts);
 /* The reference that a user would drop, of those that hold most of what is left; NULL if only roots are left. `example`

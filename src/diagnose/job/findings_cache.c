@@ -112,6 +112,7 @@ static void pass_stack(struct stream *stream, struct source_line *lines, size_t 
 
 static void pass_holder(struct stream *stream, struct finding *finding) {
     pass_flag(stream, &finding->proved);
+    PASS(stream, finding->instances);
     pass_name(stream, &finding->advice);
     pass_stack(stream, finding->stored_at, &finding->stored_count);
     finding->hop_count = pass_count(stream, finding->hop_count, MOST_HOPS);

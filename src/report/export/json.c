@@ -151,6 +151,7 @@ static void add_holders(const struct diagnosis *diagnosis, const struct finding 
         add_holding(diagnosis, holder, out);
         json_add_text(out, "   \"name\": ", diagnosis_text(diagnosis, finding_holder_name(holder)));
         json_add_text(out, ", \"advice\": ", diagnosis_text(diagnosis, holder->advice));
+        text_add(out, ", \"instances\": %u", holder->instances ? holder->instances : 1);
         text_add(out, ", \"proved\": %s}", boolean(holder->proved));
     }
     text_add(out, "],\n");
