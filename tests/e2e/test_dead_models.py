@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 import record_files
+from environments import PYPI_CUDA, on_cuda_builds
 from harness import slow
 
 PRELUDE = """
@@ -142,6 +143,8 @@ def in_main(source):
 HELD = {
     "in main, with a collection": in_main(NO_LOOP + "gc.collect()\nprint('freed?')"),
     "in main, with more work": in_main(NO_LOOP + "print(torch.ones(64, 512).sum())"),
+    "at the end of a long script": "go_on(2000)\n" + NO_LOOP + "gc.collect()",
+    "in main, after a long loop": in_main("go_on(2000)\n" + NO_LOOP + "gc.collect()\nprint('freed?')"),
     "in a script": NO_LOOP + "print(torch.ones(64, 512).sum())",
     "freed after many steps": NO_LOOP + "go_on(15)\ndel loss\ngo_on(15)",
     "in a thread": "import threading\n"
@@ -185,6 +188,33 @@ def test_weights_that_are_soon_freed_cost_one_snapshot_at_most(stanch, case):
 @pytest.mark.parametrize("ending", ["torch.ones(4096)", "go_on(15)"])
 def test_a_model_after_a_healthy_k_fold_still_counts(stanch, ending):
     assert run(stanch, K_FOLD.replace("STEPS", "30") + f"del model\n{ending}") == ([("Net", 4)], 2)
+
+
+@pytest.mark.slow
+def test_the_exit_is_seen_while_small_objects_are_not_tracked(stanch):
+    source = K_FOLD.replace("STEPS", "2") + "go_on(2000)\ndel model\ntorch.ones(4096)"
+    assert run(stanch, source) == ([("Net", 4)], 2)
+
+
+@pytest.mark.slow
+def test_a_late_start_sees_the_models_that_it_saw_built(stanch):
+    save_from_temporary_record = """
+        import glob, shutil, time
+        while not (graphs := glob.glob("stanch-*/*.left")):
+            time.sleep(0.1)
+        shutil.copy(graphs[0], "saved")
+    """
+    stanch.environment["TMPDIR"] = str(stanch.folder)
+    source = PRELUDE + NO_LOOP + "go_on(15)" + textwrap.dedent(save_from_temporary_record)
+    stanch.watch(stanch.write("job.py", source))
+    assert models_in(stanch.folder / "saved") == {1: ("Net", 4)}
+
+
+@pytest.mark.cuda
+@on_cuda_builds(first=PYPI_CUDA)
+def test_weights_on_a_device_count(cuda):
+    source = "model = Net().cuda()\noptimizer = torch.optim.SGD(model.parameters(), lr=0.01)\ndel model\n"
+    assert run(cuda, source + "torch.ones(4096, device='cuda')")[0] == [("Net", 4)]
 
 
 @pytest.mark.slow

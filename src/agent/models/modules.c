@@ -15,6 +15,7 @@ typedef VEC(PyObject *) objects;
 
 static __typeof__(recording.models) *const models = &recording.models;
 static PyObject *callback;
+static bool awaits_exit;
 
 static bool is_module(PyObject *object) { return cpython_is_a(object, TORCH_MODULE_HOME, TORCH_MODULE_CLASS); }
 
@@ -78,6 +79,7 @@ static void note_death(void *module) {
         if (tensor && (Py_REFCNT(parameter) > 1 || torch_strong_count(&agent.torch, tensor) > 1))
             dead_models_add_weight((uintptr_t)module, tensor);
     }
+    if (!awaits_exit && models->dying.weights.count) safe_point_request(WANT_LEFT_BEHIND);
 }
 
 /* The module's attributes are still whole, but its count may be zero and must stay so. */
@@ -195,6 +197,25 @@ static bool take_snapshot_if_due(bool is_exit) {
     return true;
 }
 
+static PyObject *hear_exit(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    if (agent.mode == MODE_JOB && !*cpython_collecting_flag()) take_snapshot_if_due(true);
+    Py_RETURN_NONE;
+}
+
+/* The job's last statement may be followed by no allocation that a hook sees. PyTorch has imported atexit. */
+static void await_exit(void) {
+    static PyMethodDef definition = {"_stanch_hear_exit", hear_exit, METH_NOARGS, NULL};
+    awaits_exit = true;
+    bool collects = cpython_allow_collections(false);
+    PyObject *add = cpython_global("atexit", "register");
+    PyObject *handler = add && PyCFunction_Check(add) ? PyCFunction_New(&definition, NULL) : NULL;
+    if (handler) Py_XDECREF(PyObject_CallOneArg(add, handler));
+    Py_XDECREF(handler);
+    PyErr_Clear();
+    cpython_allow_collections(collects);
+}
+
 bool models_serve(unsigned wants) {
     if (agent.mode != MODE_JOB) return false;
     if (wants & (WANT_NEW_MODULES | WANT_ALL_MODULES)) {
@@ -202,5 +223,7 @@ bool models_serve(unsigned wants) {
         search_for_modules(&search);
         search_free(&search);
     }
-    return (wants & (WANT_LEFT_BEHIND | WANT_CRASH_CHECK)) && take_snapshot_if_due(wants & WANT_CRASH_CHECK);
+    if (!(wants & WANT_LEFT_BEHIND)) return false;
+    if (!awaits_exit) await_exit();
+    return take_snapshot_if_due(false);
 }
