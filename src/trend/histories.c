@@ -38,6 +38,7 @@ struct change histories_fall(const struct histories *histories, uint32_t site, u
         struct change change = change_at(histories, row);
         row = histories->changes.previous.items[row - 1];
         change.spent = (int64_t)((uint64_t)change.spent - (uint64_t)change_at(histories, row).spent);
+        if (change.halved == change_at(histories, row).halved) change.halved = 0;
         if ((double)change.live < bytes) fall = change;
     }
     return fall;
@@ -98,7 +99,6 @@ void histories_read(const struct histories *histories, const uint32_t *sites, si
         add_changes(histories, sites[i], stretch, out);
         add_deaths(histories, sites[i], stretch, &out->aged);
     }
-    while (out->aged.count && vec_last(&out->aged)->step + TURNS_TO_AGE > *vec_last(&stretch->steps)) out->aged.count--;
 }
 
 void history_free(struct history *history) {

@@ -22,7 +22,7 @@ struct histories {
 struct history {
     series live;
     series total;        /* with what collections have freed */
-    series aged;         /* what of `live` lasts for TURNS_TO_AGE more; the last points are missing */
+    series aged;         /* what of `live` lasts for TURNS_TO_AGE more; the last points may yet lose some */
     double earlier_peak; /* of `total`, before the stretch began */
     double new_blocks;
     double contained;
@@ -33,8 +33,8 @@ void histories_update(struct histories *histories, const struct timeline *timeli
 void histories_free(struct histories *histories);
 /* The site's row as of this sample, or all zeroes. */
 struct change histories_at(const struct histories *histories, uint32_t site, uint32_t sample);
-/* The first row after this sample in which the site has less than so many bytes, or all zeroes. Its `spent` is only
- * that since the row before. */
+/* The first row after this sample in which the site has less than so many bytes, or all zeroes. Its `spent` and
+ * `halved` are only those since the row before. */
 struct change histories_fall(const struct histories *histories, uint32_t site, uint32_t sample, double bytes);
 /* `out` may be in use, or all zeroes. */
 void histories_read(const struct histories *histories, const uint32_t *sites, size_t count,

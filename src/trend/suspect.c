@@ -19,12 +19,34 @@ static bool find_gain(series *points, double earlier_peak, size_t fewest, struct
     return out->strikes.since_last < out->strikes.longest_pause && out->rise.rate > 0;
 }
 
-/* The function around a loop may have returned before its end was seen. */
+static double most_that_died_young(const struct history *history) {
+    double most = 0;
+    for (size_t i = 0; i < history->live.count; i++)
+        most = MAX(most, history->live.items[i].bytes - history->aged.items[i].bytes);
+    return most;
+}
+
+/* The last turns' blocks have had no time to die. A short loop cannot spare those turns, so each is taken to keep what
+ * the one before it did, as far as a swing can explain the rest. With no `swing` they are left out. */
+static void settle_young(series *aged, double swing) {
+    double last_known = vec_last(aged)->step - TURNS_TO_AGE;
+    while (swing <= 0 && aged->count && vec_last(aged)->step > last_known) aged->count--;
+    for (size_t i = 2; i < aged->count; i++) {
+        struct point *point = &aged->items[i];
+        double excess = point->bytes - point[-1].bytes - MAX(point[-1].bytes - point[-2].bytes, 0);
+        if (point->step > last_known && excess > 0) point->bytes -= MIN(excess, ONE_OFF_FACTOR * swing);
+    }
+}
+
+static bool gains_at_end(const series *points) {
+    return points->count > 1 && vec_last(points)->bytes > vec_last(points)[-1].bytes;
+}
+
+/* The function around a loop may have returned before its end was seen. A mere swing leaves the aged bytes alone. */
 static void drop_late_end(struct history *history) {
-    const struct point *end = vec_last(&history->total);
-    if (end->bytes > end[-1].bytes) return;
+    if (gains_at_end(&history->total)) return;
     history->live.count--, history->total.count--;
-    history->aged.count -= history->aged.count > 0;
+    history->aged.count -= history->aged.count && !gains_at_end(&history->aged);
 }
 
 /* Returns its deepest fall from one point to the next. */
@@ -43,28 +65,46 @@ static double collected_at(const struct history *history, size_t point) {
     return history->total.items[point].bytes - history->live.items[point].bytes;
 }
 
+/* The first turn has the warm-up too. */
+static size_t count_uneven_gains(const series *live, double rate) {
+    size_t uneven = 0;
+    for (size_t i = 2; i < live->count; i++)
+        uneven += fabs(live->items[i].bytes - live->items[i - 1].bytes - rate) * 4 >= rate;
+    return uneven;
+}
+
 /* Over a few turns, a working set may well be larger each time, by chance or in a sweep of sizes. A buffer that is made
  * anew and longer gains the same nearly each time. */
 static bool is_working_set(const struct history *history, double rate) {
-    const struct point *live = history->live.items;
-    if (history->aged.count < 2 || vec_last(&history->aged)->bytes > history->aged.items[0].bytes) return false;
-    size_t uneven = 0;
-    for (size_t i = 2; i < history->live.count; i++)
-        uneven += fabs(live[i].bytes - live[i - 1].bytes - rate) * 4 >= rate;
-    return uneven * RISE_FEWEST_POINTS > history->live.count;
+    vec_each(const struct point, point, &history->aged) {
+        if (point->bytes > history->aged.items[0].bytes) return false;
+    }
+    return history->aged.count >= 2 &&
+           count_uneven_gains(&history->live, rate) * RISE_FEWEST_POINTS > history->live.count;
+}
+
+/* Leaves the points that can be judged, and says whether short-lived blocks blur the live bytes. Over a few turns they
+ * may do so with no fall. */
+static bool prepare(struct history *history, const struct stretch *stretch, double *peak) {
+    const series *live = &history->live;
+    double swing = stretch->turns < STEPS_TO_SNAPSHOT ? most_that_died_young(history) : 0;
+    settle_young(&history->aged, swing);
+    if (stretch->has_end) drop_late_end(history);
+    if (measure_swings(live, peak) > 0 || history->aged.count > live->count) return true;
+    return swing > 0 && count_uneven_gains(live, rise_slope(live->items, live->count)) > 0;
 }
 
 /* Aged bytes show a leak under the swings of short-lived ones. What is resized, or made anew and longer, never ages. */
 bool suspect_examine(struct history *history, const struct stretch *stretch, size_t fewest, struct suspect *out) {
-    if (stretch->has_end) drop_late_end(history);
+    bool swings = prepare(history, stretch, &out->peak);
     size_t last = history->live.count - 1;
     double collected = collected_at(history, last) - collected_at(history, last / 4);
     double earlier_peak = history->earlier_peak;
-    bool swings = measure_swings(&history->live, &out->peak) > 0;
     if (out->peak <= 0 && history->contained <= 0) return false;
+    struct point aged = history->aged.count ? *vec_last(&history->aged) : (struct point){0};
     struct gain kept = {0};
     struct gain all = {0};
-    bool ages = swings && find_gain(&history->aged, earlier_peak, STEPS_TO_RECUR, &kept);
+    bool ages = swings && find_gain(&history->aged, earlier_peak, fewest, &kept);
     bool keeps = ages || find_gain(&history->live, collected > 0 ? 0 : earlier_peak, fewest, &kept);
     bool litters = collected > 0 && find_gain(&history->total, earlier_peak, fewest, &all);
     /* Garbage that is collected as fast as it is made takes no room. */
@@ -75,7 +115,9 @@ bool suspect_examine(struct history *history, const struct stretch *stretch, siz
     out->first_sample = stretch->samples.items[all.rise.first];
     out->rate = all.rise.rate;
     out->kept_rate = keeps ? MIN(kept.rise.rate, out->rate) : 0;
-    out->gained = kept.strikes.bytes + (ages ? TURNS_TO_AGE * kept.rise.rate : 0);
+    double young = ages ? MIN(*vec_last(&stretch->steps) - aged.step, TURNS_TO_AGE) * kept.rise.rate : 0;
+    out->gained = kept.strikes.bytes + young;
+    out->level = ages ? aged.bytes + young : INFINITY;
     out->collected = litters ? collected : 0;
     out->contained = history->contained;
     out->is_aged = ages && !litters;
@@ -94,7 +136,7 @@ bool suspect_examine(struct history *history, const struct stretch *stretch, siz
 void suspect_follow_up(const struct histories *histories, const struct stretch *stretch, struct suspect *suspect) {
     const struct timeline *timeline = histories->timeline;
     uint32_t last = stretch->samples.items[stretch->samples.count - 1 - stretch->has_end];
-    double live = (double)histories_at(histories, suspect->site, last).live;
+    double live = MIN((double)histories_at(histories, suspect->site, last).live, suspect->level);
     struct change fall = histories_fall(histories, suspect->site, last, live - MIN(suspect->gained, live) / 2);
     suspect->spent = (double)fall.spent;
     suspect->is_freed = fall.halved > timeline->samples.items[last].own_work;

@@ -109,6 +109,21 @@ def test_buffer_that_is_made_anew_in_each_of_a_few_epochs_leaks(stanch):
     assert "log" in path_of(judge(stanch, source).only("growth"))
 
 
+@pytest.mark.parametrize("counts", [(3, 2, 8), (7, 2, 4, 8), (5, 2, 7, 8, 5)], ids=str)
+def test_one_kept_of_several_leaks_in_a_few_turns(stanch, counts):
+    source = f"""
+for count in {counts}:
+    crops = [bytes(4 << 20) for _ in range(count)]
+    kept.append(crops[0])
+    work(20)
+del crops
+work()
+"""
+    finding = judge(stanch, source).only("growth")
+    assert "kept" in path_of(finding)
+    assert finding["bytes"] == pytest.approx(len(counts) * 4 * MIB, rel=0.05)
+
+
 def test_short_outer_loop_does_not_hide_a_small_leak_of_an_inner_one(stanch):
     source = "for fold in range(6):\n for epoch in range(8):\n  work(10)\n  kept.append(bytes(100 << 10))"
     assert judge(stanch, source).only("growth")["step"]["count"] == 48

@@ -1,4 +1,7 @@
 /* From the live bytes of a line at each step to its rate. */
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "check.h"
 #include "replay.h"
 
@@ -90,6 +93,67 @@ TEST(each_line_follows_the_loop_in_which_it_gains) {
 TEST(three_turns_must_leave_eight_mebibytes) { assert_int_equal(replay_judge(run_folds(3, MIB, 1).model).clock, 0); }
 TEST(two_are_too_few) { assert_int_equal(replay_judge(run_folds(2, 64 * MIB, 1).model).clock, 0); }
 
+enum { CROP = 4 << 20, MOST_CROPS = 8 };
+
+/* Each fold makes so many crops on one line and then drops the last fold's, but for the first if it `keeps` one. */
+static struct replayed run_crops(const int *counts, int folds, bool keeps) {
+    const struct stack *loop = replay_loop(NULL);
+    struct stack *start = replay_line(loop);
+    struct stack *crop = replay_line(loop);
+    struct stack *after = replay_line(NULL);
+    const void *blocks[2][MOST_CROPS];
+    for (int fold = 0; fold <= folds; fold++) {
+        replay_use(fold < folds ? start : after, 16 * KIB);
+        for (int i = 0; fold < folds && i < counts[fold]; i++) blocks[fold % 2][i] = replay_allocate(crop, CROP);
+        for (int i = keeps; fold && i < counts[fold - 1]; i++) replay_free(blocks[(fold - 1) % 2][i]);
+    }
+    replay_use(after, MIB);
+    return replay_judge(crop);
+}
+
+/* There is no room for the lines and clocks of so many jobs in one process. */
+static bool crops_leak(const int *counts, int folds, bool keeps) {
+    pid_t child = fork();
+    if (!child) {
+        struct suspect suspect = run_crops(counts, folds, keeps).suspect;
+        _exit(suspect.gained >= 3 * CROP && !suspect.is_given_back);
+    }
+    int status = 0;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_true(WIFEXITED(status));
+    return WEXITSTATUS(status);
+}
+
+static void try_all_swings(bool keeps) {
+    static const int choices[] = {2, 3, MOST_CROPS};
+    for (int folds = 3, ways = 27; folds <= 5; folds++, ways *= 3) {
+        for (int way = 0; way < ways; way++) {
+            int counts[5] = {0};
+            for (int fold = 0, rest = way; fold < folds; fold++, rest /= 3) counts[fold] = choices[rest % 3];
+            if (crops_leak(counts, folds, keeps) != keeps)
+                fail_msg("wrong on %d, %d, %d, %d, %d crops", counts[0], counts[1], counts[2], counts[3], counts[4]);
+        }
+    }
+}
+
+TEST(no_swings_hide_the_leak_of_a_few_turns) { try_all_swings(true); }
+TEST(nor_do_they_pass_for_one) { try_all_swings(false); }
+
+TEST(a_small_swing_takes_little_from_ever_larger_gains) {
+    const struct stack *loop = replay_loop(NULL);
+    struct stack *start = replay_line(loop);
+    struct stack *line = replay_line(loop);
+    const void *scratch = NULL;
+    for (int fold = 0; fold < 4; fold++) {
+        replay_use(start, 16 * KIB);
+        if (scratch) replay_free(scratch);
+        scratch = replay_allocate(line, 16 * KIB);
+        replay_allocate(line, MIB << fold);
+    }
+    replay_use(replay_line(NULL), KIB);
+    assert_float_equal(replay_judge(line).suspect.gained / MIB, 15, 0.5);
+}
+
 TEST(a_loop_knows_whether_another_followed_it) {
     struct nest first = run_folds(1, 1, MIB);
     assert_false(replay_judge(first.batch).is_followed);
@@ -112,6 +176,9 @@ int main(void) {
         cmocka_unit_test_setup(each_line_follows_the_loop_in_which_it_gains, set_up),
         cmocka_unit_test_setup(three_turns_must_leave_eight_mebibytes, set_up),
         cmocka_unit_test_setup(two_are_too_few, set_up),
+        cmocka_unit_test_setup(no_swings_hide_the_leak_of_a_few_turns, set_up),
+        cmocka_unit_test_setup(nor_do_they_pass_for_one, set_up),
+        cmocka_unit_test_setup(a_small_swing_takes_little_from_ever_larger_gains, set_up),
         cmocka_unit_test_setup(a_loop_knows_whether_another_followed_it, set_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

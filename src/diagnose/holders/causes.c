@@ -80,7 +80,8 @@ static void date_nodes(struct election *election) {
     election->dates.steps_to_recur = STEPS_TO_RECUR - has_few;
     size_t young = steps ? steps - 1 : 0;
     const double *turns = suspects->stretch.steps.items;
-    while (young > 0 && turns[young] + TURNS_TO_AGE > turns[steps - 1]) young--;
+    /* It takes the blocks of two turns to show where they pile up. */
+    while (young > 2 && turns[young] + TURNS_TO_AGE > turns[steps - 1]) young--;
     vec_resize(&election->dates.of_suspect, graph->nodes.count);
     for (node_id id = 1; id < graph->nodes.count; id++) {
         const struct node *node = graph_node(graph, id);
