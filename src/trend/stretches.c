@@ -51,7 +51,10 @@ static void describe(const struct loops *loops, struct stretch *out) {
     uint32_t early = out->samples.items[MIN(out->samples.count - 1, (size_t)STEPS_TO_JUDGE)];
     uint32_t last = *vec_last(&out->samples);
     uint64_t steps = moments[last].steps - moments[first].steps;
-    out->works = steps || samples[last].backward > samples[first].backward || loops_serves(loops, out->clock);
+    /* If only its first turn trained, the others may be no more than a long statement in that one. */
+    uint32_t second = out->samples.items[out->samples.count > 2];
+    out->works = moments[last].steps > moments[second].steps || samples[last].backward > samples[second].backward ||
+                 loops_serves(loops, out->clock);
     out->is_step = moments[early].steps > moments[first].steps && steps <= 2 * out->turns;
     out->is_followed = is_followed(loops, out, samples[last].work);
     out->is_detail = is_detail(loops, out);
@@ -72,6 +75,15 @@ static void add_end(const struct loops *loops, struct stretch *out) {
     add(out, out->near_end, out->turns + 1);
 }
 
+/* Nor can it spare its first, which began on an earlier clock if a long statement in it passed for many turns. */
+static void add_start(const struct loops *loops, struct stretch *out) {
+    const struct clock *clocks = loops->timeline->clocks.items;
+    const struct activity *first = NULL;
+    for (uint32_t at = clocks[out->clock].replaces; at; at = clocks[at].replaces)
+        first = loops->of_clock.items[at].samples ? &loops->of_clock.items[at] : first;
+    if (first) add(out, first->first_sample, 1);
+}
+
 static uint32_t end_of_loops(const struct loops *loops) {
     uint32_t end = 0;
     for (uint32_t clock = CLOCK_EXPLICIT; clock < loops->of_clock.count && loops->step != CLOCK_SECONDS; clock++) {
@@ -88,6 +100,7 @@ struct stretch stretches_whole(const struct loops *loops, uint32_t clock) {
     struct stretch out = {.clock = clock, .turns = loop->turns};
     uint32_t start = clock == CLOCK_SECONDS ? end_of_loops(loops) : 0;
     uint32_t at = loop->first_sample;
+    if (loop->samples && out.turns < STEPS_TO_SNAPSHOT) add_start(loops, &out);
     for (uint32_t left = clock ? loop->samples : 0; left-- > 0; at = moments[at].next) {
         bool ends = loops->timeline->samples.items[at].ending;
         if (at < start || (ends && left) || left % (loop->samples / MOST_SAMPLES + 1)) continue;

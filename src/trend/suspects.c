@@ -128,9 +128,11 @@ static void choose(struct search *search, struct choice *choice) {
         has_step |= nest[i] == loops->step;
         if (!stretch->is_detail || !loops_is_inner(loops, nest[i])) consider(search, choice, whole_of(search, nest[i]));
     }
-    /* What a weaker sign counted may have been turns after all, of a loop whose rare ones do something else too. */
+    /* What a weaker sign counted may have been turns after all, of a loop whose rare ones do something else too. It
+     * has no say against a surer count that is long enough to judge by. */
     const struct clock *rows = loops->timeline->clocks.items;
-    for (uint32_t at = depth ? rows[nest[0]].replaces : 0; at && !choice->index; at = rows[at].replaces) {
+    bool is_unsure = depth && stretch_of(search, nest[0])->samples.count <= STEPS_TO_RECUR;
+    for (uint32_t at = is_unsure ? rows[nest[0]].replaces : 0; at && !choice->index; at = rows[at].replaces) {
         has_step |= at == loops->step;
         consider(search, choice, whole_of(search, at));
     }
@@ -167,11 +169,16 @@ static uint64_t family_of(const struct timeline *timeline, uint32_t site) {
     return hash_mix(hash_mix(lines, own->clock), hash_mix(hash_pair(own->pooled, own->space), own->resource));
 }
 
+static bool is_in_short_loop(const struct search *search, uint32_t site) {
+    const struct activity *loop = &search->loops->of_clock.items[loops_around(search->loops, site)];
+    return loop->is_users && loop->turns < STEPS_TO_JUDGE && loop->samples;
+}
+
 /* A queue that takes two in and gives one out may be filled from two lines. */
 static uint64_t twins_of(const struct search *search, uint32_t site) {
     const struct site *own = &search->histories->timeline->sites.items[site];
     const struct activity *loop = &search->loops->of_clock.items[loops_around(search->loops, site)];
-    if (!loop->is_users || loop->turns >= STEPS_TO_JUDGE || !loop->samples || own->resource) return 0;
+    if (!is_in_short_loop(search, site) || own->resource) return 0;
     struct change last = histories_at(search->histories, site, loop->last_sample);
     if (last.live <= 0 && loop->samples > 1) last = histories_at(search->histories, site, loop->last_sample - 1);
     return last.live * STEPS_TO_JUDGE >= SMALLEST_KEPT && last.blocks > 0
@@ -183,15 +190,15 @@ static bool by_family(const void *left, const void *right) {
     return ((const struct relative *)left)->family < ((const struct relative *)right)->family;
 }
 
-/* Where each step has a new stack, as in a recursion, each site jumps once and only their sum rises. Afterwards those
- * that are left are sorted into twins. */
-static void place_families(struct search *search, size_t fewest) {
+/* Where each step has a new stack, as in a recursion, each site jumps once and only their sum rises. A first turn
+ * may take another way through its line, too. Afterwards those that are left are sorted into twins. */
+static void place_families(struct search *search) {
     id_vec sites = {0};
     vec_sort(&search->others, by_family);
     vec_each(struct relative, relative, &search->others) {
         vec_push(&sites, relative->site);
         if (relative < vec_last(&search->others) && relative[1].family == relative->family) continue;
-        bool is_placed = relative->family && sites.count >= fewest && place(search, sites.items, sites.count);
+        bool is_placed = relative->family && sites.count > 1 && place(search, sites.items, sites.count);
         for (; sites.count; sites.count--)
             relative[1 - (long)sites.count].family =
                 is_placed ? 0 : twins_of(search, relative[1 - (long)sites.count].site);
@@ -208,13 +215,15 @@ static void place_sites(struct search *search) {
         uint32_t row = search->histories->changes.latest.items[site];
         if (!row || site == SITE_OLDER_OBJECTS || site == SITE_ARENAS || timeline->sites.items[site].older) continue;
         const struct change *latest = &timeline->changes.items[row - 1];
-        if (search->since && latest->live + latest->collected <= 0) continue;
-        if ((row <= old_rows || !place(search, &site, 1)) && site >= SITE_FIRST_STACK &&
+        /* A short loop's family cannot spare the turn of a site that has been emptied. */
+        bool is_empty = search->since && latest->live + latest->collected <= 0;
+        if (is_empty && !is_in_short_loop(search, site)) continue;
+        if ((is_empty || row <= old_rows || !place(search, &site, 1)) && site >= SITE_FIRST_STACK &&
             row > MIN(first_rows, old_rows))
             vec_push(&search->others, (struct relative){family_of(timeline, site), site});
     }
-    place_families(search, FEWEST_IN_A_FAMILY);
-    place_families(search, 2);
+    place_families(search);
+    place_families(search);
 }
 
 /* When tracking begins, the work in hand is replaced all at once. */

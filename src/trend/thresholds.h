@@ -32,8 +32,6 @@ enum { SLOWING_SHARE = 8 };
 enum { LEVEL_SHARE = 12, LEVEL_PAUSES = 2 };
 /* Below this rate nothing is looked into. A list of floats for a loss curve stays below it. */
 enum { SMALLEST_RATE = 256 };
-/* Sites of one line that each jump once must be so many. */
-enum { FEWEST_IN_A_FAMILY = 4 };
 
 /* ---- Who holds it ---- */
 

@@ -109,6 +109,11 @@ def test_buffer_that_is_made_anew_in_each_of_a_few_epochs_leaks(stanch):
     assert "log" in path_of(judge(stanch, source).only("growth"))
 
 
+def test_first_turn_counts_though_its_block_is_made_elsewhere_on_the_line(stanch):
+    source = "log = b''\nfor fold in range(3):\n log = log + bytes(4 << 20)\n work(20)\nprint('done')"
+    assert "log" in path_of(judge(stanch, source).only("growth"))
+
+
 @pytest.mark.parametrize("counts", [(3, 2, 8), (7, 2, 4, 8), (5, 2, 7, 8, 5)], ids=str)
 def test_one_kept_of_several_leaks_in_a_few_turns(stanch, counts):
     source = f"""
@@ -122,6 +127,33 @@ work()
     finding = judge(stanch, source).only("growth")
     assert "kept" in path_of(finding)
     assert finding["bytes"] == pytest.approx(len(counts) * 4 * MIB, rel=0.05)
+
+
+# Each block of the list looks like a turn, until the second epoch begins.
+LONG_STATEMENT = """
+import stanch
+def train():
+    for step in range(20):
+        work(); stanch.step()
+epoch = 0
+while epoch < {}:
+    train()
+    {}
+    epoch += 1
+print("done")
+"""
+
+
+def test_first_turn_counts_though_a_long_statement_passed_for_many(stanch):
+    source = LONG_STATEMENT.format(3, "kept.append(list(map(bytes, [4096] * 1000)))")
+    finding = judge(stanch, source).only("growth")
+    assert ("kept" in path_of(finding), finding["step"]["count"]) == (True, 3)
+
+
+@pytest.mark.parametrize("epochs", [2, 5])
+def test_long_statement_is_no_leak(stanch, epochs):
+    result = judge(stanch, LONG_STATEMENT.format(epochs, "rows = list(map(bytes, [1 << 16] * 100))"))
+    assert result.verdict == "clean", result.err
 
 
 def test_short_outer_loop_does_not_hide_a_small_leak_of_an_inner_one(stanch):
