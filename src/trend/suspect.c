@@ -84,10 +84,12 @@ static bool is_working_set(const struct history *history, double rate) {
 }
 
 /* Leaves the points that can be judged, and says whether short-lived blocks blur the live bytes. Over a few turns they
- * may do so with no fall. */
+ * may do so with no fall. Where nothing of the first turn has lasted, as in a queue, there is no gain to estimate from.
+ */
 static bool prepare(struct history *history, const struct stretch *stretch, double *peak) {
     const series *live = &history->live;
-    double swing = stretch->turns < STEPS_TO_SNAPSHOT ? most_that_died_young(history) : 0;
+    bool has_lasted = history->aged.items[1].bytes > history->aged.items[0].bytes;
+    double swing = stretch->turns < STEPS_TO_SNAPSHOT && has_lasted ? most_that_died_young(history) : 0;
     settle_young(&history->aged, swing);
     if (stretch->has_end) drop_late_end(history);
     if (measure_swings(live, peak) > 0 || history->aged.count > live->count) return true;

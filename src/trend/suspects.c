@@ -9,6 +9,7 @@ enum { FURTHEST_OWN_LINE = 4096, MOST_LATER_LOOPS = 16 };
 struct relative {
     uint64_t family;
     uint32_t site;
+    bool waits; /* to be placed alone, if it is not with others */
 };
 
 struct search {
@@ -146,11 +147,12 @@ static void choose(struct search *search, struct choice *choice) {
         consider(search, choice, whole_of(search, CLOCK_SECONDS));
 }
 
-static bool place(struct search *search, const uint32_t *sites, size_t count) {
+static bool place(struct search *search, const uint32_t *sites, size_t count, bool must_suffice) {
     struct choice choice = {.sites = sites, .count = count};
     choose(search, &choice);
     if (!choice.index) return false;
     struct suspects *suspects = &search->out->items[choice.index - 1];
+    if (must_suffice && choice.suspect.gained < suspects->stretch.least_gain) return false;
     suspect_follow_up(search->histories, &suspects->stretch, &choice.suspect);
     if (search->histories->timeline->sites.items[sites[0]].resource) {
         vec_push(&suspects->piles, choice.suspect);
@@ -198,10 +200,12 @@ static void place_families(struct search *search) {
     vec_each(struct relative, relative, &search->others) {
         vec_push(&sites, relative->site);
         if (relative < vec_last(&search->others) && relative[1].family == relative->family) continue;
-        bool is_placed = relative->family && sites.count > 1 && place(search, sites.items, sites.count);
-        for (; sites.count; sites.count--)
-            relative[1 - (long)sites.count].family =
-                is_placed ? 0 : twins_of(search, relative[1 - (long)sites.count].site);
+        bool is_placed = relative->family && sites.count > 1 && place(search, sites.items, sites.count, false);
+        for (; sites.count; sites.count--) {
+            struct relative *member = relative + 1 - sites.count;
+            member->family = is_placed ? 0 : twins_of(search, member->site);
+            member->waits &= !is_placed;
+        }
     }
     vec_free(&sites);
 }
@@ -218,12 +222,17 @@ static void place_sites(struct search *search) {
         /* A short loop's family cannot spare the turn of a site that has been emptied. */
         bool is_empty = search->since && latest->live + latest->collected <= 0;
         if (is_empty && !is_in_short_loop(search, site)) continue;
-        if ((is_empty || row <= old_rows || !place(search, &site, 1)) && site >= SITE_FIRST_STACK &&
-            row > MIN(first_rows, old_rows))
-            vec_push(&search->others, (struct relative){family_of(timeline, site), site});
+        bool is_new = !is_empty && row > old_rows;
+        /* One twin may rise by itself, and yet have too little without the other. */
+        bool waits = is_new && twins_of(search, site);
+        if (!(is_new && place(search, &site, 1, waits)) && site >= SITE_FIRST_STACK && row > MIN(first_rows, old_rows))
+            vec_push(&search->others, (struct relative){family_of(timeline, site), site, waits});
     }
     place_families(search);
     place_families(search);
+    vec_each(const struct relative, relative, &search->others) {
+        if (relative->waits) place(search, &relative->site, 1, false);
+    }
 }
 
 /* When tracking begins, the work in hand is replaced all at once. */

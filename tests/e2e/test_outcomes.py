@@ -129,6 +129,20 @@ work()
     assert finding["bytes"] == pytest.approx(len(counts) * 4 * MIB, rel=0.05)
 
 
+@pytest.mark.parametrize("folds", range(3, 8))
+def test_queue_that_takes_two_and_gives_one_leaks_in_a_few_turns(stanch, folds):
+    source = f"""
+kept = collections.deque()
+for fold in range({folds}):
+    kept.append(bytes({12 * MIB // folds}))
+    kept.append(bytes({12 * MIB // folds}))
+    kept.popleft()
+    work(20)
+print("done")
+"""
+    assert "kept" in path_of(judge(stanch, source).only("growth"))
+
+
 # Each block of the list looks like a turn, until the second epoch begins.
 LONG_STATEMENT = """
 import stanch
