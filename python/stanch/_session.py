@@ -145,8 +145,8 @@ def stay_on() -> None:
 
 def notebook_cells() -> bytes:
     """The file name, number and text of each cell that IPython has compiled, as src/diagnose/cells.h takes them."""
-    ipython = sys.modules.get("IPython")
-    compiler = getattr(ipython.get_ipython(), "compile", None) if hasattr(ipython, "get_ipython") else None
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    compiler = getattr(shell, "compile", None)
     strings: list[str] = []
     for file, number in list(getattr(compiler, "_filename_map", {}).items()):
         strings += file, f"cell {number}", "".join(sys.modules["linecache"].getlines(file))

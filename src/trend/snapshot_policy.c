@@ -2,8 +2,6 @@
 
 #include <sys/param.h>
 
-#include "base/text.h"
-
 /* After so many samples of a clock, only every few are looked at. */
 enum { EVERY_STEP_UNTIL = 32, SAMPLES_PER_LOOK = 3 };
 /* A look reads the whole timeline. In a job with thousands of loops, the others then wait for the job's own steps. */
@@ -12,13 +10,6 @@ enum { FREE_ROWS = 1 << 23, WORK_PER_ROW = 256 };
 enum { WINDOW_STEPS = 48, WINDOW_EVENTS = 100000, WINDOW_RATE = 768, WINDOW_GAIN = 8 << 10 };
 /* So many objects cost the job a few seconds. It then stays open only for a leak of them. */
 enum { COSTLY_EVENTS = 64000000 };
-
-/* Layers are made by the few, and are large. They are left to the usual number of turns. */
-static bool constructs(const struct timeline *timeline, uint32_t clock) {
-    const char *function =
-        names_get(&timeline->names, timeline->locations.items[timeline->clocks.items[clock].location].function);
-    return text_equal(function, "__init__") || text_ends_with(function, "comp>");
-}
 
 /* One that has few strikes in it is soon bettered. Where new blocks may only replace old ones, it takes two. */
 static bool is_outdated(const struct snapshot_policy *policy, const struct suspects *suspects,
@@ -60,7 +51,7 @@ static bool is_due(const struct snapshot_policy *policy, const struct suspects *
     const struct timeline *timeline = policy->histories.timeline;
     const struct stretch *stretch = &suspects->stretch;
     if (stretch->turns < STEPS_TO_SNAPSHOT &&
-        (suspects->gained + suspects->rate < SMALLEST_KEPT || constructs(timeline, stretch->clock)))
+        (suspects->gained + suspects->rate < SMALLEST_KEPT || stretch->constructs))
         return false;
     bool has_swollen = live * 2 > policy->live_at_snapshot * 3 && stretch->turns >= 2 * (uint64_t)STEPS_TO_SNAPSHOT;
     double rate = 0;

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "base/text.h"
 #include "trend/rise.h"
 
 /* Every site is looked at in every sample. Only a job that is judged by the second has so many, after some days. */
@@ -43,6 +44,14 @@ static bool is_detail(const struct loops *loops, const struct stretch *stretch) 
     return stretch->last_run && (is_slight || longest_run < STEPS_TO_JUDGE);
 }
 
+/* Layers are made by the few, and are large. They are left to the usual number of turns. */
+static bool constructs(const struct timeline *timeline, const struct stretch *stretch) {
+    const struct location *loop = &timeline->locations.items[timeline->clocks.items[stretch->clock].location];
+    const char *function = names_get(&timeline->names, loop->function);
+    return !stretch->works && stretch->turns < STEPS_TO_SNAPSHOT &&
+           (text_equal(function, "__init__") || text_ends_with(function, "comp>"));
+}
+
 static void describe(const struct loops *loops, struct stretch *out) {
     if (out->samples.count < 2) return;
     const struct sample *samples = loops->timeline->samples.items;
@@ -57,6 +66,7 @@ static void describe(const struct loops *loops, struct stretch *out) {
                  loops_serves(loops, out->clock);
     out->is_step = moments[early].steps > moments[first].steps && steps <= 2 * out->turns;
     out->is_followed = is_followed(loops, out, samples[last].work);
+    out->constructs = constructs(loops->timeline, out);
     out->is_detail = is_detail(loops, out);
     bool is_major = out->works || (!out->is_followed && loops_is_substantial(loops, out->clock, loops->step));
     is_major &= loops->of_clock.items[out->clock].is_users && out->turns >= loops->fewest_steps;

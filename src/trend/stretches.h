@@ -18,6 +18,7 @@ struct stretch {
     bool is_detail;   /* its turns are too few or too slight to be more than parts of an outer one */
     bool is_step;     /* it turns with the optimizer, or with the marked steps */
     bool works;       /* it trains or serves, so it is not there to fill something */
+    bool constructs;  /* it is a few turns of a constructor or a comprehension, and does no such work */
     bool is_followed; /* by a later loop */
 };
 

@@ -105,3 +105,15 @@ def test_why_and_top_answer_for_a_models_tensors(stanch):
     assert said["alive"] == [["model", False], ["optimizer", True], ["scheduler", True], ["loss", True]]
     assert said["dead"] == [["scheduler", True], ["loss", True]]
     assert said["gone"] == "The object has been freed."
+
+
+def test_a_model_that_is_built_last_of_all_is_no_leak(stanch):
+    source = """
+        go_on()
+        wide = nn.Sequential(*[nn.Linear(1024, 1024) for _ in range(6)])
+        layers = []
+        for _ in range(6):
+            layers.append(nn.Linear(1024, 1024))
+        print(nn.Sequential(*layers)(wide(torch.ones(1024))).shape)
+    """
+    assert left_behind(stanch, source) == []

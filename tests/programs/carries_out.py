@@ -107,8 +107,8 @@ def has_returned(frame, event):
 
 
 def trace_until_the_end(finding, script):
-    """The paths are followed as the function at their start returns, or else the script. A thread's own state is gone by
-    then. The references are dropped as the outermost of the script's functions around that one returns."""
+    """The paths are followed as the function at their start returns, or else the script, or the thread whose state
+    it is. The references are dropped as the outermost of the script's functions around that one returns."""
     roots = [holder["path"][0]["object"] for holder in finding["holders"]]
     function = next((root.split()[-1] for root in roots if root.startswith("running function")), "<module>")
     if any(hop["object"] == "_local" for hop in finding["path"]):

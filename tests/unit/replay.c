@@ -4,6 +4,7 @@
 #include "agent/core/language.h"
 #include "agent/core/safe_point.h"
 #include "agent/ledger/sites.h"
+#include "agent/models/models.h"
 #include "agent/snapshot/trend_review.h"
 #include "agent/snapshot/urgent_snapshots.h"
 #include "agent/stacks/backtraces.h"
@@ -33,6 +34,7 @@ const void *language_optimizer_at_work(const struct stack *stack) { return stack
 bool language_call_on_own_thread(int (*function)(void *)) { return (void)function, true; }
 bool language_call_soon(int (*function)(void *)) { return (void)function, false; }
 void urgent_snapshots_catch_up(void) {}
+void models_see_signs(const struct stack *stack, size_t size) { (void)stack, (void)size; }
 uint8_t backtraces_wanted[MOST_SITES];
 void backtraces_want(uint32_t site) { (void)site; }
 void backtraces_capture(const void *block, uint32_t site, size_t size) { (void)block, (void)site, (void)size; }

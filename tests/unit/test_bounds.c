@@ -2,6 +2,7 @@
 #include "builder.h"
 #include "check.h"
 #include "diagnose/holders/bounds.h"
+#include "diagnose/holders/growing_part.h"
 
 enum { STEPS = 24, BYTES = 1 << 20, FEW = 5 };
 
@@ -45,6 +46,7 @@ static void assert_bound_of(const struct suspects *suspects, struct bound expect
     analysis_run(&scene.graph, &scene.timeline, &analysis);
     causes_find(&analysis, suspects, &causes);
     assert_int_equal(causes.list.count, 1);
+    growing_part_find(&analysis, &causes, causes.list.items);
     struct bound found = bounds_find(&analysis, &causes, causes.list.items);
     assert_string_equal(found.name ? found.name : "none", expected.name ? expected.name : "none");
     assert_int_equal(found.limit, expected.limit);

@@ -10,7 +10,8 @@ enum outcome { OUTCOME_NOTHING, OUTCOME_FINDING, OUTCOME_BOUNDED, OUTCOME_RESULT
 bool outcomes_is_settled(const struct trial *trial, const struct suspect *suspect) {
     const struct stretch *stretch = &trial->suspects->stretch;
     if (stretch->runs_again || (stretch->is_run && suspect->is_given_back)) return true;
-    return !stretch->works && (suspect->is_given_back || stretch->is_followed || trial->precedes_failure);
+    return !stretch->works &&
+           (suspect->is_given_back || stretch->is_followed || trial->precedes_failure || trial->builds);
 }
 
 /* However little follows, a function that returns gives its locals back, unless it is the job itself. */

@@ -15,6 +15,7 @@ struct trial {
     size_t first_finding; /* of the process */
     size_t first_note;
     bool precedes_failure; /* its loop had ended when the job failed */
+    bool builds;           /* the stretch puts one thing together */
 };
 
 /* Whether what the suspect gained was likely to be wanted, or has stopped, whoever holds it. */

@@ -156,6 +156,34 @@ static bool precedes_failure(const struct loops *loops, const struct stretch *st
     return lines[0] && !strstr(lines, line);
 }
 
+static bool runs_in_module(const struct timeline *timeline, uint32_t site, const char *function) {
+    for (uint32_t frame = timeline->sites.items[site].frame, depth = 0; frame && depth < MOST_LINES;
+         frame = timeline->frames.items[frame].caller, depth++) {
+        const struct location *place = &timeline->locations.items[timeline->frames.items[frame].location];
+        if (text_equal(names_get(&timeline->names, place->function), function) &&
+            strstr(names_get(&timeline->names, place->file), "/torch/nn/modules/"))
+            return true;
+    }
+    return false;
+}
+
+/* A loop beside the job's own that constructs, and calls no layer, is building one thing, however late in the job. */
+static bool builds(const struct loops *loops, const struct suspects *suspects) {
+    const struct timeline *timeline = loops->timeline;
+    uint32_t clock = suspects->stretch.clock;
+    if (clock == loops->step || clock < CLOCK_LOOP || !suspects->list.count ||
+        !(suspects->stretch.constructs || runs_in_module(timeline, suspects_largest(suspects)->site, "__init__")))
+        return false;
+    for (uint32_t site = SITE_FIRST_STACK; site < timeline->sites.count; site++) {
+        uint32_t around = loops_around(loops, site);
+        for (int depth = 0; around && loops->of_clock.items[around].counted_by != clock && depth < DEEPEST_CLOCK;
+             depth++)
+            around = loops->of_clock.items[around].outer;
+        if (around && runs_in_module(timeline, site, "_call_impl")) return false;
+    }
+    return true;
+}
+
 static void find_open_scopes(struct diagnosis *diagnosis, const struct loops *loops,
                              const struct histories *histories) {
     size_t first_finding = diagnosis->findings.count;
@@ -174,6 +202,7 @@ static void turn_to(struct trial *trial, const struct suspects *suspects, struct
     trial->suspects = suspects;
     trial->reading = reading;
     trial->step = describe_step(trial->diagnosis, trial->loops->timeline, &suspects->stretch);
+    trial->builds = builds(trial->loops, suspects);
     trial->precedes_failure = precedes_failure(trial->loops, &suspects->stretch);
 }
 
