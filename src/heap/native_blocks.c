@@ -226,9 +226,9 @@ static void scan_block(struct walk *walk, const void *argument) {
     if (walk_node(walk, id)->type || walk_state(walk, id)->family || walk_state(walk, id)->shared) {
         scan_known_object(walk, id);
     } else {
+        bool is_entry = objects_is_pybind_entry(walk, block) || objects_follow_keep_alive(walk, block);
         natives_scan_range(walk, id, block->address + walk_state(walk, id)->scan_start,
-                           block->address +
-                               (objects_is_pybind_entry(walk, block) ? WORD : walk_state(walk, id)->scan_size));
+                           block->address + (is_entry ? WORD : walk_state(walk, id)->scan_size));
     }
 }
 

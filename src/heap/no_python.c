@@ -12,6 +12,10 @@ bool objects_is_pybind_entry(struct walk *walk, const struct heap_block *block) 
     (void)walk, (void)block;
     return false;
 }
+bool objects_follow_keep_alive(struct walk *walk, const struct heap_block *block) {
+    (void)walk, (void)block;
+    return false;
+}
 
 /* No block is known for PyTorch's, since it is calibrated from Python. */
 void torch_edges_describe(struct walk *walk, node_id block) { (void)walk, (void)block; }

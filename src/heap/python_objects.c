@@ -263,3 +263,16 @@ bool objects_is_pybind_entry(struct walk *walk, const struct heap_block *block) 
         return false;
     return word_at(instance + sizeof(PyObject)) == word_at(block->address + WORD);
 }
+
+bool objects_follow_keep_alive(struct walk *walk, const struct heap_block *block) {
+    if (block->size != 5 * WORD) return false;
+    uintptr_t instance = word_at(block->address + WORD);
+    node_id nurse = blocks_find_object(walk, instance);
+    node_id patients = nurse ? blocks_find_start(walk, word_at(block->address + 2 * WORD)) : 0;
+    if (!patients || walk_state(walk, patients)->hosts_python ||
+        !objects_type(walk, Py_TYPE((PyObject *)instance))->bound_by_pybind ||
+        word_at(block->address + 4 * WORD) - walk_block(walk, patients)->address > walk_block(walk, patients)->size)
+        return false;
+    graph_add_edge(walk->graph, (struct edge){nurse, patients, 0, EDGE_OWNING, 0});
+    return true;
+}

@@ -9,7 +9,7 @@
 
 /* Records hold short keys, but not the users' data that large dictionaries are keyed by. */
 enum { LONGEST_KEY = 40, MOST_PLAIN_KEYS = 16 };
-enum { MOST_FETCHED = 32 };
+enum { MOST_FETCHED = 32, MOST_ALIASES = 1 << 16 };
 
 struct reader {
     struct walk *walk;
@@ -28,8 +28,19 @@ static struct mark *mark_of(struct walk *walk, node_id node) {
 static node_id label_node(struct reader *reader, node_id node, name_id name, uint8_t flags) {
     if (!node) return 0;
     struct mark *mark = mark_of(reader->walk, node);
-    if (mark->labelled_by != reader->node) *mark = (struct mark){reader->node, 0, name, flags};
+    if (mark->labelled_by != reader->node) *mark = (struct mark){reader->node, 0, name, flags, 0};
     return node;
+}
+
+/* Two variables or attributes may have one value, and each is then a reference under its own name. */
+static void label_variable(struct reader *reader, node_id node, name_id name, uint8_t flags) {
+    struct walk *walk = reader->walk;
+    struct mark *mark = mark_of(walk, node);
+    if (node && name && mark->labelled_by == reader->node && walk->aliases.count < MOST_ALIASES) {
+        vec_push(&walk->aliases, (struct alias){name, mark->alias});
+        mark->alias = (uint32_t)walk->aliases.count;
+    }
+    label_node(reader, node, name, flags);
 }
 
 static node_id label(struct reader *reader, PyObject *target, name_id name, uint8_t flags) {
@@ -49,7 +60,8 @@ static void label_local(void *context, PyObject *name, PyObject *value, bool own
 
 static void label_attribute(void *context, PyObject *name, PyObject *value, bool owned) {
     struct reader *reader = context;
-    if (owned) label(reader, value, objects_name(reader->walk, name), 0);
+    node_id node = owned ? objects_node(reader->walk, value) : 0;
+    if (node) label_variable(reader, node, objects_name(reader->walk, name), 0);
 }
 
 static void name_cell(void *context, PyObject *name, PyObject *cell, bool owned) {
@@ -73,7 +85,7 @@ static void label_dict(struct reader *reader) {
         if (item) {
             bool shown = PyUnicode_CheckExact(key) && PyUnicode_GET_LENGTH(key) <= LONGEST_KEY &&
                          (small || PyUnicode_CHECK_INTERNED(key));
-            label_node(reader, item, shown ? objects_name(reader->walk, key) : 0, EDGE_ITEM);
+            label_variable(reader, item, shown ? objects_name(reader->walk, key) : 0, EDGE_ITEM);
         }
         reader->has_key_nodes |= label(reader, key, 0, EDGE_KEY) != 0;
     }
@@ -174,6 +186,11 @@ static int add_reported(PyObject *target, void *context) {
     bool repeated = mark->reported_by == reader->node;
     mark->reported_by = reader->node;
     if (mark->labelled_by == reader->node) {
+        if (repeated && mark->alias) {
+            struct alias alias = reader->walk->aliases.items[mark->alias - 1];
+            mark->label = alias.label;
+            mark->alias = alias.next;
+        }
         edge.label = mark->label;
         edge.flags |= mark->flags;
     } else if (reader->type.wrapper && (repeated || !is_in_own_storage(reader, target))) {
@@ -285,6 +302,7 @@ static void read_object(struct walk *walk, const void *argument) {
     PyObject *object = found.object;
     struct reader reader = {walk, object, found.node, *objects_type(walk, Py_TYPE(object)), false, false};
     uintptr_t address = (uintptr_t)object;
+    walk->aliases.count = 0;
     claim_storage(&reader, address + sizeof(PyObject), address + bytes_with_storage(&reader));
     if (reader.type.kind == TYPE_ATOM) {
         struct edge handle = objects_handle(walk, object);

@@ -25,7 +25,13 @@ struct mark {
     node_id labelled_by;
     node_id reported_by;
     name_id label;
-    uint8_t flags;
+    uint32_t flags : 8;
+    uint32_t alias : 24; /* another name that it has for the same target; an index plus one */
+};
+
+struct alias {
+    name_id label;
+    uint32_t next;
 };
 
 enum {
@@ -86,6 +92,7 @@ struct walk {
     VEC(struct type_facts) type_facts;
     VEC(struct found_object) unread;
     VEC(struct mark) marks;
+    VEC(struct alias) aliases;    /* of the object being read */
     struct map user_names;        /* the set of the attributes that their code assigns */
     struct map user_globals;      /* and of the addresses of their modules' dictionaries */
     struct map files;             /* the address of a file's name, to 1 for a library's and 2 for the user's */
@@ -150,6 +157,9 @@ void objects_find_in_blocks(struct walk *walk);
 node_id objects_guess(struct walk *walk, uintptr_t address);
 /* pybind11's table of instances has an entry {next, C++ object, Python object} for each, and owns neither. */
 bool objects_is_pybind_entry(struct walk *walk, const struct heap_block *block);
+/* Its table for keep_alive has an entry {next, nurse, vector of patients}, which lasts as long as the nurse. If the
+ * block is one, the nurse gets the edge to them. */
+bool objects_follow_keep_alive(struct walk *walk, const struct heap_block *block);
 
 /* python_references.c: the edges of every queued Python object, until none is left. */
 void references_read_all(struct walk *walk);

@@ -63,7 +63,7 @@ enum { NOTEWORTHY_GAIN = 8 << 20 };
 /* By the weights of resources, SMALLEST_KEPT is 16 descriptors or threads, or 256 mappings. A pile of this share of
  * that gets a snapshot. */
 enum { EARLY_PILE_SHARE = 4 };
-/* A model that is gone gets a note if so many bytes of its parameters are still held. */
+/* A model that is gone gets a note if so many bytes of it are still held. */
 enum { SMALLEST_MODEL = 1 << 20 };
 /* Fewer child processes than this are no pile. */
 enum { FEWEST_PILED_PROCESSES = 3 };

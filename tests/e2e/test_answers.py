@@ -217,3 +217,28 @@ def test_endless_recompilation_is_named(stanch):
     assert "compiling again and again" in result.findings[0]["advice"]
     assert [finding["kind"] for finding in result.findings].count("growth") == 1
     assert "your own code" not in result.err
+
+
+def test_a_full_buffer_is_not_blamed_for_what_it_shares(stanch):
+    finding = stanch.run_source("""
+        import collections
+        recent, results = collections.deque(maxlen=30), {"train": []}
+        for step in range(70):
+            row = bytearray(1 << 19)
+            recent.append(row)
+            results["train"].append(row)
+    """).only("growth")
+    assert finding["holders"][0]["name"] == "results"
+
+
+@pytest.mark.slow
+def test_pybinds_table_for_keep_alive_is_no_holder(stanch):
+    finding = stanch.run_source("""
+        import torch
+        torch.jit.save(torch.jit.trace(torch.nn.Linear(512, 512), torch.ones(512)), "model.ts")
+        loaded = {}
+        for tenant in range(30):
+            loaded[tenant] = torch.jit.load("model.ts")
+            loaded[tenant](torch.ones(512))
+    """).findings[0]
+    assert [holder["name"] for holder in finding["holders"]] == ["loaded"]

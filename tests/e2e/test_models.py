@@ -117,3 +117,28 @@ def test_a_model_that_is_built_last_of_all_is_no_leak(stanch):
         print(nn.Sequential(*layers)(wide(torch.ones(1024))).shape)
     """
     assert left_behind(stanch, source) == []
+
+
+def test_each_of_two_names_for_one_object_is_given(stanch):
+    source = "opt, again = optimizer, optimizer\ndel model, scheduler, loss\ngo_on()"
+    (note,) = left_behind(stanch, source)
+    assert sorted(holder["name"] for holder in note["holders"]) == ["again", "opt", "optimizer"]
+
+
+@pytest.mark.slow
+def test_a_variable_left_by_a_loop_is_a_holder(stanch):
+    source = "for weight in model.parameters():\n    pass\ndel model, optimizer, scheduler\ngo_on()"
+    (note,) = left_behind(stanch, source)
+    assert sorted(holder["name"] for holder in note["holders"]) == ["loss", "weight"]
+
+
+@pytest.mark.slow
+def test_frozen_or_traced_weights_are_kept_on_purpose(stanch):
+    source = """
+        shadow = [weight.requires_grad_(False) for weight in build().parameters()]
+        del optimizer, scheduler, loss
+        model = torch.jit.trace(model, torch.ones(1024))
+        gc.collect()
+        go_on()
+    """
+    assert left_behind(stanch, source) == []

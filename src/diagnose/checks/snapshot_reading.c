@@ -29,17 +29,23 @@ static void reconcile(const struct suspect *suspect, struct cause *cause) {
     if (cause->kind == KIND_UNBREAKABLE_CYCLE && mostly_collected) cause->kind = KIND_COLLECTABLE_CYCLE;
 }
 
-/* A compilation leaves something in each of a dozen tables. */
-static bool is_same_cause(const struct lead *one, const struct lead *other) {
+/* Each tensor that shares a history has a little of it to itself. A compilation leaves something in each of a dozen
+ * tables. */
+static bool is_same_cause(const struct diagnosis *diagnosis, const struct lead *one, const struct lead *other) {
+    for (const struct finding *holder = &one->finding; other->finding.kind == KIND_GRAPH_CHAIN &&
+                                                       one->finding.kind == KIND_GRAPH_CHAIN &&
+                                                       (holder = finding_next_holder(diagnosis, holder));) {
+        if (evidence_fingerprint(diagnosis, holder) == other->finding.fingerprint) return true;
+    }
     return one->finding.fingerprint == other->finding.fingerprint ||
            (one->finding.recompiles && other->finding.recompiles && one->finding.kind == other->finding.kind &&
             !one->bound.name && !other->bound.name);
 }
 
-static void add_lead(struct reading *reading, const struct lead *lead) {
+static void add_lead(const struct diagnosis *diagnosis, struct reading *reading, const struct lead *lead) {
     reading->explained_rate += lead->finding.rate;
     vec_each(struct lead, same, &reading->leads) {
-        if (!is_same_cause(same, lead)) continue;
+        if (!is_same_cause(diagnosis, same, lead)) continue;
         same->finding.rate += lead->finding.rate;
         same->finding.bytes += lead->finding.bytes;
         same->finding.given_back += lead->finding.given_back;
@@ -127,7 +133,7 @@ static void read_snapshot(const struct reader *reader, const struct analysis *an
         } else if (reader->has_piles || cause->rate * SMALLEST_HOLDER_SHARE >= SMALLEST_RATE ||
                    cause->bytes >= SMALLEST_KEPT) {
             struct lead lead = make_lead(reader, analysis, &causes, cause);
-            add_lead(out, &lead);
+            add_lead(reader->diagnosis, out, &lead);
         }
     }
     causes_free(&causes);

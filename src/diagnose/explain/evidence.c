@@ -19,7 +19,7 @@ static uint64_t hash_hop(const struct diagnosis *diagnosis, const struct hop *ho
 }
 
 /* From names alone, with no size, line or root, so that it is the same in every run and for every layer of a model. */
-static uint32_t fingerprint_of(const struct diagnosis *diagnosis, const struct finding *finding) {
+uint32_t evidence_fingerprint(const struct diagnosis *diagnosis, const struct finding *finding) {
     uint64_t hash = finding->kind;
     if (finding->known) return (uint32_t)hash_bytes(hash, finding->known->report, strlen(finding->known->report));
     if (kind_has_holder(finding->kind)) {
@@ -157,5 +157,5 @@ void evidence_present(struct diagnosis *diagnosis, const struct analysis *analys
     out->pile_rates[RESOURCE_DESCRIPTORS] = cause->descriptor_rate;
     advice_give(diagnosis, out);
     out->known = known_leaks_find(diagnosis, out, timeline_fact(analysis->timeline, FACT_TORCH));
-    out->fingerprint = fingerprint_of(diagnosis, out);
+    out->fingerprint = evidence_fingerprint(diagnosis, out);
 }

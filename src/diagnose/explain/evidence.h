@@ -11,4 +11,6 @@
 void evidence_present(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes,
                       const struct cause *cause, struct finding *out);
 
+uint32_t evidence_fingerprint(const struct diagnosis *diagnosis, const struct finding *finding);
+
 #endif

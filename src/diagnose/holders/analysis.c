@@ -8,6 +8,7 @@ enum cost {
     COST_HOP = 2,
     COST_GUESS = 2,
     COST_DETOUR = 12, /* from an instance to its class */
+    COST_FULL = 12,   /* a container at its bound grows no more, so another that has the same items is to blame */
     COST_BELOW_THE_TOP = 16,
     COST_HANDLER = 20,
     COST_INTERPRETER = 24,
@@ -137,6 +138,8 @@ static unsigned price_edge(const struct pricing *pricing, const struct edge *edg
     bool inner = (target & INNER) | (edge->flags & EDGE_WRAPPER);
     unsigned cost = edge->label ? price_label(pricing, edge) : 0;
     if (analysis_is_temporary(graph, edge) && !inner) cost += COST_TEMPORARY;
+    const struct node *source = graph_node(graph, edge->from);
+    if (source->bound && source->length == graph_bound_limit(source)) cost += COST_FULL;
     /* Of several guesses, the field of a known object is likelier to own than a word in a bare block. */
     if (counts_hold(&pricing->analysis->counts, graph, edge) == HOLD_UNCERTAIN)
         cost += graph_node(graph, edge->from)->role == ROLE_BLOCK ? 2 * COST_UNCERTAIN : COST_UNCERTAIN;

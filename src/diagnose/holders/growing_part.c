@@ -1,5 +1,7 @@
 #include "diagnose/holders/growing_part.h"
 
+#include <sys/param.h>
+
 /* Instances that keep growing count once they have this fraction of their position's steps. A few may only seem to,
  * since an object from one of Python's free lists has the date of its block's first use. */
 enum { GROWING_SHARE = 4 };
@@ -106,16 +108,18 @@ static step_set steps_of_items(const struct search *search, node_id id) {
 }
 
 /* Containers nested deep, as a model's layers are, fold into one position as a chain does. Their items tell which of
- * them gains. */
-static struct stop find_gaining(const struct search *search, struct stop outer) {
-    step_set all = search->positions->held.items[search->path.items[outer.owner]];
-    for (size_t i = 0; i < outer.owner; i++) {
+ * them gains. One that a step or two have filled is only an item of that. */
+static struct stop find_gaining(const struct search *search, struct stop voted) {
+    node_id owner = search->path.items[voted.owner];
+    int own = steps_count(steps_of_items(search, owner));
+    for (size_t i = 0; i < search->path.count; i++) {
+        step_set all = search->positions->held.items[search->path.items[MAX(i, voted.owner)]];
         step_set steps = steps_of_items(search, search->path.items[i]);
         if (steps_count(steps) >= STEPS_TO_RECUR && span_of(steps) * 2 > span_of(all) &&
-            steps_count(steps) > steps_count(steps_of_items(search, search->path.items[outer.owner])))
+            (i < voted.owner ? steps_count(steps) > own : own > 0 && own < STEPS_TO_RECUR))
             return stop_at(search, i);
     }
-    return outer;
+    return voted;
 }
 
 void growing_part_find(const struct analysis *analysis, const struct causes *causes, struct cause *cause) {
@@ -125,7 +129,10 @@ void growing_part_find(const struct analysis *analysis, const struct causes *cau
     bool is_voted = cause->recurs || cause->kind == KIND_GRAPH_CHAIN;
     struct stop stop = first_stop(&search, is_voted ? cause->holder : 0);
     cause->is_nested = cause->kind == KIND_GROWTH && !descend(&search, &stop);
-    if (cause->is_nested && is_voted) stop = find_gaining(&search, stop);
+    struct stop gaining = cause->kind == KIND_GROWTH && is_voted ? find_gaining(&search, stop) : stop;
+    cause->is_nested |=
+        gaining.owner > stop.owner && !graph_node(analysis->graph, search.path.items[stop.owner])->bound;
+    if (cause->is_nested) stop = gaining;
     cause->grows = is_voted ? search.path.items[stop.owner] : cause->example;
     /* With too few steps for a vote, it is the first container that several steps added to, or else the block itself.
      */

@@ -68,23 +68,70 @@ static bool is_name(const struct graph *graph, const struct edge *edge) {
             (source->role == ROLE_PLUMBING && (source->flags & NODE_PYTHON)));
 }
 
+/* A ScriptModule has its attributes in an array of a C++ object. */
+static void add_scripted(const struct graph *graph, id_vec *out) {
+    for (node_id id = 1; id < graph->nodes.count; id++) {
+        const struct node *node = graph_node(graph, id);
+        if (node->role != ROLE_NATIVE || !text_ends_with(graph_name(graph, node->type), "6ivalue6ObjectE")) continue;
+        graph_each_edge(edge, graph, id) add_tensors(graph, edge->to, out);
+    }
+}
+
+/* Takes out those that are in `others`, or share their data with one. */
+static void subtract(const struct graph *graph, id_vec *tensors, const id_vec *others) {
+    struct map is_other = {0};
+    vec_each(const node_id, id, others) {
+        *map_slot(&is_other, *id) = 1;
+        if (data_of(graph, *id)) *map_slot(&is_other, data_of(graph, *id)) = 1;
+    }
+    size_t count = 0;
+    vec_each(const node_id, id, tensors) {
+        if (!map_get(&is_other, *id) && !map_get(&is_other, data_of(graph, *id))) tensors->items[count++] = *id;
+    }
+    tensors->count = count;
+    map_free(&is_other);
+}
+
 void models_keep_orphans(const struct graph *graph, id_vec *parameters) {
-    id_vec wanted = {0};
+    id_vec owned = {0};
+    id_vec named = {0};
+    id_vec unnamed = {0};
+    add_scripted(graph, &owned);
     vec_each(const struct edge, edge, &graph->edges) {
         if (!edge->label) continue;
         if (is_labelled(graph, edge, "_parameters") || is_labelled(graph, edge, "_buffers"))
-            add_tensors(graph, edge->to, &wanted);
-        if (is_name(graph, edge) && models_is_parameter(graph, edge->to)) vec_push(&wanted, edge->to);
+            add_tensors(graph, edge->to, &owned);
+        if (is_name(graph, edge) && models_is_parameter(graph, edge->to))
+            vec_push(&named, analysis_half_of(graph, edge->to, false));
     }
-    struct map is_wanted = {0};
-    vec_each(const node_id, id, &wanted) *map_slot(&is_wanted, data_of(graph, *id)) = 1;
-    size_t count = 0;
+    subtract(graph, parameters, &owned);
+    vec_copy(&unnamed, parameters);
+    subtract(graph, &unnamed, &named);
+    if (!unnamed.count) parameters->count = 0;
+    vec_free(&owned);
+    vec_free(&named);
+    vec_free(&unnamed);
+}
+
+void models_keep_trained(const struct graph *graph, id_vec *parameters) {
+    id_vec trained = {0};
+    id_vec frozen = {0};
+    vec_each(const struct edge, edge, &graph->edges) {
+        if (graph_node(graph, edge->from)->role == ROLE_AUTOGRAD && graph_node(graph, edge->to)->role == ROLE_TENSOR)
+            vec_push(&trained, edge->to);
+    }
+    vec_each(const struct edge, edge, &graph->edges) {
+        if (!is_labelled(graph, edge, "param_groups")) continue;
+        graph_each_edge(group, graph, edge->to)
+            add_tensors(graph, models_attribute(graph, group->to, "params"), &trained);
+    }
     vec_each(const node_id, id, parameters) {
-        if (data_of(graph, *id) && !map_get(&is_wanted, data_of(graph, *id))) parameters->items[count++] = *id;
+        if (!models_gradient(graph, *id)) vec_push(&frozen, *id);
     }
-    parameters->count = count;
-    map_free(&is_wanted);
-    vec_free(&wanted);
+    subtract(graph, &frozen, &trained);
+    subtract(graph, parameters, &frozen);
+    vec_free(&trained);
+    vec_free(&frozen);
 }
 
 struct census {

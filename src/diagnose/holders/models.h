@@ -13,8 +13,11 @@ bool models_is_optimizer(const struct graph *graph, node_id id);
 bool models_is_parameter(const struct graph *graph, node_id id);
 /* Those of its submodules too, and their buffers. */
 void models_list_parameters(const struct graph *graph, node_id module, id_vec *out);
-/* Takes out those that some module still has, or shares its data with, and those that have a name of their own. */
+/* Takes out those that some module still has, or shares its data with. If each of the rest has a name of its own, they
+ * are meant to stand alone, and go too. */
 void models_keep_orphans(const struct graph *graph, id_vec *parameters);
+/* Takes out those with no gradient, optimizer or autograd node, such as a frozen teacher's or a running average. */
+void models_keep_trained(const struct graph *graph, id_vec *parameters);
 /* The tensor's gradient, or 0. */
 node_id models_gradient(const struct graph *graph, node_id parameter);
 

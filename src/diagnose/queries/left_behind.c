@@ -74,6 +74,7 @@ static void list_idle_parameters(const struct graph *graph, node_id model, id_ve
         node_id gradient = models_gradient(graph, edge->to);
         if (graph_node(graph, gradient)->born <= graph_node(graph, model)->born) vec_push(out, edge->to);
     }
+    models_keep_trained(graph, out);
     models_keep_orphans(graph, out);
 }
 
@@ -99,7 +100,7 @@ static void note_model(struct diagnosis *diagnosis, const struct analysis *analy
     struct remains remains = {0};
     list_idle_parameters(graph, model, &parameters);
     if (parameters.count) left_behind_find(diagnosis, analysis, &parameters, 0, &remains);
-    if (remains.holders.hop_count && remains.bytes[SHARE_PARAMETERS] >= SMALLEST_MODEL) {
+    if (remains.holders.hop_count && remains.holders.bytes >= SMALLEST_MODEL) {
         struct finding built = {0};
         text remedy = {0};
         describe_site(diagnosis, analysis->timeline, graph_node(graph, parameters.items[0])->site, &built);

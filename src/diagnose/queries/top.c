@@ -104,6 +104,12 @@ static void weigh(struct survey *survey) {
     }
 }
 
+/* IPython puts these, which lead to its shell, among the user's variables. */
+static bool is_own_name(const struct graph *graph, const struct edge *edge) {
+    const char *name = graph_name(graph, edge->label);
+    return name[0] && !text_equal(name, "exit") && !text_equal(name, "quit") && !text_equal(name, "get_ipython");
+}
+
 static void link_edge(struct survey *survey, const struct edge *edge, bool is_of_module) {
     struct retainer *from = &survey->tree.items[edge->from];
     struct retainer *to = &survey->tree.items[edge->to];
@@ -111,7 +117,7 @@ static void link_edge(struct survey *survey, const struct edge *edge, bool is_of
     if (from->top) {
         vec_push(&survey->links, (struct link){edge->to, survey->first_link.items[from->top]});
         survey->first_link.items[from->top] = (uint32_t)survey->links.count;
-    } else if (from->is_users && edge->label && survey->names.count < MOST_NAMES) {
+    } else if (from->is_users && is_own_name(survey->analysis->graph, edge) && survey->names.count < MOST_NAMES) {
         vec_push(&survey->names, (uint32_t)(edge - survey->analysis->graph->edges.items));
     }
     to->is_librarys |= !from->top && !from->is_users && is_of_module;
@@ -177,7 +183,9 @@ static void find_sets(struct survey *survey) {
 static bool is_baseline(const struct survey *survey, const struct retainer *retainer) {
     enum fate fate = survey->analysis->fates.of_node.items[retainer->node];
     double unexplained = retainer->bytes - retainer->imported;
-    if (fate != FATE_ALIVE) return unexplained * 2 < retainer->bytes;
+    if (fate != FATE_ALIVE)
+        return unexplained * 2 < retainer->bytes ||
+               (!fate_is_cycle(fate) && retainer->of_job <= 0 && unexplained < MIB);
     return !retainer->names && retainer->of_job < MIB && unexplained < LARGE_TOTAL;
 }
 

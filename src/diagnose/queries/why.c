@@ -177,7 +177,7 @@ void answer_why_freed(struct diagnosis *diagnosis, const struct analysis *analys
     struct remains remains = {0};
     if (parameters.count) left_behind_find(diagnosis, analysis, &parameters, 0, &remains);
     add_keepers(diagnosis, analysis, &remains, out);
-    out->of_tensors = introduce_keepers(diagnosis, &remains, "If it was a model, its tensors have not: ",
+    out->of_tensors = introduce_keepers(diagnosis, &remains, "The tensors of some model, perhaps this one, have not: ",
                                         " belong to no module any more, and are held by ");
     vec_free(&parameters);
 }
