@@ -2,6 +2,9 @@
 
 #include "diagnose/holders/authors.h"
 
+/* From a container, past its owner's dictionary and the table of submodules. A chain may have no name at all. */
+enum { FURTHEST_NAME = 6 };
+
 void cuts_begin(const struct analysis *whole, bool trusts_guesses, struct cuts *out) {
     const struct graph *graph = whole->graph;
     *out = (struct cuts){.rest = *whole};
@@ -36,7 +39,9 @@ bool cuts_growth_is_emptied(const struct analysis *analysis, const struct causes
 
 /* The last on the way to it, where a submodule goes by its own. */
 static name_id name_of(const struct analysis *rest, node_id id) {
-    for (const struct edge *edge; (edge = paths_way_in(&rest->paths, rest->graph, id)); id = edge->from) {
+    const struct edge *edge = paths_way_in(&rest->paths, rest->graph, id);
+    for (int hops = 0; edge && hops < FURTHEST_NAME;
+         hops++, edge = paths_way_in(&rest->paths, rest->graph, edge->from)) {
         if (edge->label && !text_equal(graph_name(rest->graph, edge->label), "_modules")) return edge->label;
     }
     return 0;
@@ -44,7 +49,8 @@ static name_id name_of(const struct analysis *rest, node_id id) {
 
 /* Marks the instances of what grows, with their inner parts, and returns how many there are. A position into which
  * nested containers have folded has others too. */
-static uint32_t mark_instances(const struct analysis *rest, const struct causes *causes, const struct cause *cause, uint8_t *marks) {
+static uint32_t mark_instances(const struct analysis *rest, const struct causes *causes, const struct cause *cause,
+                               uint8_t *marks) {
     const uint32_t *positions = causes->positions.of_node.items;
     bool by_name = cause->is_nested && graph_node(rest->graph, cause->grows)->role == ROLE_CONTAINER;
     name_id name = name_of(rest, cause->grows);
@@ -66,9 +72,11 @@ uint32_t cuts_drop_growth(struct cuts *cuts, const struct causes *causes, const 
     uint32_t instances = mark_instances(&cuts->rest, causes, cause, marks.items);
     bool is_emptied = cuts_growth_is_emptied(&cuts->rest, causes, cause);
     vec_each(const struct edge, edge, &graph->edges) {
-        bool leaves = marks.items[edge->from] && causes->positions.of_node.items[edge->to] && !(edge->flags & EDGE_WRAPPER) &&
+        bool leaves = marks.items[edge->from] && causes->positions.of_node.items[edge->to] &&
+                      !(edge->flags & EDGE_WRAPPER) &&
                       (!marks.items[edge->to] || !(graph_node(graph, edge->to)->flags & NODE_PYTHON));
-        bool enters = !marks.items[edge->from] && marks.items[edge->to] && paths_way_in(&cuts->rest.paths, graph, edge->to) == edge;
+        bool enters = !marks.items[edge->from] && marks.items[edge->to] &&
+                      paths_way_in(&cuts->rest.paths, graph, edge->to) == edge;
         if (is_emptied ? leaves : enters) cuts_drop(cuts, edge);
     }
     vec_free(&marks);
