@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "diagnose/explain/known_leaks.h"
+#include "diagnose/advice/known_leaks.h"
 #include "record/facts.h"
 #include "report/sources.h"
 #include "trend/thresholds.h"

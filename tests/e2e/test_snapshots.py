@@ -134,7 +134,9 @@ def test_job_hears_of_no_child(stanch, setting):
     before = f"import ctypes, signal, stanch\n{setting}\nsignal.signal(signal.SIGCHLD, lambda *_: print('SIGCHLD'))"
     after = "import glob, time\nwhile glob.glob('stanch-out/*/*.unfinished'): time.sleep(0.01)\n"
     after += "try: print(os.wait())\nexcept ChildProcessError: pass"
-    assert_named(run_unharmed(stanch, stanch.python, stanch.write("job.py", job(before=before, after=after))))
+    # With its steps marked, the wait cannot pass for the job's own loop, however long it takes.
+    source = job(before=before, at_step=dict.fromkeys(range(30), "stanch.step()"), after=after)
+    assert_named(run_unharmed(stanch, stanch.python, stanch.write("job.py", source)))
 
 
 def test_stanch_collects_the_snapshots_as_a_containers_first_process(stanch):

@@ -7,7 +7,7 @@
 #include "diagnose/checks/reserved_growth.h"
 #include "diagnose/explain/cpp_names.h"
 #include "diagnose/explain/describe.h"
-#include "diagnose/explain/known_leaks.h"
+#include "diagnose/advice/known_leaks.h"
 #include "record/facts.h"
 
 bool open_scopes_have_capture(const struct timeline *timeline, uint8_t space) {

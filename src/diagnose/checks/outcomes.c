@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "diagnose/explain/resource_advice.h"
+#include "diagnose/advice/resource_advice.h"
 #include "record/facts.h"
 
 enum outcome { OUTCOME_NOTHING, OUTCOME_FINDING, OUTCOME_BOUNDED, OUTCOME_RESULTS, OUTCOME_DATA };

@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "diagnose/explain/advice.h"
+#include "diagnose/advice/advice.h"
 #include "diagnose/explain/describe.h"
 #include "diagnose/explain/holder_path.h"
-#include "diagnose/explain/known_leaks.h"
+#include "diagnose/advice/known_leaks.h"
 #include "record/facts.h"
 
 static uint64_t hash_text(const struct diagnosis *diagnosis, uint64_t state, name_id name) {

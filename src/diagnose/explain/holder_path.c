@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "diagnose/explain/advice.h"
+#include "diagnose/advice/advice.h"
 #include "diagnose/explain/describe.h"
 #include "diagnose/explain/native_fields.h"
 #include "diagnose/explain/short_path.h"

@@ -1,7 +1,7 @@
 /* Each round drops the references of one holder, and asks who has most of what is left. */
 #include "diagnose/explain/other_holders.h"
 
-#include "diagnose/explain/advice.h"
+#include "diagnose/advice/advice.h"
 #include "diagnose/explain/holder_path.h"
 #include "diagnose/explain/storing_line.h"
 #include "diagnose/holders/growing_part.h"

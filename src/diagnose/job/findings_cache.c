@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/hash.h"
-#include "diagnose/explain/known_leaks.h"
+#include "diagnose/advice/known_leaks.h"
 #include "record/entries.h"
 
 /* Raise it with any change to the fields below. */

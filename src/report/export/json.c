@@ -2,7 +2,7 @@
 
 #include "diagnose/cells.h"
 #include "diagnose/explain/forecast.h"
-#include "diagnose/explain/known_leaks.h"
+#include "diagnose/advice/known_leaks.h"
 #include "report/sources.h"
 
 void json_add_string(text *out, const char *string) {

@@ -1,6 +1,6 @@
 /* Leaks in PyTorch itself that have a public report. */
-#ifndef STANCH_DIAGNOSE_EXPLAIN_KNOWN_LEAKS_H
-#define STANCH_DIAGNOSE_EXPLAIN_KNOWN_LEAKS_H
+#ifndef STANCH_DIAGNOSE_ADVICE_KNOWN_LEAKS_H
+#define STANCH_DIAGNOSE_ADVICE_KNOWN_LEAKS_H
 
 #include "diagnose/finding.h"
 

@@ -1,4 +1,4 @@
-#include "diagnose/explain/resource_advice.h"
+#include "diagnose/advice/resource_advice.h"
 
 #include <string.h>
 

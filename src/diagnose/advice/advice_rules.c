@@ -1,4 +1,4 @@
-#include "diagnose/explain/advice_rules.h"
+#include "diagnose/advice/advice_rules.h"
 
 enum {
     GROWTH = 1 << KIND_GROWTH,

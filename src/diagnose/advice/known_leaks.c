@@ -1,4 +1,4 @@
-#include "diagnose/explain/known_leaks.h"
+#include "diagnose/advice/known_leaks.h"
 
 #include <string.h>
 

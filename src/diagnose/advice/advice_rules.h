@@ -1,6 +1,6 @@
 /* Advice as data. The first rule of a finding's kind whose hops are all on the path applies. */
-#ifndef STANCH_DIAGNOSE_EXPLAIN_ADVICE_RULES_H
-#define STANCH_DIAGNOSE_EXPLAIN_ADVICE_RULES_H
+#ifndef STANCH_DIAGNOSE_ADVICE_ADVICE_RULES_H
+#define STANCH_DIAGNOSE_ADVICE_ADVICE_RULES_H
 
 #include "diagnose/finding.h"
 

@@ -1,6 +1,8 @@
-/* Chooses and words the advice for a finding. */
-#ifndef STANCH_DIAGNOSE_EXPLAIN_ADVICE_H
-#define STANCH_DIAGNOSE_EXPLAIN_ADVICE_H
+/* Chooses and words the advice for a finding.
+ *
+ * This folder reads a finding's own path and stacks, and never a graph. */
+#ifndef STANCH_DIAGNOSE_ADVICE_ADVICE_H
+#define STANCH_DIAGNOSE_ADVICE_ADVICE_H
 
 #include "diagnose/finding.h"
 

@@ -1,8 +1,8 @@
-#include "diagnose/explain/advice.h"
+#include "diagnose/advice/advice.h"
 
 #include <string.h>
 
-#include "diagnose/explain/advice_rules.h"
+#include "diagnose/advice/advice_rules.h"
 
 static bool name_matches(const struct diagnosis *diagnosis, name_id name, const char *pattern) {
     if (!pattern) return true;

@@ -1,6 +1,6 @@
 /* What it means that descriptors, threads, processes, mappings or shared files pile up, and what to do. */
-#ifndef STANCH_DIAGNOSE_EXPLAIN_RESOURCE_ADVICE_H
-#define STANCH_DIAGNOSE_EXPLAIN_RESOURCE_ADVICE_H
+#ifndef STANCH_DIAGNOSE_ADVICE_RESOURCE_ADVICE_H
+#define STANCH_DIAGNOSE_ADVICE_RESOURCE_ADVICE_H
 
 #include "diagnose/finding.h"
 
