@@ -188,7 +188,7 @@ struct finding {
     struct source_line stored_at[MOST_LINES]; /* the stack that last made room in what grows */
     size_t stored_count;
     uint64_t counted_at;            /* the step at which the snapshot was taken; 0 if it is not known */
-    uint32_t instances;   /* of the container that grows, as in each layer of a model; 0 if it is not known */
+    uint32_t instances;             /* of the container that grows, as in each layer of a model; 0 if it is not known */
     uint32_t next_holder;           /* another that must let go too; an index into the diagnosis's, plus one */
     struct hop path[MOST_HOPS + 1]; /* an empty one follows the last */
     size_t hop_count;

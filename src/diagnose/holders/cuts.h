@@ -15,7 +15,8 @@ struct cuts {
 void cuts_begin(const struct analysis *whole, bool trusts_guesses, struct cuts *out);
 void cuts_add_memory(struct cuts *cuts, node_id id);
 void cuts_drop(struct cuts *cuts, const struct edge *edge);
-/* Empties what grows, in each of its instances, or drops the reference to it if it is the memory itself. Returns how many containers those were. */
+/* Empties what grows, in each of its instances, or drops the reference to it if it is the memory itself. Returns how
+ * many containers those were. */
 uint32_t cuts_drop_growth(struct cuts *cuts, const struct causes *causes, const struct cause *cause);
 /* Returns whether more than a tenth of the memory is still held. */
 bool cuts_apply(struct cuts *cuts);
