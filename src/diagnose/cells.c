@@ -1,7 +1,5 @@
 #include "diagnose/cells.h"
 
-#include <string.h>
-
 #include "base/text.h"
 
 static VEC(struct cell) cells;
@@ -9,9 +7,10 @@ static VEC(struct cell) cells;
 void cells_load(const char *strings, size_t size) {
     const char *parts[3];
     size_t count = 0;
-    for (const char *at = strings, *end; size && (end = memchr(at, '\0', size - (size_t)(at - strings)));
-         at = end + 1) {
-        parts[count++ % COUNT_OF(parts)] = at;
+    for (size_t start = 0, end = 0; end < size; end++) {
+        if (strings[end]) continue;
+        parts[count++ % COUNT_OF(parts)] = strings + start;
+        start = end + 1;
         if (count % COUNT_OF(parts) == 0) vec_push(&cells, (struct cell){parts[0], parts[1], parts[2]});
     }
 }

@@ -72,7 +72,8 @@ static bool is_large(const struct trial *trial, const struct lead *lead) {
            finding->bytes + finding->given_back >= total;
 }
 
-/* The stretches come largest first, so a holder that an earlier one has named only adds its bytes. */
+/* The stretches come largest first, so a holder that an earlier one has named only adds its bytes, and its rate if the
+ * job's steps are taken in its turns. */
 static struct finding *find_filed(const struct trial *trial, uint32_t fingerprint) {
     struct diagnosis *diagnosis = trial->diagnosis;
     for (size_t i = trial->first_finding; i < diagnosis->findings.count; i++) {
@@ -148,6 +149,8 @@ void outcomes_file(const struct trial *trial, const struct lead *lead) {
     if (outcome == OUTCOME_NOTHING) return;
     if (filed) {
         filed->bytes += outcome != OUTCOME_RESULTS ? finding.bytes : 0;
+        if (trial->suspects->stretch.works && finding.step.source == CLOCK_LOOP && filed->step.source < CLOCK_SECONDS)
+            filed->rate += finding.rate * (double)finding.step.count / (double)MAX(filed->step.count, 1U);
     } else if (outcome != OUTCOME_FINDING) {
         if (is_large(trial, lead) || (outcome == OUTCOME_BOUNDED && finding.rate >= NOTEWORTHY_RATE))
             note_harmless(trial, lead, &finding, outcome);

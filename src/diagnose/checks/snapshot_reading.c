@@ -32,9 +32,9 @@ static void reconcile(const struct suspect *suspect, struct cause *cause) {
 /* Each tensor that shares a history has a little of it to itself. A compilation leaves something in each of a dozen
  * tables. */
 static bool is_same_cause(const struct diagnosis *diagnosis, const struct lead *one, const struct lead *other) {
-    for (const struct finding *holder = &one->finding; other->finding.kind == KIND_GRAPH_CHAIN &&
-                                                       one->finding.kind == KIND_GRAPH_CHAIN &&
-                                                       (holder = finding_next_holder(diagnosis, holder));) {
+    bool are_chains = one->finding.kind == KIND_GRAPH_CHAIN && other->finding.kind == KIND_GRAPH_CHAIN;
+    for (const struct finding *holder = &one->finding; are_chains && holder;
+         holder = finding_next_holder(diagnosis, holder)) {
         if (evidence_fingerprint(diagnosis, holder) == other->finding.fingerprint) return true;
     }
     return one->finding.fingerprint == other->finding.fingerprint ||
@@ -85,6 +85,7 @@ static bool may_replace(const struct suspects *suspects, const struct cause *cau
 }
 
 static uint64_t step_at(const struct stretch *stretch, uint32_t sample) {
+    if (!stretch->steps.items) return 0;
     size_t index = 0;
     while (index + 1 < stretch->samples.count && stretch->samples.items[index + 1] < sample) index++;
     double to_come = *vec_last(&stretch->steps) - stretch->steps.items[index];
@@ -192,11 +193,10 @@ void readings_take(struct diagnosis *diagnosis, const struct timeline *timeline,
         bool is_loaded = false;
         for (size_t i = 0; i < all->count; i++) {
             const struct suspects *suspects = reader.suspects = &all->items[i];
-            if (!suspects->stretch.samples.items || !wants_another(&reader, &out[i]) ||
-                newer <= suspects->stretch.samples.items[0])
-                continue;
+            uint32_t first = suspects->stretch.samples.items ? suspects->stretch.samples.items[0] : UINT32_MAX;
+            if (newer <= first || !wants_another(&reader, &out[i])) continue;
             if (!is_loaded && !(is_loaded = snapshots->load(snapshots->context, age, &graph))) return;
-            if (graph.sample <= suspects->stretch.samples.items[0]) continue;
+            if (graph.sample <= first) continue;
             if (!analysis.graph) analysis_run(&graph, timeline, &analysis);
             improve(&reader, &analysis, &out[i]);
         }
