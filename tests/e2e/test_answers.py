@@ -197,6 +197,7 @@ def test_a_guess_says_so_and_follows_a_larger_certainty(stanch):
         ("collectable-cycle", True),
         ("native-leak", False),
     ]
+    assert result.findings[0]["cycle"]["closed_in"] == "user"
     assert "nothing seems to point to" in result.err
     assert "help, if so:" in result.err
     assert result.findings[1]["path"][0]["object"].startswith("native block from libffi")

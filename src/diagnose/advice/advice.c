@@ -93,11 +93,12 @@ static name_id fill_in(struct diagnosis *diagnosis, const struct finding *findin
 }
 
 /* An attribute is the user's if their code names it, a closure if they wrote the function, and a link that PyTorch made
- * if their line made the node or function at its end. */
-static bool is_closed_by_user(const struct hop *closing) {
+ * if their line made the node or function at its end. Containers have no line, and go by that of what they hold. */
+static bool is_closed_by_user(const struct finding *finding, const struct hop *closing) {
     if (closing->traits & VIA_ATTRIBUTE) return closing->traits & VIA_USER_NAME;
     if (closing->traits & IS_FUNCTION) return closing->traits & IS_USERS;
     const struct hop *next = closing + 1;
+    if (!closing->made_at.file && !next->made_at.file) return finding->allocated_at[0].user;
     return (next->traits & (IS_AUTOGRAD | IS_NATIVE | IS_FUNCTION)) || !closing->made_at.file ? next->made_at.user
                                                                                               : closing->made_at.user;
 }
@@ -122,7 +123,7 @@ void advice_give(struct diagnosis *diagnosis, struct finding *finding) {
         fill_in(diagnosis, finding, match.subject, finding->recompiles ? advice_for_recompiling : match.rule->advice);
     if (!finding->round_length) return;
     match.subject->traits |= CLOSES_CYCLE;
-    finding->closed_by_user = !finding->recompiles && is_closed_by_user(match.subject);
+    finding->closed_by_user = !finding->recompiles && is_closed_by_user(finding, match.subject);
     if (finding->kind == KIND_COLLECTABLE_CYCLE && !finding->closed_by_user && !finding->recompiles)
         finding->advice = diagnosis_format(diagnosis, "%s. Until the library does, call gc.collect() now and then",
                                            diagnosis_text(diagnosis, finding->advice));

@@ -191,14 +191,15 @@ void readings_take(struct diagnosis *diagnosis, const struct timeline *timeline,
         struct analysis analysis = {0};
         uint32_t newer = graph.sample;
         bool is_loaded = false;
-        for (size_t i = 0; i < all->count; i++) {
-            const struct suspects *suspects = reader.suspects = &all->items[i];
+        vec_each(const struct suspects, suspects, all) {
+            struct reading *reading = out + (suspects - all->items);
+            reader.suspects = suspects;
             uint32_t first = suspects->stretch.samples.items ? suspects->stretch.samples.items[0] : UINT32_MAX;
-            if (newer <= first || !wants_another(&reader, &out[i])) continue;
+            if (newer <= first || !wants_another(&reader, reading)) continue;
             if (!is_loaded && !(is_loaded = snapshots->load(snapshots->context, age, &graph))) return;
             if (graph.sample <= first) continue;
             if (!analysis.graph) analysis_run(&graph, timeline, &analysis);
-            improve(&reader, &analysis, &out[i]);
+            improve(&reader, &analysis, reading);
         }
         if (!is_loaded) return;
         newer = graph.sample;
