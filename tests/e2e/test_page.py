@@ -35,7 +35,8 @@ def test_cycle_is_drawn_and_can_be_reached_by_mouse_and_keyboard(stanch, page):
     stanch.run(PROJECT / "examples" / "leaky_training.py", options=HTML)
     page.open(stanch.folder / "page.html")
     assert page.each("h1") == ["Leak, 1 finding in 30 optimizer steps"]
-    assert page.each("h2") == ["Memory per step", "Findings", "Largest retainers", "Ranks and findings"]
+    sections = ["Memory per step", "Findings", "Where resident memory goes", "Largest retainers", "Ranks and findings"]
+    assert page.each("h2") == sections
     assert "is gone in about" in page.each(".forecast")[0]
 
     page.click("nav a")
@@ -85,7 +86,7 @@ def test_chart_shows_what_leaks_and_when_the_collector_ran(stanch, page):
     stanch.run_source(LEAK, options=HTML)
     page.open(stanch.folder / "page.html")
     assert page.each(".plot", "it.ariaLabel")[0].endswith("of which 29 MiB leaks")
-    assert page.each(".row summary")[0].split()[2] == "kept"
+    assert page.each(".row summary")[0].split()[2:5] == ["held", "by", "kept."]
 
 
 def test_clean_and_inconclusive_runs_say_so_first(stanch, page):
@@ -114,7 +115,7 @@ def test_table_shows_which_rank_leaks(stanch, page):
         ["0", "no"],
         ["1", "found"],
     ]
-    titles = page.each(".chart strong", "it.textContent.split(' (')[0]")
+    titles = page.each("section:not(#resident) .chart strong", "it.textContent.split(' (')[0]")
     assert titles == ["cpu, rank 1", "Forecast", "cpu, rank 0"]
 
 
@@ -128,7 +129,7 @@ def test_million_steps_make_a_small_page(stanch, page):
     """
     assert stanch.run_source(source, options=HTML).report["step"]["count"] == 1_000_000
     page.open(stanch.folder / "page.html")
-    assert page.each(".chart:first-child .x")[-1] in ("500,000", "1,000,000")
+    assert page.each("section:not(#resident) .chart:first-child .x")[-1] in ("500,000", "1,000,000")
     assert (stanch.folder / "page.html").stat().st_size < 200_000
 
 

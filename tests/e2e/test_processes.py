@@ -269,4 +269,4 @@ def test_worker_is_counted_by_its_own_loop_and_not_by_its_queues(stanch):
             pass
     """)
     result.only("growth")
-    assert "loop at worker.py" in result.err
+    assert "loop at torch/utils/data/_utils/worker.py" in result.err

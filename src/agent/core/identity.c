@@ -67,11 +67,14 @@ void identity_start(bool forked) {
     timeline_set_fact(&agent.timeline, FACT_ROLE, strongest->role);
 }
 
+/* A helper may outlive the job, and write nothing more before the report reads its record. */
 void identity_see_function(const char *file, const char *function) {
+    const struct sign *before = strongest;
     for (const struct sign *sign = strongest + 1; sign < signs + COUNT_OF(signs); sign++) {
         if (text_equal(function, sign->function) && text_matches(file, sign->file)) strongest = sign;
     }
     timeline_set_fact(&agent.timeline, FACT_ROLE, strongest->role);
+    if (strongest != before && recording.writer.started) recording_flush();
 }
 
 bool identity_is(const char *role) { return text_equal(strongest->role, role); }
