@@ -133,11 +133,29 @@ static bool knock_by_remote_exec(pid_t pid, const struct launch *launch, const t
                     log);
 }
 
+/* On a CPU with AMX, gdb 13 cannot write the extended registers back, and so cannot call a function. Told what the
+ * target is, it keeps to the basic ones, which are all that is live at the start of a function. */
+static bool describe_target(const struct launch *launch, char *path, text *commands) {
+#ifdef __x86_64__
+    text target = {0};
+    text_add(&target, "<target><architecture>i386:x86-64</architecture><osabi>GNU/Linux</osabi></target>\n");
+    bool is_written = write_in_run(launch, "target.xml", &target, path);
+    text_add(commands, "set tdesc filename %s\n", path);
+    vec_free(&target);
+    return is_written;
+#else
+    (void)launch, (void)path, (void)commands;
+    return true;
+#endif
+}
+
 /* At the start of these functions a thread holds neither malloc's lock nor that of the pending calls. */
 static bool knock_by_gdb(pid_t pid, const struct launch *launch, const text *knock, const char *log) {
     static const char *const safe_places[] = {"PyEval_SaveThread", "PyEval_RestoreThread", "PyObject_Malloc",
                                               "PyLong_FromLong",   "PyFloat_FromDouble",   "malloc"};
     text commands = {0};
+    char target[PATH_MAX] = "";
+    bool is_described = describe_target(launch, target, &commands);
     text_add(&commands,
              "set auto-solib-add off\nset unwindonsignal on\nattach %d\nhandle all nostop noprint pass\n"
              "sharedlibrary libpython3\\|/libc\\.so\nset language c\nset $safe = 0\n",
@@ -148,9 +166,9 @@ static bool knock_by_gdb(pid_t pid, const struct launch *launch, const text *kno
              "continue\ndelete\nset $queued = -1\nif $safe\nset $queued = ((int (*)(void *, char *))Py_AddPendingCall)"
              "(&PyRun_SimpleString, \"%s\")\nend\ndetach\nquit $queued != 0\n",
              text_get(knock));
-    char script[PATH_MAX];
+    char script[PATH_MAX] = "";
     bool knocked =
-        write_in_run(launch, "knock.gdb", &commands, script) &&
+        is_described && write_in_run(launch, "knock.gdb", &commands, script) &&
         run_tool((char *[]){"gdb", "-nx", "-batch", "--readnever", "-iex", "set auto-load off", "-x", script, NULL},
                  log);
     if (errno == ENOENT && !knocked) {
@@ -164,6 +182,7 @@ static bool knock_by_gdb(pid_t pid, const struct launch *launch, const text *kno
         vec_free(&said);
     }
     unlink(script);
+    unlink(target);
     vec_free(&commands);
     return knocked;
 }
