@@ -41,7 +41,7 @@ trend = files(
 )
 record = files(
   'src/record/broker.c', 'src/record/entries.c', 'src/record/failure.c', 'src/record/folder.c',
-  'src/record/graph_file.c', 'src/record/tables.c', 'src/record/timeline_file.c',
+  'src/record/graph_file.c', 'src/record/lifetime_file.c', 'src/record/tables.c', 'src/record/timeline_file.c',
 )
 in_every_job = files(
   'src/agent/alloc/address_limit.c', 'src/agent/alloc/cxx_exceptions.c', 'src/agent/alloc/forwarders.c',
@@ -55,6 +55,7 @@ in_every_job = files(
   'src/agent/ledger/deaths.c', 'src/agent/ledger/ledger.c', 'src/agent/ledger/pinned_pages.c',
   'src/agent/ledger/reserves.c', 'src/agent/ledger/shadow.c', 'src/agent/ledger/sites.c', 'src/agent/ledger/tallies.c',
   'src/agent/ledger/tensor_tags.c', 'src/agent/models/dead_models.c', 'src/agent/process/process.c',
+  'src/agent/ledger/high_water.c', 'src/agent/ledger/lifetimes.c', 'src/agent/peak/peak_watch.c',
   'src/agent/snapshot/child_memory.c',
   'src/agent/snapshot/headroom.c', 'src/agent/snapshot/snapshot.c', 'src/agent/snapshot/snapshot_child.c',
   'src/agent/snapshot/trend_review.c', 'src/agent/snapshot/urgent_snapshots.c', 'src/agent/snapshot/withheld_data.c',
@@ -74,7 +75,7 @@ with_python = files(
   'src/agent/contain/torch_links.c', 'src/agent/core/language_python.c', 'src/agent/gpu/cuda_memory.c',
   'src/agent/gpu/cuda_pools.c', 'src/agent/gpu/cuda_stubs.S', 'src/agent/gpu/cuda_vtable.c', 'src/agent/gpu/devices.c',
   'src/agent/gpu/warp.c', 'src/agent/models/modules.c', 'src/agent/process/safe_point_python.c',
-  'src/agent/process/torch_import.c',
+  'src/agent/process/torch_import.c', 'src/agent/peak/tensor_uses.c', 'src/foreign/torch/uses.c', 'src/heap/mentions.c',
   'src/agent/stacks/autograd_threads.c', 'src/agent/stacks/dispatchers.c', 'src/agent/stacks/stack_builder.c',
   'src/agent/stacks/stacks_python.c', 'src/agent/steps/optimizers.c', 'src/agent/steps/turns_python.c',
   'src/foreign/cpython/bytecode.c', 'src/foreign/cpython/containers.c', 'src/foreign/cpython/cpython.c',
@@ -102,6 +103,9 @@ diagnose = files(
   'src/diagnose/holders/holdings.c', 'src/diagnose/holders/models.c', 'src/diagnose/holders/positions.c',
   'src/diagnose/job/coverage.c', 'src/diagnose/job/findings_cache.c', 'src/diagnose/job/job.c',
   'src/diagnose/job/merge.c', 'src/diagnose/job/process_files.c', 'src/diagnose/job/suppressions.c',
+  'src/diagnose/peak.c', 'src/diagnose/peaks/high_waters.c', 'src/diagnose/peaks/idle_buffers.c',
+  'src/diagnose/peaks/peak_difference.c', 'src/diagnose/peaks/peak_snapshot.c', 'src/diagnose/peaks/profile.c', 'src/diagnose/peaks/replay.c',
+  'src/diagnose/peaks/saving_advice.c', 'src/diagnose/peaks/savings.c', 'src/diagnose/peaks/variables.c',
   'src/diagnose/queries/breakdown.c', 'src/diagnose/queries/comparison.c', 'src/diagnose/queries/left_behind.c',
   'src/diagnose/queries/reopened_record.c', 'src/diagnose/queries/retainers.c', 'src/diagnose/queries/top.c',
   'src/diagnose/queries/why.c',
@@ -111,6 +115,7 @@ report = files(
   'src/report/export/prometheus.c', 'src/report/html/cards.c', 'src/report/html/figures.c', 'src/report/html/html.c',
   'src/report/html/markup.c', 'src/report/html/tables.c', 'src/report/phrases.c', 'src/report/plot.c',
   'src/report/process_names.c', 'src/report/sources.c', 'src/report/styled_text.c', 'src/report/text/breakdown_table.c',
+  'src/report/export/json_peaks.c', 'src/report/html/peak_section.c', 'src/report/text/peak_report.c',
   'src/report/text/diff_report.c', 'src/report/text/terminal.c', 'src/report/text/text_chart.c',
 )
 cli = files(
@@ -157,7 +162,7 @@ python.install_sources(
   'python/stanch/_generators.py', 'python/stanch/_knock.py', 'python/stanch/_notebook.py', 'python/stanch/_probe.py',
   'python/stanch/_pytest_checks.py', 'python/stanch/_pytest_plugin.py', 'python/stanch/_results.py',
   'python/stanch/_selfcheck.py', 'python/stanch/_session.py', 'python/stanch/_vetting.py', 'python/stanch/py.typed',
-  'python/stanch/report.schema.json',
+  'python/stanch/_operators.py', 'python/stanch/report.schema.json',
   subdir: 'stanch',
 )
 

@@ -5,16 +5,16 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._api import Watch, assert_no_leak, check, contain, top, watch, why
+    from ._api import Watch, assert_no_leak, check, contain, peak, top, watch, why
     from ._attach import listen
-    from ._results import Answer, Finding, Holder, Inconclusive, LeakError, Report
+    from ._results import Answer, Finding, Holder, Inconclusive, LeakError, PeakReport, Report
     from ._vetting import LeakCheckMixin
 
 # These are imported on first use, so that a job that only marks its steps imports nothing more.
 _HOMES = {
-    "_api": ["Watch", "assert_no_leak", "check", "contain", "top", "watch", "why"],
+    "_api": ["Watch", "assert_no_leak", "check", "contain", "peak", "top", "watch", "why"],
     "_attach": ["listen"],
-    "_results": ["Answer", "Finding", "Holder", "Inconclusive", "LeakError", "Report"],
+    "_results": ["Answer", "Finding", "Holder", "Inconclusive", "LeakError", "PeakReport", "Report"],
     "_vetting": ["LeakCheckMixin"],
 }
 
@@ -25,6 +25,7 @@ __all__ = [
     "Inconclusive",
     "LeakCheckMixin",
     "LeakError",
+    "PeakReport",
     "Report",
     "Watch",
     "assert_no_leak",
@@ -32,6 +33,7 @@ __all__ = [
     "contain",
     "get_include",
     "listen",
+    "peak",
     "step",
     "top",
     "watch",

@@ -8,7 +8,7 @@ import sys
 import weakref
 from typing import Callable
 
-from ._results import Answer, Inconclusive, LeakError, Report
+from ._results import Answer, Inconclusive, LeakError, PeakReport, Report
 from ._session import CHECK, COUNT, JOB, Session, adopt_device_blocks, agent, answer, in_fresh_thread, make_room, state
 
 FEWEST_REPEATS = 10
@@ -63,6 +63,27 @@ def assert_no_leak(
     report = check(fn, warmup, repeat, tolerance=tolerance)
     if report.verdict != "clean":
         raise (LeakError if report.verdict == "leak" else Inconclusive)(report)
+
+
+def peak(fn: Callable[[], object], repeat: int = 4) -> PeakReport:
+    """Call `fn` a few times, and say what is live at its peak and what need not be, as `stanch run --peak` does."""
+    if not callable(fn):
+        raise TypeError(f"peak() takes a function to call, not {type(fn).__name__}")
+    require_at_least("repeat", repeat, 1)
+    session = Session(JOB)
+    was_on: list[bool] = []
+    try:
+        try:
+            in_fresh_thread(lambda: was_on.append(agent.explain_peak(True)))
+            for _ in range(repeat):
+                fn()
+                agent.after_call(True)
+        finally:
+            session.end()
+            agent.explain_peak(any(was_on))
+        return PeakReport(session.diagnose())
+    finally:
+        session.discard()
 
 
 class Watch:

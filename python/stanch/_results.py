@@ -67,6 +67,16 @@ class Report(Shown):
         self.verdict: Literal["leak", "clean", "inconclusive"] = self.json["verdict"]
         self.findings = [Finding(*pair) for pair in zip(self.json["findings"], answer["texts"])]
         self.notes = [Fields(note) for note in self.json["notes"]]
+        self.peaks = [Fields(peak) for peak in self.json["peaks"]]
+
+
+class PeakReport(Shown):
+    """What peak() returns. `peaks` are as in the JSON report, and `savings` are those of all of them."""
+
+    def __init__(self, answer: dict[str, Any]) -> None:
+        super().__init__(answer["peak_text"])
+        self.peaks = [Fields(peak) for peak in answer["report"]["peaks"]]
+        self.savings: list[Fields] = [saving for peak in self.peaks for saving in peak.get("savings", [])]
 
 
 class Holder(Fields):

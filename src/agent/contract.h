@@ -13,6 +13,7 @@
 #define AGENT_VARIABLE "STANCH_AGENT"   /* the agent's library */
 #define RECORD_VARIABLE "STANCH_RECORD" /* the run's folder */
 #define CONTAIN_VARIABLE "STANCH_CONTAIN"
+#define PEAK_VARIABLE "STANCH_PEAK"
 #define CEILING_VARIABLE "STANCH_STOP_AT" /* a number of bytes, a space, and a signal's number */
 
 /* How `stanch run` asks a process for a snapshot. A process with no handler for this signal ignores it. */

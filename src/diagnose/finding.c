@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "diagnose/cells.h"
+#include "diagnose/peak.h"
 
 const char *kind_name(enum kind kind) {
     static const char *const names[KIND_COUNT] = {
@@ -153,6 +154,8 @@ void diagnosis_free(struct diagnosis *diagnosis) {
     vec_each(struct note, note, &diagnosis->notes) vec_free(&note->processes);
     vec_each(struct chart, chart, &diagnosis->charts) vec_free(&chart->points);
     vec_free(&diagnosis->charts);
+    vec_each(struct peak, peak, &diagnosis->peaks) peak_free(peak);
+    vec_free(&diagnosis->peaks);
     vec_each(struct process, process, &diagnosis->processes) vec_free(&process->balances);
     vec_free(&diagnosis->processes);
     vec_free(&diagnosis->findings);

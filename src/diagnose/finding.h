@@ -261,8 +261,8 @@ struct breakdown {
     uint32_t process;
     uint8_t space;
     struct idle idle;
-    double failed_bytes; /* the allocation that failed; 0 if it was taken on request */
-    struct source_line failed_at;
+    double failed_bytes;          /* the allocation that failed; 0 if none did */
+    struct source_line failed_at; /* or where --stop-at was reached */
     double shares[SHARE_COUNT];
     struct {
         name_id path;
@@ -274,6 +274,7 @@ struct breakdown {
 struct chart_point {
     double step;
     double live;
+    double peak;     /* since the point before; 0 if it is not known */
     double reserved; /* 0 if it is not known */
     double leaking;  /* the part of `live` that findings explain */
     double stuck;    /* what has come to wait on streams or in pools since the first point */
@@ -322,7 +323,8 @@ struct diagnosis {
     VEC(struct breakdown) breakdowns;
     VEC(struct usage) usages;
     VEC(struct chart) charts;
-    double started; /* in seconds since the epoch; 0 if it is not known */
+    VEC(struct peak) peaks; /* see peak.h; the largest first */
+    double started;         /* in seconds since the epoch; 0 if it is not known */
     size_t suppressed;
     size_t ranks; /* how many have a record */
 };

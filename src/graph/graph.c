@@ -16,6 +16,12 @@ bool graph_is_valid(const struct graph *graph) {
             return false;
         if (edge->strength >= EDGE_STRENGTH_COUNT) return false;
     }
+    vec_each(const struct traced_block, block, &graph->traced) {
+        if (!block->node || block->node >= graph->nodes.count) return false;
+    }
+    vec_each(const struct mention, mention, &graph->mentions) {
+        if (mention->frame >= graph->nodes.count) return false;
+    }
     return graph->target < graph->nodes.count;
 }
 
@@ -58,5 +64,7 @@ void graph_free(struct graph *graph) {
     vec_free(&graph->nodes);
     vec_free(&graph->edges);
     vec_free(&graph->native_frames);
+    vec_free(&graph->traced);
+    vec_free(&graph->mentions);
     vec_free(&graph->first_edge);
 }

@@ -108,11 +108,34 @@ struct failed_allocation {
     uint32_t site;
 };
 
+/* A block that has a row in the file of lifetimes. */
+struct traced_block {
+    node_id node;
+    uint32_t born;
+};
+
+enum mention_kind { MENTION_READ = 0, MENTION_WRITE = 1, MENTION_POSITION = 2, MENTION_LOOP = 3 };
+
+/* Where the user's code names a variable. Those of a frame lie together, in the order of its instructions. Among them
+ * are two sorts with no name: first its position, and then each loop as it begins. A function that reads a global has
+ * one with no frame and no line. */
+struct mention {
+    node_id frame;
+    name_id name;
+    name_id file; /* of a position */
+    uint32_t line;
+    uint32_t last_line; /* of a loop */
+    uint8_t kind;
+};
+
 struct graph {
     struct names names;
     VEC(struct node) nodes;
     VEC(struct edge) edges;
     VEC(struct native_frame) native_frames;
+    VEC(struct traced_block) traced; /* these three only at a peak */
+    VEC(struct mention) mentions;
+    uint32_t moment; /* see struct lifetime */
     id_vec first_edge;
     uint32_t sample;                 /* how many samples the timeline had at this moment */
     uint32_t unreadable;             /* objects whose references could not be read */

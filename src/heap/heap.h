@@ -43,6 +43,7 @@ struct heap {
     heap_blocks arenas;     /* where Python's small objects live, tracked or not; likewise in order */
     struct map open_files;  /* from mappings_file_id to how many descriptors the job has for it */
     VEC(struct heap_model) dead_models;
+    bool is_at_peak; /* the graph gets its mentions */
     const struct torch_layout *torch;
     uintptr_t stack_in_use; /* the calling thread's stack belongs to the job from here up */
     pthread_t first_thread;

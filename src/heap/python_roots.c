@@ -72,7 +72,10 @@ static void add_thread(struct walk *walk, const void *argument) {
         cpython_text(code->co_name, name, sizeof(name));
         struct root root = {
             walk, roots_add(walk, "frame", name, cpython_is_users_file(code->co_filename) ? NODE_USER : 0), 0, asks};
-        if (walk_node(walk, root.node)->flags & NODE_USER) references_note_user_code(walk, code);
+        if (walk_node(walk, root.node)->flags & NODE_USER) {
+            references_note_user_code(walk, code);
+            mentions_add_frame(walk, root.node, code, cpython_frame_offset(frame, code));
+        }
         cpython_text(code->co_filename, name, sizeof(name));
         asks = asks && text_ends_with(name, "/stanch/_api.py");
         cpython_each_local(frame, (struct reference_visitor){add_reference, &root});

@@ -26,7 +26,13 @@ static inline bool record_is_usable(enum record_status status) {
     return status == RECORD_OK || status == RECORD_CUT_SHORT;
 }
 
-enum record_file { RECORD_TIMELINE = 'T', RECORD_GRAPH = 'G', RECORD_RUN = 'R', RECORD_FINDINGS = 'F' };
+enum record_file {
+    RECORD_TIMELINE = 'T',
+    RECORD_GRAPH = 'G',
+    RECORD_RUN = 'R',
+    RECORD_FINDINGS = 'F',
+    RECORD_LIFETIMES = 'L'
+};
 
 struct entry {
     uint32_t type;

@@ -36,6 +36,9 @@
 #define UNTRACKED_STACKS "the stacks of threads"
 /* The numbers of the dead models that count, between spaces. */
 #define FACT_LEFT_BEHIND "left behind"
+/* Set under --peak: USES_SEEN, or why the uses of tensors are not. */
+#define FACT_USES "uses"
+#define USES_SEEN "seen"
 #define FACT_SNAPSHOT_PROBLEM "snapshot problem"
 #define FACT_SMALL_OBJECTS "small objects"
 #define SNAPSHOT_FAILED "the heap could not be read or written"

@@ -8,6 +8,7 @@ struct ending {
     uint32_t unreadable;
     struct failed_allocation failed;
     node_id target;
+    uint32_t moment;
 };
 
 struct stored_graph {
@@ -31,8 +32,11 @@ static const struct table tables[] = {
     TABLE(4, stored_graph, graph.native_frames, COLUMN(native_frame, site), COLUMN(native_frame, depth),
           COLUMN(native_frame, size), COLUMN(native_frame, library), COLUMN(native_frame, symbol),
           COLUMN(native_frame, offset), COLUMN(native_frame, survivors)),
+    TABLE(6, stored_graph, graph.traced, COLUMN(traced_block, node), COLUMN(traced_block, born)),
+    TABLE(7, stored_graph, graph.mentions, COLUMN(mention, frame), COLUMN(mention, name), COLUMN(mention, file),
+          COLUMN(mention, line), COLUMN(mention, kind), COLUMN(mention, last_line)),
     TABLE(5, stored_graph, endings, COLUMN(ending, sample), COLUMN(ending, unreadable), COLUMN(ending, failed.size),
-          COLUMN(ending, failed.site), COLUMN(ending, target)),
+          COLUMN(ending, failed.site), COLUMN(ending, target), COLUMN(ending, moment)),
 };
 
 static const struct table *const nodes = &tables[1];
@@ -50,7 +54,7 @@ static size_t take_edges(uint8_t *rows, size_t count, const uint8_t **from, cons
 }
 
 bool graph_file_write(const struct graph *graph, int descriptor) {
-    struct ending ending = {graph->sample, graph->unreadable, graph->failed, graph->target};
+    struct ending ending = {graph->sample, graph->unreadable, graph->failed, graph->target, graph->moment};
     struct stored_graph stored = {.graph = *graph, .endings = {.items = &ending, .count = 1}};
     byte_vec buffer = {0};
     entries_add_header(&buffer, RECORD_GRAPH);
@@ -86,6 +90,7 @@ enum record_status graph_file_read(const char *path, struct graph *out) {
     if (status == RECORD_OK) {
         out->sample = stored.endings.items[0].sample;
         out->unreadable = stored.endings.items[0].unreadable;
+        out->moment = stored.endings.items[0].moment;
         out->failed = stored.endings.items[0].failed;
         record_cut_long_names(&out->names);
         graph_index(out);

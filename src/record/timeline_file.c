@@ -43,6 +43,10 @@ static const struct table tables[TIMELINE_TABLES] = {
           COLUMN(books, parts[PART_STANCH]), COLUMN(books, parts[PART_UNEXPLAINED])),
     TABLE(17, timeline, stocks, COLUMN(stock, samples), COLUMN(stock, resource), COLUMN(stock, count),
           COLUMN(stock, room)),
+    TABLE(18, timeline, high_water_parts, COLUMN(high_water_part, site), COLUMN(high_water_part, bytes)),
+    TABLE(19, timeline, high_waters, COLUMN(high_water, space), COLUMN(high_water, bytes), COLUMN(high_water, site),
+          COLUMN(high_water, samples), COLUMN(high_water, work)),
+    TABLE(20, timeline, crests, COLUMN(crest, sample), COLUMN(crest, space), COLUMN(crest, bytes)),
 };
 
 bool timeline_file_append(struct timeline_writer *writer, const struct timeline *timeline, enum record_file file,

@@ -7,7 +7,7 @@
 
 #define TIMELINE_SUFFIX ".timeline"
 
-enum { TIMELINE_TABLES = 17 };
+enum { TIMELINE_TABLES = 20 };
 
 /* How much of a timeline its file already has. All zeroes before the first write. */
 struct timeline_writer {

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "diagnose/advice/known_leaks.h"
 #include "record/facts.h"
@@ -135,13 +136,48 @@ void phrases_open_part(const struct diagnosis *diagnosis, const struct finding *
     if (finding->scope.count > 1) page_add(page, PLAIN, ", as were %lu more", finding->scope.count - 1);
 }
 
-void phrases_chart_title(const struct diagnosis *diagnosis, const struct chart *chart, struct page *page) {
-    const struct process *process = &diagnosis->processes.items[chart->process];
+static void add_device(const struct diagnosis *diagnosis, const struct process *process, uint8_t space,
+                       struct page *page) {
     const char *role = diagnosis_text(diagnosis, process->role);
-    page_add(page, BOLD, "%s", space_name(chart->space).text);
+    page_add(page, BOLD, "%s", space_name(space).text);
     if (process->rank >= 0) page_add(page, BOLD, ", rank %ld", process->rank);
     if (!text_equal(role, ROLE_MAIN)) page_add(page, BOLD, ", %s", role);
     if (diagnosis->processes.count > 1) page_add(page, PLAIN, " (pid %ld)", process->pid);
+}
+
+void phrases_chart_title(const struct diagnosis *diagnosis, const struct chart *chart, struct page *page) {
+    add_device(diagnosis, &diagnosis->processes.items[chart->process], chart->space, page);
+}
+
+void phrases_peak(const struct diagnosis *diagnosis, const struct peak *peak, struct page *page) {
+    const struct process *process = &diagnosis->processes.items[peak->process];
+    const char *unit = step_unit_name(process->step);
+    page_add(page, BOLD, "%s on ", text_size(peak->bytes).text);
+    add_device(diagnosis, process, peak->space, page);
+    if (peak->step)
+        page_add(page, PLAIN, ", %s %s %s", peak->is_in_step ? "in" : "after", unit,
+                 phrases_count((double)peak->step).text);
+    if (!peak->step && process->judged) page_add(page, PLAIN, ", before the first %s", unit);
+    if (peak->room >= 0) page_add(page, PLAIN, ", with %s to spare", text_size(peak->room).text);
+}
+
+void phrases_peak_line(const struct diagnosis *diagnosis, const struct peak_line *line, struct page *page) {
+    enum { LONGEST_SOURCE = 64 };
+    if (!line->allocated_at.count) {
+        page_add(page, DIM, "%s", diagnosis_text(diagnosis, line->description));
+        return;
+    }
+    struct excerpt excerpt;
+    struct source_line own = chain_user_line(&line->allocated_at);
+    phrases_place(diagnosis, own, CYAN, page);
+    sources_read(diagnosis, own, 0, &excerpt);
+    const char *source = text_get(excerpt.lines);
+    int length = 0;
+    for (int letters = 0; source[length] && letters < LONGEST_SOURCE; letters++)
+        length += (int)MAX(text_sequence_length(source + length), (size_t)1);
+    if (length) page_add(page, PLAIN, "  %.*s%s", length, source, source[length] ? "…" : "");
+    if (!length) page_add(page, PLAIN, " in %s", diagnosis_text(diagnosis, own.function));
+    sources_free(&excerpt);
 }
 
 struct size_text phrases_count(double count) {

@@ -5,6 +5,7 @@
 #define STANCH_REPORT_PHRASES_H
 
 #include "diagnose/explain/forecast.h"
+#include "diagnose/peak.h"
 #include "report/styled_text.h"
 
 #define WHY_NO_LINE "its thread runs no Python, no hook saw it, or the job has too many different stacks"
@@ -27,6 +28,10 @@ void phrases_open_part(const struct diagnosis *diagnosis, const struct finding *
 void phrases_chart_title(const struct diagnosis *diagnosis, const struct chart *chart, struct page *page);
 /* "at this rate, the 20 GiB left of host memory is gone in about 4,100 more steps (12 minutes)". */
 void phrases_forecast(const struct diagnosis *diagnosis, struct forecast forecast, struct page *page);
+/* "761 MiB on cuda:1, rank 1, in step 2, with 3.2 GiB to spare". */
+void phrases_peak(const struct diagnosis *diagnosis, const struct peak *peak, struct page *page);
+/* "train.py:12  logits = model(tokens)", or what stands for a line. */
+void phrases_peak_line(const struct diagnosis *diagnosis, const struct peak_line *line, struct page *page);
 /* "1,200,000". */
 struct size_text phrases_count(double count);
 

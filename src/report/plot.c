@@ -20,13 +20,26 @@ struct axis plot_axis_between(double low, double high) {
 struct axis plot_axis(const struct chart *chart) {
     double low = chart->points.items[0].live;
     double high = 0;
+    double peak = 0;
     vec_each(const struct chart_point, point, &chart->points) {
         low = MIN(low, point->live - point->leaking);
         high = MAX(high, plot_top(point));
+        peak = MAX(peak, point->peak);
     }
     /* Narrower than this, its marks would all read the same. */
     double span = MAX(high - low, high / 64);
-    return plot_axis_between(chart->leaks && span < high / 3 ? high - 1.25 * span : 0, high);
+    if (chart->leaks && span < MAX(high / 3, peak / 6)) return plot_axis_between(high - 1.25 * span, high);
+    return plot_axis_between(0, MAX(high, peak));
+}
+
+bool plot_has_peaks(const struct chart *chart) {
+    struct axis axis = plot_axis(chart);
+    bool stands_out = false;
+    vec_each(const struct chart_point, point, &chart->points) {
+        if (point->peak > axis.high) return false;
+        stands_out |= point->peak - point->live > (axis.high - axis.low) / 16 + 1.5 * chart->rate;
+    }
+    return stands_out;
 }
 
 struct chart_point plot_point_at(const struct chart *chart, double step) {
@@ -36,6 +49,7 @@ struct chart_point plot_point_at(const struct chart *chart, double step) {
     double share = after->step > point.step ? (step - point.step) / (after->step - point.step) : 1;
     point.step = step;
     point.live += share * (after->live - point.live);
+    point.peak = after->peak;
     point.reserved += share * (after->reserved - point.reserved);
     point.leaking += share * (after->leaking - point.leaking);
     point.stuck += share * (after->stuck - point.stuck);

@@ -11,8 +11,10 @@ struct axis {
     double tick;
 };
 
-/* It starts above zero only where a leak would otherwise be too thin to see. */
+/* It starts above zero, or leaves out the peaks, only where a leak would otherwise be too thin to see. */
 struct axis plot_axis(const struct chart *chart);
+/* Whether the peaks of its steps fit on that axis, and stand out from the rest. */
+bool plot_has_peaks(const struct chart *chart);
 struct axis plot_axis_between(double low, double high);
 /* A mark on an axis, with the digits that it needs: "1.25 GiB". */
 struct size_text plot_mark(double bytes);

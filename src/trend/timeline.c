@@ -19,6 +19,7 @@ void timeline_clear_history(struct timeline *timeline) {
     timeline->gauges.count = timeline->forks.count = timeline->child_frees.count = 0;
     timeline->reserves.count = timeline->open_scopes.count = timeline->deaths.count = 0;
     timeline->books.count = timeline->stocks.count = 0;
+    timeline->high_water_parts.count = timeline->high_waters.count = timeline->crests.count = 0;
 }
 
 void timeline_add_sample(struct timeline *timeline, struct sample sample) {
@@ -155,9 +156,19 @@ static bool samples_are_valid(const struct timeline *timeline) {
     return true;
 }
 
+static bool high_waters_are_valid(const struct timeline *timeline) {
+    vec_each(const struct high_water, mark, &timeline->high_waters) {
+        if (mark->space >= SPACE_COUNT || mark->site >= timeline->sites.count) return false;
+    }
+    vec_each(const struct high_water_part, part, &timeline->high_water_parts) {
+        if (part->site >= timeline->sites.count) return false;
+    }
+    return true;
+}
+
 bool timeline_is_valid(const struct timeline *timeline) {
     return stacks_are_valid(timeline) && clocks_are_valid(timeline) && samples_are_valid(timeline) &&
-           forks_are_valid(timeline) && reserves_are_valid(timeline);
+           forks_are_valid(timeline) && reserves_are_valid(timeline) && high_waters_are_valid(timeline);
 }
 
 static bool is_in_order(const struct timeline *timeline, struct sample previous, struct sample sample) {
@@ -198,4 +209,7 @@ void timeline_free(struct timeline *timeline) {
     vec_free(&timeline->deaths);
     vec_free(&timeline->books);
     vec_free(&timeline->stocks);
+    vec_free(&timeline->high_water_parts);
+    vec_free(&timeline->high_waters);
+    vec_free(&timeline->crests);
 }

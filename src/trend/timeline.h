@@ -181,6 +181,28 @@ struct stock {
     uint64_t room; /* left under its limit; 0 if it has none, or that was not looked up */
 };
 
+/* The most that has been live on a device so far. A later row replaces an earlier one. */
+struct high_water {
+    uint8_t space;
+    uint64_t bytes;
+    uint32_t site;    /* of the block that reached it */
+    uint32_t samples; /* how many the timeline had by then */
+    uint64_t work;
+};
+
+/* What a site had at its device's high water. Likewise. */
+struct high_water_part {
+    uint32_t site;
+    uint64_t bytes;
+};
+
+/* The most that was live on a device between a sample and the one before. */
+struct crest {
+    uint32_t sample;
+    uint8_t space;
+    uint64_t bytes;
+};
+
 /* A fork after which the child's collector could free what was dead at this sample. */
 struct fork_event {
     uint32_t sample;
@@ -268,6 +290,9 @@ struct timeline {
     VEC(struct death) deaths;
     VEC(struct books) books;
     VEC(struct stock) stocks;
+    VEC(struct high_water_part) high_water_parts;
+    VEC(struct high_water) high_waters;
+    VEC(struct crest) crests;
 };
 
 /* Adds the fixed rows to an all-zero timeline. */

@@ -2,8 +2,8 @@
 #include "agent/alloc/malloc_hooks.h"
 #include "agent/alloc/other_allocators.h"
 #include "agent/api/c_api.h"
+#include "agent/peak/peak_watch.h"
 #include "agent/process/process.h"
-#include "agent/steps/stop_at.h"
 #include "record/broker.h"
 
 void stanch_agent_start(struct agent_contract *contract) {
@@ -12,7 +12,7 @@ void stanch_agent_start(struct agent_contract *contract) {
     if (!folder || !library) return;
     broker_start(folder);
     if (!process_start(folder, library)) return;
-    stop_at_start();
+    peak_watch_start();
     process_meet_language(contract->marked);
     /* A program that uses stanch.h says itself what it allocates. */
     if (!other_allocators_divert(&contract->allocator) && !contract->marked)

@@ -9,6 +9,7 @@
 #include "agent/alloc/tracking.h"
 #include "agent/core/safe_point.h"
 #include "agent/gpu/cuda_pools.h"
+#include "agent/peak/peak_watch.h"
 #include "agent/steps/clocks.h"
 #include "agent/steps/scopes.h"
 #include "base/text.h"
@@ -126,6 +127,14 @@ static PyObject *set_containment(PyObject *self, PyObject *on) {
     return safe_point_serve() == 0 ? PyBool_FromLong(was_on) : NULL;
 }
 
+static PyObject *explain_peak(PyObject *self, PyObject *on) {
+    (void)self;
+    bool was_on = agent.explains_peak;
+    if (was_on != (on == Py_True)) peak_watch_explain(!was_on);
+    safe_point_defer(WANT_LOOK_AROUND);
+    return safe_point_serve() == 0 ? PyBool_FromLong(was_on) : NULL;
+}
+
 static PyObject *ask(PyObject *self, PyObject *box) {
     (void)self;
     if (!PyList_CheckExact(box)) return PyErr_Format(PyExc_TypeError, "ask() takes a list");
@@ -149,6 +158,7 @@ static PyMethodDef functions[] = {
     {"has_open_scopes", has_open_scopes, METH_NOARGS, NULL},
     {"repair_captures", repair_captures, METH_NOARGS, NULL},
     {"set_containment", set_containment, METH_O, NULL},
+    {"explain_peak", explain_peak, METH_O, NULL},
     {"ask", ask, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };

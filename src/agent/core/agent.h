@@ -26,6 +26,7 @@ struct agent_thread {
     bool in_optimizer;
     bool resizing;        /* the allocation in hand is a realloc */
     bool aligning;        /* or a posix_memalign, as for a tensor */
+    bool may_be_segment;  /* or one that a caching allocator may be about to cut up */
     uint8_t frees;        /* counts those that were passed on to malloc or to an arena */
     bool holds_frees;     /* see allocator_table.h */
     bool gives_back;      /* what it frees now is freed by containment */
@@ -60,6 +61,7 @@ struct agent {
     bool late; /* it was not preloaded, so there are older blocks than it knows of */
     enum agent_mode mode;
     bool contains;
+    bool explains_peak;
     bool forked;
     bool outlives_session; /* it was forked during a late start, which only its parent can end */
     pthread_t first_thread;

@@ -21,6 +21,11 @@ static void drop(void) {
     memory_unmap(recording.forked_children.shared, sizeof(struct child_reports));
     vec_free(&recording.forked_children.written);
     vec_free(&recording.ledger.written);
+    vec_free(&recording.high_water.parts_written);
+    vec_free(&recording.lifetimes.live.list);
+    vec_free(&recording.lifetimes.addresses);
+    map_free(&recording.lifetimes.index_at);
+    vec_free(&recording.lifetimes.ended.list);
     vec_free(&recording.shared_files.list);
     map_free(&recording.shared_files.by_identity);
     vec_free(&recording.scopes.instances);
@@ -49,6 +54,7 @@ void recording_begin(void) {
     timeline_clear_history(&agent.timeline);
     for (size_t i = 0; i < COUNT_OF(of_one_record); i++) timeline_set_fact(&agent.timeline, of_one_record[i], "");
     if (!agent.contains) timeline_set_fact(&agent.timeline, FACT_CONTAINS, "");
+    if (!agent.explains_peak) timeline_set_fact(&agent.timeline, FACT_USES, "");
     this_thread.settled = this_thread.observed = NULL;
     this_thread.work = 0;
 }

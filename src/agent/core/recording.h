@@ -7,10 +7,11 @@
 #include "agent/core/call_stack.h"
 #include "base/map.h"
 #include "base/mappings.h"
+#include "record/lifetime_file.h"
 #include "record/timeline_file.h"
 #include "trend/snapshot_policy.h"
 
-enum { MOST_CLOCKS = 8192, SNAPSHOT_SLOTS = 8, SNAPSHOT_LANES = 2, DEATH_SLOTS = 4096 };
+enum { MOST_CLOCKS = 8192, SNAPSHOT_SLOTS = 10, SNAPSHOT_LANES = 2, DEATH_SLOTS = 4096 };
 enum { MOST_ORIGINS = 32, MOST_UNTRACKED_SPANS = 256, MOST_DEAD_MODELS = 32, MODEL_NAME_BYTES = 96 };
 
 struct counter {
@@ -106,6 +107,31 @@ struct recording {
             uint64_t bytes;
         } deaths[DEATH_SLOTS];
     } ledger;
+    struct {
+        struct water_mark {
+            struct high_water highest; /* atomic, field by field */
+            int64_t crest;             /* likewise; since the latest sample */
+            int64_t last_crest;        /* before that one */
+            int64_t written;
+        } of_device[SPACE_COUNT];
+        VEC(uint64_t) parts_written;
+    } high_water;
+    struct {
+        struct lifetimes live;
+        VEC(uintptr_t) addresses; /* of those */
+        struct map index_at;      /* gives an index plus one */
+        struct lifetimes ended;   /* and not yet written */
+        uint32_t now;
+        uint32_t written_at; /* how many samples the timeline had */
+        bool has_file;
+    } lifetimes;
+    struct {
+        struct peak_watch {
+            int64_t shown;    /* the level at its latest snapshot */
+            int64_t expected; /* a higher one, which may come round again */
+        } of_device[SPACE_COUNT];
+        unsigned snapshots;
+    } peak_watch;
     struct reserve reserves_written[SPACE_COUNT];
     struct {
         VEC(struct scope_instance) instances;

@@ -6,6 +6,7 @@
 #include "agent/core/got_hooks.h"
 #include "agent/gpu/cuda_memory.h"
 #include "agent/gpu/cuda_pools.h"
+#include "agent/ledger/high_water.h"
 #include "agent/ledger/pinned_pages.h"
 #include "agent/ledger/reserves.h"
 #include "agent/ledger/sites.h"
@@ -60,6 +61,12 @@ static void take_back_segment(const char *block, uint8_t space) {
         cuda_pools_see_block(this_cuda_thread.segment, (int64_t)this_cuda_thread.segment_size, space, true);
     }
     this_cuda_thread.segment_size = 0;
+}
+
+/* Once the thread goes on to something else, it is known to be a block, and so to count in a peak. */
+static void keep_segment_whole(void) {
+    uint32_t site = this_cuda_thread.segment_size ? shadow_get((uintptr_t)this_cuda_thread.segment).site : SITE_NONE;
+    if (site) high_water_consider(site);
 }
 
 /* The allocator gets a segment just before it hands out a block of it, on the same thread. */
@@ -148,6 +155,7 @@ static int leave(int result, void *const *block, size_t size, uint8_t space) {
 /* It may be only a segment, so it counts no step. The caching allocator tries again after a failure. */
 static int hook_malloc(void **block, size_t size) {
     if (!agent_enter_if_on()) return next.malloc(block, size);
+    keep_segment_whole();
     autograd_threads_see_device();
     int result = next.malloc(block, size);
     if (result == CUDA_OUT_OF_MEMORY && !RELAXED_GET(caching))
@@ -155,7 +163,9 @@ static int hook_malloc(void **block, size_t size) {
     if (result == CUDA_SUCCESS && size) {
         uint32_t site = sites_in_space(stacks_current(SIZE_MAX), current_space());
         if (RELAXED_GET(backtraces_wanted[site])) backtraces_capture(*block, site, size);
+        this_thread.may_be_segment = true;
         ledger_enter(*block, (struct live_block){size, site, recording_birth()});
+        this_thread.may_be_segment = false;
         this_cuda_thread.segment = *block;
         this_cuda_thread.segment_size = size;
     }
@@ -188,6 +198,7 @@ ALLOCATION_HOOK(host_alloc, (void **block, size_t size, unsigned flags), (block,
 /* clang-format on */
 
 static struct live_block before_free(void *block) {
+    if (RELAXED_GET(agent.on)) keep_segment_whole();
     if (block == this_cuda_thread.segment) this_cuda_thread.segment_size = 0;
     return RELAXED_GET(agent.on) ? ledger_freed(block) : (struct live_block){0};
 }

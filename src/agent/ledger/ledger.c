@@ -4,6 +4,7 @@
 #include "agent/core/forked_children.h"
 #include "agent/core/stable_table.h"
 #include "agent/ledger/deaths.h"
+#include "agent/ledger/high_water.h"
 
 _Static_assert(MOST_SITES <= 1 << SHADOW_SITE_BITS, "a site must fit in its cell");
 
@@ -22,6 +23,7 @@ struct written_account {
 
 static struct account *accounts;
 static void (*exhaustion_handler)(size_t);
+static large_block_observer *observer;
 static int64_t large_bytes;
 static const int never_collecting;
 static const int *collector_flag = &never_collecting;
@@ -29,16 +31,19 @@ static const int *collector_flag = &never_collecting;
 void ledger_start(void) {
     accounts = stable_table_make(MOST_SITES * sizeof(*accounts));
     tallies_start();
+    high_water_start();
 }
 
 void ledger_make_room(size_t sites) {
     stable_table_extend(accounts, sites * sizeof(*accounts));
     tallies_make_room(sites);
+    high_water_make_room(sites);
 }
 
 void ledger_clear(void) {
     shadow_clear();
     tallies_clear();
+    high_water_clear();
     memset(accounts, 0, agent.timeline.sites.count * sizeof(*accounts));
     large_bytes = 0;
 }
@@ -53,13 +58,6 @@ struct ledger_totals ledger_totals(uint32_t tensor_site) {
         if (id == tensor_site || site->space != SPACE_HOST) totals.tensors += bytes;
     }
     return totals;
-}
-
-void ledger_live(int64_t of_space[SPACE_COUNT]) {
-    for (uint32_t id = SITE_IMPORT; id < agent.timeline.sites.count; id++) {
-        const struct site *site = &agent.timeline.sites.items[id];
-        if (!site->resource || site->resource == RESOURCE_UNTRACKED) of_space[site->space] += tallies_of(id).bytes;
-    }
 }
 
 static bool is_on_host(const struct site *site) {
@@ -89,6 +87,7 @@ static void add_change(uint32_t site) {
                          RELAXED_GET(account->contained),
                          RELAXED_GET(account->spent),
                          RELAXED_GET(account->halved)};
+    high_water_catch_up(site);
     RELAXED_SET(account->until_halved, tally.bytes / 2);
     const struct site *own = &agent.timeline.sites.items[site];
     if (own->resource == RESOURCE_RESERVED) return;
@@ -118,10 +117,31 @@ void ledger_add_work(void) {
     this_thread.work = 0;
 }
 
+static APART void adjust_with_high_water(uint32_t site, struct tally change, bool is_large) {
+    if (is_large) __atomic_fetch_add(&large_bytes, change.bytes, __ATOMIC_RELAXED);
+    if (change.bytes > 0) high_water_adjust(site, change.bytes, is_large);
+    tallies_add(site, change);
+    if (change.bytes < 0) high_water_adjust(site, change.bytes, is_large);
+    if (change.bytes > 0) high_water_write_if_due(site);
+}
+
 void ledger_adjust(uint32_t site, int64_t bytes) {
-    tallies_add(site, (struct tally){bytes, (bytes > 0) - (bytes < 0)});
-    if (UNLIKELY(bytes >= LARGE_BLOCK || bytes <= -LARGE_BLOCK))
-        __atomic_fetch_add(&large_bytes, bytes, __ATOMIC_RELAXED);
+    struct tally change = {bytes, (bytes > 0) - (bytes < 0)};
+    bool is_large = bytes >= LARGE_BLOCK || bytes <= -LARGE_BLOCK;
+    if (UNLIKELY(is_large || RELAXED_GET(high_water_has_devices))) {
+        adjust_with_high_water(site, change, is_large);
+    } else {
+        tallies_add(site, change);
+    }
+}
+
+void ledger_observe(large_block_observer *own) { RELAXED_SET(observer, own); }
+
+static APART void tell_observer(const void *block, struct live_block entry, bool is_freed) {
+    large_block_observer *own = RELAXED_GET(observer);
+    if (own && entry.size >= SMALLEST_TRACED && !this_thread.may_be_segment && !agent_has_lock() &&
+        high_water_device(entry.site) != SPACE_COUNT)
+        own(block, entry, is_freed);
 }
 
 int64_t ledger_large_bytes(void) { return RELAXED_GET(large_bytes); }
@@ -146,6 +166,7 @@ void ledger_enter(const void *block, struct live_block entry) {
     }
     if (replaced.site) count_unseen_free(replaced);
     ledger_adjust(entry.site, (int64_t)entry.size);
+    if (UNLIKELY(RELAXED_GET(observer))) tell_observer(block, entry, false);
 }
 
 bool ledger_is_collecting(void) { return RELAXED_GET(*collector_flag); }
@@ -184,6 +205,7 @@ bool ledger_freed_plainly(const void *block) {
 }
 
 struct live_block ledger_freed(const void *block) {
+    if (UNLIKELY(RELAXED_GET(observer))) tell_observer(block, shadow_get((uintptr_t)block), true);
     struct live_block entry = shadow_take((uintptr_t)block);
     if (entry.site) ledger_count_free(entry);
     return entry;

@@ -20,6 +20,9 @@ int64_t ledger_add_changes(void);
 
 /* It is called as the agent is about to stop, for want of memory to enter a block of this size. */
 void ledger_on_exhaustion(void (*handler)(size_t size));
+/* It is told of each block of SMALLEST_TRACED or more while that is in the ledger, and may take the lock. */
+typedef void large_block_observer(const void *block, struct live_block entry, bool is_freed);
+void ledger_observe(large_block_observer *own);
 /* Tells the ledger where to see whether the collector is running. */
 void ledger_watch_collector(const int *collecting);
 
@@ -43,8 +46,6 @@ struct ledger_totals {
     int64_t tensors;
 };
 struct ledger_totals ledger_totals(uint32_t tensor_site);
-/* Likewise. Adds the live bytes of each space. */
-void ledger_live(int64_t of_space[SPACE_COUNT]);
 /* Likewise. The blocks and arenas on the host. */
 struct tally ledger_on_host(void);
 /* The live bytes of all blocks of a page or more, at this very moment. */

@@ -1,5 +1,6 @@
 #include "agent/ledger/sites.h"
 
+#include "agent/ledger/high_water.h"
 #include "agent/ledger/ledger.h"
 #include "base/hash.h"
 
@@ -44,6 +45,8 @@ uint32_t sites_add(uint64_t identity, struct site plain) {
         vec_push(&agent.timeline.sites, plain);
         vec_push(&agent.timeline.sites,
                  (struct site){.frame = plain.frame, .pooled = true, .space = plain.space, .clock = plain.clock});
+        for (uint32_t id = *site; id < agent.timeline.sites.count; id++)
+            high_water_add_site(id, agent.timeline.sites.items[id]);
     }
     assert(!agent.timeline.sites.items[*site].pooled && agent.timeline.sites.items[sites_pooled_of(*site)].pooled);
     return *site;

@@ -5,7 +5,9 @@
 #include "agent/core/identity.h"
 #include "agent/core/language.h"
 #include "agent/core/stop_mark.h"
+#include "agent/ledger/high_water.h"
 #include "agent/ledger/ledger.h"
+#include "agent/ledger/lifetimes.h"
 #include "agent/ledger/reserves.h"
 #include "agent/ledger/tensor_tags.h"
 #include "agent/snapshot/snapshot.h"
@@ -66,6 +68,7 @@ static void become_child(void *unused) {
     forked_children_become_one();
     memset(reserves_of_torch, 0, sizeof(reserves_of_torch));
     recording_begin();
+    high_water_see_fork();
     safe_point_restart();
 }
 
@@ -100,6 +103,7 @@ bool process_start(const char *folder, const char *library) {
 
 void process_end_record(void) {
     char spent[32];
+    lifetimes_finish();
     TEXT_SET(spent, "%lu us", RELAXED_GET(recording.gauges.microseconds));
     timeline_set_fact(&agent.timeline, FACT_GAUGE_TIME, spent);
     timeline_set_fact(&agent.timeline, FACT_EXITED, "yes");

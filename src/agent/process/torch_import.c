@@ -2,6 +2,7 @@
 
 #include "agent/ledger/ledger.h"
 
+#include "agent/peak/peak_watch.h"
 #include "agent/process/torch_import.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -91,8 +92,9 @@ static void note_rank(void) {
 
 bool torch_import_look(void) {
     note_rank();
-    if (tried || !torch_is_imported()) return true;
+    if (tried) return tensor_uses_look();
+    if (!torch_is_imported()) return true;
     tried = true;
     note_version();
-    return measure_layout();
+    return measure_layout() && tensor_uses_look();
 }

@@ -80,13 +80,19 @@ static void drop_if_data(void *dropped, uintptr_t address, struct live_block blo
     shadow_put(address, block, &(struct live_block){0});
 }
 
-/* The child has the job's limit on address space, and the job may have used it all. */
-static void make_room(void) {
+/* Returns whether some limit is left. */
+static bool lift_limit(int resource) {
     struct rlimit limit;
-    getrlimit(RLIMIT_AS, &limit);
+    getrlimit(resource, &limit);
     limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_AS, &limit);
-    if (limit.rlim_max != RLIM_INFINITY) shadow_each(drop_if_data, &(size_t){0});
+    setrlimit(resource, &limit);
+    return limit.rlim_max != RLIM_INFINITY;
+}
+
+/* The child has the job's `ulimit -v` and `ulimit -d`, and the job may have used up either. */
+static void make_room(void) {
+    bool limits_data = lift_limit(RLIMIT_DATA);
+    if (lift_limit(RLIMIT_AS) || limits_data) shadow_each(drop_if_data, &(size_t){0});
 }
 
 static int spare_library(struct dl_phdr_info *library, size_t size, void *argument) {

@@ -221,6 +221,12 @@ bool snapshot_take(enum purpose purpose, struct failed_allocation failed) {
     return !order.is_put_off;
 }
 
+void snapshot_take_peak(uint8_t device) {
+    place(&(struct order){.purpose = device == SPACE_HOST ? FOR_HOST_PEAK : FOR_DEVICE_PEAK,
+                          .device = device,
+                          .stack_in_use = (uintptr_t)__builtin_frame_address(0)});
+}
+
 void snapshot_ask(void *target) {
     struct order order = {
         .purpose = FOR_QUESTION, .target = target, .stack_in_use = (uintptr_t)__builtin_frame_address(0)};

@@ -10,6 +10,7 @@
  * anywhere outside the agent's lock, even in a signal handler. Returns false if it failed for a shortage that may pass.
  */
 bool snapshot_take(enum purpose purpose, struct failed_allocation failed);
+void snapshot_take_peak(uint8_t device);
 /* For stanch.why() and stanch.top(), with the GIL. */
 void snapshot_ask(void *target);
 /* Notes in the record if a child was killed. Returns whether any is still at work. */

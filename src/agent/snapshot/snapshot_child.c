@@ -14,6 +14,7 @@
 #include "agent/core/allocator_table.h"
 #include "agent/core/language.h"
 #include "agent/ledger/custom_blocks.h"
+#include "agent/ledger/lifetimes.h"
 #include "agent/snapshot/child_memory.h"
 #include "agent/snapshot/headroom.h"
 #include "agent/stacks/backtraces.h"
@@ -156,14 +157,16 @@ static void add_block(void *context, uintptr_t address, struct live_block block)
                                        custom_blocks_have(address), false, site->resource == RESOURCE_RESERVED});
 }
 
+static bool is_for_peak(enum purpose purpose) { return purpose == FOR_HOST_PEAK || purpose == FOR_DEVICE_PEAK; }
+
 static void finished_path(char *out, enum purpose purpose, unsigned number) {
-    static const char *const suffixes[] = {[FOR_OUT_OF_MEMORY] = OUT_OF_MEMORY_SUFFIX,
-                                           [FOR_REQUEST] = REQUESTED_SUFFIX,
-                                           [FOR_QUESTION] = ASKED_SUFFIX,
-                                           [FOR_LEFT_BEHIND] = LEFT_BEHIND_SUFFIX};
+    static const char *const suffixes[] = {
+        [FOR_LEAK] = GRAPH_SUFFIX,      [FOR_OUT_OF_MEMORY] = OUT_OF_MEMORY_SUFFIX, [FOR_REQUEST] = REQUESTED_SUFFIX,
+        [FOR_QUESTION] = ASKED_SUFFIX,  [FOR_LEFT_BEHIND] = LEFT_BEHIND_SUFFIX,     [FOR_HOST_PEAK] = PEAK_SUFFIX,
+        [FOR_DEVICE_PEAK] = PEAK_SUFFIX};
     text_format(out, PATH_MAX, "%s/%s", agent.folder, recording.name);
-    if (purpose == FOR_LEAK) text_append(out, PATH_MAX, ".%u" GRAPH_SUFFIX, number);
-    if (purpose != FOR_LEAK) text_append(out, PATH_MAX, "%s", suffixes[purpose]);
+    if (purpose == FOR_LEAK || is_for_peak(purpose)) text_append(out, PATH_MAX, ".%u", number);
+    text_append(out, PATH_MAX, "%s", suffixes[purpose]);
 }
 
 static void add_dead_models(struct heap *heap) {
@@ -175,6 +178,15 @@ static void add_dead_models(struct heap *heap) {
     }
 }
 
+/* The block with index i is node i + 1. */
+static void add_traced_blocks(const struct heap *heap, struct graph *out) {
+    out->moment = recording.lifetimes.now;
+    for (size_t i = 0; i < heap->blocks.count; i++) {
+        uint32_t born = lifetimes_birth_of(heap->blocks.items[i].address);
+        if (born) vec_push(&out->traced, (struct traced_block){(node_id)i + 1, born});
+    }
+}
+
 static void read_heap(const struct order *order, struct heap *heap, struct graph *out) {
     /* With huge pages its use can grow faster than check_in looks. */
     if (headroom_measure("") > ROOM_FOR_HUGE_PAGES) memory_prefer_huge_pages();
@@ -183,6 +195,7 @@ static void read_heap(const struct order *order, struct heap *heap, struct graph
     if (agent.late && !older_blocks_add(heap, language_pool_at)) out->unreadable++;
     if (order->purpose == FOR_LEFT_BEHIND) add_dead_models(heap);
     heap_read(heap, out);
+    if (heap->is_at_peak) add_traced_blocks(heap, out);
     assert(graph_is_consistent(out));
     if (order->purpose == FOR_LEAK) backtraces_add_to(out);
 }
@@ -197,12 +210,13 @@ static void store(const struct order *order, const struct graph *graph) {
         finished_path(path, FOR_LEAK, older);
         broker_unlink(path);
     }
-    finished_path(path, order->purpose, order->number);
+    finished_path(path, order->purpose, is_for_peak(order->purpose) ? order->device : order->number);
     if (!broker_rename(order->unfinished, path)) fail(errno);
 }
 
 _Noreturn void snapshot_child_run(const struct order *order) {
     struct heap heap = {.torch = &agent.torch,
+                        .is_at_peak = is_for_peak(order->purpose),
                         .stack_in_use = order->stack_in_use,
                         .first_thread = agent.first_thread,
                         .target = order->target};

@@ -5,7 +5,16 @@
 #include "agent/core/recording.h"
 #include "graph/graph.h"
 
-enum purpose { FOR_LEAK, FOR_OUT_OF_MEMORY, FOR_REQUEST, FOR_QUESTION, FOR_LEFT_BEHIND, PURPOSE_COUNT };
+enum purpose {
+    FOR_LEAK,
+    FOR_OUT_OF_MEMORY,
+    FOR_REQUEST,
+    FOR_QUESTION,
+    FOR_LEFT_BEHIND,
+    FOR_HOST_PEAK,
+    FOR_DEVICE_PEAK,
+    PURPOSE_COUNT
+};
 
 enum { GRAPHS_KEPT = 2 };
 
@@ -15,7 +24,8 @@ enum { SNAPSHOT_SECONDS_ALLOWED = 300 };
 struct order {
     enum purpose purpose;
     struct failed_allocation failed;
-    void *target; /* see struct heap */
+    uint8_t device; /* whose peak it is */
+    void *target;   /* see struct heap */
     uintptr_t stack_in_use;
     unsigned number;  /* among the snapshots for leaks; it is odd in the second lane */
     unsigned kept;    /* those of its lane before this one are deleted */

@@ -71,3 +71,14 @@ void urgent_snapshots_allocation_failed(size_t size, uint8_t space) {
     agent_locked(record_failure, &failure);
     take(FOR_OUT_OF_MEMORY, (struct failed_allocation){size, failure.site});
 }
+
+void urgent_snapshots_at_ceiling(void) {
+    take(FOR_OUT_OF_MEMORY, (struct failed_allocation){0, stacks_current(SIZE_MAX)->site});
+}
+
+/* Inside a collection the dead objects are off the collector's lists. */
+bool urgent_snapshots_at_peak(uint8_t device) {
+    if (!listening || !language_is_running() || ledger_is_collecting()) return false;
+    snapshot_take_peak(device);
+    return true;
+}

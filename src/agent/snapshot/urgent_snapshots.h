@@ -1,4 +1,4 @@
-/* Snapshots that cannot wait for a safe point: when an allocation has failed, and when `stanch snapshot` asks. */
+/* Snapshots that cannot wait for a safe point: when memory is at a limit or a peak, and when `stanch snapshot` asks. */
 #ifndef STANCH_AGENT_SNAPSHOT_URGENT_SNAPSHOTS_H
 #define STANCH_AGENT_SNAPSHOT_URGENT_SNAPSHOTS_H
 
@@ -9,6 +9,10 @@
 void urgent_snapshots_listen(void);
 /* Call it from the hook, before the caller learns of the failure and its frames let go of their memory. */
 void urgent_snapshots_allocation_failed(size_t size, uint8_t space);
+/* For --stop-at. */
+void urgent_snapshots_at_ceiling(void);
+/* For --peak. Returns false if it is too early for one. */
+bool urgent_snapshots_at_peak(uint8_t device);
 /* Serves a request that found its thread inside the agent. */
 void urgent_snapshots_catch_up(void);
 

@@ -5,6 +5,7 @@
 #include "agent/core/forked_children.h"
 #include "agent/core/safe_point.h"
 #include "agent/ledger/deaths.h"
+#include "agent/ledger/high_water.h"
 #include "agent/ledger/ledger.h"
 #include "agent/ledger/reserves.h"
 #include "agent/steps/scopes.h"
@@ -63,6 +64,7 @@ void clocks_take_sample(uint32_t sampled, enum ending ending) {
                                                          .backward = RELAXED_GET(recording.backward),
                                                          .own_work = RELAXED_GET(recording.own_work)});
     deaths_add_rows();
+    high_water_add_rows();
     RELAXED_SET(recording.samples, (uint32_t)agent.timeline.samples.count);
     forked_children_add_rows();
     if (reserves_add_rows() && sampled) safe_point_request(WANT_RESERVES);
@@ -160,7 +162,8 @@ static void advance(uint32_t clock, uint64_t count) {
     RELAXED_SET(counter->count, count);
     RELAXED_SET(counter->work, RELAXED_GET(recording.work));
     watch_peak(counter, count);
-    if (RELAXED_GET(stop_at_bytes)) stop_at_check(clock == CLOCK_SECONDS || count >= RELAXED_GET(counter->next_sample));
+    if (RELAXED_GET(stop_at_bytes))
+        stop_at_check(clock == CLOCK_SECONDS || count >= RELAXED_GET(counter->next_sample), 0);
     if (agent.contains && is_step(clock)) safe_point_request(WANT_CONTAINMENT);
     if (count >= RELAXED_GET(counter->next_sample)) agent_locked(sample_if_due, &event);
 }

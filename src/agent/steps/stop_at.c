@@ -6,6 +6,7 @@
 
 #include "agent/contract.h"
 #include "agent/core/identity.h"
+#include "agent/ledger/high_water.h"
 #include "agent/ledger/ledger.h"
 #include "agent/ledger/reserves.h"
 #include "base/file.h"
@@ -17,26 +18,32 @@ enum { LOOKS_ON_THE_WAY = 256 };
 
 uint64_t stop_at_bytes;
 static int signal_number;
+static void (*before_signal)(void);
 static int64_t large_at_last_look;
 
-void stop_at_start(void) {
+void stop_at_start(void (*on_reaching)(void)) {
+    before_signal = on_reaching;
     char *rest = getenv(CEILING_VARIABLE);
     if (!rest) return;
     stop_at_bytes = strtoull(rest, &rest, 10);
     signal_number = (int)strtol(rest, NULL, 10);
 }
 
+struct outcome {
+    bool is_first;
+    bool signals_self;
+};
+
 /* `stanch run` passes it on to the job's other main processes, within a second. */
-static void look(void *signals_self) {
+static void look(void *argument) {
+    struct outcome *outcome = argument;
     int64_t used[SPACE_COUNT] = {0};
-    ledger_live(used);
-    used[SPACE_PINNED] = 0;
     used[SPACE_HOST] =
         (int64_t)((file_number("/proc/self/status", "RssAnon:", 0) + file_number("/proc/self/status", "RssShmem:", 0)) *
                   KIB);
     int fullest = SPACE_HOST;
     for (int space = SPACE_CUDA; space < SPACE_COUNT; space++) {
-        used[space] = MAX(used[space], RELAXED_GET(reserves_of_torch[space].reserved));
+        used[space] = MAX(high_water_level((uint8_t)space), RELAXED_GET(reserves_of_torch[space].reserved));
         if (used[space] > used[fullest]) fullest = space;
     }
     if (!stop_at_bytes || used[fullest] < (int64_t)stop_at_bytes) return;
@@ -45,19 +52,20 @@ static void look(void *signals_self) {
     TEXT_SET(words, "%s/" CEILING_FILE, agent.folder);
     int descriptor = broker_open(words, O_WRONLY | O_CREAT | O_EXCL);
     if (descriptor < 0 && errno == EEXIST) return;
-    *(bool *)signals_self = identity_is(ROLE_MAIN);
+    *outcome = (struct outcome){true, identity_is(ROLE_MAIN)};
     TEXT_SET(words, "pid %d bytes %ld space %d signalled %d\n", getpid(), used[fullest], fullest,
-             *(bool *)signals_self);
+             outcome->signals_self);
     file_write_quietly(descriptor, words, strlen(words));
     file_close(descriptor);
 }
 
-void stop_at_check(bool must) {
-    int64_t large = ledger_large_bytes();
+void stop_at_check(bool must, uint64_t untouched) {
+    int64_t large = ledger_large_bytes() - (int64_t)untouched;
     int64_t before = RELAXED_GET(large_at_last_look);
     if (!must && large < before + (int64_t)(RELAXED_GET(stop_at_bytes) / LOOKS_ON_THE_WAY)) return;
     RELAXED_SET(large_at_last_look, large);
-    bool signals_self = false;
-    agent_locked(look, &signals_self);
-    if (signals_self) kill(getpid(), signal_number);
+    struct outcome outcome = {0};
+    agent_locked(look, &outcome);
+    if (outcome.is_first) before_signal();
+    if (outcome.signals_self) kill(getpid(), signal_number);
 }

@@ -7,8 +7,10 @@
 
 extern uint64_t stop_at_bytes; /* 0 for none */
 
-void stop_at_start(void);
-/* Called at each tick, outside the lock. Unless it `must`, it looks only if large blocks have grown. */
-void stop_at_check(bool must);
+/* The first process to reach the size calls `on_reaching`, before the signal. */
+void stop_at_start(void (*on_reaching)(void));
+/* Called at each tick and large block, outside the lock. Unless it `must`, it looks only if large blocks have grown. A
+ * new one is `untouched`, and not resident yet. */
+void stop_at_check(bool must, uint64_t untouched);
 
 #endif

@@ -14,6 +14,7 @@
 #include "record/graph_file.h"
 #include "record/timeline_file.h"
 #include "report/export/json.h"
+#include "report/text/peak_report.h"
 #include "report/text/terminal.h"
 #include "trend/suspects.h"
 
@@ -51,6 +52,8 @@ static int report(const char *folder, const char *session, const char *tolerance
     json_report(&diagnosis, &out);
     terminal_report(&diagnosis, &page);
     add_page(&out, ", \"text\": ", &page);
+    peak_report_print(&diagnosis, &page);
+    add_page(&out, ", \"peak_text\": ", &page);
     text_add(&out, ", \"texts\": [");
     vec_each(const struct finding, finding, &diagnosis.findings) {
         terminal_finding(&diagnosis, finding, &page);

@@ -20,12 +20,16 @@ static const char usage[] =
     "  --contain            free the cycles that are proved dead, so that a leaking job lives\n"
     "  --stop-at SIZE       signal the job once a process or a device uses this much memory\n"
     "  --stop-signal NAME   the signal for that (default: TERM)\n"
+    "  --peak               say who holds memory at the peak, and what could be let go of earlier\n"
+    "  --max-peak SIZE      if COMMAND succeeds, exit 25 if a process had more than this live at once\n"
     "  --fail-on-leak       if COMMAND succeeds, exit 23 for a leak and 24 for inconclusive\n" JUDGING_USAGE;
 
 enum {
     OPTION_PROMETHEUS = FIRST_OPTION_AFTER_OUTPUTS,
     OPTION_FAIL_ON_LEAK,
     OPTION_CONTAIN,
+    OPTION_PEAK,
+    OPTION_MAX_PEAK,
     OPTION_STOP_AT,
     OPTION_STOP_SIGNAL
 };
@@ -34,7 +38,7 @@ struct run {
     const char *parent;
     struct outputs outputs;
     struct tasks tasks;
-    bool fail_on_leak;
+    bool explains_peak;
     bool contains;
     double ceiling;
     struct judging judging;
@@ -43,6 +47,12 @@ struct run {
     struct broker_server broker;
 };
 
+static bool take_size(const char *option, const char *value, double *out) {
+    if (cli_parse_size(value, out) && *out >= 1) return true;
+    cli_say("%s takes a size such as 60GiB, not \"%s\"", option, value);
+    return false;
+}
+
 static bool take_stop_option(struct run *run, int option, const char *value) {
     if (option == OPTION_STOP_SIGNAL) {
         run->tasks.stop_signal = signals_named(value);
@@ -50,9 +60,7 @@ static bool take_stop_option(struct run *run, int option, const char *value) {
             cli_say("--stop-signal takes a signal such as TERM, SIGUSR1 or 10, not \"%s\"", value);
         return run->tasks.stop_signal != 0;
     }
-    if (cli_parse_size(value, &run->ceiling) && run->ceiling >= 1) return true;
-    cli_say("--stop-at takes a size such as 60GiB, not \"%s\"", value);
-    return false;
+    return take_size("--stop-at", value, &run->ceiling);
 }
 
 /* An outer run's are not this one's. */
@@ -62,6 +70,8 @@ static void tell_agents(struct run *run) {
     TEXT_SET(ceiling, "%.0f %d", run->ceiling, run->tasks.stop_signal);
     unsetenv(CONTAIN_VARIABLE);
     unsetenv(CEILING_VARIABLE);
+    unsetenv(PEAK_VARIABLE);
+    if (run->explains_peak) setenv(PEAK_VARIABLE, "1", 1);
     if (run->contains) setenv(CONTAIN_VARIABLE, "1", 1);
     if (run->ceiling > 0) setenv(CEILING_VARIABLE, ceiling, 1);
 }
@@ -71,6 +81,8 @@ static bool parse(int argc, char **argv, struct run *run) {
                                             {"prometheus", required_argument, NULL, OPTION_PROMETHEUS},
                                             {"fail-on-leak", no_argument, NULL, OPTION_FAIL_ON_LEAK},
                                             {"contain", no_argument, NULL, OPTION_CONTAIN},
+                                            {"peak", no_argument, NULL, OPTION_PEAK},
+                                            {"max-peak", required_argument, NULL, OPTION_MAX_PEAK},
                                             {"stop-at", required_argument, NULL, OPTION_STOP_AT},
                                             {"stop-signal", required_argument, NULL, OPTION_STOP_SIGNAL},
                                             {"help", no_argument, NULL, 'h'},
@@ -82,7 +94,11 @@ static bool parse(int argc, char **argv, struct run *run) {
         case OPTION_JSON: run->outputs.json = optarg; break;
         case OPTION_HTML: run->outputs.html = optarg; break;
         case OPTION_PROMETHEUS: run->outputs.metrics = run->tasks.metrics = optarg; break;
-        case OPTION_FAIL_ON_LEAK: run->fail_on_leak = true; break;
+        case OPTION_FAIL_ON_LEAK: run->outputs.fails_on_leak = true; break;
+        case OPTION_PEAK: run->explains_peak = true; break;
+        case OPTION_MAX_PEAK:
+            if (!take_size("--max-peak", optarg, &run->outputs.max_peak)) return false;
+            break;
         case OPTION_CONTAIN: run->contains = true; break;
         case OPTION_STOP_AT:
         case OPTION_STOP_SIGNAL:
@@ -110,7 +126,7 @@ static int report_in_child(struct run *run) {
     }
     if (child > 0 && WIFEXITED(status) && WEXITSTATUS(status) != STATUS_FAILED) return WEXITSTATUS(status);
     cli_say("the report was not finished; `stanch report %s` makes it", run->launch.folder);
-    return STATUS_INCONCLUSIVE;
+    return final_report_status_without(&run->outputs);
 }
 
 /* As a container's first process, `stanch` inherits every orphan, and snapshots are among them. */
@@ -147,11 +163,11 @@ static int see_job_through(struct run *run, pid_t job) {
     signals_release(&run->signals);
     /* A job that handles Ctrl-C and exits lets its shell go on. */
     run->signals.was_interrupted &= WIFSIGNALED(ending) && WTERMSIG(ending) == SIGINT;
-    int verdict_status = report_in_child(run);
+    int report_status = report_in_child(run);
     broker_server_stop(&run->broker);
     signals_end_if_interrupted(&run->signals);
     int status = WIFSIGNALED(ending) ? 128 + WTERMSIG(ending) : WEXITSTATUS(ending);
-    return status == 0 && run->fail_on_leak ? verdict_status : status;
+    return status ? status : report_status;
 }
 
 int run_command(int argc, char **argv) {

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "cli/job/background_tasks.h"
 #include "cli/progress.h"
+#include "diagnose/peak.h"
 #include "record/graph_file.h"
 #include "report/export/json.h"
 #include "report/html/html.h"
@@ -72,6 +73,31 @@ void final_report_make_page(struct diagnosis *diagnosis, const struct listing *r
     vec_free(&retainers.answer.holders);
 }
 
+/* A job with too few steps for a verdict still has a peak. */
+static bool has_unseen_memory(const struct diagnosis *diagnosis) {
+    vec_each(const struct note, note, &diagnosis->notes) {
+        if (note->inconclusive && (note->code == NOTE_AGENT_STOPPED || note->code == NOTE_DAMAGED_RECORD ||
+                                   note->code == NOTE_OTHER_PYTHON || note->code == NOTE_UNSEEN_DEVICE ||
+                                   note->code == NOTE_UNSEEN_ALLOCATOR || note->code == NOTE_UNTRACKED_GROWTH))
+            return true;
+    }
+    return !diagnosis->peaks.count;
+}
+
+static int status_of(const struct outputs *outputs, const struct diagnosis *diagnosis) {
+    const struct peak *peak = diagnosis->peaks.count ? diagnosis->peaks.items : NULL;
+    if (outputs->max_peak > 0 && peak && peak->bytes > outputs->max_peak) {
+        cli_say("the peak of %s on %s is above --max-peak %s", text_size(peak->bytes).text,
+                space_name(peak->space).text, text_size(outputs->max_peak).text);
+        return STATUS_HIGH_PEAK;
+    }
+    if (outputs->fails_on_leak && diagnosis->verdict != VERDICT_CLEAN)
+        return diagnosis->verdict == VERDICT_LEAK ? STATUS_LEAK : STATUS_INCONCLUSIVE;
+    if (outputs->max_peak <= 0 || !has_unseen_memory(diagnosis)) return 0;
+    cli_say("--max-peak cannot be checked, since not all of the job's memory was seen");
+    return STATUS_INCONCLUSIVE;
+}
+
 int final_report_write(const struct outputs *outputs, struct launch *launch, const struct judging *judging,
                        int descriptor) {
     launch_finish(launch);
@@ -79,11 +105,11 @@ int final_report_write(const struct outputs *outputs, struct launch *launch, con
     listing_add(&runs, launch->absolute);
     struct diagnosis diagnosis;
     struct job_options options = {.stores = true, .one_host = true, .progress = progress_show};
-    if (!judging_diagnose(judging, options, &runs, &diagnosis)) return STATUS_INCONCLUSIVE;
+    if (!judging_diagnose(judging, options, &runs, &diagnosis)) return final_report_status_without(outputs);
     struct page shown = {.colour = page_wants_colour(descriptor)};
     struct page plain = {0};
     text json = {0};
-    if (diagnosis.findings.count || diagnosis.breakdowns.count) page_end_line(&shown);
+    if (diagnosis.findings.count || diagnosis.breakdowns.count || diagnosis.peaks.count) page_end_line(&shown);
     terminal_report(&diagnosis, &shown);
     terminal_report(&diagnosis, &plain);
     json_report(&diagnosis, &json);
@@ -96,7 +122,5 @@ int final_report_write(const struct outputs *outputs, struct launch *launch, con
     if (outputs->html) final_report_make_page(&diagnosis, &runs, &html);
     if (outputs->html) cli_write(outputs->html, &html);
     if (diagnosis.verdict == VERDICT_CLEAN && !diagnosis.suppressed) discard_large_snapshots(launch);
-    return diagnosis.verdict == VERDICT_CLEAN  ? 0
-           : diagnosis.verdict == VERDICT_LEAK ? STATUS_LEAK
-                                               : STATUS_INCONCLUSIVE;
+    return status_of(outputs, &diagnosis);
 }

@@ -44,6 +44,18 @@ static void add_totals(const struct drawing *drawing) {
     vec_free(&latest);
 }
 
+static void add_crests(const struct drawing *drawing) {
+    struct chart *chart = drawing->chart;
+    size_t i = 0;
+    vec_each(const struct crest, crest, &drawing->timeline->crests) {
+        while (i < chart->points.count && sample_of(drawing, i) < crest->sample) i++;
+        if (i == chart->points.count) return;
+        bool is_set_up = i == 0 && crest->sample < sample_of(drawing, 0);
+        if (crest->space == chart->space && !is_set_up)
+            chart->points.items[i].peak = MAX(chart->points.items[i].peak, (double)crest->bytes);
+    }
+}
+
 static void add_reserves(const struct drawing *drawing) {
     struct chart *chart = drawing->chart;
     double at_first = 0;
@@ -138,11 +150,15 @@ static void thin(struct chart *chart) {
     size_t stride = chart->points.count / MOST_POINTS + 1;
     size_t kept = 0;
     bool collected = false;
+    double peak = 0;
     for (size_t i = 0; i < chart->points.count; i++) {
+        peak = MAX(peak, chart->points.items[i].peak);
         collected |= chart->points.items[i].collected;
         if (i % stride && i + 1 < chart->points.count) continue;
         chart->points.items[kept] = chart->points.items[i];
+        chart->points.items[kept].peak = peak;
         chart->points.items[kept++].collected = collected;
+        peak = 0;
         collected = false;
     }
     chart->points.count = kept;
@@ -164,6 +180,7 @@ void charts_add(struct diagnosis *diagnosis, const struct histories *histories, 
         struct chart chart = {.space = (uint8_t)space, .step = describe_step(diagnosis, timeline, &suspects->stretch)};
         const struct drawing drawing = {timeline, suspects, &chart};
         add_totals(&drawing);
+        add_crests(&drawing);
         if (timeline->reserves.count) add_reserves(&drawing);
         if (reported > 0) add_leaks(&drawing, histories, reading, reported);
         for (size_t i = 0; reading && space == SPACE_HOST && i < reading->piles.count; i++)

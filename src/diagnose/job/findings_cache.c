@@ -6,10 +6,11 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "diagnose/advice/known_leaks.h"
+#include "diagnose/peak.h"
 #include "record/entries.h"
 
 /* Raise it with any change to the fields below. */
-enum { LAYOUT = 7 };
+enum { LAYOUT = 8 };
 
 /* The same functions write and read, so the two cannot drift apart. */
 struct stream {
@@ -198,12 +199,53 @@ static void pass_chart(struct stream *stream, struct chart *chart) {
     vec_resize(&chart->points, count);
     vec_each(struct chart_point, point, &chart->points) {
         pass_amount(stream, &point->step), pass_amount(stream, &point->live), pass_amount(stream, &point->reserved);
-        pass_amount(stream, &point->leaking), pass_amount(stream, &point->stuck);
+        pass_amount(stream, &point->leaking), pass_amount(stream, &point->stuck), pass_amount(stream, &point->peak);
         pass_flag(stream, &point->collected);
         /* Steps are counts, and a chart spans some. */
         stream->whole &= point->step >= 0 && point->step <= 0x1p53 && point->step == (double)(uint64_t)point->step;
     }
     stream->whole = stream->whole && vec_last(&chart->points)->step > chart->points.items[0].step;
+}
+
+static void pass_chain(struct stream *stream, struct call_chain *chain) {
+    pass_stack(stream, chain->lines, &chain->count);
+}
+
+static void pass_saving(struct stream *stream, struct saving *saving) {
+    saving->kind = (enum saving_kind)pass_count(stream, saving->kind, SAVING_KINDS - 1);
+    pass_finding(stream, &saving->held);
+    pass_amount(stream, &saving->peak_bytes);
+    pass_chain(stream, &saving->last_used_at);
+    pass_line(stream, &saving->edit_at);
+    PASS(stream, saving->loop_line), PASS(stream, saving->read_again_line);
+}
+
+#define PASS_COUNT(stream, vec, most) \
+    do { \
+        size_t count = pass_count(stream, (vec)->count, most); \
+        if (count) vec_resize(vec, count); \
+    } while (0)
+
+static void pass_peak(struct stream *stream, struct peak *peak) {
+    peak->space = (uint8_t)pass_count(stream, peak->space, SPACE_COUNT - 1);
+    pass_amount(stream, &peak->bytes), pass_amount(stream, &peak->room);
+    stream->whole &= peak->bytes > 0;
+    PASS(stream, peak->step), pass_flag(stream, &peak->is_in_step);
+    pass_chain(stream, &peak->at);
+    PASS_COUNT(stream, &peak->lines, MOST_PEAK_LINES);
+    vec_each(struct peak_line, line, &peak->lines)
+        pass_amount(stream, &line->bytes), pass_chain(stream, &line->allocated_at),
+            pass_name(stream, &line->description);
+    pass_flag(stream, &peak->has_breakdown);
+    if (peak->has_breakdown) pass_breakdown(stream, &peak->breakdown);
+    PASS_COUNT(stream, &peak->savings, MOST_SAVINGS);
+    vec_each(struct saving, saving, &peak->savings) pass_saving(stream, saving);
+    pass_name(stream, &peak->remark);
+    PASS_COUNT(stream, &peak->profile, MOST_PROFILE_POINTS);
+    vec_each(struct profile_point, point, &peak->profile)
+        pass_amounts(stream, point->shares, SHARE_COUNT), pass_amount(stream, &point->needless),
+            PASS(stream, point->line);
+    pass_line(stream, &peak->loop);
 }
 
 #define PASS_LIST(stream, list, pass_item) \
@@ -225,6 +267,7 @@ static void pass_all(struct stream *stream) {
     PASS_LIST(stream, notes, pass_note)
     PASS_LIST(stream, breakdowns, pass_breakdown)
     PASS_LIST(stream, charts, pass_chart)
+    PASS_LIST(stream, peaks, pass_peak)
 }
 
 static uint64_t key_for(uint64_t inputs) {
@@ -233,7 +276,7 @@ static uint64_t key_for(uint64_t inputs) {
 
 struct extent findings_cache_extent(const struct diagnosis *diagnosis) {
     return (struct extent){diagnosis->findings.count, diagnosis->notes.count, diagnosis->breakdowns.count,
-                           diagnosis->charts.count};
+                           diagnosis->charts.count, diagnosis->peaks.count};
 }
 
 void findings_cache_write(const char *path, uint64_t inputs, struct diagnosis *diagnosis, struct extent from,
@@ -273,5 +316,6 @@ bool findings_cache_read(const char *path, uint64_t inputs, struct diagnosis *di
         vec_free(&vec_last(&diagnosis->charts)->points);
         diagnosis->charts.count--;
     }
+    while (diagnosis->peaks.count > stream.from.peaks) peak_free(&vec_pop(&diagnosis->peaks));
     return false;
 }

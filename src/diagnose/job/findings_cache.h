@@ -7,12 +7,13 @@
 
 #define STORED_SUFFIX ".findings"
 
-/* How many findings, notes, breakdowns and charts a diagnosis had before a process added its own. */
+/* How many findings, notes, breakdowns, charts and peaks a diagnosis had before a process added its own. */
 struct extent {
     size_t findings;
     size_t notes;
     size_t breakdowns;
     size_t charts;
+    size_t peaks;
 };
 
 struct extent findings_cache_extent(const struct diagnosis *diagnosis);

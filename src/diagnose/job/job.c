@@ -11,6 +11,7 @@
 #include "diagnose/job/coverage.h"
 #include "diagnose/job/merge.h"
 #include "diagnose/job/process_files.h"
+#include "diagnose/peaks/high_waters.h"
 #include "record/facts.h"
 #include "record/timeline_file.h"
 
@@ -119,6 +120,7 @@ bool job_diagnose(const struct listing *runs, const struct job_options *options,
     coverage_judge(out, options->one_host);
     merge_all(out, &options->suppressions);
     charts_rank(out);
+    high_waters_rank(out);
     vec_each(const struct note, note, &out->notes) {
         if (note->inconclusive) out->verdict = VERDICT_INCONCLUSIVE;
     }

@@ -3,17 +3,21 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/hash.h"
 #include "diagnose/checks/process_findings.h"
 #include "diagnose/checks/snapshot_reading.h"
 #include "diagnose/job/findings_cache.h"
+#include "diagnose/peaks/high_waters.h"
+#include "diagnose/peaks/peak_snapshot.h"
 #include "diagnose/queries/breakdown.h"
 #include "diagnose/queries/left_behind.h"
 #include "record/facts.h"
 #include "record/failure.h"
 #include "record/graph_file.h"
+#include "record/lifetime_file.h"
 #include "record/timeline_file.h"
 
 enum { MOST_BROKEN_TYPES = 16, MOST_BALANCES = 64 };
@@ -25,6 +29,7 @@ struct process_files {
     VEC(const char *) graphs;
     const char *breakdown;
     const char *left_behind;
+    bool explains_peaks;
     text unfinished; /* why the latest unfinished snapshot failed */
     struct snapshots snapshots;
 };
@@ -100,6 +105,28 @@ static void note_dead_models(struct process_files *own) {
     graph_free(&graph);
 }
 
+static void explain_peak(struct process_files *own, struct peak *peak) {
+    char path[PATH_MAX];
+    struct graph graph;
+    TEXT_SET(path, "%s.%u" PEAK_SUFFIX, own->stem, peak->space);
+    if (access(path, F_OK) == 0 && read_graph(own, path, &graph)) {
+        TEXT_SET(path, "%s" LIFETIMES_SUFFIX, own->stem);
+        peak_snapshot_read(own->diagnosis, own->timeline, &graph, path, peak);
+        graph_free(&graph);
+    } else if (timeline_fact(own->timeline, FACT_USES)[0]) {
+        const char *problem = own->snapshots.problem;
+        peak->remark =
+            diagnosis_format(own->diagnosis, "The peak has no snapshot%s%s.", problem[0] ? ": " : "", problem);
+    }
+}
+
+static void add_peaks(struct process_files *own) {
+    size_t first = own->diagnosis->peaks.count;
+    high_waters_add(own->diagnosis, own->timeline);
+    for (size_t i = first; i < own->diagnosis->peaks.count && own->explains_peaks; i++)
+        explain_peak(own, &own->diagnosis->peaks.items[i]);
+}
+
 static void diagnose(struct process_files *own, struct thresholds least, struct process *process) {
     const struct timeline *timeline = own->timeline;
     const char *known = timeline_fact(timeline, FACT_SNAPSHOT_PROBLEM);
@@ -107,6 +134,7 @@ static void diagnose(struct process_files *own, struct thresholds least, struct 
     own->snapshots.count = own->graphs.count;
     process_diagnose(own->diagnosis, timeline, &own->snapshots, least, process);
     note_dead_models(own);
+    add_peaks(own);
     bool shown = add_breakdown(own);
     struct failure failure = failure_read(timeline);
     if (!failure.size) return;
@@ -120,8 +148,9 @@ static void diagnose(struct process_files *own, struct thresholds least, struct 
 
 /* Snapshots are left out, so that the findings outlive them where a large job's are deleted or not copied. */
 static uint64_t digest_inputs(const struct process_files *own, struct thresholds least) {
-    return hash_bytes(hash_pair(own->timeline->samples.count, own->timeline->changes.count), (const char *)&least,
-                      sizeof(least));
+    return hash_bytes(hash_mix(hash_pair(own->timeline->samples.count, own->timeline->changes.count),
+                               own->timeline->high_waters.count),
+                      (const char *)&least, sizeof(least));
 }
 
 static void diagnose_or_recall(struct process_files *own, const struct job_options *options, struct process *process) {
@@ -193,7 +222,8 @@ static struct process identify(struct diagnosis *diagnosis, const struct timelin
 
 void process_files_add(struct diagnosis *diagnosis, const struct job_options *options, const struct listing *files,
                        const char *path, const struct timeline *timeline) {
-    struct process_files own = {.diagnosis = diagnosis, .timeline = timeline};
+    struct process_files own = {
+        .diagnosis = diagnosis, .timeline = timeline, .explains_peaks = options->depth == JOB_LEAKS};
     own.snapshots = (struct snapshots){.load = load_graph, .context = &own};
     TEXT_SET(own.stem, "%.*s", (int)(strlen(path) - strlen(TIMELINE_SUFFIX)), path);
     if (options->depth != JOB_TRENDS)
@@ -217,6 +247,8 @@ void process_files_add(struct diagnosis *diagnosis, const struct job_options *op
     for (size_t i = from.breakdowns; i < diagnosis->breakdowns.count; i++)
         diagnosis->breakdowns.items[i].process = index;
     for (size_t i = from.charts; i < diagnosis->charts.count; i++) diagnosis->charts.items[i].process = index;
+    for (size_t i = from.peaks; i < diagnosis->peaks.count; i++)
+        diagnosis->peaks.items[i].process = diagnosis->peaks.items[i].breakdown.process = index;
     vec_free(&own.graphs);
     vec_free(&own.unfinished);
 }

@@ -6,7 +6,7 @@
 struct census {
     struct analysis analysis;
     struct breakdown *out;
-    byte_vec claimed;
+    byte_vec claimed; /* a share plus one */
     id_vec stack;
 };
 
@@ -42,14 +42,14 @@ static bool leads_to_data(const struct census *census, const struct edge *edge, 
 static void claim(struct census *census, node_id start, enum share share) {
     const struct graph *graph = census->analysis.graph;
     if (census->claimed.items[start]) return;
-    census->claimed.items[start] = 1;
+    census->claimed.items[start] = (uint8_t)(share + 1);
     vec_push(&census->stack, start);
     while (census->stack.count) {
         node_id id = vec_pop(&census->stack);
         if (graph_node(graph, id)->role == ROLE_BUFFER) census->out->shares[share] += size_here(census, id);
         graph_each_edge(edge, graph, id) {
             if (census->claimed.items[edge->to] || !leads_to_data(census, edge, share)) continue;
-            census->claimed.items[edge->to] = 1;
+            census->claimed.items[edge->to] = (uint8_t)(share + 1);
             vec_push(&census->stack, edge->to);
         }
     }
@@ -192,6 +192,18 @@ static void list_holders(struct diagnosis *diagnosis, struct census *census) {
     vec_free(&list);
 }
 
+void breakdown_make(struct diagnosis *diagnosis, const struct analysis *analysis, struct breakdown *out,
+                    byte_vec *shares) {
+    struct census census = {*analysis, .out = out};
+    out->idle = idle_in(analysis->timeline, analysis->graph->sample, out->space);
+    vec_resize(&census.claimed, analysis->graph->nodes.count);
+    claim_shares(&census);
+    list_holders(diagnosis, &census);
+    vec_each(uint8_t, share, &census.claimed) *share = *share ? *share - 1 : SHARE_OTHER;
+    *shares = census.claimed;
+    vec_free(&census.stack);
+}
+
 void breakdown_add(struct diagnosis *diagnosis, const struct timeline *timeline, const struct graph *graph) {
     struct finding failure = {0};
     describe_site(diagnosis, timeline, graph->failed.site, &failure);
@@ -199,21 +211,16 @@ void breakdown_add(struct diagnosis *diagnosis, const struct timeline *timeline,
     wanted[space_device(failure.space)] = true;
     vec_each(const struct node, node, &graph->nodes)
         wanted[space_device(timeline_space(timeline, node->site))] |= !graph->failed.size;
-    struct census census = {0};
-    analysis_run(graph, timeline, &census.analysis);
+    struct analysis analysis;
+    analysis_run(graph, timeline, &analysis);
     for (int space = 0; space < SPACE_COUNT; space++) {
         if (!wanted[space]) continue;
-        struct breakdown breakdown = {.space = space,
-                                      .idle = idle_in(timeline, graph->sample, space),
-                                      .failed_bytes = (double)graph->failed.size,
-                                      .failed_at = finding_user_line(&failure)};
-        census.out = &breakdown;
-        vec_resize(&census.claimed, graph->nodes.count);
-        claim_shares(&census);
-        list_holders(diagnosis, &census);
+        struct breakdown breakdown = {
+            .space = space, .failed_bytes = (double)graph->failed.size, .failed_at = finding_user_line(&failure)};
+        byte_vec shares;
+        breakdown_make(diagnosis, &analysis, &breakdown, &shares);
         vec_push(&diagnosis->breakdowns, breakdown);
-        vec_free(&census.claimed);
+        vec_free(&shares);
     }
-    vec_free(&census.stack);
-    analysis_free(&census.analysis);
+    analysis_free(&analysis);
 }

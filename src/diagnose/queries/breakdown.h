@@ -3,11 +3,13 @@
 #define STANCH_DIAGNOSE_QUERIES_BREAKDOWN_H
 
 #include "diagnose/finding.h"
-#include "graph/graph.h"
-#include "trend/timeline.h"
+#include "diagnose/holders/analysis.h"
 
 /* Adds the graph's breakdowns to the diagnosis, naming no process yet: that of the device on which an allocation
  * failed, or else one for the host and each device. */
 void breakdown_add(struct diagnosis *diagnosis, const struct timeline *timeline, const struct graph *graph);
+/* Fills in the breakdown of the space that `out` has. `shares` gets an enum share for each node. */
+void breakdown_make(struct diagnosis *diagnosis, const struct analysis *analysis, struct breakdown *out,
+                    byte_vec *shares);
 
 #endif

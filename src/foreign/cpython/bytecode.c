@@ -149,6 +149,70 @@ void cpython_each_assigned_attribute(PyCodeObject *code, void (*see)(void *conte
     }
 }
 
+struct accesses {
+    PyCodeObject *code;
+    void (*see)(void *context, PyObject *name, int offset, enum variable_access access);
+    void *context;
+    int offset;
+};
+
+static void see_name(const struct accesses *accesses, PyObject *names, int index, enum variable_access access) {
+    if (index < PyTuple_GET_SIZE(names))
+        accesses->see(accesses->context, PyTuple_GET_ITEM(names, index), accesses->offset, access);
+}
+
+static void see_local(const struct accesses *accesses, int index, enum variable_access access) {
+#if PY_VERSION_HEX >= 0x030B0000
+    see_name(accesses, accesses->code->co_localsplusnames, index, access);
+#else
+    see_name(accesses, accesses->code->co_varnames, index, access);
+#endif
+}
+
+/* From 3.13 one instruction may name two locals, in four bits each. */
+static void see_accesses(const struct accesses *accesses, int opcode, int argument) {
+    PyObject *names = accesses->code->co_names;
+    switch (opcode) {
+#if PY_VERSION_HEX >= 0x030E0000
+    case LOAD_FAST_BORROW_LOAD_FAST_BORROW:
+#endif
+#if PY_VERSION_HEX >= 0x030D0000
+    case LOAD_FAST_LOAD_FAST:
+    case STORE_FAST_LOAD_FAST:
+    case STORE_FAST_STORE_FAST:
+        see_local(accesses, argument >> 4,
+                  opcode == STORE_FAST_LOAD_FAST || opcode == STORE_FAST_STORE_FAST ? ACCESS_WRITE : ACCESS_READ);
+        see_local(accesses, argument & 15, opcode == STORE_FAST_STORE_FAST ? ACCESS_WRITE : ACCESS_READ);
+        break;
+#endif
+#if PY_VERSION_HEX >= 0x030E0000
+    case LOAD_FAST_BORROW:
+#endif
+#if PY_VERSION_HEX >= 0x030C0000
+    case LOAD_FAST_CHECK:
+#endif
+    case LOAD_FAST: see_local(accesses, argument, ACCESS_READ); break;
+    case STORE_FAST: see_local(accesses, argument, ACCESS_WRITE); break;
+    case LOAD_NAME: see_name(accesses, names, argument, ACCESS_READ); break;
+    case LOAD_GLOBAL: see_name(accesses, names, argument >> (PY_VERSION_HEX >= 0x030B0000), ACCESS_GLOBAL_READ); break;
+    case STORE_NAME:
+    case STORE_GLOBAL: see_name(accesses, names, argument, ACCESS_WRITE); break;
+    default: break;
+    }
+}
+
+void cpython_each_variable_access(PyCodeObject *code,
+                                  void (*see)(void *context, PyObject *name, int offset, enum variable_access access),
+                                  void *context) {
+    unsigned high_bits = 0;
+    for (int offset = 0; offset < code_size(code); offset = decode(code, offset).next) {
+        struct instruction instruction = decode(code, offset);
+        int argument = instruction.argument | (int)(high_bits & 0xffff00);
+        high_bits = instruction.opcode == EXTENDED_ARG ? (unsigned)argument << 8 : 0;
+        see_accesses(&(struct accesses){code, see, context, offset}, instruction.opcode, argument);
+    }
+}
+
 uint64_t cpython_expression_at(PyCodeObject *code, int offset) {
 #if PY_VERSION_HEX >= 0x030B0000
     int line = 0;

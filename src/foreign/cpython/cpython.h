@@ -132,6 +132,11 @@ size_t cpython_loops_at(PyCodeObject *code, int offset, struct code_range *loops
 uint8_t cpython_iterators_at(PyCodeObject *code, int offset, const struct code_range *loops, size_t count);
 /* Tells the instruction's expression from others on its line. It stays the same when the code is specialised. */
 uint64_t cpython_expression_at(PyCodeObject *code, int offset);
+enum variable_access { ACCESS_READ, ACCESS_GLOBAL_READ, ACCESS_WRITE };
+/* Visits the instructions that read or assign a local or a global, in order. */
+void cpython_each_variable_access(PyCodeObject *code,
+                                  void (*see)(void *context, PyObject *name, int offset, enum variable_access access),
+                                  void *context);
 void cpython_each_assigned_attribute(PyCodeObject *code, void (*see)(void *context, PyObject *name), void *context);
 /* Writes a str as UTF-8, cut to fit, without making a copy on the object. */
 void cpython_text(PyObject *string, char *out, size_t size);
@@ -268,5 +273,8 @@ enum script_outcome { SCRIPT_NOT_LOADED, SCRIPT_RAISED, SCRIPT_FINISHED };
 /* Makes a module of the source and these functions, which is never put in sys.modules, and calls its
  * `probe(torch, module)` out of sight of debuggers and profilers. Unless that finishes, an exception is set. */
 enum script_outcome cpython_run_probe(const char *source, PyMethodDef *functions);
+/* Puts that exception into words and clears it. One that is the job's, such as KeyboardInterrupt, stays set, and the
+ * result is then false. */
+bool cpython_take_probe_failure(char *out, size_t size);
 
 #endif

@@ -1,5 +1,7 @@
 #include "foreign/cpython/cpython.h"
 
+#include "base/text.h"
+
 static PyObject *load(const char *source, PyMethodDef *functions) {
     PyObject *module = PyModule_New("stanch._probe");
     if (!module) return NULL;
@@ -24,4 +26,22 @@ enum script_outcome cpython_run_probe(const char *source, PyMethodDef *functions
     Py_XDECREF(module);
     cpython_pause_tracing(false);
     return outcome;
+}
+
+bool cpython_take_probe_failure(char *out, size_t size) {
+    text_format(out, size, "the probe was interrupted");
+    if (!PyErr_ExceptionMatches(PyExc_Exception)) return false;
+    PyObject *type = NULL;
+    PyObject *value = NULL;
+    PyObject *traceback = NULL;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *message = value ? PyObject_Str(value) : NULL;
+    text_format(out, size, "the probe failed");
+    if (message) cpython_text(message, out, size);
+    Py_XDECREF(message);
+    Py_XDECREF(type);
+    Py_XDECREF(value);
+    Py_XDECREF(traceback);
+    PyErr_Clear();
+    return true;
 }

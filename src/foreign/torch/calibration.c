@@ -267,30 +267,11 @@ static PyMethodDef observers[] = {
     {NULL, NULL, 0, NULL},
 };
 
-static void describe_exception(char *out, size_t size) {
-    PyObject *type = NULL;
-    PyObject *value = NULL;
-    PyObject *traceback = NULL;
-    PyErr_Fetch(&type, &value, &traceback);
-    PyObject *message = value ? PyObject_Str(value) : NULL;
-    text_format(out, size, "the probe failed");
-    if (message) cpython_text(message, out, size);
-    Py_XDECREF(message);
-    Py_XDECREF(type);
-    Py_XDECREF(value);
-    Py_XDECREF(traceback);
-    PyErr_Clear();
-}
-
 bool torch_calibrate(const struct probe *probe, struct torch_layout *out, char *problem, size_t problem_size) {
     *out = (struct torch_layout){0};
     state.layout = out;
     state.block_size = probe->block_size;
     state.memory = *probe->memory;
     out->complete = cpython_run_probe(probe->source, observers) == SCRIPT_FINISHED;
-    if (out->complete) return true;
-    text_format(problem, problem_size, "the probe was interrupted");
-    if (!PyErr_ExceptionMatches(PyExc_Exception)) return false;
-    describe_exception(problem, problem_size);
-    return true;
+    return out->complete || cpython_take_probe_failure(problem, problem_size);
 }

@@ -104,6 +104,19 @@ struct probe {
  * the job, such as KeyboardInterrupt, arrived meanwhile; it is then still set. */
 bool torch_calibrate(const struct probe *probe, struct torch_layout *out, char *problem, size_t problem_size);
 
+/* An operator's input, a call that gives away a tensor's address, or an input of a graph that Inductor compiled. */
+enum torch_use { USE_PLAIN, USE_OF_ADDRESS, USE_IN_GRAPH };
+/* It is called on the thread of the use, with or without the GIL. `data` is where the tensor's storage starts. */
+typedef void torch_use_listener(uintptr_t data, enum torch_use use);
+
+/* Needs the loader. */
+void torch_uses_find_functions(void);
+/* Then, once, and as torch_calibrate with python/stanch/_operators.py. `problem` becomes empty on success. */
+bool torch_uses_calibrate(const struct probe *probe, const struct torch_layout *layout, torch_use_listener *listener,
+                          char *problem, size_t problem_size);
+/* After that success, with the GIL. */
+void torch_uses_listen(bool on);
+
 /* What a function of PyTorch's Python side does, by its file and its name. */
 struct torch_function {
     bool makes_optimizer;

@@ -3,6 +3,7 @@
 #include "diagnose/cells.h"
 #include "diagnose/explain/forecast.h"
 #include "diagnose/advice/known_leaks.h"
+#include "report/export/json_peaks.h"
 #include "report/sources.h"
 
 void json_add_string(text *out, const char *string) {
@@ -74,7 +75,7 @@ static void add_idle(double live, struct idle idle, text *out) {
 }
 
 /* Leaves the object open. */
-static void begin_process(const struct diagnosis *diagnosis, const struct process *process, uint8_t space, text *out) {
+void json_begin_process(const struct diagnosis *diagnosis, const struct process *process, uint8_t space, text *out) {
     json_add_text(out, "{\"host\": ", diagnosis_text(diagnosis, process->host));
     text_add(out, ", \"pid\": %ld", process->pid);
     text_add(out, process->rank >= 0 ? ", \"rank\": %ld" : ", \"rank\": null", process->rank);
@@ -86,7 +87,7 @@ static void add_processes(const struct diagnosis *diagnosis, const id_vec *proce
     text_add(out, "\"processes\": [");
     for (size_t i = 0; i < processes->count; i++) {
         text_add(out, "%s", i ? ",\n     " : "");
-        begin_process(diagnosis, &diagnosis->processes.items[processes->items[i]], space, out);
+        json_begin_process(diagnosis, &diagnosis->processes.items[processes->items[i]], space, out);
         text_add(out, "}");
     }
     text_add(out, "]");
@@ -112,7 +113,7 @@ static void add_hop(const struct diagnosis *diagnosis, const struct hop *hop, te
     text_add(out, "}");
 }
 
-static void add_path(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
+void json_add_path(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
     text_add(out, "   \"path\": [");
     for (size_t i = 0; i < finding->hop_count; i++) {
         text_add(out, "%s\n     ", i ? "," : "");
@@ -122,8 +123,8 @@ static void add_path(const struct diagnosis *diagnosis, const struct finding *fi
 }
 
 /* Beside it stands the text of the line that the terminal shows. */
-static void add_stack(const struct diagnosis *diagnosis, const char *verb, const struct source_line *lines,
-                      size_t count, text *out) {
+void json_add_stack(const struct diagnosis *diagnosis, const char *verb, const struct source_line *lines, size_t count,
+                    text *out) {
     text_add(out, "   \"%s_at\": [", verb);
     for (size_t i = 0; i < count; i++) {
         text_add(out, "%s\n     ", i ? "," : "");
@@ -138,12 +139,12 @@ static void add_stack(const struct diagnosis *diagnosis, const char *verb, const
 }
 
 static void add_holding(const struct diagnosis *diagnosis, const struct finding *holder, text *out) {
-    if (holder->stored_count) add_stack(diagnosis, "stored", holder->stored_at, holder->stored_count, out);
+    if (holder->stored_count) json_add_stack(diagnosis, "stored", holder->stored_at, holder->stored_count, out);
     if (!holder->stored_count) text_add(out, "   \"stored_at\": null,\n");
-    add_path(diagnosis, holder, out);
+    json_add_path(diagnosis, holder, out);
 }
 
-static void add_holders(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
+void json_add_holders(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
     text_add(out, "   \"holders\": [");
     for (const struct finding *holder = finding; holder && holder->hop_count;
          holder = finding_next_holder(diagnosis, holder)) {
@@ -231,9 +232,9 @@ static void add_growth(const struct diagnosis *diagnosis, const struct finding *
     add_step(diagnosis, finding->step, out);
     text_add(out, ",\n");
     if (finding->counted_at) text_add(out, "   \"counted_at_step\": %lu,\n", finding->counted_at);
-    add_stack(diagnosis, "allocated", finding->allocated_at, finding->line_count, out);
+    json_add_stack(diagnosis, "allocated", finding->allocated_at, finding->line_count, out);
     add_holding(diagnosis, finding, out);
-    add_holders(diagnosis, finding, out);
+    json_add_holders(diagnosis, finding, out);
 }
 
 static void add_finding(const struct diagnosis *diagnosis, const struct finding *finding, text *out) {
@@ -276,7 +277,7 @@ static void add_job(const struct diagnosis *diagnosis, text *out) {
     text_add(out, " \"ranks\": %zu,\n \"processes\": [", diagnosis->ranks);
     vec_each(const struct process, process, &diagnosis->processes) {
         text_add(out, "%s\n  ", process == diagnosis->processes.items ? "" : ",");
-        begin_process(diagnosis, process, SPACE_HOST, out);
+        json_begin_process(diagnosis, process, SPACE_HOST, out);
         text_add(out, ", \"live_bytes\": %.0f, \"pinned_bytes\": %.0f, \"judged\": %s, ", process->live,
                  process->pinned, boolean(process->judged));
         add_memory(process, out);
@@ -293,7 +294,7 @@ static void add_forecast(const struct diagnosis *diagnosis, text *out) {
     struct forecast forecast = forecast_make(diagnosis);
     text_add(out, " \"forecast\": %s", forecast.chart ? "{\"process\": " : "null,\n");
     if (!forecast.chart) return;
-    begin_process(diagnosis, &diagnosis->processes.items[forecast.chart->process], forecast.chart->space, out);
+    json_begin_process(diagnosis, &diagnosis->processes.items[forecast.chart->process], forecast.chart->space, out);
     text_add(out, "},\n   \"device\": \"%s\", \"limit\": \"%s\", \"bytes_left\": %.0f, \"steps_left\": %.0f",
              space_type_name(forecast.chart->space), forecast_limit_name(forecast.limit),
              limit_is_count(forecast.limit) ? forecast.steps * forecast.chart->rate : forecast.room, forecast.steps);
@@ -304,27 +305,33 @@ static void add_forecast(const struct diagnosis *diagnosis, text *out) {
              forecast.seconds);
 }
 
-static void add_breakdown(const struct diagnosis *diagnosis, const struct breakdown *breakdown, text *out) {
+void json_add_shares(const struct diagnosis *diagnosis, const struct breakdown *breakdown, text *out) {
     static const char *const keys[SHARE_COUNT] = {"parameters", "gradients", "optimizer_state", "saved_activations",
                                                   "other"};
-    text_add(out, "{\"process\": ");
-    begin_process(diagnosis, &diagnosis->processes.items[breakdown->process], breakdown->space, out);
-    text_add(out, "},\n   \"device\": \"%s\", \"live_bytes\": %.0f", space_type_name(breakdown->space),
-             breakdown_total(breakdown));
     add_idle(breakdown_total(breakdown), breakdown->idle, out);
     for (size_t share = 0; share < SHARE_COUNT; share++)
         text_add(out, ", \"%s\": %.0f", keys[share], breakdown->shares[share]);
-    if (breakdown->failed_bytes > 0) {
-        text_add(out, ",\n   \"failed_bytes\": %.0f, \"failed_at\": ", breakdown->failed_bytes);
-        json_add_line(diagnosis, breakdown->failed_at, out);
-    }
     text_add(out, ",\n   \"holders\": [");
     for (size_t i = 0; i < breakdown->holder_count; i++) {
         text_add(out, "%s\n     {\"bytes\": %.0f", i ? "," : "", breakdown->holders[i].bytes);
         json_add_text(out, ", \"path\": ", diagnosis_text(diagnosis, breakdown->holders[i].path));
         text_add(out, "}");
     }
-    text_add(out, "]}");
+    text_add(out, "]");
+}
+
+static void add_breakdown(const struct diagnosis *diagnosis, const struct breakdown *breakdown, text *out) {
+    text_add(out, "{\"process\": ");
+    json_begin_process(diagnosis, &diagnosis->processes.items[breakdown->process], breakdown->space, out);
+    text_add(out, "},\n   \"device\": \"%s\", \"live_bytes\": %.0f", space_type_name(breakdown->space),
+             breakdown_total(breakdown));
+    json_add_shares(diagnosis, breakdown, out);
+    if (breakdown->failed_bytes > 0) text_add(out, ",\n   \"failed_bytes\": %.0f", breakdown->failed_bytes);
+    if (breakdown->failed_bytes > 0 || breakdown->failed_at.file) {
+        text_add(out, ", \"%s_at\": ", breakdown->failed_bytes > 0 ? "failed" : "stopped");
+        json_add_line(diagnosis, breakdown->failed_at, out);
+    }
+    text_add(out, "}");
 }
 
 static void add_breakdowns(const struct diagnosis *diagnosis, text *out) {
@@ -346,7 +353,7 @@ void json_answer(const struct diagnosis *diagnosis, const struct answer *answer,
     text_add(out, "[");
     vec_each(const struct finding, holder, &answer->holders) {
         text_add(out, "%s{\n", holder == answer->holders.items ? "" : ",");
-        add_path(diagnosis, holder, out);
+        json_add_path(diagnosis, holder, out);
         text_add(out, answer->subject ? "   \"bytes\": null" : "   \"bytes\": %.0f", holder->bytes);
         json_add_text(out, ", \"device\": ", answer->subject ? "" : space_type_name(holder->space));
         json_add_text(out,
@@ -379,6 +386,7 @@ void json_report(const struct diagnosis *diagnosis, text *out) {
     text_add(out, "],\n");
     add_forecast(diagnosis, out);
     add_job(diagnosis, out);
+    json_peaks_add(diagnosis, out);
     text_add(out, " ");
     add_breakdowns(diagnosis, out);
     text_add(out, "}\n");

@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "report/phrases.h"
-#include "report/plot.h"
 
 enum { LEADING_CHARTS = 2, MOST_CHARTS = 66, POINTS_IN_SMALL = 64, MOST_BOOKS = 8 };
 
@@ -15,6 +14,7 @@ struct frame_of_plot {
     double first;
     double last;
     size_t stride;
+    bool has_peaks;
 };
 
 static double across(const struct frame_of_plot *plot, double step) {
@@ -27,6 +27,7 @@ static double down(const struct frame_of_plot *plot, double bytes) {
 
 static double other_of(const struct chart_point *point) { return point->live - point->leaking; }
 static double live_of(const struct chart_point *point) { return point->live; }
+static double peak_of(const struct chart_point *point) { return MAX(point->peak, point->live); }
 static double with_stuck(const struct chart_point *point) { return point->live + point->stuck; }
 
 /* A filled shape reaches down to the axis, and the next one is painted over it. */
@@ -43,12 +44,16 @@ static void add_shape(const struct frame_of_plot *plot, const char *style, doubl
     markup_add(plot->markup, "\"/>");
 }
 
-static void add_labels(const struct frame_of_plot *plot) {
-    for (int mark = 0; plot->axis.low + mark * plot->axis.tick <= plot->axis.high; mark++) {
-        double bytes = plot->axis.low + mark * plot->axis.tick;
-        markup_add(plot->markup, "<span class=\"y\" style=\"top:%.2f%%\"><i>%s</i></span>", down(plot, bytes),
-                   plot_mark(bytes).text);
+void figures_add_size_labels(struct axis axis, struct markup *markup) {
+    for (int mark = 0; axis.low + mark * axis.tick <= axis.high; mark++) {
+        double bytes = axis.low + mark * axis.tick;
+        markup_add(markup, "<span class=\"y\" style=\"top:%.2f%%\"><i>%s</i></span>",
+                   100 * (axis.high - bytes) / (axis.high - axis.low), plot_mark(bytes).text);
     }
+}
+
+static void add_labels(const struct frame_of_plot *plot) {
+    figures_add_size_labels(plot->axis, plot->markup);
     double gap = 1;
     for (int i = 0; gap * (plot->last < 1e4 ? 5 : 3) < plot->last - plot->first && i < 60; i++)
         gap *= i % 3 == 1 ? 2.5 : 2;
@@ -70,6 +75,7 @@ static void begin_plot(const struct frame_of_plot *plot) {
     add_labels(plot);
     markup_add(plot->markup, "<svg viewBox=\"0 0 100 100\" preserveAspectRatio=\"none\">");
     if (end->reserved > 0) add_shape(plot, "reserved", plot_top, true);
+    if (plot->has_peaks) add_shape(plot, "crest", peak_of, true);
     if (chart->leaks && end->stuck > 0) add_shape(plot, "stuck", with_stuck, true);
     if (chart->leaks) add_shape(plot, "leaking", live_of, true);
     add_shape(plot, "other", other_of, true);
@@ -93,7 +99,8 @@ static struct frame_of_plot frame_for(const struct chart *chart, size_t points, 
                                   plot_axis(chart),
                                   chart->points.items[0].step,
                                   vec_last(&chart->points)->step,
-                                  chart->points.count / points + 1};
+                                  chart->points.count / points + 1,
+                                  plot_has_peaks(chart)};
 }
 
 static void add_key(struct markup *markup, const char *style, const char *label) {
@@ -115,6 +122,7 @@ static void add_chart(const struct diagnosis *diagnosis, const struct chart *cha
     if (chart->leaks) add_key(markup, "leaking", "leaking");
     if (chart->leaks && end->stuck > 0) add_key(markup, "stuck", "freed, but not reusable");
     add_key(markup, "other", chart->leaks ? "other live memory" : "live memory");
+    if (plot.has_peaks) add_key(markup, "crest", "peak of each step");
     if (end->reserved > 0) add_key(markup, "ceiling", "reserved");
     if (collected) add_key(markup, "gc", "collection");
     markup_add(markup, "</ul></figure>\n");
@@ -126,6 +134,7 @@ static void add_forecast(struct forecast forecast, struct markup *markup) {
     double limit = plot_top(&now) + forecast.room / (double)forecast.sharers;
     plot.axis = plot_axis_between(0, limit);
     plot.last += forecast.steps;
+    plot.has_peaks = false;
     markup_add(markup, "<figure class=\"chart\" id=\"forecast\"><figcaption><strong>Forecast</strong> <span>if nothing "
                        "changes</span></figcaption>");
     begin_plot(&plot);
@@ -192,8 +201,8 @@ static void add_books(const struct diagnosis *diagnosis, const struct process *p
     const struct balance *last = vec_last(&process->balances);
     double most = 0;
     vec_each(const struct balance, balance, &process->balances) most = MAX(most, balance_total(balance));
-    struct frame_of_plot plot = {markup,        NULL, plot_axis_between(0, most), process->balances.items[0].seconds,
-                                 last->seconds, 1};
+    struct frame_of_plot plot = {
+        markup, NULL, plot_axis_between(0, most), process->balances.items[0].seconds, last->seconds, 1, false};
     markup_add(markup, "<figure class=\"chart\"><figcaption><strong>%s resident</strong> <span>in process %ld (%s",
                text_size(balance_total(last)).text, process->pid, diagnosis_text(diagnosis, process->role));
     if (process->rank >= 0) markup_add(markup, ", rank %ld", process->rank);

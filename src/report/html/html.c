@@ -5,6 +5,7 @@
 
 #include "report/html/cards.h"
 #include "report/html/figures.h"
+#include "report/html/peak_section.h"
 #include "report/html/tables.h"
 #include "report/phrases.h"
 #include "report/process_names.h"
@@ -84,11 +85,13 @@ void html_report(const struct diagnosis *diagnosis, const struct retainers *reta
     markup_add(&markup, "<body>");
     add_verdict(diagnosis, cards, &markup);
     markup_add(&markup, "<main>");
+    if (!cards) peak_section_add(diagnosis, &markup);
     figures_add(diagnosis, &markup);
     if (cards) markup_add(&markup, "<section id=\"findings\"><h2>Findings</h2>\n");
     for (size_t number = 1; number <= cards; number++) cards_add(diagnosis, number, &markup);
     if (cards) markup_add(&markup, "</section>\n");
     tables_add_breakdowns(diagnosis, &markup);
+    if (cards) peak_section_add(diagnosis, &markup);
     figures_add_books(diagnosis, &markup);
     add_notes(diagnosis, false, &markup);
     tables_add_retainers(diagnosis, retainers, &markup);

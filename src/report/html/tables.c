@@ -7,7 +7,7 @@
 #include "report/html/cards.h"
 #include "report/phrases.h"
 
-enum { MOST_BREAKDOWNS = 8, MOST_ROWS = 200 };
+enum { MOST_BREAKDOWNS = 8, MOST_LINES_OF_PEAK = 8, MOST_ROWS = 200 };
 
 static void add_bar(double bytes, double all, struct markup *markup) {
     markup_add(markup, "<span class=\"size\">%s</span><span class=\"bar\"><b style=\"width:%.2f%%\"></b></span>",
@@ -53,21 +53,41 @@ static void add_share(const char *label, double bytes, double all, bool inner, s
                label);
 }
 
+void tables_add_shares(const struct diagnosis *diagnosis, const struct breakdown *breakdown, double all,
+                       struct markup *markup) {
+    for (size_t share = 0; share < SHARE_COUNT; share++)
+        add_share(share_name(share), breakdown->shares[share], all, false, markup);
+    for (size_t holder = 0; holder < breakdown->holder_count; holder++)
+        add_share(diagnosis_text(diagnosis, breakdown->holders[holder].path), breakdown->holders[holder].bytes, all,
+                  true, markup);
+}
+
+void tables_add_peak_lines(const struct diagnosis *diagnosis, const struct peak *peak, struct markup *markup) {
+    for (size_t i = 0; i < MIN(peak->lines.count, (size_t)MOST_LINES_OF_PEAK); i++) {
+        phrases_peak_line(diagnosis, &peak->lines.items[i], &markup->words);
+        markup_add(markup, "<div class=\"share\">");
+        add_bar(peak->lines.items[i].bytes, peak->bytes, markup);
+        markup_add(markup, "<span class=\"what\"><code>{words}</code></span></div>");
+    }
+}
+
 void tables_add_breakdowns(const struct diagnosis *diagnosis, struct markup *markup) {
     for (size_t i = 0; i < diagnosis->breakdowns.count && i < MOST_BREAKDOWNS; i++) {
         const struct breakdown *breakdown = &diagnosis->breakdowns.items[i];
         double all = breakdown_total(breakdown) + idle_total(breakdown->idle);
-        markup_add(markup, "<section class=\"breakdown\"><h2>Out of memory on %s</h2><p>An allocation of %s failed",
-                   space_name(breakdown->space).text, text_size(breakdown->failed_bytes).text);
+        if (breakdown->failed_bytes > 0) {
+            markup_add(markup, "<section class=\"breakdown\"><h2>Out of memory on %s</h2><p>An allocation of %s failed",
+                       space_name(breakdown->space).text, text_size(breakdown->failed_bytes).text);
+        } else {
+            markup_add(markup,
+                       "<section class=\"breakdown\"><h2>Stopped, on %s</h2><p><code>--stop-at</code> was reached",
+                       space_name(breakdown->space).text);
+        }
         if (breakdown->failed_at.file) phrases_place(diagnosis, breakdown->failed_at, PLAIN, &markup->words);
         if (breakdown->failed_at.file) markup_add(markup, " at <code>{words}</code>");
         markup_add(markup, " in process %ld, with %s live.</p>", diagnosis->processes.items[breakdown->process].pid,
                    text_size(breakdown_total(breakdown)).text);
-        for (size_t share = 0; share < SHARE_COUNT; share++)
-            add_share(share_name(share), breakdown->shares[share], all, false, markup);
-        for (size_t holder = 0; holder < breakdown->holder_count; holder++)
-            add_share(diagnosis_text(diagnosis, breakdown->holders[holder].path), breakdown->holders[holder].bytes, all,
-                      true, markup);
+        tables_add_shares(diagnosis, breakdown, all, markup);
         if (breakdown->idle.known) {
             add_share("not live: cached", breakdown->idle.cached, all, false, markup);
             add_share("not live: waiting on a stream", breakdown->idle.waiting, all, false, markup);

@@ -11,9 +11,11 @@ static void add_row(struct page *page, enum style style, double bytes, double al
 static void add_heading(const struct diagnosis *diagnosis, const struct breakdown *breakdown, double all,
                         struct page *page) {
     const struct process *process = &diagnosis->processes.items[breakdown->process];
-    if (breakdown->failed_bytes > 0) {
-        page_add(page, RED, "out of memory");
-        page_add(page, BOLD, ": an allocation of %s failed", text_size(breakdown->failed_bytes).text);
+    if (breakdown->failed_bytes > 0 || breakdown->failed_at.file) {
+        page_add(page, RED, breakdown->failed_bytes > 0 ? "out of memory" : "--stop-at");
+        if (breakdown->failed_bytes > 0)
+            page_add(page, BOLD, ": an allocation of %s failed", text_size(breakdown->failed_bytes).text);
+        if (breakdown->failed_bytes <= 0) page_add(page, BOLD, ": reached");
         const char *file = text_after_last(diagnosis_text(diagnosis, breakdown->failed_at.file), '/');
         if (file[0])
             page_add(page, PLAIN, " at %s:%u in %s", file, breakdown->failed_at.line,
@@ -30,18 +32,22 @@ static void add_heading(const struct diagnosis *diagnosis, const struct breakdow
     page_end_line(page);
 }
 
+void breakdown_table_print_shares(const struct diagnosis *diagnosis, const struct breakdown *breakdown, double all,
+                                  struct page *page) {
+    for (size_t share = 0; share < SHARE_COUNT; share++)
+        add_row(page, PLAIN, breakdown->shares[share], all, "", share_name(share));
+    for (size_t holder = 0; holder < breakdown->holder_count; holder++)
+        add_row(page, DIM, breakdown->holders[holder].bytes, all, "  ",
+                diagnosis_text(diagnosis, breakdown->holders[holder].path));
+}
+
 void breakdown_table_print(const struct diagnosis *diagnosis, size_t most, struct page *page) {
     for (size_t i = 0; i < diagnosis->breakdowns.count && i < most; i++) {
         const struct breakdown *breakdown = &diagnosis->breakdowns.items[i];
         double all = breakdown_total(breakdown) + idle_total(breakdown->idle);
         add_heading(diagnosis, breakdown, breakdown_total(breakdown), page);
         page_end_line(page);
-        for (size_t share = 0; share < SHARE_COUNT; share++)
-            add_row(page, PLAIN, breakdown->shares[share], all, "", share_name(share));
-        for (size_t holder = 0; holder < breakdown->holder_count; holder++) {
-            add_row(page, DIM, breakdown->holders[holder].bytes, all, "  ",
-                    diagnosis_text(diagnosis, breakdown->holders[holder].path));
-        }
+        breakdown_table_print_shares(diagnosis, breakdown, all, page);
         if (breakdown->idle.known) {
             add_row(page, PLAIN, breakdown->idle.cached, all, "", "not live: cached");
             add_row(page, PLAIN, breakdown->idle.waiting, all, "", "not live: waiting on a stream");

@@ -9,5 +9,8 @@
 void breakdown_table_print(const struct diagnosis *diagnosis, size_t most, struct page *page);
 /* The parts of resident memory, if a note is about it. */
 void breakdown_table_print_books(const struct diagnosis *diagnosis, struct page *page);
+/* Its roles and holders, as parts of `all`. */
+void breakdown_table_print_shares(const struct diagnosis *diagnosis, const struct breakdown *breakdown, double all,
+                                  struct page *page);
 
 #endif

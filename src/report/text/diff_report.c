@@ -1,8 +1,10 @@
 #include "report/text/diff_report.h"
 
 #include "report/export/json.h"
+#include "report/export/json_peaks.h"
 #include "report/phrases.h"
 #include "report/process_names.h"
+#include "report/text/peak_report.h"
 
 struct wording {
     const char *code;
@@ -137,6 +139,7 @@ static void add_difference(const struct difference *difference, struct page *pag
 
 void diff_report_print(const struct comparison *comparison, struct page *page) {
     vec_each(const struct difference, difference, &comparison->differences) add_difference(difference, page);
+    peak_report_print_differences(&comparison->before->reported, &comparison->after->reported, page);
     struct wording answer = answer_of(comparison);
     page_add(page, answer.style, "%s", answer.words);
     const char *separator = ":";
@@ -185,6 +188,7 @@ void diff_report_json(const struct comparison *comparison, text *out) {
     text_add(out, "{\"schema\": 1,\n \"answer\": \"%s\",\n \"verdicts\": {\"before\": \"%s\", \"after\": \"%s\"},\n",
              answer_of(comparison).code, verdict_name(comparison->before->reported.verdict),
              verdict_name(comparison->after->reported.verdict));
+    json_peaks_add_differences(&comparison->before->reported, &comparison->after->reported, out);
     text_add(out, " \"changes\": [");
     vec_each(const struct difference, difference, &comparison->differences) {
         text_add(out, "%s\n", difference == comparison->differences.items ? "" : ",");

@@ -4,6 +4,7 @@
 #include "report/process_names.h"
 #include "report/sources.h"
 #include "report/text/breakdown_table.h"
+#include "report/text/peak_report.h"
 #include "report/text/text_chart.h"
 
 enum { MARK_COLUMN = 56, MOST_CALLERS = 3, MOST_BREAKDOWNS = 2 };
@@ -235,6 +236,7 @@ void terminal_report(const struct diagnosis *diagnosis, struct page *page) {
     vec_each(const struct finding, finding, &diagnosis->findings) terminal_finding(diagnosis, finding, page);
     text_chart_print(diagnosis, page);
     breakdown_table_print(diagnosis, MOST_BREAKDOWNS, page);
+    if (!diagnosis->step.calls) peak_report_print(diagnosis, page);
     breakdown_table_print_books(diagnosis, page);
     vec_each(const struct note, note, &diagnosis->notes) add_note(diagnosis, note, page);
     add_verdict(diagnosis, page);

@@ -18,7 +18,7 @@ static void add_cell(struct chart_point point, double floor, double height, stru
     } else if (point.leaking + point.stuck > 0 && filled * EIGHTHS >= 0.5) {
         page_add(page, RED, "%s", blocks[filled >= 1 ? EIGHTHS : (int)(filled * EIGHTHS + 0.5)]);
     } else {
-        page_add(page, DIM, middle < point.reserved ? "·" : " ");
+        page_add(page, DIM, middle < point.peak ? "╵" : middle < point.reserved ? "·" : " ");
     }
 }
 
@@ -26,13 +26,16 @@ static void add_rows(const struct chart *chart, struct page *page) {
     struct axis axis = plot_axis(chart);
     double first = chart->points.items[0].step;
     double last = vec_last(&chart->points)->step;
+    bool has_peaks = plot_has_peaks(chart);
     double height = (axis.high - axis.low) / ROWS;
     for (int row = ROWS; row-- > 0;) {
         bool marked = row == 0 || row == ROWS - 1;
         page_add(page, DIM, "  %10s %s", marked ? plot_mark(row ? axis.high : axis.low).text : "", marked ? "┤" : "│");
-        for (int column = 0; column < COLUMNS; column++)
-            add_cell(plot_point_at(chart, first + (last - first) * column / (COLUMNS - 1)), axis.low + row * height,
-                     height, page);
+        for (int column = 0; column < COLUMNS; column++) {
+            struct chart_point point = plot_point_at(chart, first + (last - first) * column / (COLUMNS - 1));
+            point.peak *= has_peaks;
+            add_cell(point, axis.low + row * height, height, page);
+        }
         while (*vec_last(&page->text) == ' ') page->text.count--;
         page_end_line(page);
     }
@@ -47,7 +50,8 @@ static void add_chart(const struct diagnosis *diagnosis, const struct chart *cha
     phrases_chart_title(diagnosis, chart, page);
     page_add(page, PLAIN, ": ");
     page_add(page, RED, "█");
-    page_add(page, PLAIN, " leaking  ░ other%s", vec_last(&chart->points)->reserved > 0 ? "  · reserved" : "");
+    page_add(page, PLAIN, " leaking  ░ other%s%s", plot_has_peaks(chart) ? "  ╵ peak of a step" : "",
+             vec_last(&chart->points)->reserved > 0 ? "  · reserved" : "");
     page_end_line(page);
     add_rows(chart, page);
 }

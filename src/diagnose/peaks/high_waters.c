@@ -1,0 +1,151 @@
+#include "diagnose/peaks/high_waters.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "diagnose/explain/describe.h"
+#include "record/facts.h"
+#include "trend/thresholds.h"
+
+/* A line with less than this share of the peak is not listed. */
+enum { LEAST_SHARE = 200 };
+
+/* The user's innermost, else the innermost of all. */
+static uint32_t line_of(const struct timeline *timeline, uint32_t site) {
+    const struct frame *frames = timeline->frames.items;
+    uint32_t innermost = timeline->sites.items[site].frame;
+    for (uint32_t frame = innermost, depth = 0; frame && depth < MOST_LINES; frame = frames[frame].caller, depth++) {
+        if (timeline->locations.items[frames[frame].location].user) return frames[frame].location;
+    }
+    return innermost ? frames[innermost].location : 0;
+}
+
+static const char *describe_lineless(const struct timeline *timeline, uint32_t site) {
+    if (site == SITE_IMPORT) return "libraries, as they were imported";
+    if (site == SITE_ARENAS) return "Python's small objects";
+    return timeline->sites.items[site].older ? "what was there before Stanch began" : "threads that run no Python";
+}
+
+struct line_total {
+    double bytes;
+    uint64_t most; /* of one site */
+    uint32_t site;
+};
+
+static bool is_larger_part(const void *left, const void *right) {
+    return ((const struct line_total *)left)->bytes > ((const struct line_total *)right)->bytes;
+}
+
+static void add_lines(struct diagnosis *diagnosis, const struct timeline *timeline, struct peak *peak) {
+    VEC(struct line_total) parts = {0};
+    struct map part_of_line = {0};
+    struct map seen = {0};
+    for (size_t i = timeline->high_water_parts.count; i-- > 0;) {
+        const struct high_water_part *row = &timeline->high_water_parts.items[i];
+        if (space_device(timeline_space(timeline, row->site)) != peak->space || (*map_slot(&seen, row->site))++)
+            continue;
+        uint32_t line = line_of(timeline, row->site);
+        uint32_t *index = map_slot(&part_of_line, line ? line : (uintptr_t)describe_lineless(timeline, row->site));
+        if (!*index || !parts.items) vec_push(&parts, (struct line_total){0});
+        if (!*index) *index = (uint32_t)parts.count;
+        struct line_total *part = &parts.items[*index - 1];
+        part->bytes += (double)row->bytes;
+        if (row->bytes > part->most) *part = (struct line_total){part->bytes, row->bytes, row->site};
+    }
+    vec_sort(&parts, is_larger_part);
+    vec_each(const struct line_total, part, &parts) {
+        if (peak->lines.count == MOST_PEAK_LINES || part->bytes * LEAST_SHARE < peak->bytes) break;
+        struct peak_line line = {.bytes = part->bytes};
+        line.allocated_at.count = describe_stack(diagnosis, timeline, part->site, line.allocated_at.lines);
+        if (!line.allocated_at.count)
+            line.description = names_add(&diagnosis->names, describe_lineless(timeline, part->site));
+        vec_push(&peak->lines, line);
+    }
+    map_free(&seen);
+    map_free(&part_of_line);
+    vec_free(&parts);
+}
+
+/* Between two samples, steps are taken to be of equal work. */
+static double ticks_before(const struct timeline *timeline, const struct stretch *steps, struct high_water mark) {
+    double ticks = 0;
+    double work = 0;
+    for (size_t i = 0; i < steps->samples.count; i++) {
+        double next_work = (double)timeline->samples.items[steps->samples.items[i]].work;
+        if (steps->samples.items[i] >= mark.samples) {
+            double share = next_work > work ? MAX((double)mark.work - work, 0) / (next_work - work) : 0;
+            double gap = MAX(steps->steps.items[i] - ticks, 1);
+            return ticks + MIN(share * gap, gap - 1);
+        }
+        ticks = steps->steps.items[i];
+        work = next_work;
+    }
+    return ticks;
+}
+
+/* An optimizer's clock ticks as its step begins, and the others as a turn ends. */
+static void find_step(const struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *steps,
+                      struct high_water mark, struct peak *peak) {
+    bool has_ticked = false;
+    for (size_t i = 0; i < peak->at.count && steps->clock == CLOCK_OPTIMIZER; i++)
+        has_ticked |= strstr(diagnosis_text(diagnosis, peak->at.lines[i].file), "/torch/optim/") != NULL;
+    peak->step = (uint64_t)MAX(ticks_before(timeline, steps, mark), 0);
+    peak->is_in_step = has_ticked || (timeline->sites.items[mark.site].clock && peak->step < steps->turns);
+    peak->step += peak->is_in_step && !has_ticked;
+}
+
+/* A gauge is read between steps, so what the peak has on top comes out of its room. */
+static double room_on_host(const struct timeline *timeline, struct high_water mark) {
+    const struct gauge *nearest = NULL;
+    vec_each(const struct gauge, gauge, &timeline->gauges) {
+        if ((gauge->room || gauge->own_room) && (!nearest || gauge->samples <= mark.samples)) nearest = gauge;
+    }
+    if (!nearest) return -1;
+    double live[SPACE_COUNT];
+    timeline_live(timeline, MIN(nearest->samples, timeline->samples.count), live);
+    uint64_t room = MIN(nearest->room ? nearest->room : UINT64_MAX, nearest->own_room ? nearest->own_room : UINT64_MAX);
+    return MAX((double)room + live[SPACE_HOST] + live[SPACE_PINNED] - (double)mark.bytes, 0);
+}
+
+static double room_at(const struct timeline *timeline, struct high_water mark) {
+    if (mark.space == SPACE_HOST) return room_on_host(timeline, mark);
+    double capacity = (double)timeline_reserve(timeline, timeline->samples.count, mark.space).capacity;
+    return capacity > 0 ? MAX(capacity - (double)mark.bytes, 0) : -1;
+}
+
+void high_waters_add(struct diagnosis *diagnosis, const struct timeline *timeline) {
+    struct high_water latest[SPACE_COUNT] = {0};
+    vec_each(const struct high_water, mark, &timeline->high_waters) latest[mark->space] = *mark;
+    struct loops loops;
+    loops_survey(timeline, STEPS_TO_JUDGE, &loops);
+    struct stretch steps = stretches_whole(&loops, loops.step);
+    for (const struct high_water *mark = latest; mark < latest + SPACE_COUNT; mark++) {
+        if (!mark->bytes) continue;
+        struct peak peak = {.space = mark->space, .bytes = (double)mark->bytes, .room = room_at(timeline, *mark)};
+        peak.at.count = describe_stack(diagnosis, timeline, mark->site, peak.at.lines);
+        if (loops.step) find_step(diagnosis, timeline, &steps, *mark, &peak);
+        add_lines(diagnosis, timeline, &peak);
+        vec_push(&diagnosis->peaks, peak);
+    }
+    stretches_free_one(&steps);
+    loops_free(&loops);
+}
+
+static bool is_higher(const void *left, const void *right) {
+    return ((const struct peak *)left)->bytes > ((const struct peak *)right)->bytes;
+}
+
+void high_waters_rank(struct diagnosis *diagnosis) {
+    vec_sort(&diagnosis->peaks, is_higher);
+    size_t kept = 0;
+    vec_each(struct peak, peak, &diagnosis->peaks) {
+        const struct process *process = &diagnosis->processes.items[peak->process];
+        bool is_main = process_has_role(diagnosis, process, ROLE_MAIN) && !process->starts_others;
+        if (kept && !process->judged && !is_main && peak->space == SPACE_HOST) {
+            peak_free(peak);
+        } else {
+            diagnosis->peaks.items[kept++] = *peak;
+        }
+    }
+    diagnosis->peaks.count = kept;
+}

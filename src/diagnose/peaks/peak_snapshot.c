@@ -1,0 +1,85 @@
+#include "diagnose/peaks/peak_snapshot.h"
+
+#include <string.h>
+
+#include "diagnose/peaks/profile.h"
+#include "diagnose/peaks/savings.h"
+#include "diagnose/queries/breakdown.h"
+#include "record/facts.h"
+#include "record/failure.h"
+
+/* A snapshot on the way up is at most an eighth below the peak. */
+#define LOWEST_SNAPSHOT 0.85
+
+static bool ran_code_in(const struct timeline *timeline, const char *path) {
+    vec_each(const struct location, location, &timeline->locations) {
+        if (strstr(names_get(&timeline->names, location->file), path)) return true;
+    }
+    return false;
+}
+
+static bool saw_compiled_inputs(const struct trace *trace) {
+    vec_each(const struct lifetime, life, &trace->lifetimes.list) {
+        if (life->flags & USED_BY_COMPILED_CODE) return true;
+    }
+    return false;
+}
+
+/* Why a tensor that seems idle may not be, or "". */
+static const char *find_blind_spot(const struct trace *trace) {
+    const char *uses = timeline_fact(trace->timeline, FACT_USES);
+    if (!text_equal(uses, USES_SEEN)) return uses;
+    if (trace->space != SPACE_HOST && ran_code_in(trace->timeline, "/torch/cuda/graphs.py"))
+        return "a CUDA graph reads them with no operator";
+    if (ran_code_in(trace->timeline, "/torch/_inductor/compile_fx.py") && !saw_compiled_inputs(trace))
+        return "compiled code shows its inputs only with Inductor's size_asserts on and cpp_wrapper off";
+    return "";
+}
+
+/* A caller of stanch.peak() goes on after it. */
+static bool ran_to_its_end(const struct timeline *timeline) {
+    return timeline_fact(timeline, FACT_EXITED)[0] && !timeline_fact(timeline, FACT_CRASHED)[0] &&
+           !timeline_fact(timeline, FACT_SESSION)[0] && !failure_read(timeline).size;
+}
+
+static void look_for_savings(struct diagnosis *diagnosis, const struct trace *trace, const struct analysis *analysis,
+                             const byte_vec *shares, struct peak *out) {
+    release_plan plan = {0};
+    const char *blind_spot = find_blind_spot(trace);
+    if (blind_spot[0]) {
+        out->remark = diagnosis_format(diagnosis, "No saving is offered, since the uses of tensors were not seen: %s.",
+                                       blind_spot);
+    } else if (breakdown_total(&out->breakdown) < LOWEST_SNAPSHOT * out->bytes) {
+        out->remark = diagnosis_format(diagnosis, "No saving is offered, since the peak itself has no snapshot.");
+    } else {
+        struct idle_buffers idle;
+        idle_buffers_find(trace, analysis, shares, &idle);
+        savings_find(diagnosis, &idle, out, &plan);
+        idle_buffers_free(&idle);
+        if (!out->savings.count) out->remark = saving_advice_for_none(diagnosis, out);
+    }
+    profile_draw(diagnosis, trace, analysis->graph, shares, &plan, out);
+    vec_free(&plan);
+}
+
+void peak_snapshot_read(struct diagnosis *diagnosis, const struct timeline *timeline, const struct graph *graph,
+                        const char *lifetimes_path, struct peak *out) {
+    struct analysis analysis;
+    byte_vec shares;
+    analysis_run(graph, timeline, &analysis);
+    out->has_breakdown = true;
+    out->breakdown.space = out->space;
+    breakdown_make(diagnosis, &analysis, &out->breakdown, &shares);
+    struct trace trace = {timeline, .space = out->space, .moment = graph->moment, .is_whole = ran_to_its_end(timeline)};
+    enum record_status status = lifetime_file_read(lifetimes_path, timeline->sites.count, &trace.lifetimes);
+    trace.is_whole &= status == RECORD_OK;
+    if (record_is_usable(status)) {
+        look_for_savings(diagnosis, &trace, &analysis, &shares, out);
+    } else {
+        out->remark = diagnosis_format(diagnosis, "No saving is offered, since %s %s.",
+                                       text_after_last(lifetimes_path, '/'), record_status_text(status));
+    }
+    vec_free(&trace.lifetimes.list);
+    vec_free(&shares);
+    analysis_free(&analysis);
+}
