@@ -133,9 +133,10 @@ struct graph {
     VEC(struct node) nodes;
     VEC(struct edge) edges;
     VEC(struct native_frame) native_frames;
-    VEC(struct traced_block) traced; /* these three only at a peak */
+    VEC(struct traced_block) traced; /* these four only at a peak */
     VEC(struct mention) mentions;
     uint32_t moment; /* see struct lifetime */
+    uint64_t level;  /* likewise */
     id_vec first_edge;
     uint32_t sample;                 /* how many samples the timeline had at this moment */
     uint32_t unreadable;             /* objects whose references could not be read */

@@ -9,6 +9,7 @@ struct ending {
     struct failed_allocation failed;
     node_id target;
     uint32_t moment;
+    uint64_t level;
 };
 
 struct stored_graph {
@@ -36,7 +37,7 @@ static const struct table tables[] = {
     TABLE(7, stored_graph, graph.mentions, COLUMN(mention, frame), COLUMN(mention, name), COLUMN(mention, file),
           COLUMN(mention, line), COLUMN(mention, kind), COLUMN(mention, last_line)),
     TABLE(5, stored_graph, endings, COLUMN(ending, sample), COLUMN(ending, unreadable), COLUMN(ending, failed.size),
-          COLUMN(ending, failed.site), COLUMN(ending, target), COLUMN(ending, moment)),
+          COLUMN(ending, failed.site), COLUMN(ending, target), COLUMN(ending, moment), COLUMN(ending, level)),
 };
 
 static const struct table *const nodes = &tables[1];
@@ -54,7 +55,8 @@ static size_t take_edges(uint8_t *rows, size_t count, const uint8_t **from, cons
 }
 
 bool graph_file_write(const struct graph *graph, int descriptor) {
-    struct ending ending = {graph->sample, graph->unreadable, graph->failed, graph->target, graph->moment};
+    struct ending ending = {graph->sample, graph->unreadable, graph->failed,
+                            graph->target, graph->moment,     graph->level};
     struct stored_graph stored = {.graph = *graph, .endings = {.items = &ending, .count = 1}};
     byte_vec buffer = {0};
     entries_add_header(&buffer, RECORD_GRAPH);
@@ -91,6 +93,7 @@ enum record_status graph_file_read(const char *path, struct graph *out) {
         out->sample = stored.endings.items[0].sample;
         out->unreadable = stored.endings.items[0].unreadable;
         out->moment = stored.endings.items[0].moment;
+        out->level = stored.endings.items[0].level;
         out->failed = stored.endings.items[0].failed;
         record_cut_long_names(&out->names);
         graph_index(out);

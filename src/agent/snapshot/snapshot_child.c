@@ -14,6 +14,7 @@
 #include "agent/core/allocator_table.h"
 #include "agent/core/language.h"
 #include "agent/ledger/custom_blocks.h"
+#include "agent/ledger/high_water.h"
 #include "agent/ledger/lifetimes.h"
 #include "agent/snapshot/child_memory.h"
 #include "agent/snapshot/headroom.h"
@@ -179,7 +180,8 @@ static void add_dead_models(struct heap *heap) {
 }
 
 /* The block with index i is node i + 1. */
-static void add_traced_blocks(const struct heap *heap, struct graph *out) {
+static void add_peak(const struct heap *heap, uint8_t device, struct graph *out) {
+    out->level = (uint64_t)MAX(high_water_level(device), 0);
     out->moment = recording.lifetimes.now;
     for (size_t i = 0; i < heap->blocks.count; i++) {
         uint32_t born = lifetimes_birth_of(heap->blocks.items[i].address);
@@ -195,7 +197,7 @@ static void read_heap(const struct order *order, struct heap *heap, struct graph
     if (agent.late && !older_blocks_add(heap, language_pool_at)) out->unreadable++;
     if (order->purpose == FOR_LEFT_BEHIND) add_dead_models(heap);
     heap_read(heap, out);
-    if (heap->is_at_peak) add_traced_blocks(heap, out);
+    if (heap->is_at_peak) add_peak(heap, order->device, out);
     assert(graph_is_consistent(out));
     if (order->purpose == FOR_LEAK) backtraces_add_to(out);
 }

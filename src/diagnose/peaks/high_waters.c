@@ -83,14 +83,34 @@ static double ticks_before(const struct timeline *timeline, const struct stretch
     return ticks;
 }
 
+static bool is_in_optimizer(const struct timeline *timeline, uint32_t site) {
+    const struct frame *innermost = &timeline->frames.items[timeline->sites.items[site].frame];
+    return strstr(names_get(&timeline->names, timeline->locations.items[innermost->location].file), "/torch/optim/");
+}
+
+/* Marked steps may be anywhere in any loop. */
+static bool is_in_loop_of(const struct timeline *timeline, uint32_t site, uint32_t step) {
+    const struct clock *clocks = timeline->clocks.items;
+    for (uint32_t other = SITE_FIRST_STACK; step == CLOCK_OPTIMIZER && other < timeline->sites.count; other++) {
+        uint32_t clock = timeline->sites.items[other].clock;
+        if (clock >= CLOCK_LOOP && clock < timeline->clocks.count && is_in_optimizer(timeline, other) &&
+            !strstr(names_get(&timeline->names, timeline->locations.items[clocks[clock].location].file), "/torch/"))
+            step = clock;
+    }
+    if (step < CLOCK_LOOP) return step == CLOCK_EXPLICIT || timeline->sites.items[site].clock;
+    for (uint32_t clock = timeline->sites.items[site].clock; clock && clock < timeline->clocks.count;
+         clock = clocks[clock].outer) {
+        if (clocks[clock].location == clocks[step].location) return true;
+    }
+    return false;
+}
+
 /* An optimizer's clock ticks as its step begins, and the others as a turn ends. */
-static void find_step(const struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *steps,
-                      struct high_water mark, struct peak *peak) {
-    bool has_ticked = false;
-    for (size_t i = 0; i < peak->at.count && steps->clock == CLOCK_OPTIMIZER; i++)
-        has_ticked |= strstr(diagnosis_text(diagnosis, peak->at.lines[i].file), "/torch/optim/") != NULL;
+static void find_step(const struct timeline *timeline, const struct stretch *steps, struct high_water mark,
+                      struct peak *peak) {
+    bool has_ticked = steps->clock == CLOCK_OPTIMIZER && is_in_optimizer(timeline, mark.site);
     peak->step = (uint64_t)MAX(ticks_before(timeline, steps, mark), 0);
-    peak->is_in_step = has_ticked || (timeline->sites.items[mark.site].clock && peak->step < steps->turns);
+    peak->is_in_step = has_ticked || (peak->step < steps->turns && is_in_loop_of(timeline, mark.site, steps->clock));
     peak->step += peak->is_in_step && !has_ticked;
 }
 
@@ -123,7 +143,7 @@ void high_waters_add(struct diagnosis *diagnosis, const struct timeline *timelin
         if (!mark->bytes) continue;
         struct peak peak = {.space = mark->space, .bytes = (double)mark->bytes, .room = room_at(timeline, *mark)};
         peak.at.count = describe_stack(diagnosis, timeline, mark->site, peak.at.lines);
-        if (loops.step) find_step(diagnosis, timeline, &steps, *mark, &peak);
+        if (loops.step) find_step(timeline, &steps, *mark, &peak);
         add_lines(diagnosis, timeline, &peak);
         vec_push(&diagnosis->peaks, peak);
     }

@@ -62,7 +62,8 @@ static uint8_t judge(const struct idle_buffers *idle, node_id id, enum share sha
     uint8_t own = idle->marks.items[id];
     uint8_t marks = share == SHARE_PARAMETERS ? MARK_HAS_WEIGHTS : 0;
     if (!life) return marks | (node->size >= SMALLEST_TRACED || marks ? MARK_HAS_NEEDED : 0);
-    if ((life->flags & (BORN_IN_BACKWARD | USED_IN_BACKWARD | FREED_IN_BACKWARD)) && (own & MARK_IN_HISTORY))
+    bool is_activation = share == SHARE_ACTIVATIONS && (own & MARK_IN_HISTORY);
+    if (is_activation && (life->flags & (BORN_IN_BACKWARD | USED_IN_BACKWARD | FREED_IN_BACKWARD)))
         marks |= MARK_RUNS_BACKWARD;
     const struct edge *edge = paths_way_in(&idle->analysis->paths, idle->analysis->graph, id);
     bool is_idle = life->used < idle->trace->moment && !(life->flags & (FREED_IN_BACKWARD | ADDRESS_TAKEN)) &&
@@ -98,6 +99,7 @@ void idle_buffers_find(const struct trace *trace, const struct analysis *analysi
     mark_unseen(out);
     for (node_id id = 1; id < graph->nodes.count; id++) {
         if (graph_node(graph, id)->role != ROLE_BUFFER) continue;
+        if (shares->items[id] < SHARE_ACTIVATIONS) out->marks.items[id] &= (uint8_t)~MARK_IN_HISTORY;
         out->marks.items[id] |= judge(out, id, (enum share)shares->items[id]);
         if ((out->marks.items[id] & MARK_IDLE) && trace_is_here(trace, idle_buffers_life(out, id)))
             vec_push(&out->list, id);

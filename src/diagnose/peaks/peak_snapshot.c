@@ -1,6 +1,7 @@
 #include "diagnose/peaks/peak_snapshot.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "diagnose/peaks/profile.h"
 #include "diagnose/peaks/savings.h"
@@ -70,6 +71,8 @@ void peak_snapshot_read(struct diagnosis *diagnosis, const struct timeline *time
     out->has_breakdown = true;
     out->breakdown.space = out->space;
     breakdown_make(diagnosis, &analysis, &out->breakdown, &shares);
+    /* A snapshot has Python's objects, and not the rest of their arenas. */
+    out->breakdown.shares[SHARE_OTHER] += MAX((double)graph->level - breakdown_total(&out->breakdown), 0);
     struct trace trace = {timeline, .space = out->space, .moment = graph->moment, .is_whole = ran_to_its_end(timeline)};
     enum record_status status = lifetime_file_read(lifetimes_path, timeline->sites.count, &trace.lifetimes);
     trace.is_whole &= status == RECORD_OK;

@@ -1,5 +1,7 @@
 #include "diagnose/peaks/savings.h"
 
+#include "diagnose/queries/breakdown.h"
+
 /* A line in the file that has just been named goes by its number. */
 static void spell_line(const struct diagnosis *diagnosis, struct source_line line, name_id *named, text *out) {
     if (line.file == *named) {
@@ -97,11 +99,17 @@ name_id saving_advice_for_none(struct diagnosis *diagnosis, const struct peak *p
     for (enum share share = largest; share < SHARE_OTHER; share++) {
         if (breakdown->shares[share] > breakdown->shares[largest]) largest = share;
     }
+    const char *part = share_name(largest);
+    const char *remedy = remedies[largest];
+    double bytes = breakdown->shares[largest];
+    if (breakdown->holder_count && breakdown->holders[0].bytes > bytes) {
+        part = diagnosis_text(diagnosis, breakdown->holders[0].path);
+        remedy = text_equal(part, BREAKDOWN_IN_HAND) ? "which a smaller batch, or working in chunks, makes smaller"
+                                                     : "which is not known to be idle";
+        bytes = breakdown->holders[0].bytes;
+    }
     const char *lead = "Nothing was found at the peak that could be let go of earlier.";
-    double all = breakdown_total(breakdown);
-    if (breakdown->shares[SHARE_OTHER] >= all / 2)
-        return diagnosis_format(diagnosis,
-                                "%s Most of it is outside the model's weights, gradients, optimizer and graph.", lead);
-    return diagnosis_format(diagnosis, "%s Of the model's memory the largest part is %s, %.0f%% of the peak, %s.", lead,
-                            share_name(largest), 100 * breakdown->shares[largest] / all, remedies[largest]);
+    if (bytes < MIB) return names_add(&diagnosis->names, lead);
+    return diagnosis_format(diagnosis, "%s Its largest part, libraries aside, is %s (%s), %s.", lead, part,
+                            text_size(bytes).text, remedy);
 }

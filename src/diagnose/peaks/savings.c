@@ -326,46 +326,76 @@ static void try_gradients(const struct search *search, struct candidate *candida
     cuts_free(&cuts);
 }
 
-/* The user's innermost line under which all of them were made, or else the outermost under which the largest was. */
-static const struct location *find_common_line(const struct search *search, const id_vec *nodes) {
+/* A caller has a lower number than the frames that it calls. */
+static uint32_t common_frame(const struct search *search, const id_vec *nodes) {
     const struct timeline *timeline = search->trace->timeline;
-    const struct frame *frames = timeline->frames.items;
-    uint32_t largest =
-        timeline->sites.items[idle_buffers_life(search->idle, largest_of(search->graph, nodes))->site].frame;
-    uint32_t common = largest;
+    uint32_t common = timeline->sites.items[idle_buffers_life(search->idle, nodes->items[0])->site].frame;
     vec_each(const node_id, id, nodes) {
-        /* A caller has a lower number. */
         for (uint32_t own = timeline->sites.items[idle_buffers_life(search->idle, *id)->site].frame; own != common;) {
             uint32_t *deeper = own > common ? &own : &common;
-            *deeper = frames[*deeper].caller;
+            *deeper = timeline->frames.items[*deeper].caller;
         }
     }
-    const struct location *line = users_innermost(timeline, common);
-    for (uint32_t frame = line ? 0 : largest; frame; frame = frames[frame].caller) {
-        if (timeline->locations.items[frames[frame].location].user)
-            line = &timeline->locations.items[frames[frame].location];
+    return common;
+}
+
+/* Marks each line under which something was made that a backward pass used, in any turn and from any caller. */
+static void mark_lines_that_train(const struct trace *trace, byte_vec *out) {
+    const struct timeline *timeline = trace->timeline;
+    byte_vec of_frame = {0};
+    vec_resize(&of_frame, timeline->frames.count);
+    vec_resize(out, timeline->locations.count);
+    vec_each(const struct lifetime, life, &trace->lifetimes.list) {
+        if (life->flags & (BORN_IN_BACKWARD | USED_IN_BACKWARD | FREED_IN_BACKWARD))
+            of_frame.items[timeline->sites.items[life->site].frame] = 1;
     }
+    for (size_t frame = of_frame.count; frame-- > 1;) {
+        of_frame.items[timeline->frames.items[frame].caller] |= of_frame.items[frame];
+        out->items[timeline->frames.items[frame].location] |= of_frame.items[frame];
+    }
+    vec_free(&of_frame);
+}
+
+/* The user's innermost line that makes all of them and never trains. Where none has all, the outermost that makes the
+ * largest. */
+static const struct location *find_line_without_backward(const struct search *search, const id_vec *nodes) {
+    const struct timeline *timeline = search->trace->timeline;
+    uint32_t common = common_frame(search, nodes);
+    const struct location *line = NULL;
+    byte_vec trains = {0};
+    mark_lines_that_train(search->trace, &trains);
+    for (uint32_t frame =
+             timeline->sites.items[idle_buffers_life(search->idle, largest_of(search->graph, nodes))->site].frame;
+         frame; frame = timeline->frames.items[frame].caller) {
+        uint32_t place = timeline->frames.items[frame].location;
+        if (!timeline->locations.items[place].user || trains.items[place]) continue;
+        line = &timeline->locations.items[place];
+        if (frame <= common) break;
+    }
+    vec_free(&trains);
     return line;
 }
 
-/* A line whose graph is run backward in some turns must go on building it. */
 static void try_graphs(const struct search *search, struct candidate *candidate) {
-    id_vec kin = {0};
-    bool ever_runs = false;
     if (!matters(search, bytes_of(search->graph, &candidate->nodes))) return;
-    find_kin(search, &candidate->nodes, (struct line_range){0}, &kin);
-    vec_each(const uint32_t, born, &kin)
-        ever_runs |= trace_life(search->trace, *born)->flags & (USED_IN_BACKWARD | FREED_IN_BACKWARD);
     node_id example = 0;
     const struct edge *name = heaviest_name(search, &candidate->nodes, &example);
-    const struct location *line = find_common_line(search, &candidate->nodes);
-    if (!ever_runs && name && line) {
-        candidate->saving.edit_at = line_at(search, *line);
-        holder_path_describe_to(search->diagnosis, search->idle->analysis, example, FATE_ALIVE, name,
-                                &candidate->saving.held);
-        replay_plan_at_once(search->trace, &kin, &candidate->plan);
-        offer(search, candidate);
+    const struct location *line = find_line_without_backward(search, &candidate->nodes);
+    if (!name || !line) return;
+    id_vec kin = {0};
+    size_t kept = 0;
+    struct line_range only = {line->file, line->function, line->line, line->line};
+    vec_each(const node_id, id, &candidate->nodes) {
+        if (trace_place_in(search->trace->timeline, idle_buffers_life(search->idle, *id)->site, only))
+            candidate->nodes.items[kept++] = *id;
     }
+    candidate->nodes.count = kept;
+    candidate->saving.edit_at = line_at(search, *line);
+    holder_path_describe_to(search->diagnosis, search->idle->analysis, example, FATE_ALIVE, name,
+                            &candidate->saving.held);
+    find_kin(search, &candidate->nodes, only, &kin);
+    replay_plan_at_once(search->trace, &kin, &candidate->plan);
+    offer(search, candidate);
     vec_free(&kin);
 }
 

@@ -159,9 +159,28 @@ static bool is_heavier(const void *left, const void *right) {
     return ((const struct holder *)left)->bytes > ((const struct holder *)right)->bytes;
 }
 
+/* At a peak, the statics and modules of libraries are no news unless they have tensors. */
+static bool is_baseline(const struct analysis *analysis, const holders *tree, node_id id) {
+    node_id root = id;
+    for (const struct edge *edge; (edge = paths_way_in(&analysis->paths, analysis->graph, root));) root = edge->from;
+    while (tree->items[id].heaviest) id = tree->items[id].heaviest;
+    return analysis->graph->moment && !(graph_node(analysis->graph, root)->flags & NODE_USER) &&
+           graph_node(analysis->graph, id)->role != ROLE_BUFFER;
+}
+
+/* A snapshot from inside an allocation finds the operator's own blocks on the C stack, or nowhere yet. */
+static bool is_in_hand(const struct analysis *analysis, node_id id) {
+    const struct graph *graph = analysis->graph;
+    bool is_in_operator = graph->moment || (graph->failed.site && !graph->failed.size);
+    return is_in_operator && !paths_way_in(&analysis->paths, graph, id) &&
+           (analysis->fates.of_node.items[id] == FATE_ORPHANED ||
+            text_equal(graph_name(graph, graph_node(graph, id)->type), "C stack"));
+}
+
 /* Dead memory has no name, so each fate is one holder, under a number that no node has. */
 static void list_holders(struct diagnosis *diagnosis, struct census *census) {
-    static const char *const fates[] = {[FATE_UNACCOUNTED] = "objects whose holder was not found",
+    static const char *const fates[] = {[FATE_UNDECIDED] = BREAKDOWN_IN_HAND,
+                                        [FATE_UNACCOUNTED] = "objects whose holder was not found",
                                         [FATE_ORPHANED] = "native blocks that nothing points to",
                                         [FATE_UNBREAKABLE] = "dead cycles that the collector cannot free",
                                         [FATE_COLLECTABLE] = "dead cycles that wait for the collector"};
@@ -174,9 +193,14 @@ static void list_holders(struct diagnosis *diagnosis, struct census *census) {
     for (node_id fate = 0; fate < list.count; fate++) list.items[fate].node = (node_id)tree.count + fate;
     vec_each(const node_id, id, &analysis->paths.order) {
         uint8_t fate = analysis->fates.of_node.items[*id];
-        if (fate > FATE_ALIVE && !paths_way_in(&analysis->paths, analysis->graph, *id))
+        if (is_in_hand(analysis, *id)) {
+            list.items[FATE_UNDECIDED].bytes += tree.items[*id].bytes;
+        } else if (fate > FATE_ALIVE && !paths_way_in(&analysis->paths, analysis->graph, *id)) {
             list.items[fate].bytes += tree.items[*id].bytes;
-        if (tree.items[*id].bytes >= MIB && is_holder(analysis, &tree, *id)) vec_push(&list, tree.items[*id]);
+        } else if (tree.items[*id].bytes >= MIB && is_holder(analysis, &tree, *id) &&
+                   !is_baseline(analysis, &tree, *id)) {
+            vec_push(&list, tree.items[*id]);
+        }
     }
     vec_sort(&list, is_heavier);
     double all = breakdown_total(out);

@@ -5,6 +5,8 @@
 #include "diagnose/finding.h"
 #include "diagnose/holders/analysis.h"
 
+#define BREAKDOWN_IN_HAND "what the running operator or backward pass has in hand"
+
 /* Adds the graph's breakdowns to the diagnosis, naming no process yet: that of the device on which an allocation
  * failed, or else one for the host and each device. */
 void breakdown_add(struct diagnosis *diagnosis, const struct timeline *timeline, const struct graph *graph);
