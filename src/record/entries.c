@@ -100,6 +100,7 @@ enum record_status record_beyond_limit(size_t most, const char *things) {
 
 /* The largest real graph is about 2 GiB, and a real timeline is a few MiB. */
 static size_t largest_in_mib(enum record_file file) {
+    if (file == RECORD_LIFETIMES) return 2 * LARGEST_ENTRY / MIB;
     return file == RECORD_GRAPH ? 16 * KIB : file == RECORD_TIMELINE ? KIB : LARGEST_ENTRY / MIB;
 }
 

@@ -27,8 +27,9 @@ def test_schema_is_well_formed():
 
 def test_schema_has_every_key_that_the_writer_has():
     """Some are written only on a GPU."""
-    keys = set(re.findall(r'\\"(\w+)\\":', (PROJECT / "src/report/export/json.c").read_text()))
-    only_in_answers = {"hint", "of_tensors", "summary"}
+    writers = "".join(path.read_text() for path in PROJECT.glob("src/report/export/json*.c"))
+    keys = set(re.findall(r'\\"(\w+)\\":', writers))
+    only_in_answers = {"hint", "of_tensors", "summary", "before_bytes", "after_bytes"}
     assert {key for key in keys if f'"{key}":' not in json.dumps(SCHEMA)} == only_in_answers
 
 
