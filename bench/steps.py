@@ -23,6 +23,7 @@ STEPS_PER_TURN = {"tiny_ops": 25, "transformer": 1, "pure_python": 100, "two_thr
 # Stanch tracks Python's small objects too, in the first steps and again in the first turns of the driver's own loop.
 WARM_UP_TURNS = 56
 WARM_UP_STEPS = {"tiny_ops": 10, "transformer": 1, "pure_python": 60, "two_threads": 1}
+OURS = ("stanch", "peak")
 CONTROL = "bare again"
 
 
@@ -35,7 +36,7 @@ def take_turns(workload: str, tools: list[str], rounds: int) -> list[dict[str, f
     with ExitStack() as stack:
         jobs = {tool: stack.enter_context(start(tool.split()[0], workload)) for tool in tools}
         with ThreadPoolExecutor() as pool:
-            list(pool.map(lambda tool: warm_up(jobs[tool], workload, tool == "stanch"), tools))
+            list(pool.map(lambda tool: warm_up(jobs[tool], workload, tool in OURS), tools))
         orders = [random.Random(seed).sample(tools, len(tools)) for seed in range(rounds)]
         return [{tool: jobs[tool].ask("time", STEPS_PER_TURN[workload]) for tool in order} for order in orders]
 
@@ -50,7 +51,7 @@ def count_instructions(workload: str, tool: str) -> float:
         callgrind += ["--toggle-collect=balance_locked", "--collect-atstart=yes"]
         with start(tool, workload, ["env", f"BENCH_COUNTER={counter}", *callgrind, "--trace-children=yes"]) as job:
             # A step of the transformer takes half a minute here, so it is counted with the window open.
-            warm_up(job, workload, tool == "stanch" and workload != "transformer")
+            warm_up(job, workload, tool in OURS and workload != "transformer")
             pid = int(job.ask("count", STEPS_PER_TURN[workload]))
         totals = re.findall(rb"^totals: (\d+)", (Path(folder) / str(pid)).read_bytes(), re.MULTILINE)
         return int(totals[0]) / STEPS_PER_TURN[workload]

@@ -16,6 +16,7 @@ HERE = Path(__file__).resolve().parent
 TOOLS = {
     "bare": [sys.executable],
     "stanch": [sys.executable, "-m", "stanch", "run", "--", sys.executable],
+    "peak": [sys.executable, "-m", "stanch", "run", "--peak", "--", sys.executable],
     "memray": [sys.executable, "-m", "memray", "run", "--quiet", "--output", "memray.bin"],
     "heaptrack": ["heaptrack", "--output", "heaptrack", sys.executable],
 }

@@ -320,3 +320,37 @@ def test_registered_pages_need_room_for_a_snapshot(cuda):
     command = [cuda.python, cuda.write("job.py", source)]
     assert_lost(under_limit(cuda, 500, *command), "unexplained-growth", "too little memory is left")
     assert_named(under_limit(cuda, 500, *command, "unregisters"))
+
+
+@on_cuda_builds(old_too=True)
+@pytest.mark.parametrize("allocator", ["native", "expandable"])
+def test_peak_is_pytorchs_own_to_the_byte(cuda, allocator):
+    cuda.environment.update(ALLOCATORS.get(allocator, {}))
+    result = cuda.run_source(f"{TRAINING}print(torch.cuda.max_memory_allocated())")
+    (peak,) = [peak for peak in result.report["peaks"] if peak["device"] == "cuda"]
+    assert peak["live_bytes"] == int(result.out)
+    assert 0.97 * peak["live_bytes"] < sum(line["bytes"] for line in peak["lines"]) <= peak["live_bytes"]
+    assert peak["room_bytes"] > 0
+
+
+@on_cuda_builds()
+def test_saving_on_a_device_comes_true(cuda):
+    source = """
+        import sys, torch
+        model = torch.nn.Linear(512, 4096).cuda()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for step in range(6):
+            hidden = model(torch.randn(4096, 512, device="cuda"))
+            loss = hidden.relu().square().mean()
+            if "fixed" in sys.argv: del hidden
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        print(torch.cuda.max_memory_allocated())
+    """
+    result = cuda.run_source(source, options=["--peak"])
+    (peak,) = [peak for peak in result.report["peaks"] if peak["device"] == "cuda"]
+    saving = peak["savings"][0]
+    assert "`del hidden` right after that line" in saving["advice"]
+    assert peak["parameters"] == pytest.approx(8 * MIB, rel=0.01)
+    assert int(result.out) - int(cuda.run_source(source, "fixed").out) == pytest.approx(saving["peak_bytes"], rel=0.1)

@@ -4,7 +4,7 @@ import pytest
 from test_names import HOSTILE, run_hostile_job
 
 from browser import Page, chromium
-from harness import HEALTHY, LEAK, PROJECT, torchrun
+from harness import HEALTHY, LEAK, PROJECT, TESTS, torchrun
 
 pytestmark = pytest.mark.slow
 HTML = ["--html", "page.html"]
@@ -35,8 +35,8 @@ def test_cycle_is_drawn_and_can_be_reached_by_mouse_and_keyboard(stanch, page):
     stanch.run(PROJECT / "examples" / "leaky_training.py", options=HTML)
     page.open(stanch.folder / "page.html")
     assert page.each("h1") == ["Leak, 1 finding in 30 optimizer steps"]
-    sections = ["Memory per step", "Findings", "Where resident memory goes", "Largest retainers", "Ranks and findings"]
-    assert page.each("h2") == sections
+    sections = ["Memory per step", "Findings", "The peak", "Where resident memory goes", "Largest retainers"]
+    assert page.each("h2") == [*sections, "Ranks and findings"]
     assert "is gone in about" in page.each(".forecast")[0]
 
     page.click("nav a")
@@ -140,3 +140,14 @@ def test_names_from_the_job_stay_text(stanch, page):
     assert HOSTILE.split("\x1b")[0] + r"\x1b[2J\x0a" in page.each(".card .path")[0]
     assert r"\xff" in page.each(".card")[0]
     assert page.each("h2")[-1] == "Ranks and findings"
+
+
+def test_turn_with_the_peak_is_drawn_by_role(stanch, page):
+    stanch.run(TESTS / "cases" / "peak_language_model_step.py", options=["--peak", *HTML])
+    page.open(stanch.folder / "page.html")
+    assert page.each("h2")[0] == "The peak"
+    assert {"never used again: 47 MiB", "saved activations: 47 MiB"} <= set(page.each(".turn .keys li"))
+    assert "line 25" in page.each(".phase")
+    assert page.each(".summit")[0].startswith("peak ")
+    assert "del logits" in page.each(".saving code")
+    assert "peak of each step" in page.each("#memory .keys li")

@@ -4,7 +4,7 @@ import pytest
 
 from attaching import attach, running_job
 from environments import RELEASES, create, install, on, on_each, python_with
-from harness import LEAK, Stanch, path_of
+from harness import LEAK, TESTS, Stanch, path_of
 from structures import (
     check_cached_names,
     check_contained_structures,
@@ -167,3 +167,13 @@ def test_containment(stanch, release, name):
 def test_contained_structures(stanch, release):
     check_contained_structures(stanch, 1)
     check_shared_hook(stanch)
+
+
+@on_each("release", RELEASES)
+def test_saving_at_the_peak(stanch, release):
+    script = TESTS / "cases" / "peak_resumed_training.py"
+    peak = stanch.run(script, "--steps=4", options=["--peak"]).report["peaks"][0]
+    if release.startswith("1."):
+        assert (peak["savings"], "needs PyTorch 2" in peak["remark"]) == ([], True)
+    else:
+        assert "`del checkpoint` after line 24" in peak["savings"][0]["advice"]

@@ -128,9 +128,11 @@ struct recording {
     struct {
         struct peak_watch {
             int64_t shown;    /* the level at its latest snapshot */
-            int64_t expected; /* a higher one, which may come round again */
+            int64_t expected; /* a later one, which may come round again */
+            uint32_t samples; /* how many the timeline had at that snapshot */
+            bool has_returned;
         } of_device[SPACE_COUNT];
-        unsigned snapshots;
+        unsigned returns;
     } peak_watch;
     struct reserve reserves_written[SPACE_COUNT];
     struct {

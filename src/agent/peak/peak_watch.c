@@ -14,7 +14,8 @@
 #include "record/facts.h"
 
 /* A peak that may never come again gets a snapshot on the way up, at each rise by the first share. One that comes round
- * gets its own if it is higher by the second. A job that keeps growing would have one at every step. */
+ * gets another, since a first step is not like the rest, and then one if it is higher by the second. A job that keeps
+ * growing would have one at every step. */
 enum { SHARE_OF_CLIMB = 8, SHARE_OF_RETURN = 100, MOST_RETURNS = 48 };
 
 static bool is_in_backward(const struct stack *stack) {
@@ -23,13 +24,18 @@ static bool is_in_backward(const struct stack *stack) {
 
 static bool calls_for_snapshot(uint8_t device, int64_t level) {
     struct peak_watch *watch = &recording.peak_watch.of_device[device];
-    if (!watch->shown && agent.forked && device == SPACE_HOST) watch->shown = level;
+    if (!watch->shown && agent.forked && device == SPACE_HOST)
+        *watch = (struct peak_watch){level, .has_returned = true};
     int64_t crest = recording.high_water.of_device[device].last_crest;
-    int64_t higher = watch->shown + watch->shown / SHARE_OF_RETURN;
-    if (crest > higher) watch->expected = crest;
-    bool has_returned = watch->expected > higher && level >= watch->expected - watch->expected / (4 * SHARE_OF_RETURN);
-    return level >= watch->shown + MAX(watch->shown / SHARE_OF_CLIMB, (int64_t)MIB) ||
-           (has_returned && recording.peak_watch.snapshots++ < MOST_RETURNS);
+    int64_t margin = watch->shown / SHARE_OF_RETURN;
+    int64_t higher = watch->has_returned ? watch->shown + margin : watch->shown - margin / 2;
+    if (crest > higher && recording.samples != watch->samples) watch->expected = crest;
+    bool returns = watch->expected > higher && level >= watch->expected - margin / 4 &&
+                   recording.peak_watch.returns < MOST_RETURNS;
+    if (!returns && level < watch->shown + MAX(watch->shown / SHARE_OF_CLIMB, (int64_t)MIB)) return false;
+    recording.peak_watch.returns += returns;
+    *watch = (struct peak_watch){watch->shown, .samples = recording.samples, .has_returned = returns};
+    return true;
 }
 
 struct event {

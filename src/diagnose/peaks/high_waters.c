@@ -105,13 +105,15 @@ static bool is_in_loop_of(const struct timeline *timeline, uint32_t site, uint32
     return false;
 }
 
-/* An optimizer's clock ticks as its step begins, and the others as a turn ends. */
+/* A loop's clock ticks as a turn begins, an optimizer's as its own step does, and a mark is taken to end a step. */
 static void find_step(const struct timeline *timeline, const struct stretch *steps, struct high_water mark,
                       struct peak *peak) {
-    bool has_ticked = steps->clock == CLOCK_OPTIMIZER && is_in_optimizer(timeline, mark.site);
+    bool is_in_loop = is_in_loop_of(timeline, mark.site, steps->clock);
+    bool has_ticked =
+        steps->clock == CLOCK_OPTIMIZER ? is_in_optimizer(timeline, mark.site) : steps->clock >= CLOCK_LOOP;
     peak->step = (uint64_t)MAX(ticks_before(timeline, steps, mark), 0);
-    peak->is_in_step = has_ticked || (peak->step < steps->turns && is_in_loop_of(timeline, mark.site, steps->clock));
-    peak->step += peak->is_in_step && !has_ticked;
+    peak->is_in_step = is_in_loop && (has_ticked || peak->step < steps->turns);
+    peak->step += peak->is_in_step && (!has_ticked || !peak->step);
 }
 
 /* A gauge is read between steps, so what the peak has on top comes out of its room. */

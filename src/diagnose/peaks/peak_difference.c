@@ -19,7 +19,7 @@ static bool is_same(const struct pairing *pairing, name_id before, name_id after
 }
 
 /* A fix moves lines, and may be tried in a copy of the file. So a line is known by its function and by where it leads
- * in a library. Returns how far apart two such lines are, or -1. */
+ * in a library. Returns how far apart two such lines are, or -1. Those of equal size are nearer than any others. */
 static long distance(const struct pairing *pairing, const struct peak_line *before, const struct peak_line *after) {
     struct source_line old = chain_user_line(&before->allocated_at);
     struct source_line new = chain_user_line(&after->allocated_at);
@@ -30,7 +30,8 @@ static long distance(const struct pairing *pairing, const struct peak_line *befo
     bool ends_alike = old_end->user == new_end->user && is_same(pairing, old_end->function, new_end->function);
     bool is_same_file = old.stamp == new.stamp && is_same(pairing, old.file, new.file);
     if (is_same_file) return old.line == new.line ? 0 : -1;
-    return ends_alike ? labs((long)old.line - (long)new.line) : -1;
+    bool has_changed = MAX(before->bytes, after->bytes) > 1.01 * MIN(before->bytes, after->bytes);
+    return ends_alike ? labs((long)old.line - (long)new.line) + has_changed * (long)UINT32_MAX : -1;
 }
 
 /* Returns false once no two are left that match. */

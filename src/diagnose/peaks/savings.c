@@ -23,7 +23,7 @@ struct candidate {
     struct saving saving;
     id_vec nodes;
     release_plan plan;
-    bool needs_precedent; /* it may be kept for a later turn, unless an earlier one of its sort was not */
+    bool needs_generations; /* it may be meant for the next turn, unless each turn makes its own */
 };
 
 static void candidate_free(struct candidate *candidate) {
@@ -64,37 +64,38 @@ static void find_kin(const struct search *search, const id_vec *nodes, struct li
     vec_free(&births);
 }
 
-/* Keeps those that the plan has freed by the snapshot. Returns the earliest birth among them. */
-static uint32_t keep_freed(const struct search *search, struct candidate *candidate) {
-    uint32_t oldest = UINT32_MAX;
+/* Keeps those that the plan has freed by the snapshot. */
+static void keep_freed(const struct search *search, struct candidate *candidate) {
     size_t kept = 0;
     vec_each(const node_id, id, &candidate->nodes) {
-        uint32_t born = idle_buffers_life(search->idle, *id)->born;
-        if (!candidate->plan.items[born] || candidate->plan.items[born] > search->trace->moment) continue;
-        candidate->nodes.items[kept++] = *id;
-        oldest = MIN(oldest, born);
+        uint32_t release = candidate->plan.items[idle_buffers_life(search->idle, *id)->born];
+        if (release && release <= search->trace->moment) candidate->nodes.items[kept++] = *id;
     }
     candidate->nodes.count = kept;
-    return oldest;
 }
 
-static bool has_precedent(const struct search *search, const struct candidate *candidate, uint32_t oldest) {
-    for (uint32_t born = 1; born < MIN(oldest, candidate->plan.count); born++) {
+/* Whether one of them lay idle until it was freed, and the job went on to make another. */
+static bool has_generations(const struct search *search, const release_plan *plan) {
+    uint32_t first_end = UINT32_MAX;
+    uint32_t last_release = 0;
+    for (size_t born = 1; born < plan->count; born++) {
         uint32_t freed = search->trace->lifetimes.list.items[born].freed;
-        if (candidate->plan.items[born] && candidate->plan.items[born] <= freed && freed < search->trace->moment)
-            return true;
+        if (!plan->items[born] || plan->items[born] > freed) continue;
+        first_end = MIN(first_end, freed);
+        last_release = MAX(last_release, plan->items[born]);
     }
-    return false;
+    return first_end < last_release;
 }
 
 static void offer(const struct search *search, struct candidate *candidate) {
     struct saving *saving = &candidate->saving;
     const struct timeline *timeline = search->trace->timeline;
-    uint32_t oldest = keep_freed(search, candidate);
+    keep_freed(search, candidate);
     saving->held.bytes = bytes_of(search->graph, &candidate->nodes);
     saving->peak_bytes = replay_fall(search->trace, &candidate->plan);
     if (!candidate->nodes.count || !matters(search, saving->peak_bytes)) return;
-    if ((candidate->needs_precedent || !search->trace->is_whole) && !has_precedent(search, candidate, oldest)) return;
+    if ((candidate->needs_generations || !search->trace->is_whole) && !has_generations(search, &candidate->plan))
+        return;
     describe_site(search->diagnosis, timeline,
                   graph_node(search->graph, largest_of(search->graph, &candidate->nodes))->site, &saving->held);
     saving->last_used_at.count = describe_stack(
@@ -206,7 +207,7 @@ static bool plan_clearing(const struct search *search, struct candidate *candida
     if (!plan_release(search, candidate, function, (struct line_range){use->file, use->function, use->line, use->line},
                       false))
         return false;
-    candidate->needs_precedent |= use_site->clock != 0;
+    candidate->needs_generations |= use_site->clock != 0;
     if (!candidate->saving.edit_at.file) candidate->saving.edit_at = line_at(search, *use);
     return true;
 }
