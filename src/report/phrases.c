@@ -162,14 +162,15 @@ void phrases_peak(const struct diagnosis *diagnosis, const struct peak *peak, st
 }
 
 void phrases_peak_line(const struct diagnosis *diagnosis, const struct peak_line *line, struct page *page) {
-    enum { LONGEST_SOURCE = 64 };
+    enum { LONGEST_SOURCE = 56 };
     if (!line->allocated_at.count) {
         page_add(page, DIM, "%s", diagnosis_text(diagnosis, line->description));
         return;
     }
     struct excerpt excerpt;
     struct source_line own = chain_user_line(&line->allocated_at);
-    phrases_place(diagnosis, own, CYAN, page);
+    page_add(page, CYAN, own.line ? "%s%s%u" : "%s", source_brief_path(diagnosis, own),
+             source_before_number(diagnosis, own), own.line);
     sources_read(diagnosis, own, 0, &excerpt);
     const char *source = text_get(excerpt.lines);
     int length = 0;

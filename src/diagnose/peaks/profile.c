@@ -24,10 +24,11 @@ static uint32_t find_end(const struct trace *trace, const struct lifetime *peak,
     return end;
 }
 
-/* A block that the snapshot lacks is known by its part in backward. */
-static enum share share_of(const struct lifetime *life, uint32_t in_snapshot) {
+/* A block that the snapshot lacks, or that has yet to get its role there, is known by its part in backward. */
+static enum share share_of(const struct lifetime *life, uint32_t in_snapshot, struct turn turn) {
     uint8_t ends = life->flags & (BORN_IN_BACKWARD | FREED_IN_BACKWARD);
-    if (in_snapshot && in_snapshot - 1 != SHARE_OTHER) return (enum share)(in_snapshot - 1);
+    if (in_snapshot && (in_snapshot - 1 != SHARE_OTHER || life->born < turn.first))
+        return (enum share)(in_snapshot - 1);
     return ends == BORN_IN_BACKWARD ? SHARE_GRADIENTS : ends == FREED_IN_BACKWARD ? SHARE_ACTIVATIONS : SHARE_OTHER;
 }
 
@@ -52,7 +53,7 @@ static void list_changes(const struct trace *trace, const struct map *in_snapsho
         if (!trace_is_here(trace, life)) continue;
         uint32_t release =
             life->born < plan->count && plan->items[life->born] ? plan->items[life->born] : NEVER_FREED + 1;
-        add_span(out, turn, share_of(life, map_get(in_snapshot, life->born)), life, life->born,
+        add_span(out, turn, share_of(life, map_get(in_snapshot, life->born), turn), life, life->born,
                  MIN(life->freed, release - 1));
         add_span(out, turn, NEEDLESS, life, release, life->freed);
     }
