@@ -31,8 +31,10 @@ struct saving {
     double peak_bytes;   /* how far the job's peak falls without it */
     struct call_chain last_used_at;
     struct source_line edit_at; /* the line after which to let go; for a graph, the one to run without gradients */
-    uint32_t loop_line;         /* not 0 if that is only once the loop that begins here has ended */
-    uint32_t read_again_line;   /* not 0 if the holder is named there, for something else */
+    uint32_t statement_line;    /* where the statement that ends there begins */
+    bool is_after_loop;
+    uint32_t read_again_line;    /* not 0 if the holder is named there, for something else */
+    uint32_t deleted_again_line; /* likewise */
 };
 
 /* One moment of the turn that has the peak. */
@@ -54,6 +56,7 @@ struct peak {
     /* The rest comes with --peak. */
     bool has_breakdown;
     struct breakdown breakdown;
+    double mapped; /* the part of that which is mapped from files, or only reserved, and so no part of `bytes` */
     VEC(struct saving) savings;
     name_id remark; /* what could not be seen, or why there is nothing to save */
     VEC(struct profile_point) profile;

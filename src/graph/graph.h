@@ -114,15 +114,22 @@ struct traced_block {
     uint32_t born;
 };
 
-enum mention_kind { MENTION_READ = 0, MENTION_WRITE = 1, MENTION_POSITION = 2, MENTION_LOOP = 3 };
+enum mention_kind {
+    MENTION_READ = 0,
+    MENTION_WRITE = 1,
+    MENTION_POSITION = 2,
+    MENTION_LOOP = 3,
+    MENTION_DELETE = 4,
+    MENTION_ATTRIBUTE = 5
+};
 
 /* Where the user's code names a variable. Those of a frame lie together, in the order of its instructions. Among them
- * are two sorts with no name: first its position, and then each loop as it begins. A function that reads a global has
- * one with no frame and no line. */
+ * are two sorts with no name: first its position, and then each loop as it begins. Any code that reads a global or an
+ * attribute has one with no frame. */
 struct mention {
     node_id frame;
     name_id name;
-    name_id file; /* of a position */
+    name_id file; /* of a position, and of one with no frame */
     uint32_t line;
     uint32_t last_line; /* of a loop */
     uint8_t kind;

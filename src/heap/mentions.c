@@ -33,9 +33,12 @@ static void extend_loops(struct reading *reading, int offset) {
 
 static void add_mention(void *context, PyObject *name, int offset, enum variable_access access) {
     struct reading *reading = context;
+    if (access == ACCESS_ATTRIBUTE_READ) return;
     struct mention mention = {reading->position.frame, objects_name(reading->walk, name),
                               .line = line_at(reading->code, offset),
-                              .kind = access == ACCESS_WRITE ? MENTION_WRITE : MENTION_READ};
+                              .kind = access == ACCESS_WRITE    ? MENTION_WRITE
+                                      : access == ACCESS_DELETE ? MENTION_DELETE
+                                                                : MENTION_READ};
     bool is_new_line = mention.line != reading->line;
     reading->line = mention.line;
     if (is_new_line) extend_loops(reading, offset);
@@ -51,13 +54,17 @@ void mentions_add_frame(struct walk *walk, node_id frame, PyCodeObject *code, in
     cpython_each_variable_access(code, add_mention, &reading);
 }
 
-static void add_global(void *context, PyObject *name, int offset, enum variable_access access) {
-    (void)offset;
-    struct walk *walk = context;
-    name_id id = access == ACCESS_GLOBAL_READ ? objects_name(walk, name) : 0;
-    if (id && !(*map_slot(&walk->globals_read, id))++) vec_push(&walk->graph->mentions, (struct mention){.name = id});
+static void add_shared(void *context, PyObject *name, int offset, enum variable_access access) {
+    struct reading *reading = context;
+    struct mention mention = {0, objects_name(reading->walk, name), reading->position.file,
+                              line_at(reading->code, offset),
+                              .kind = access == ACCESS_GLOBAL_READ ? MENTION_READ : MENTION_ATTRIBUTE};
+    if (access == ACCESS_GLOBAL_READ || access == ACCESS_ATTRIBUTE_READ)
+        vec_push(&reading->walk->graph->mentions, mention);
 }
 
-void mentions_add_globals(struct walk *walk, PyCodeObject *code) {
-    if (walk->heap->is_at_peak) cpython_each_variable_access(code, add_global, walk);
+void mentions_add_shared(struct walk *walk, PyCodeObject *code) {
+    if (!walk->heap->is_at_peak || (*map_slot(&walk->code_read, (uintptr_t)code))++) return;
+    cpython_each_variable_access(code, add_shared,
+                                 &(struct reading){walk, code, .position.file = objects_name(walk, code->co_filename)});
 }

@@ -120,7 +120,7 @@ static void note_user_name(void *context, PyObject *name) {
 
 void references_note_user_code(struct walk *walk, PyCodeObject *code) {
     cpython_each_assigned_attribute(code, note_user_name, walk);
-    mentions_add_globals(walk, code);
+    mentions_add_shared(walk, code);
 }
 
 /* What is compiled from a string belongs to whoever owns its globals. */

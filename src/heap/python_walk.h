@@ -35,7 +35,7 @@ void references_note_user_code(struct walk *walk, PyCodeObject *code);
 
 /* mentions.c, for the user's code. `offset` is where the frame stands. */
 void mentions_add_frame(struct walk *walk, node_id frame, PyCodeObject *code, int offset);
-void mentions_add_globals(struct walk *walk, PyCodeObject *code);
+void mentions_add_shared(struct walk *walk, PyCodeObject *code);
 
 /* Calls the object's tp_traverse. If that crashes or does not end, it flags the node, and returns false. */
 bool traverse_object(struct walk *walk, struct found_object found, visitproc visit, void *context);

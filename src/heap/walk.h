@@ -94,7 +94,7 @@ struct walk {
     VEC(struct mark) marks;
     VEC(struct alias) aliases;    /* of the object being read */
     struct map user_names;        /* the set of the attributes that their code assigns */
-    struct map globals_read;      /* and of the globals that it reads */
+    struct map code_read;         /* a set of the addresses of that code */
     struct map user_globals;      /* and of the addresses of their modules' dictionaries */
     struct map files;             /* the address of a file's name, to 1 for a library's and 2 for the user's */
     struct map descriptors_taken; /* like the heap's open_files */

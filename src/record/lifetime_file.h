@@ -16,6 +16,7 @@ enum lifetime_flag {
     FREED_IN_BACKWARD = 1 << 2,
     ADDRESS_TAKEN = 1 << 3, /* so it may be read at any time, unseen */
     USED_BY_COMPILED_CODE = 1 << 4,
+    MAY_BE_TENSOR = 1 << 5, /* and is not, say, a library's scratch space from the same line */
 };
 
 /* A moment is how many such blocks had been allocated by then. The block is live from `born` to `freed`, both included.

@@ -161,6 +161,14 @@ void phrases_peak(const struct diagnosis *diagnosis, const struct peak *peak, st
     if (peak->room >= 0) page_add(page, PLAIN, ", with %s to spare", text_size(peak->room).text);
 }
 
+void phrases_peak_snapshot(const struct peak *peak, struct page *page) {
+    double live = breakdown_total(&peak->breakdown) - peak->mapped;
+    if (live < 0.98 * peak->bytes) page_add(page, PLAIN, ", when %s was live", text_size(live).text);
+    if (peak->mapped > 0.02 * peak->bytes)
+        page_add(page, PLAIN, ", with %s more that is mapped from files or only reserved",
+                 text_size(peak->mapped).text);
+}
+
 void phrases_peak_line(const struct diagnosis *diagnosis, const struct peak_line *line, struct page *page) {
     enum { LONGEST_SOURCE = 56 };
     if (!line->allocated_at.count) {

@@ -30,6 +30,8 @@ void phrases_chart_title(const struct diagnosis *diagnosis, const struct chart *
 void phrases_forecast(const struct diagnosis *diagnosis, struct forecast forecast, struct page *page);
 /* "761 MiB on cuda:1, rank 1, in step 2, with 3.2 GiB to spare". */
 void phrases_peak(const struct diagnosis *diagnosis, const struct peak *peak, struct page *page);
+/* ", when 700 MiB was live", or whatever else sets its breakdown apart from it. */
+void phrases_peak_snapshot(const struct peak *peak, struct page *page);
 /* "train.py:12  logits = model(tokens)", or what stands for a line. */
 void phrases_peak_line(const struct diagnosis *diagnosis, const struct peak_line *line, struct page *page);
 /* "1,200,000". */

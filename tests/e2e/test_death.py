@@ -116,3 +116,18 @@ def test_last_failure_stands_after_harmless_probes_and_among_small_blocks(stanch
     (breakdown,) = result.report["breakdowns"]
     assert "pile" in breakdown["holders"][0]["path"]
     assert breakdown["holders"][0]["bytes"] > 300 * MIB
+
+
+@pytest.mark.slow
+def test_job_that_is_killed_in_its_first_forward_has_no_chain(stanch):
+    """A recurrent layer repeats its allocations inside one call, which looks like turns of the loop around it."""
+    source = """
+        import os, torch
+        layer = torch.nn.GRU(64, 128)
+        for batch in (torch.ones(200, 64, 64) for _ in range(5)):
+            layer(batch)
+            os.kill(os.getpid(), 9)
+    """
+    result = stanch.run_command(stanch.python, stanch.write("job.py", source))
+    assert stanch.files("*.graph")
+    assert not result.findings

@@ -4,6 +4,7 @@ import pytest
 
 import harness
 from harness import TESTS, path_of
+from peak_programs import apply_saving
 
 pytestmark = pytest.mark.real
 
@@ -39,3 +40,19 @@ def test_real_work(stanch, monkeypatch, name, kind, holder):
     leaking = stanch.run(script, "leak")
     assert holder in path_of(leaking.only(kind))
     assert digest_of(healthy) == digest_of(leaking) == digest_of(stanch.execute(stanch.python, script, "healthy"))
+
+
+@pytest.mark.parametrize("loop", ["train", "evaluate"])
+@pytest.mark.parametrize("model", ["distilgpt2", "distilbert", "t5-small"])
+def test_saving_in_a_usual_loop(stanch, model, loop):
+    source = (TESTS / "real" / "usual_loops.py").read_text()
+    stanch.environment["PYTHONPATH"] = str(TESTS / "real")
+    before = stanch.run_source(source, model, loop, options=["--peak"])
+    peak = before.report["peaks"][0]
+    saving = peak["savings"][0]
+    after = stanch.run_source(apply_saving(source, saving), model, loop)
+    fall = peak["live_bytes"] - after.report["peaks"][0]["live_bytes"]
+    figures = [f"{size / 2**20:.1f}" for size in (peak["live_bytes"], saving["peak_bytes"], fall)]
+    print(model, loop, "peak, predicted and measured MiB:", *figures, saving["advice"])
+    assert digest_of(after) == digest_of(before)
+    assert fall == pytest.approx(saving["peak_bytes"], rel=0.1)

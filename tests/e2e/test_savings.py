@@ -88,6 +88,7 @@ def test_idle_attribute_is_offered(stanch):
             ("numpy", "self.array = self.data.numpy()", "self.array.sum(); self.array = None"),
             ("address", "address = self.data.data_ptr()", "ctypes.string_at(address, 8)"),
             ("storage", "self.bytes = self.data.untyped_storage()", "self.bytes[3]; self.bytes = None"),
+            ("shape", "self.data.sum()", "self.data.size(0)"),
             ("rarely", "pass", "step == 4 and self.data.sum()"),
         ]
     ],
@@ -107,6 +108,7 @@ def main():
     {after}
 main()
 """
+NEW = "carried = torch.ones(10 << 20)"
 SPIKE = "(torch.ones(20 << 20) * 2).sum()"
 
 
@@ -114,11 +116,16 @@ SPIKE = "(torch.ones(20 << 20) * 2).sum()"
 @pytest.mark.parametrize(
     ("body", "after", "advice"),
     [
-        (["carried.sum()"], SPIKE, "`del carried` after the loop at line 5"),
-        (["carried = carried + 1", "carried.sum()"], SPIKE, "`del carried` after the loop at line 5"),
-        (["carried = torch.ones(10 << 20)", "carried.sum()", "carried.shape", SPIKE], "pass", "after line 8"),
-        (["carried = {'a': torch.ones(10 << 20), 'b': 1}", SPIKE, "carried['b']"], "pass", "Line 8 still reads"),
-        (["carried = torch.ones(10 << 20)", "alias = carried", SPIKE], "pass", "` after line 7"),
+        (["carried.sum()"], SPIKE, "`del carried` after the loop at lines 5 to"),
+        (["carried = carried + 1", "carried.sum()"], SPIKE, "`del carried` after the loop at lines 5 to"),
+        ([NEW, "carried.sum()", "carried.shape", SPIKE], "pass", "after line 8"),
+        (["carried = {'a': torch.ones(10 << 20), 'b': 1}", SPIKE, "carried['b']"], "pass", "From line 8 on"),
+        ([NEW, "alias = carried", SPIKE], "pass", "` after line 7"),
+        ([NEW, "torch.add(", "    carried,", "    1,", ").sum()", SPIKE], "pass", "after the statement at lines 7 to 10"),
+        ([NEW, "if step >= 0:", "    carried.sum()", "else:", "    carried.max()", SPIKE], "pass", "at lines 7 to 10"),
+        ([NEW, "if step >= 0:", "    carried.sum()", f"    {SPIKE}"], "pass", "`del carried` right after that line"),
+        ([NEW, SPIKE, "del carried"], "pass", "That replaces the `del` at line 8"),
+        (["with torch.no_grad():", f"    {NEW}", "carried.sum()", SPIKE], "pass", "`del carried` right after that line"),
         (["carried = torch.ones(10 << 20).add(1).add(1)"], "pass", "`del carried` right after that line"),
     ],
 )
@@ -128,9 +135,34 @@ def test_deletion_is_placed_where_the_name_is_done_with(stanch, body, after, adv
 
 
 @pytest.mark.slow
-def test_tensor_whose_name_is_read_after_the_peak_is_not_offered(stanch):
-    body = f"carried = torch.ones(10 << 20)\n        {SPIKE}\n        if step > 1000: carried.sum()"
-    assert savings_of(stanch.run_source(LOOP.format(body=body, after="pass"), options=PEAK)) == []
+def test_outputs_go_before_backward_though_it_reads_some_of_them(stanch):
+    source = textwrap.dedent("""
+        import torch
+        weight = torch.ones(10 << 20, requires_grad=True)
+        def forward():
+            hidden = weight.tanh()
+            logits = hidden + 1
+            return {"hidden": hidden, "logits": logits, "loss": logits.sum()}
+        for step in range(6):
+            outputs = forward()
+            loss = outputs["loss"]
+            loss.backward()
+            (torch.ones(5 << 20) * 2).sum()
+    """)
+    before = stanch.run_source(source, options=PEAK)
+    saving = savings_of(before)[0]
+    assert "`del outputs` after line 10" in saving["advice"]
+    after = stanch.run_source(apply_saving(source, saving))
+    assert height(before) - height(after) == pytest.approx(saving["peak_bytes"], rel=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "body", [[NEW, SPIKE, "if step > 1000: carried.sum()"], ["if step % 2 == 0:", f"    {NEW}", "len(carried)", SPIKE]]
+)
+def test_tensor_whose_name_is_read_after_the_peak_is_not_offered(stanch, body):
+    source = LOOP.format(body="\n        ".join(body), after="pass")
+    assert savings_of(stanch.run_source(source, options=PEAK)) == []
 
 
 @pytest.mark.slow

@@ -22,6 +22,8 @@ enum piece_file {
     FILE_PROGRAM,
     FILE_UNWATCHED,
     FILE_UNFINISHED,
+    FILE_PEAK,
+    FILE_LIFETIMES,
     FILE_COUNT
 };
 

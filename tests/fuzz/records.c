@@ -42,6 +42,8 @@ static const struct {
     [FILE_PROGRAM] = {FIRST "/a.program", 0},
     [FILE_UNWATCHED] = {FIRST "/Python 3.unwatched", 0},
     [FILE_UNFINISHED] = {FIRST "/a.2.unfinished", 0},
+    [FILE_PEAK] = {FIRST "/a.0.peak", RECORD_GRAPH},
+    [FILE_LIFETIMES] = {FIRST "/a.lifetimes", RECORD_LIFETIMES},
 };
 
 static void append(byte_vec *out, const uint8_t *bytes, size_t length) {

@@ -96,7 +96,7 @@ def statement_for(saving):
 def apply_saving(source, saving):
     lines = source.splitlines()
     index = saving["edit_at"]["line"] - 1
-    margin = indentation(lines[(saving["after_loop_line"] or index + 1) - 1])
+    margin = indentation(lines[(saving["statement_line"] or index + 1) - 1])
     if saving["kind"] == "graph":
         lines[index] = f"{margin}with torch.no_grad(): {lines[index].strip()}"
     else:

@@ -1,5 +1,6 @@
 #include "agent/ledger/lifetimes.h"
 
+#include "agent/ledger/shadow.h"
 #include "base/text.h"
 #include "record/facts.h"
 
@@ -27,12 +28,20 @@ static void write_ended(void) {
     trace->written_at = recording.samples;
 }
 
+/* A block gets its tags after it has been entered. */
+static void add_ended(uintptr_t address, struct lifetime life) {
+    if (timeline_space(&agent.timeline, life.site) != SPACE_HOST ||
+        (shadow_first_large(address, address + 1).tags & TAG_TENSOR))
+        life.flags |= MAY_BE_TENSOR;
+    vec_push(&trace->ended.list, life);
+}
+
 void lifetimes_end(uintptr_t address, uint8_t flags) {
     struct lifetime *life = find(address);
     if (!life) return;
     life->freed = trace->now;
     life->flags |= flags;
-    vec_push(&trace->ended.list, *life);
+    add_ended(address, *life);
     size_t index = (size_t)(life - trace->live.list.items);
     map_remove(&trace->index_at, address);
     *life = vec_pop(&trace->live.list);
@@ -64,7 +73,7 @@ void lifetimes_use(uintptr_t address, uint32_t site, uint8_t flags) {
 
 void lifetimes_finish(void) {
     if (!trace->now) return;
-    vec_each(const struct lifetime, life, &trace->live.list) vec_push(&trace->ended.list, *life);
+    for (size_t i = 0; i < trace->addresses.count; i++) add_ended(trace->addresses.items[i], trace->live.list.items[i]);
     trace->live.list.count = trace->addresses.count = 0;
     map_free(&trace->index_at);
     write_ended();

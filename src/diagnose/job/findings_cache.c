@@ -217,7 +217,8 @@ static void pass_saving(struct stream *stream, struct saving *saving) {
     pass_amount(stream, &saving->peak_bytes);
     pass_chain(stream, &saving->last_used_at);
     pass_line(stream, &saving->edit_at);
-    PASS(stream, saving->loop_line), PASS(stream, saving->read_again_line);
+    PASS(stream, saving->statement_line), pass_flag(stream, &saving->is_after_loop);
+    PASS(stream, saving->read_again_line), PASS(stream, saving->deleted_again_line);
 }
 
 #define PASS_COUNT(stream, vec, most) \
@@ -237,7 +238,7 @@ static void pass_peak(struct stream *stream, struct peak *peak) {
         pass_amount(stream, &line->bytes), pass_chain(stream, &line->allocated_at),
             pass_name(stream, &line->description);
     pass_flag(stream, &peak->has_breakdown);
-    if (peak->has_breakdown) pass_breakdown(stream, &peak->breakdown);
+    if (peak->has_breakdown) pass_breakdown(stream, &peak->breakdown), pass_amount(stream, &peak->mapped);
     PASS_COUNT(stream, &peak->savings, MOST_SAVINGS);
     vec_each(struct saving, saving, &peak->savings) pass_saving(stream, saving);
     pass_name(stream, &peak->remark);

@@ -140,6 +140,11 @@ void high_waters_add(struct diagnosis *diagnosis, const struct timeline *timelin
     vec_each(const struct high_water, mark, &timeline->high_waters) latest[mark->space] = *mark;
     struct loops loops;
     loops_survey(timeline, STEPS_TO_JUDGE, &loops);
+    if (!loops.step) {
+        loops_free(&loops);
+        loops_survey(timeline, 1, &loops);
+        loops.step *= loops.step < CLOCK_SECONDS;
+    }
     struct stretch steps = stretches_whole(&loops, loops.step);
     for (const struct high_water *mark = latest; mark < latest + SPACE_COUNT; mark++) {
         if (!mark->bytes) continue;

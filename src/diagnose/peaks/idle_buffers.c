@@ -69,7 +69,8 @@ static uint8_t judge(const struct idle_buffers *idle, node_id id, enum share sha
     bool is_idle = life->used < idle->trace->moment && !(life->flags & (FREED_IN_BACKWARD | ADDRESS_TAKEN)) &&
                    !(own & MARK_UNSEEN) && edge && edge->strength == EDGE_OWNING &&
                    idle->analysis->fates.of_node.items[id] == FATE_ALIVE;
-    return marks | (is_idle ? MARK_IDLE : MARK_HAS_NEEDED);
+    bool is_for_backward = share == SHARE_ACTIVATIONS && (life->flags & USED_IN_BACKWARD) && !(own & MARK_UNSEEN);
+    return marks | (is_idle ? MARK_IDLE : is_for_backward ? MARK_SAVED : MARK_HAS_NEEDED);
 }
 
 static void spread_marks(struct idle_buffers *idle) {
@@ -103,6 +104,8 @@ void idle_buffers_find(const struct trace *trace, const struct analysis *analysi
         out->marks.items[id] |= judge(out, id, (enum share)shares->items[id]);
         if ((out->marks.items[id] & MARK_IDLE) && trace_is_here(trace, idle_buffers_life(out, id)))
             vec_push(&out->list, id);
+        if ((out->marks.items[id] & MARK_SAVED) && trace_is_here(trace, idle_buffers_life(out, id)))
+            vec_push(&out->saved, id);
     }
     spread_marks(out);
 }
@@ -111,4 +114,5 @@ void idle_buffers_free(struct idle_buffers *idle) {
     vec_free(&idle->marks);
     map_free(&idle->birth_of_node);
     vec_free(&idle->list);
+    vec_free(&idle->saved);
 }

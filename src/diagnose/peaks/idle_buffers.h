@@ -14,6 +14,7 @@ enum buffer_mark {
     MARK_IN_HISTORY = 1 << 4,    /* or below an autograd node */
     MARK_RUNS_BACKWARD = 1 << 5, /* and backward goes through that history at some time */
     MARK_UNSEEN = 1 << 6,        /* NumPy or native code has it, and can read it with no operator */
+    MARK_SAVED = 1 << 7,         /* a buffer that backward has yet to read, through a reference of its own */
 };
 
 struct idle_buffers {
@@ -22,6 +23,7 @@ struct idle_buffers {
     byte_vec marks;
     struct map birth_of_node;
     id_vec list; /* the idle nodes */
+    id_vec saved;
 };
 
 /* `shares` is from the breakdown. */

@@ -50,17 +50,29 @@ static void look_for_savings(struct diagnosis *diagnosis, const struct trace *tr
     if (blind_spot[0]) {
         out->remark = diagnosis_format(diagnosis, "No saving is offered, since the uses of tensors were not seen: %s.",
                                        blind_spot);
-    } else if (breakdown_total(&out->breakdown) < LOWEST_SNAPSHOT * out->bytes) {
+    } else if ((double)analysis->graph->level < LOWEST_SNAPSHOT * out->bytes) {
         out->remark = diagnosis_format(diagnosis, "No saving is offered, since the peak itself has no snapshot.");
     } else {
         struct idle_buffers idle;
         idle_buffers_find(trace, analysis, shares, &idle);
         savings_find(diagnosis, &idle, out, &plan);
         idle_buffers_free(&idle);
-        if (!out->savings.count) out->remark = saving_advice_for_none(diagnosis, out);
+        name_id none = out->savings.count ? 0 : saving_advice_for_none(diagnosis, out);
+        if (none)
+            out->remark = diagnosis_format(diagnosis, "%s%s%s", diagnosis_text(diagnosis, none), out->remark ? " " : "",
+                                           diagnosis_text(diagnosis, out->remark));
     }
     profile_draw(diagnosis, trace, analysis->graph, shares, &plan, out);
     vec_free(&plan);
+}
+
+static double mapped_bytes(const struct timeline *timeline, const struct graph *graph, uint8_t space) {
+    double bytes = 0;
+    vec_each(const struct node, node, &graph->nodes) {
+        if (space == SPACE_HOST && node->site < timeline->sites.count && timeline->sites.items[node->site].resource)
+            bytes += (double)node->size;
+    }
+    return bytes;
 }
 
 void peak_snapshot_read(struct diagnosis *diagnosis, const struct timeline *timeline, const struct graph *graph,
@@ -71,8 +83,11 @@ void peak_snapshot_read(struct diagnosis *diagnosis, const struct timeline *time
     out->has_breakdown = true;
     out->breakdown.space = out->space;
     breakdown_make(diagnosis, &analysis, &out->breakdown, &shares);
-    /* A snapshot has Python's objects, and not the rest of their arenas. */
-    out->breakdown.shares[SHARE_OTHER] += MAX((double)graph->level - breakdown_total(&out->breakdown), 0);
+    /* A snapshot has Python's objects and not the rest of their arenas. It has mapped files, which a peak leaves out.
+     */
+    out->mapped = mapped_bytes(timeline, graph, out->space);
+    out->breakdown.shares[SHARE_OTHER] = 0;
+    out->breakdown.shares[SHARE_OTHER] = MAX((double)graph->level + out->mapped - breakdown_total(&out->breakdown), 0);
     struct trace trace = {timeline, .space = out->space, .moment = graph->moment, .is_whole = ran_to_its_end(timeline)};
     enum record_status status = lifetime_file_read(lifetimes_path, timeline->sites.count, &trace.lifetimes);
     trace.is_whole &= status == RECORD_OK;

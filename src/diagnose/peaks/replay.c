@@ -44,7 +44,7 @@ void replay_find_kin(const struct trace *trace, const id_vec *examples, struct l
     vec_each(const uint32_t, born, examples)
         *map_slot(&keys, key_within(trace->timeline, trace_life(trace, *born)->site, function)) = 1;
     vec_each(const struct lifetime, life, &trace->lifetimes.list) {
-        if (!trace_is_here(trace, life)) continue;
+        if (!trace_is_here(trace, life) || !(life->flags & MAY_BE_TENSOR)) continue;
         uint8_t *answer = &of_site.items[life->site];
         if (*answer == UNKNOWN)
             *answer = map_get(&keys, key_within(trace->timeline, life->site, function)) ? KIN : STRANGER;

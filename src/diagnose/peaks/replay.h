@@ -38,7 +38,7 @@ const struct location *trace_place_in(const struct timeline *timeline, uint32_t 
 /* A plan has, for each birth, the moment from which that block would be gone, or 0 if it stays as it was. */
 typedef id_vec release_plan;
 
-/* The blocks that the same code made as these, in other turns and calls too. `examples` and `out` have births. */
+/* The tensors that the same code made as these, in other turns and calls too. `examples` and `out` have births. */
 void replay_find_kin(const struct trace *trace, const id_vec *examples, struct line_range function, id_vec *out);
 /* Plans to free each that is last used within the lines, as soon as the job has left them. */
 void replay_plan_after(const struct trace *trace, const id_vec *blocks, struct line_range lines, release_plan *out);

@@ -1,5 +1,7 @@
 #include "diagnose/peaks/savings.h"
 
+#include <string.h>
+
 #include "diagnose/queries/breakdown.h"
 
 /* A line in the file that has just been named goes by its number. */
@@ -55,9 +57,13 @@ static void spell_release(const struct diagnosis *diagnosis, const struct saving
     spell_subject(diagnosis, saving, &named, out);
     spell_line(diagnosis, use, &named, out);
     text_add(out, ". ");
+    if (saving->read_again_line)
+        text_add(out, "From line %u on, the code reads other parts of it, so first give those names of their own. ",
+                 saving->read_again_line);
     spell_action(diagnosis, saving, out);
-    if (saving->loop_line) {
-        text_add(out, " after the loop at line %u", saving->loop_line);
+    if (saving->is_after_loop || saving->statement_line != saving->edit_at.line) {
+        text_add(out, " after the %s at lines %u to %u", saving->is_after_loop ? "loop" : "statement",
+                 saving->statement_line, saving->edit_at.line);
     } else if (saving->edit_at.line == use.line && saving->edit_at.file == use.file) {
         text_add(out, " right after that line");
     } else {
@@ -66,23 +72,34 @@ static void spell_release(const struct diagnosis *diagnosis, const struct saving
     }
 }
 
+static bool may_take_fast_path(const struct diagnosis *diagnosis, const struct finding *held) {
+    for (const struct source_line *line = held->allocated_at; line < held->allocated_at + held->line_count; line++) {
+        if (strstr(diagnosis_text(diagnosis, line->file), "/torch/nn/modules/transformer.py")) return true;
+    }
+    return false;
+}
+
+static void spell_graph(const struct diagnosis *diagnosis, const struct saving *saving, text *out) {
+    text_add(out, "%s is saved for a backward that never came", text_size(saving->held.bytes).text);
+    if (saving->held.path[0].traits & IS_USERS) {
+        text_add(out, ", most of it under ");
+        finding_spell_holders(diagnosis, &saving->held, out);
+    }
+    text_add(out, ". Unless a longer run would train through it, running ");
+    spell_line(diagnosis, saving->edit_at, &(name_id){0}, out);
+    text_add(out, " under `torch.no_grad()`");
+}
+
 void saving_advice_give(struct diagnosis *diagnosis, const struct peak *peak, struct saving *saving) {
     text words = {0};
-    if (saving->kind == SAVING_GRAPH) {
-        text_add(&words, "%s is saved for a backward that never comes, most of it under ",
-                 text_size(saving->held.bytes).text);
-        finding_spell_holders(diagnosis, &saving->held, &words);
-        text_add(&words, ". Running ");
-        spell_line(diagnosis, saving->edit_at, &(name_id){0}, &words);
-        text_add(&words, " under `torch.no_grad()`");
-    } else {
-        spell_release(diagnosis, saving, &words);
-    }
+    (saving->kind == SAVING_GRAPH ? spell_graph : spell_release)(diagnosis, saving, &words);
     text_add(&words, " takes %.0f%% off the peak.", 100 * saving->peak_bytes / peak->bytes);
-    if (saving->read_again_line)
+    if (saving->deleted_again_line)
+        text_add(&words, " That replaces the `del` at line %u.", saving->deleted_again_line);
+    if (saving->kind == SAVING_GRAPH && may_take_fast_path(diagnosis, &saving->held))
         text_add(&words,
-                 " Line %u still reads the name, but was not seen to use these tensors: take out what it needs first.",
-                 saving->read_again_line);
+                 " In eval mode, nn.TransformerEncoder then takes its fast path, whose results differ at padded "
+                 "positions, unless torch.backends.mha.set_fastpath_enabled(False) is called.");
     saving->held.advice = names_add(&diagnosis->names, text_get(&words));
     vec_free(&words);
 }

@@ -29,7 +29,7 @@ bool variables_find(const struct analysis *analysis, node_id root, name_id name,
     bool is_global = is_module || text_equal(graph_name(graph, graph_node(graph, root)->detail), "<module>");
     if (!(graph_node(graph, root)->flags & NODE_USER)) return false;
     vec_each(const struct mention, mention, &graph->mentions) {
-        if (is_global && !mention->frame && mention->name == name) return false;
+        if (is_global && !mention->frame && mention->name == name && mention->kind == MENTION_READ) return false;
     }
     vec_each(const struct mention, mention, &graph->mentions) {
         if (mention->kind != MENTION_POSITION) continue;
@@ -55,7 +55,9 @@ static const struct mention *loop_around(const struct variable *variable, uint32
 
 static const struct mention *first_in(const struct variable *variable, uint32_t first, uint32_t last) {
     for (const struct mention *mention = variable->position; mention < variable->end; mention++) {
-        if (mention->name == variable->name && mention->line >= first && mention->line <= last) return mention;
+        if (mention->name == variable->name && mention->kind != MENTION_DELETE && mention->line >= first &&
+            mention->line <= last)
+            return mention;
     }
     return NULL;
 }
@@ -67,25 +69,86 @@ static bool is_behind(const struct variable *variable, uint32_t last_use, uint32
     return line < position || (loop && spans(loop, line));
 }
 
-/* It follows the code on from the last use, out through the loops around that, until the name is assigned again. */
-struct deletion variables_place_deletion(const struct variable *variable, uint32_t last_use) {
-    struct deletion deletion = {.after = last_use};
+/* The first read in these lines that could still get the old value, or NULL. */
+static const struct mention *first_exposed_read(const struct variable *variable, const struct outline *outline,
+                                                uint32_t first, uint32_t last) {
+    const struct mention *write = NULL;
+    bool has_twin = false;
+    for (const struct mention *mention = variable->position; mention < variable->end; mention++) {
+        if (mention->name != variable->name || mention->line < first || mention->line > last) continue;
+        if (mention->kind == MENTION_READ &&
+            (!write || outline_may_skip(outline, write->line, mention->line, has_twin)))
+            return mention;
+        if (mention->kind != MENTION_WRITE) continue;
+        has_twin = write != NULL;
+        write = mention;
+    }
+    return NULL;
+}
+
+/* Follows the code on from the last use, out through the loops around that, until the name is assigned again. */
+static struct deletion find_last_line(const struct variable *variable, const struct outline *outline,
+                                      uint32_t last_use) {
+    struct deletion deletion = {.after = {last_use, last_use}};
     uint32_t line = last_use;
-    for (uint32_t limit = UINT32_MAX;;) {
+    for (uint32_t limit = UINT32_MAX; line < UINT32_MAX;) {
         const struct mention *loop = loop_around(variable, line, line, limit);
-        const struct mention *next =
-            line < UINT32_MAX ? first_in(variable, line + 1, loop ? loop->last_line : UINT32_MAX) : NULL;
-        if (next && is_behind(variable, last_use, next->line) && line == deletion.after) {
-            deletion = (struct deletion){.after = line = next->line};
+        uint32_t end = loop ? loop->last_line : UINT32_MAX;
+        const struct mention *next = first_in(variable, line + 1, end);
+        if (next && is_behind(variable, last_use, next->line) && line == deletion.after.last) {
+            line = next->line;
+            deletion = (struct deletion){.after = {line, line}};
             limit = UINT32_MAX;
             continue;
         }
-        if (next && next->kind == MENTION_READ) deletion.read_again = next->line;
-        if (next || !loop) return deletion;
-        const struct mention *in_next_turn = first_in(variable, loop->line, line);
-        if (in_next_turn && in_next_turn->kind == MENTION_READ)
-            deletion = (struct deletion){loop->last_line, loop->line, 0};
+        const struct mention *read = first_exposed_read(variable, outline, line + 1, end);
+        if (read) deletion.read_again = read->line;
+        if (next || !loop) break;
+        if (first_exposed_read(variable, outline, loop->line, line))
+            deletion = (struct deletion){.after = {loop->line, loop->last_line}, .is_after_loop = true};
         line = loop->last_line;
         limit = loop->line;
     }
+    return deletion;
+}
+
+/* Where the block in which it got its value begins or goes on. */
+static uint32_t line_of_binding(const struct variable *variable, const struct outline *outline, uint32_t before) {
+    uint32_t line = 0;
+    for (const struct mention *mention = variable->position; mention < variable->end; mention++) {
+        if (mention->name == variable->name && mention->kind == MENTION_WRITE && mention->line <= before)
+            line = MAX(line, mention->line);
+    }
+    const struct mention *loop = loop_around(variable, line, before, UINT32_MAX);
+    if (loop && loop->line == line) return outline_body(outline, line);
+    return line ? line : variable->function.first;
+}
+
+/* A `del` in a branch would run only now and then, so it goes after the whole `if`, unless the peak is in there too. */
+struct deletion variables_place_deletion(const struct variable *variable, const struct outline *outline,
+                                         uint32_t last_use) {
+    struct deletion deletion = find_last_line(variable, outline, last_use);
+    uint32_t last = deletion.after.last;
+    struct statement whole = outline_statement(outline, line_of_binding(variable, outline, deletion.after.first), last);
+    struct statement least = outline_statement(outline, deletion.is_after_loop ? deletion.after.first : last_use, last);
+    bool has_peak = variable->position->line > least.last && variable->position->line <= whole.last;
+    struct statement statement = has_peak || deletion.is_after_loop ? least : whole;
+    deletion.after = (struct statement){MIN(statement.first, deletion.after.first), statement.last};
+    const struct mention *next = first_in(variable, deletion.after.last + 1, UINT32_MAX);
+    for (const struct mention *mention = variable->end; mention-- > variable->position;) {
+        if (mention->name == variable->name && mention->kind == MENTION_DELETE && mention->line > deletion.after.last &&
+            (!next || next->kind == MENTION_READ || mention->line < next->line))
+            deletion.deleted_again = mention->line;
+    }
+    return deletion;
+}
+
+const struct mention *variables_other_read(const struct analysis *analysis, name_id attribute,
+                                           struct line_range lines) {
+    name_id file = names_find(&analysis->graph->names, names_get(&analysis->timeline->names, lines.file));
+    vec_each(const struct mention, mention, &analysis->graph->mentions) {
+        bool is_within = mention->file == file && mention->line >= lines.first && mention->line <= lines.last;
+        if (mention->kind == MENTION_ATTRIBUTE && mention->name == attribute && !is_within) return mention;
+    }
+    return NULL;
 }

@@ -5,6 +5,7 @@
 #define STANCH_DIAGNOSE_PEAKS_VARIABLES_H
 
 #include "diagnose/holders/analysis.h"
+#include "diagnose/peaks/outline.h"
 #include "diagnose/peaks/replay.h"
 
 struct variable {
@@ -18,11 +19,15 @@ struct variable {
 bool variables_find(const struct analysis *analysis, node_id root, name_id name, struct variable *out);
 
 struct deletion {
-    uint32_t after;      /* a line */
-    uint32_t loop;       /* the first line of the loop that must have ended, or 0 */
-    uint32_t read_again; /* a line that would then miss the name, or 0 */
+    struct statement after;
+    bool is_after_loop;
+    uint32_t read_again;    /* a line that would then miss the name, or 0 */
+    uint32_t deleted_again; /* likewise */
 };
 
-struct deletion variables_place_deletion(const struct variable *variable, uint32_t last_use);
+struct deletion variables_place_deletion(const struct variable *variable, const struct outline *outline,
+                                         uint32_t last_use);
+/* A read of an attribute by this name anywhere in the user's code but these lines, or NULL. */
+const struct mention *variables_other_read(const struct analysis *analysis, name_id attribute, struct line_range lines);
 
 #endif

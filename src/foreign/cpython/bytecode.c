@@ -197,6 +197,9 @@ static void see_accesses(const struct accesses *accesses, int opcode, int argume
     case LOAD_GLOBAL: see_name(accesses, names, argument >> (PY_VERSION_HEX >= 0x030B0000), ACCESS_GLOBAL_READ); break;
     case STORE_NAME:
     case STORE_GLOBAL: see_name(accesses, names, argument, ACCESS_WRITE); break;
+    case DELETE_FAST: see_local(accesses, argument, ACCESS_DELETE); break;
+    case DELETE_NAME: see_name(accesses, names, argument, ACCESS_DELETE); break;
+    case LOAD_ATTR: see_name(accesses, names, argument >> (PY_VERSION_HEX >= 0x030C0000), ACCESS_ATTRIBUTE_READ); break;
     default: break;
     }
 }

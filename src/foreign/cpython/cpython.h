@@ -132,8 +132,8 @@ size_t cpython_loops_at(PyCodeObject *code, int offset, struct code_range *loops
 uint8_t cpython_iterators_at(PyCodeObject *code, int offset, const struct code_range *loops, size_t count);
 /* Tells the instruction's expression from others on its line. It stays the same when the code is specialised. */
 uint64_t cpython_expression_at(PyCodeObject *code, int offset);
-enum variable_access { ACCESS_READ, ACCESS_GLOBAL_READ, ACCESS_WRITE };
-/* Visits the instructions that read or assign a local or a global, in order. */
+enum variable_access { ACCESS_READ, ACCESS_GLOBAL_READ, ACCESS_ATTRIBUTE_READ, ACCESS_WRITE, ACCESS_DELETE };
+/* Visits the instructions that name a local or a global, or read an attribute, in order. */
 void cpython_each_variable_access(PyCodeObject *code,
                                   void (*see)(void *context, PyObject *name, int offset, enum variable_access access),
                                   void *context);

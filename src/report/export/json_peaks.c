@@ -35,7 +35,8 @@ static void add_saving(const struct diagnosis *diagnosis, const struct saving *s
     json_add_holders(diagnosis, &saving->held, out);
     text_add(out, "   \"edit_at\": ");
     json_add_line(diagnosis, saving->edit_at, out);
-    add_number("after_loop_line", saving->loop_line, saving->loop_line, out);
+    add_number("statement_line", saving->statement_line, saving->statement_line, out);
+    add_number("deleted_again_line", saving->deleted_again_line, saving->deleted_again_line, out);
     add_number("read_again_line", saving->read_again_line, saving->read_again_line, out);
     json_add_text(out, ",\n   \"advice\": ", diagnosis_text(diagnosis, saving->held.advice));
     text_add(out, "}");

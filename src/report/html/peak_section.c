@@ -118,7 +118,8 @@ static void add_peak(const struct diagnosis *diagnosis, const struct peak *peak,
     markup_add(markup, "<p class=\"caption\">By line</p>");
     tables_add_peak_lines(diagnosis, peak, markup);
     if (!peak->has_breakdown) return;
-    markup_add(markup, "<p class=\"caption\">By role and holder</p>");
+    phrases_peak_snapshot(peak, &markup->words);
+    markup_add(markup, "<p class=\"caption\">By role and holder{words}</p>");
     tables_add_shares(diagnosis, &peak->breakdown, breakdown_total(&peak->breakdown), markup);
 }
 

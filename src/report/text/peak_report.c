@@ -34,11 +34,10 @@ static void add_saving(const struct diagnosis *diagnosis, const struct saving *s
 }
 
 static void add_roles(const struct diagnosis *diagnosis, const struct peak *peak, struct page *page) {
-    double all = breakdown_total(&peak->breakdown);
     page_add(page, PLAIN, "  by role and holder");
-    if (all < 0.98 * peak->bytes) page_add(page, PLAIN, ", when %s was live", text_size(all).text);
+    phrases_peak_snapshot(peak, page);
     page_end_line(page);
-    breakdown_table_print_shares(diagnosis, &peak->breakdown, all, page);
+    breakdown_table_print_shares(diagnosis, &peak->breakdown, breakdown_total(&peak->breakdown), page);
 }
 
 static void add_peak(const struct diagnosis *diagnosis, const struct peak *peak, struct page *page) {
