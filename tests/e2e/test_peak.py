@@ -124,7 +124,9 @@ def test_peak_agrees_with_memray(stanch, name):
     script = TESTS / "cases" / f"{name}.py"
     theirs = int(stanch.python_source(UNDER_MEMRAY.format(str(script))).split()[-1])
     (peak,) = stanch.run(script).report["peaks"]
-    imports = [line for line in peak["lines"] if "import" in str(line["description"]) or "objects" in str(line["description"])]
+    imports = [
+        line for line in peak["lines"] if "import" in str(line["description"]) or "objects" in str(line["description"])
+    ]
     ours = peak["live_bytes"] - sum(line["bytes"] for line in imports)
     print(f"{name}: {ours / MIB:.1f} MiB, and by memray {theirs / MIB:.1f}")
     assert ours == pytest.approx(theirs, rel=0.03)

@@ -121,11 +121,20 @@ SPIKE = "(torch.ones(20 << 20) * 2).sum()"
         ([NEW, "carried.sum()", "carried.shape", SPIKE], "pass", "after line 8"),
         (["carried = {'a': torch.ones(10 << 20), 'b': 1}", SPIKE, "carried['b']"], "pass", "From line 8 on"),
         ([NEW, "alias = carried", SPIKE], "pass", "` after line 7"),
-        ([NEW, "torch.add(", "    carried,", "    1,", ").sum()", SPIKE], "pass", "after the statement at lines 7 to 10"),
+        (
+            [NEW, "torch.add(", "    carried,", "    1,", ").sum()", SPIKE],
+            "pass",
+            "after the statement at lines 7 to 10",
+        ),
         ([NEW, "if step >= 0:", "    carried.sum()", "else:", "    carried.max()", SPIKE], "pass", "at lines 7 to 10"),
         ([NEW, "if step >= 0:", "    carried.sum()", f"    {SPIKE}"], "pass", "`del carried` right after that line"),
+        ([NEW, "if step % 2:", "    carried.sum()", SPIKE], "pass", "after the statement at lines 7 to 8"),
         ([NEW, SPIKE, "del carried"], "pass", "That replaces the `del` at line 8"),
-        (["with torch.no_grad():", f"    {NEW}", "carried.sum()", SPIKE], "pass", "`del carried` right after that line"),
+        (
+            ["with torch.no_grad():", f"    {NEW}", "carried.sum()", SPIKE],
+            "pass",
+            "`del carried` right after that line",
+        ),
         (["carried = torch.ones(10 << 20).add(1).add(1)"], "pass", "`del carried` right after that line"),
     ],
 )
@@ -169,6 +178,12 @@ def test_tensor_whose_name_is_read_after_the_peak_is_not_offered(stanch, body):
 def test_job_that_fails_is_not_told_to_free_what_it_never_got_to(stanch):
     source = f"import torch\nsets = {{'test': torch.ones(10 << 20)}}\n{SPIKE}\nraise ValueError\nsets['test'].sum()\n"
     assert savings_of(stanch.run_command(stanch.python, stanch.write("job.py", source), options=PEAK)) == []
+
+
+@pytest.mark.slow
+def test_gradients_that_no_optimizer_was_seen_to_read_are_not_offered(stanch):
+    body = [SPIKE, "carried.grad = None", "(carried.requires_grad_() * 2).sum().backward()", "carried.grad.norm()"]
+    assert savings_of(stanch.run_source(LOOP.format(body="\n        ".join(body), after="pass"), options=PEAK)) == []
 
 
 def test_job_without_pytorch_gets_its_holders_and_the_reason(stanch):

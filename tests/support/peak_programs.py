@@ -30,7 +30,9 @@ READS = [
 def make_value(rng, name, earlier):
     """Returns the lines that make it, and the expression that reads it."""
     size = rng.randint(8, 24)
-    source = f"{rng.choice(earlier)}[:MIB].repeat({size})" if earlier and rng.random() < 0.5 else f"torch.rand({size} * MIB)"
+    source = (
+        f"{rng.choice(earlier)}[:MIB].repeat({size})" if earlier and rng.random() < 0.5 else f"torch.rand({size} * MIB)"
+    )
     return rng.choice(
         [
             ([f"{name} = {source}"], name),

@@ -123,7 +123,7 @@ static bool plan_deletion(const struct search *search, struct candidate *candida
     if (deletion.read_again && !has_other_parts)
         return withhold(search, candidate, name->label, graph_name(search->graph, variable.position->file),
                         deletion.read_again);
-    lines.first = MIN(lines.first, deletion.after.first);
+    lines.first = MIN(lines.first, MIN(deletion.bound_at, deletion.after.first));
     lines.last = deletion.after.last;
     return plan_release(search, candidate, variable.function, lines,
                         deletion.read_again ? VARIABLE_READ_AGAIN : DEAD_VARIABLE) &&

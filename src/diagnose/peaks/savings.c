@@ -91,11 +91,22 @@ static void try_names(const struct search *search, id_vec *left) {
     }
 }
 
+/* An optimizer with kernels of its own may read the gradients unseen, after what seems their last use. */
+static bool is_used_by_optimizer(const struct search *search, const id_vec *nodes) {
+    const struct timeline *timeline = search->trace->timeline;
+    for (uint32_t frame = timeline->sites.items[candidate_used_last(search, nodes)->use_site].frame; frame;
+         frame = timeline->frames.items[frame].caller) {
+        name_id file = timeline->locations.items[timeline->frames.items[frame].location].file;
+        if (text_ends_with(names_get(&timeline->names, file), "/torch/optim/optimizer.py")) return true;
+    }
+    return false;
+}
+
 static void try_gradients(const struct search *search, struct candidate *candidate) {
     const struct analysis *analysis = search->idle->analysis;
     const uint8_t *marks = search->idle->marks.items;
     if (!candidate_matters(search, candidate_bytes(search->graph, &candidate->nodes)) ||
-        !releases_plan_clearing(search, candidate, 0))
+        !is_used_by_optimizer(search, &candidate->nodes) || !releases_plan_clearing(search, candidate, 0))
         return;
     node_id example = candidate_largest(search->graph, &candidate->nodes);
     const struct edge *grad = paths_way_in(&analysis->paths, search->graph, example);

@@ -129,7 +129,8 @@ struct deletion variables_place_deletion(const struct variable *variable, const 
                                          uint32_t last_use) {
     struct deletion deletion = find_last_line(variable, outline, last_use);
     uint32_t last = deletion.after.last;
-    struct statement whole = outline_statement(outline, line_of_binding(variable, outline, deletion.after.first), last);
+    deletion.bound_at = line_of_binding(variable, outline, deletion.after.first);
+    struct statement whole = outline_statement(outline, deletion.bound_at, last);
     struct statement least = outline_statement(outline, deletion.is_after_loop ? deletion.after.first : last_use, last);
     bool has_peak = variable->position->line > least.last && variable->position->line <= whole.last;
     struct statement statement = has_peak || deletion.is_after_loop ? least : whole;

@@ -19,6 +19,7 @@ struct variable {
 bool variables_find(const struct analysis *analysis, node_id root, name_id name, struct variable *out);
 
 struct deletion {
+    uint32_t bound_at;
     struct statement after;
     bool is_after_loop;
     uint32_t read_again;    /* a line that would then miss the name, or 0 */
