@@ -147,7 +147,7 @@ def test_turn_with_the_peak_is_drawn_by_role(stanch, page):
     page.open(stanch.folder / "page.html")
     assert page.each("h2")[0] == "The peak"
     assert {"never used again: 47 MiB", "saved activations: 47 MiB"} <= set(page.each(".turn .keys li"))
-    assert "line 25" in page.each(".phase")
+    assert "line 26" in page.each(".phase")
     assert page.each(".summit")[0].startswith("peak ")
     assert "del logits" in page.each(".saving code")
     assert "peak of each step" in page.each("#memory .keys li")

@@ -176,4 +176,4 @@ def test_saving_at_the_peak(stanch, release):
     if release.startswith("1."):
         assert (peak["savings"], "needs PyTorch 2" in peak["remark"]) == ([], True)
     else:
-        assert "`del checkpoint` after line 24" in peak["savings"][0]["advice"]
+        assert "`del checkpoint` after line 25" in peak["savings"][0]["advice"]

@@ -13,10 +13,10 @@ MIB = 1 << 20
 PEAK = ["--peak"]
 ADVICE = {
     "peak_cleared_after_forward": "Calling `zero_grad()` right after that line",
-    "peak_language_model_step": "after its last use at line 22. `del logits` right after that line",
+    "peak_language_model_step": "after its last use at line 23. `del logits` right after that line",
     "peak_long_forward": "`del responses` right after that line",
-    "peak_resumed_training": "at line 23. `del checkpoint` after line 24",
-    "peak_validation_with_grad": "peak_validation_with_grad.py:23 under `torch.no_grad()`",
+    "peak_resumed_training": "at line 24. `del checkpoint` after line 25",
+    "peak_validation_with_grad": "peak_validation_with_grad.py:24 under `torch.no_grad()`",
 }
 # `data` is idle while `work` makes the peak, unless what comes after uses it.
 IDLE = """
