@@ -23,7 +23,8 @@ static bool is_outdated(const struct snapshot_policy *policy, const struct suspe
     double factor = suspect->strikes <= STEPS_TO_RECUR + (uint32_t)!is_short ? 1.3 : is_short ? 2 : 3;
     if (seen.times == 1 && (suspects->replaced_rate + suspects->replaced_pooled_rate) * REAL_SHARE > suspects->rate)
         factor = 1.2;
-    return suspect->gained + suspect->collected >= factor * seen.bytes || (suspect->is_aged && !seen.was_aged);
+    return suspect->gained + suspect->collected >= factor * seen.bytes ||
+           (suspect->is_aged && (!seen.aged_in || suspects->stretch.clock < seen.aged_in));
 }
 
 /* What holds a descriptor, or memory that no hook sees, may be a small object with no trend worth a look of its own. */
@@ -40,10 +41,12 @@ static bool has_due_pile(const struct snapshot_policy *policy, const struct susp
     return false;
 }
 
-static void add_sighting(struct snapshot_policy *policy, const struct suspect *suspect) {
+/* A loop has a lower number than those inside it. */
+static void add_sighting(struct snapshot_policy *policy, uint32_t clock, const struct suspect *suspect) {
     struct sighting *seen = &policy->sightings.items[suspect->site];
+    uint32_t aged_in = seen->aged_in ? MIN(seen->aged_in, clock) : clock;
     *seen = (struct sighting){suspect->gained + suspect->collected, seen->times + 1,
-                              (uint32_t)policy->histories.timeline->samples.count, suspect->is_aged};
+                              (uint32_t)policy->histories.timeline->samples.count, suspect->is_aged ? aged_in : 0};
 }
 
 /* Just after a collection, too few dead cycles are left to be seen. */
@@ -74,8 +77,8 @@ static void choose_snapshot(struct snapshot_policy *policy, uint32_t since, int6
     }
     if (!out->due) return;
     policy->live_at_snapshot = live;
-    vec_each(const struct suspect, suspect, &out->due->list) add_sighting(policy, suspect);
-    vec_each(const struct suspect, pile, &out->due->piles) add_sighting(policy, pile);
+    vec_each(const struct suspect, suspect, &out->due->list) add_sighting(policy, out->due->stretch.clock, suspect);
+    vec_each(const struct suspect, pile, &out->due->piles) add_sighting(policy, out->due->stretch.clock, pile);
 }
 
 /* Arenas are large, and have room to hide a slow leak for long. What filled them may strike only now and then, so the

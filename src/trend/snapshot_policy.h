@@ -28,7 +28,8 @@ struct sighting {
     double bytes;
     uint32_t times;
     uint32_t sample;
-    bool was_aged; /* if not, a swing may have passed for its gain */
+    uint32_t
+        aged_in; /* the outermost loop in which its gain was aged, or 0; to a loop around that, it may be a swing */
 };
 
 /* All zeroes before the first review. */

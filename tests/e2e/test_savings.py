@@ -242,10 +242,12 @@ def main(way):
             total = state["shared"].sum()
     if os.environ.get("RANK", "0") == "0":
         print(loss.item())
-    if way in ("ddp", "fsdp"):
-        dist.destroy_process_group()
 
 main(sys.argv[1])
+# Only now: a group that dies with DDP's reducer waits for its threads with the GIL held.
+if dist.is_initialized():
+    dist.barrier()
+    dist.destroy_process_group()
 """
 
 
