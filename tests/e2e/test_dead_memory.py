@@ -108,3 +108,16 @@ def test_a_huge_structure_is_read_whole(stanch, turn, hop):
     assert finding["proved"]
     assert "kept" in path_of(finding)
     assert hop in path_of(finding)
+
+
+@pytest.mark.parametrize(("steps", "verdict"), [(20, "clean"), (60, "leak")])
+def test_lost_small_objects_are_a_note_until_they_add_up(stanch, steps, verdict):
+    source = f"""
+        import ctypes
+        for step in range({steps}):
+            scratch = bytearray(1 << 20)
+            for number in range(36):
+                ctypes.pythonapi.Py_IncRef(ctypes.py_object(1_000_000 + step + number))
+    """
+    result = stanch.run_source(source)
+    assert (result.verdict, "small-growth" in result.notes) == (verdict, verdict == "clean")

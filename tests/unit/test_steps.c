@@ -2,6 +2,8 @@
 #include "check.h"
 #include "replay.h"
 
+#include "agent/steps/turns.h"
+
 static int set_up(void **state) {
     (void)state;
     replay_start();
@@ -42,6 +44,16 @@ TEST(a_loop_with_one_line_is_counted_by_its_largest_block) {
     }
     /* It takes a turn to learn which block that is. */
     assert_steps(replay_clock_of(loop), 24);
+}
+
+TEST(repeats_in_a_long_first_turn_are_forgotten_though_the_window_has_closed) {
+    const struct stack *loop = replay_loop(NULL);
+    struct stack *first = replay_line(loop);
+    struct stack *second = replay_line(loop);
+    for (int i = 0; i < 40; i++) replay_use(first, MIB);
+    turns_expect_fewer_events();
+    turn(15, first, second);
+    assert_steps(replay_clock_of(loop), 15);
 }
 
 TEST(nine_turns_are_too_few) {
@@ -100,6 +112,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(a_turn_begins_at_an_earlier_line, set_up),
         cmocka_unit_test_setup(a_loop_with_one_line_is_counted_by_its_largest_block, set_up),
+        cmocka_unit_test_setup(repeats_in_a_long_first_turn_are_forgotten_though_the_window_has_closed, set_up),
         cmocka_unit_test_setup(nine_turns_are_too_few, set_up),
         cmocka_unit_test_setup(a_few_epochs_are_counted_by_their_batches, set_up),
         cmocka_unit_test_setup(many_epochs_are_counted_themselves, set_up),

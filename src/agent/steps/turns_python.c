@@ -60,7 +60,8 @@ struct loop {
     bool is_users;
     bool is_call;
     bool suspends;
-    bool certain_natively; /* it shows SIGN_CERTAIN even when small objects are not tracked */
+    bool was_counted_weakly; /* until small objects ceased to be tracked */
+    bool certain_natively;   /* it shows SIGN_CERTAIN even when small objects are not tracked */
 };
 
 static struct loop loops[MOST_LOOPS];
@@ -89,6 +90,8 @@ uint32_t turns_clock(const struct loop *loop) { return RELAXED_GET(loop->clock);
 void turns_expect_fewer_events(void) {
     for (size_t i = 0; i < __atomic_load_n(&loop_count, __ATOMIC_ACQUIRE); i++) {
         if (RELAXED_GET(loops[i].certain_natively)) continue;
+        if (RELAXED_GET(loops[i].weak_signs) >= WEAK_SIGNS_TO_TRUST && !RELAXED_GET(loops[i].certain_turns))
+            RELAXED_SET(loops[i].was_counted_weakly, true);
         RELAXED_SET(loops[i].sign, SIGN_NONE);
         RELAXED_SET(loops[i].weak_signs, 0);
     }
@@ -199,6 +202,8 @@ static void tick(struct loop *loop, uint32_t turns) {
 /* One long statement shows weak signs too, so the first few are held back until they prove to go on. */
 static void count_turn(struct loop *loop, enum sign sign) {
     if (sign < RELAXED_GET(loop->sign)) return;
+    if (sign == SIGN_CERTAIN && __atomic_exchange_n(&loop->was_counted_weakly, false, __ATOMIC_RELAXED))
+        RELAXED_SET(loop->weak_signs, WEAK_SIGNS_TO_TRUST);
     if (sign > RELAXED_GET(loop->sign)) forget_weak_signs(loop);
     RELAXED_SET(loop->sign, sign);
     if (sign == SIGN_CERTAIN) RELAXED_ADD(loop->certain_turns, 1);

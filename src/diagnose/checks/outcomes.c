@@ -79,6 +79,12 @@ static bool is_large(const struct trial *trial, const struct lead *lead) {
            finding->bytes + finding->given_back >= total;
 }
 
+/* A whole run has lost less in small objects than a container may gain in one step. */
+static bool is_trickle(const struct trial *trial, const struct lead *lead) {
+    return lead->is_pooled && finding_is_ownerless(&lead->finding) && finding_handle_rate(&lead->finding) <= 0 &&
+           lead->finding.bytes < MIN(trial->least.growth, (double)DEFAULT_MIN_RATE);
+}
+
 /* The stretches come largest first, so a holder that an earlier one has named only adds its bytes, and its rate if the
  * job's steps are taken in its turns. */
 static struct finding *find_filed(const struct trial *trial, uint32_t fingerprint) {
@@ -165,6 +171,10 @@ void outcomes_file(const struct trial *trial, const struct lead *lead) {
         if (finding.rate >= NOTEWORTHY_RATE)
             add_note(trial, &finding, finding.kind == KIND_GROWTH ? NOTE_SMALL_GROWTH : NOTE_SMALL_CYCLE,
                      "that is below --min-rate");
+    } else if (is_trickle(trial, lead)) {
+        if (finding.rate >= SMALLEST_RATE)
+            add_note(trial, &finding, NOTE_SMALL_GROWTH,
+                     "native code loses these, but all of them together are below --min-rate");
     } else if (lead->may_replace) {
         add_note(trial, &finding, NOTE_UNEXPLAINED_GROWTH,
                  "memory from before the watch is freed meanwhile, and it takes a second snapshot to tell a full "
