@@ -135,12 +135,17 @@ SPIKE = "(torch.ones(20 << 20) * 2).sum()"
             "pass",
             "`del carried` right after that line",
         ),
-        (["carried = torch.ones(10 << 20).add(1).add(1)"], "pass", "`del carried` right after that line"),
     ],
 )
 def test_deletion_is_placed_where_the_name_is_done_with(stanch, body, after, advice):
     source = LOOP.format(body="\n        ".join(body), after=after)
     assert advice in savings_of(stanch.run_source(source, options=PEAK))[0]["advice"]
+
+
+@pytest.mark.slow
+def test_last_result_is_offered_in_a_loop_of_one_line(stanch):
+    source = "import torch\nfor step in range(6):\n    result = torch.ones(10 << 20).add(1).add(1)\n"
+    assert "`del result` right after that line" in savings_of(stanch.run_source(source, options=PEAK))[0]["advice"]
 
 
 @pytest.mark.slow

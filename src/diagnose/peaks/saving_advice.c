@@ -127,6 +127,6 @@ name_id saving_advice_for_none(struct diagnosis *diagnosis, const struct peak *p
     }
     const char *lead = "Nothing was found at the peak that could be let go of earlier.";
     if (bytes < MIB) return names_add(&diagnosis->names, lead);
-    return diagnosis_format(diagnosis, "%s Its largest part, libraries aside, is %s (%s), %s.", lead, part,
-                            text_size(bytes).text, remedy);
+    return diagnosis_format(diagnosis, "%s Its largest part, libraries aside, is %s: %s, %s.", lead,
+                            text_size(bytes).text, part, remedy);
 }
