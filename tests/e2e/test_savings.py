@@ -149,6 +149,21 @@ def test_last_result_is_offered_in_a_loop_of_one_line(stanch):
 
 
 @pytest.mark.slow
+def test_last_batchs_outputs_go_with_each_of_their_names(stanch):
+    source = """
+        import torch
+        for step in range(6):
+            with torch.no_grad():
+                outputs = {"logits": torch.ones(10 << 20) * 2}
+            logits = outputs["logits"]
+            logits.argmax()
+    """
+    (saving,) = savings_of(stanch.run_source(source, options=PEAK))
+    assert (sorted(names_in([saving])), saving["edit_at"]["line"]) == (["logits", "outputs"], 7)
+    assert saving["peak_bytes"] == 40 * MIB
+
+
+@pytest.mark.slow
 def test_outputs_go_before_backward_though_it_reads_some_of_them(stanch):
     source = textwrap.dedent("""
         import torch

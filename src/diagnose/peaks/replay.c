@@ -108,6 +108,17 @@ static void find_exits(struct passage *passage, id_vec *exits) {
     }
 }
 
+/* A turn is seen to begin only at its first allocation, and the block's last use may have come just before that. */
+static bool may_be_of_next_turn(struct passage *passage, const struct lifetime *life) {
+    const struct trace *trace = passage->trace;
+    const struct lifetime *next = trace_life(trace, life->used + 1);
+    if (trace->lifetimes.list.items[life->used].site == life->use_site || !next ||
+        whereabouts_of(passage, next->site) != INSIDE)
+        return false;
+    return trace_place_in(trace->timeline, life->use_site, passage->lines)->line <=
+           trace_place_in(trace->timeline, next->site, passage->lines)->line;
+}
+
 void replay_plan_after(const struct trace *trace, const id_vec *blocks, struct line_range lines, release_plan *out) {
     struct passage passage = {trace, lines, .thread = 0};
     id_vec exits = {0};
@@ -123,11 +134,7 @@ void replay_plan_after(const struct trace *trace, const id_vec *blocks, struct l
             passage.thread = outermost_function(trace->timeline, life->use_site);
             find_exits(&passage, &exits);
         }
-        /* A use may already be of the next turn, unless it is by the operator that allocated last. */
-        const struct lifetime *next = trace_life(trace, life->used + 1);
-        bool may_be_of_next = trace->lifetimes.list.items[life->used].site != life->use_site && next &&
-                              whereabouts_of(&passage, next->site) == INSIDE;
-        out->items[*born] = exits.items[life->used + may_be_of_next];
+        out->items[*born] = exits.items[life->used + may_be_of_next_turn(&passage, life)];
     }
     vec_free(&exits);
     vec_free(&passage.of_site);
