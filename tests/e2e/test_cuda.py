@@ -323,7 +323,7 @@ def test_registered_pages_need_room_for_a_snapshot(cuda):
 
 
 @on_cuda_builds(old_too=True)
-@pytest.mark.parametrize("allocator", ["native", "expandable"])
+@pytest.mark.parametrize("allocator", ["native", pytest.param("expandable", marks=pytest.mark.exhaustive)])
 def test_peak_is_pytorchs_own_to_the_byte(cuda, allocator):
     cuda.environment.update(ALLOCATORS.get(allocator, {}))
     result = cuda.run_source(f"{TRAINING}print(torch.cuda.max_memory_allocated())")

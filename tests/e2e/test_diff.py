@@ -1,6 +1,7 @@
 """`stanch diff`, and above all that it calls nothing fixed that is not."""
 
 import json
+import re
 
 import pytest
 
@@ -90,11 +91,17 @@ def test_text_of_a_fixed_leak_and_of_a_new_one(stanch):
     origin = "  held by module __main__ > kept > list\n  allocated at job.py:3 in <module>\n"
     result = stanch("diff", "leaks", "healthy")
     assert result.status == 0
-    assert result.out == f"fixed[growth]: 1.0 MiB per turn -> none, on cpu\n{origin}\nfixed: 1 fixed\n"
+    peak = r"peak on cpu: .* MiB -> .* MiB, [+-]2\d MiB\n +[+-]2\d MiB  job.py:\d .*\n\n"
+    assert (
+        re.sub(peak, "PEAK", result.out)
+        == f"fixed[growth]: 1.0 MiB per turn -> none, on cpu\n{origin}\nPEAKfixed: 1 fixed\n"
+    )
     result = stanch("diff", "--output", "diff.txt", "healthy", "leaks")
     assert (result.status, result.out) == (1, "")
     written = (stanch.folder / "diff.txt").read_text()
-    assert written == f"new[growth]: none -> 1.0 MiB per turn, on cpu\n{origin}\nworse: 1 new\n"
+    assert (
+        re.sub(peak, "PEAK", written) == f"new[growth]: none -> 1.0 MiB per turn, on cpu\n{origin}\nPEAKworse: 1 new\n"
+    )
     assert diff(stanch, "healthy", "healthy")["answer"] == "no-findings"
 
 
