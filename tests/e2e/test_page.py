@@ -150,4 +150,5 @@ def test_turn_with_the_peak_is_drawn_by_role(stanch, page):
     assert "line 26" in page.each(".phase")
     assert page.each(".summit")[0].startswith("peak ")
     assert "del logits" in page.each(".saving code")
+    assert "Tensor (4, 192, 16000)" in " ".join(page.each("#retainers .what"))
     assert "peak of each step" in page.each("#memory .keys li")

@@ -131,6 +131,8 @@ static PyObject *explain_peak(PyObject *self, PyObject *on) {
     (void)self;
     bool was_on = agent.explains_peak;
     if (was_on != (on == Py_True)) peak_watch_explain(!was_on);
+    /* Once a late start is over there is no safe point, and the operators' callback would stay. */
+    if (on != Py_True && !tensor_uses_look()) return NULL;
     safe_point_defer(WANT_LOOK_AROUND);
     return safe_point_serve() == 0 ? PyBool_FromLong(was_on) : NULL;
 }

@@ -43,7 +43,7 @@ static bool read_newest(const char *stem, const struct listing *files, struct re
 }
 
 bool reopened_open(const struct diagnosis *diagnosis, const struct listing *runs, long pid, struct reopened *out) {
-    static const char *const suffixes[] = {GRAPH_SUFFIX, REQUESTED_SUFFIX, OUT_OF_MEMORY_SUFFIX};
+    static const char *const suffixes[] = {GRAPH_SUFFIX, REQUESTED_SUFFIX, OUT_OF_MEMORY_SUFFIX, PEAK_SUFFIX};
     *out = (struct reopened){0};
     struct listing files = {0};
     for (size_t run = 0; run < listing_count(runs); run++) {
