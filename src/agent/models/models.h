@@ -19,9 +19,9 @@ static inline void models_see_allocation(const struct stack *stack, size_t size)
     if (UNLIKELY(models_awaited_signs(stack))) models_see_signs(stack, size);
 }
 
-/* The rest is only for Python, and needs the GIL. This does what a safe point's set of enum want asks of this folder,
- * and returns whether it has tried a snapshot. */
-bool models_serve(unsigned wants);
+/* The rest is only for Python, and needs the GIL. This does what a safe point's set of enum want asks of this folder.
+ */
+void models_serve(unsigned wants);
 /* Whether a weak reference is one of this folder's, which never hand out their object. */
 bool models_own_reference(const void *reference);
 

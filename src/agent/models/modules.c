@@ -183,18 +183,17 @@ static void decide(void *argument) {
 
 static void see_snapshot(void *is_exit) { dead_models_see_snapshot(*(bool *)is_exit); }
 
-static bool take_snapshot_if_due(bool is_exit) {
+static void take_snapshot_if_due(bool is_exit) {
     struct occasion occasion = {.is_exit = is_exit};
-    if (!agent_locked(decide, &occasion) || !occasion.is_due) return false;
+    if (!agent_locked(decide, &occasion) || !occasion.is_due) return;
     struct search search = {.is_thorough = true};
     search_for_modules(&search);
     occasion.living = &search.modules;
     bool is_due = agent_locked(decide, &occasion) && occasion.is_due;
     search_free(&search);
-    if (!is_due) return false;
+    if (!is_due) return;
     snapshot_take(FOR_LEFT_BEHIND, (struct failed_allocation){0});
     agent_locked(see_snapshot, &is_exit);
-    return true;
 }
 
 static PyObject *hear_exit(PyObject *self, PyObject *unused) {
@@ -216,14 +215,14 @@ static void await_exit(void) {
     cpython_allow_collections(collects);
 }
 
-bool models_serve(unsigned wants) {
-    if (agent.mode != MODE_JOB) return false;
+void models_serve(unsigned wants) {
+    if (agent.mode != MODE_JOB) return;
     if (wants & (WANT_NEW_MODULES | WANT_ALL_MODULES)) {
         struct search search = {.is_thorough = wants & WANT_ALL_MODULES};
         search_for_modules(&search);
         search_free(&search);
     }
-    if (!(wants & WANT_LEFT_BEHIND)) return false;
+    if (!(wants & WANT_LEFT_BEHIND)) return;
     if (!awaits_exit) await_exit();
-    return take_snapshot_if_due(false);
+    take_snapshot_if_due(false);
 }

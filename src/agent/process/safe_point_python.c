@@ -113,18 +113,17 @@ static bool review_and_look_around(unsigned wants) {
     if ((wants & WANT_SNAPSHOT) && !(agent.contains && contain_takes_snapshot()) &&
         !snapshot_take(FOR_LEAK, (struct failed_allocation){0}))
         safe_point_defer(WANT_SNAPSHOT);
-    /* A signal that came meanwhile would otherwise wait out a sleep that the job is about to begin. */
-    undisturbed = undisturbed && (!decision.takes_snapshot || PyErr_CheckSignals() == 0);
     return undisturbed && (!agent.contains || contain_serve(wants & WANT_CONTAINMENT));
 }
 
 static bool serve(unsigned wants) {
     const unsigned of_models = WANT_NEW_MODULES | WANT_ALL_MODULES | WANT_LEFT_BEHIND;
     if (wants & WANT_CRASH_CHECK) check_for_crash();
-    bool took_snapshot = models_serve(wants);
+    models_serve(wants);
     bool is_all = wants && !(wants & ~of_models);
     if (!is_all && !review_and_look_around(wants & ~(of_models | WANT_CRASH_CHECK))) return false;
-    return !took_snapshot || PyErr_CheckSignals() == 0;
+    /* A signal that came meanwhile would otherwise wait out a sleep that the job is about to begin. */
+    return PyErr_CheckSignals() == 0;
 }
 
 const struct safe_point_server process_safe_point_server = {is_ready, serve};
