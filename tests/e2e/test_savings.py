@@ -154,13 +154,13 @@ def test_last_batchs_outputs_go_with_each_of_their_names(stanch):
         import torch
         for step in range(6):
             with torch.no_grad():
-                outputs = {"logits": torch.ones(10 << 20) * 2}
+                outputs = {"cache": torch.ones(3 << 20) * 2, "logits": torch.ones(10 << 20) * 2}
             logits = outputs["logits"]
             logits.argmax()
     """
     (saving,) = savings_of(stanch.run_source(source, options=PEAK))
     assert (sorted(names_in([saving])), saving["edit_at"]["line"]) == (["logits", "outputs"], 7)
-    assert saving["peak_bytes"] == 40 * MIB
+    assert saving["peak_bytes"] == 52 * MIB
 
 
 @pytest.mark.slow

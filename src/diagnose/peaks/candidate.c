@@ -10,6 +10,7 @@ enum { LEAST_SHARE = 100 };
 void candidate_free(struct candidate *candidate) {
     vec_free(&candidate->nodes);
     vec_free(&candidate->saved);
+    vec_free(&candidate->is_held);
     vec_free(&candidate->plan);
 }
 

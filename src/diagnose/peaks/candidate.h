@@ -18,6 +18,7 @@ struct candidate {
     id_vec nodes;
     id_vec saved; /* beside them under the same name, and still to be read by backward */
     release_plan plan;
+    byte_vec is_held;       /* by birth: whether the holders so far have a say in that plan */
     bool needs_generations; /* it may be meant for the next turn, unless each turn makes its own */
 };
 

@@ -36,9 +36,21 @@ static void plan_release_by_backward(const struct search *search, const id_vec *
     vec_free(&saved);
 }
 
+/* Memory goes when its last holder has let go. */
+static void add_to_plan(struct candidate *candidate, const id_vec *kin, const release_plan *own) {
+    vec_resize(&candidate->plan, own->count);
+    vec_resize(&candidate->is_held, own->count);
+    vec_each(const uint32_t, born, kin) {
+        uint32_t *release = &candidate->plan.items[*born];
+        bool stays = !own->items[*born] || (candidate->is_held.items[*born] && !*release);
+        *release = stays ? 0 : MAX(*release, own->items[*born]);
+        candidate->is_held.items[*born] = 1;
+    }
+}
+
 enum reference { DEAD_VARIABLE, VARIABLE_READ_AGAIN, ATTRIBUTE };
 
-/* Memory goes when its last holder has let go. Returns false if that would take it from a later use. */
+/* Returns false if to let go after the lines would take it from a later use. */
 static bool plan_release(const struct search *search, struct candidate *candidate, struct line_range function,
                          struct line_range lines, enum reference reference) {
     id_vec kin = {0};
@@ -48,11 +60,7 @@ static bool plan_release(const struct search *search, struct candidate *candidat
     if (reference != ATTRIBUTE) candidate_find_kin(search, &candidate->saved, function, &kin);
     if (is_safe) replay_plan_after(search->trace, &kin, lines, &plan);
     if (is_safe && reference != ATTRIBUTE) plan_release_by_backward(search, &kin, lines, &plan);
-    for (size_t born = 0; born < plan.count && candidate->plan.count; born++) {
-        uint32_t other = candidate->plan.items[born];
-        plan.items[born] = other && plan.items[born] ? MAX(other, plan.items[born]) : 0;
-    }
-    if (is_safe) vec_copy(&candidate->plan, &plan);
+    if (is_safe) add_to_plan(candidate, &kin, &plan);
     vec_free(&plan);
     vec_free(&kin);
     return is_safe;

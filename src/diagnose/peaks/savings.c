@@ -34,13 +34,37 @@ static void leave_held(const struct search *search, struct candidate *candidate,
     vec_free(&kin);
 }
 
-static void try_holders(const struct search *search, struct candidate *candidate) {
+static void list_below(const struct search *search, const struct edge *name, const id_vec *nodes, id_vec *out) {
+    const struct paths *paths = &search->idle->analysis->paths;
+    byte_vec is_below = {0};
+    vec_resize(&is_below, search->graph->nodes.count);
+    vec_each(const node_id, id, &paths->order) {
+        const struct edge *edge = paths_way_in(paths, search->graph, *id);
+        is_below.items[*id] = edge && (edge == name || is_below.items[edge->from]);
+    }
+    vec_each(const node_id, id, nodes) {
+        if (is_below.items[*id]) vec_push(out, *id);
+    }
+    vec_free(&is_below);
+}
+
+/* All that is idle below a name goes with it, and is no longer `left` for another candidate. */
+static void take_in(const struct search *search, const struct edge *name, id_vec *left, struct candidate *candidate) {
+    list_below(search, name, left, &candidate->nodes);
+    list_below(search, name, &search->idle->saved, &candidate->saved);
+    take_out(left, &candidate->nodes);
+}
+
+static void try_holders(const struct search *search, id_vec *left, struct candidate *candidate) {
     struct cuts cuts;
     struct finding *held = &candidate->saving.held;
     begin_cuts(search, &candidate->nodes, &cuts);
     for (size_t count = 0; count <= MOST_OTHER_HOLDERS && (!count || cuts_apply(&cuts)); count++) {
         node_id example = 0;
         const struct edge *name = cuts_choose_name(&cuts, &example);
+        size_t known = candidate->nodes.count;
+        if (count && name) take_in(search, name, left, candidate);
+        for (size_t i = known; i < candidate->nodes.count; i++) cuts_add_memory(&cuts, candidate->nodes.items[i]);
         if (!releases_plan_holder(search, candidate, &cuts.rest, name)) break;
         struct finding holder = {.proved = true};
         holder_path_describe_to(search->diagnosis, &cuts.rest, example, FATE_ALIVE, name, &holder);
@@ -63,30 +87,14 @@ static const struct edge *heaviest_name(const struct search *search, const id_ve
     return name;
 }
 
-static void list_below(const struct search *search, const struct edge *name, const id_vec *nodes, id_vec *out) {
-    const struct paths *paths = &search->idle->analysis->paths;
-    byte_vec is_below = {0};
-    vec_resize(&is_below, search->graph->nodes.count);
-    vec_each(const node_id, id, &paths->order) {
-        const struct edge *edge = paths_way_in(paths, search->graph, *id);
-        is_below.items[*id] = edge && (edge == name || is_below.items[edge->from]);
-    }
-    vec_each(const node_id, id, nodes) {
-        if (is_below.items[*id]) vec_push(out, *id);
-    }
-    vec_free(&is_below);
-}
-
 static void try_names(const struct search *search, id_vec *left) {
     for (size_t tried = 0;
          tried < MOST_HOLDERS_TRIED && candidate_matters(search, candidate_bytes(search->graph, left)); tried++) {
         struct candidate candidate = {.saving.kind = SAVING_VARIABLE};
         const struct edge *name = heaviest_name(search, left, &(node_id){0});
         if (!name) return;
-        list_below(search, name, left, &candidate.nodes);
-        list_below(search, name, &search->idle->saved, &candidate.saved);
-        take_out(left, &candidate.nodes);
-        if (candidate.nodes.count) try_holders(search, &candidate);
+        take_in(search, name, left, &candidate);
+        if (candidate.nodes.count) try_holders(search, left, &candidate);
         candidate_free(&candidate);
     }
 }
