@@ -152,14 +152,15 @@ def test_last_result_is_offered_in_a_loop_of_one_line(stanch):
 def test_last_batchs_outputs_go_with_each_of_their_names(stanch):
     source = """
         import torch
+        def make_cache(): return torch.ones(3 << 20) * 2
         for step in range(6):
             with torch.no_grad():
-                outputs = {"cache": torch.ones(3 << 20) * 2, "logits": torch.ones(10 << 20) * 2}
+                outputs = {"cache": make_cache(), "logits": torch.ones(10 << 20) * 2}
             logits = outputs["logits"]
             logits.argmax()
     """
     (saving,) = savings_of(stanch.run_source(source, options=PEAK))
-    assert (sorted(names_in([saving])), saving["edit_at"]["line"]) == (["logits", "outputs"], 7)
+    assert (sorted(names_in([saving])), saving["edit_at"]["line"]) == (["logits", "outputs"], 8)
     assert saving["peak_bytes"] == 52 * MIB
 
 

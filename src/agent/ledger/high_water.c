@@ -110,7 +110,7 @@ static void write_parts(uint8_t device) {
 
 void high_water_write(void) {
     assert(agent_has_lock());
-    for (uint8_t device = 0; device < SPACE_COUNT; device++) {
+    for (uint8_t device = 0; device < (uint8_t)SPACE_COUNT; device++) {
         struct water_mark *mark = &recording.high_water.of_device[device];
         struct high_water row = {device, RELAXED_GET(mark->highest.bytes), RELAXED_GET(mark->highest.site),
                                  RELAXED_GET(mark->highest.samples), RELAXED_GET(mark->highest.work)};
@@ -125,7 +125,7 @@ void high_water_add_rows(void) {
     int64_t highest = (int64_t)RELAXED_GET(recording.high_water.of_device[SPACE_HOST].highest.bytes);
     if (high_water_level(SPACE_HOST) > highest + highest / SHARE_OF_DRIFT) high_water_consider(most_risen.site);
     most_risen.bytes = most_risen.site = 0;
-    for (uint8_t device = 0; device < SPACE_COUNT; device++) {
+    for (uint8_t device = 0; device < (uint8_t)SPACE_COUNT; device++) {
         struct water_mark *mark = &recording.high_water.of_device[device];
         int64_t crest = RELAXED_GET(mark->crest);
         if (!crest) continue;
