@@ -43,6 +43,15 @@ static bool ran_to_its_end(const struct timeline *timeline) {
            !timeline_fact(timeline, FACT_SESSION)[0] && !failure_read(timeline).size;
 }
 
+/* On a device, cuBLAS gets its workspace where tensors get their data. The newest block has no owner yet. */
+static void set_workspaces_apart(const struct graph *graph, struct trace *trace) {
+    vec_each(const struct traced_block, block, &graph->traced) {
+        if (trace_life(trace, block->born) && block->born != trace->moment &&
+            graph_node(graph, block->node)->role != ROLE_BUFFER)
+            trace->lifetimes.list.items[block->born].flags &= (uint8_t)~MAY_BE_TENSOR;
+    }
+}
+
 static void look_for_savings(struct diagnosis *diagnosis, const struct trace *trace, const struct analysis *analysis,
                              const byte_vec *shares, struct peak *out) {
     release_plan plan = {0};
@@ -92,6 +101,7 @@ void peak_snapshot_read(struct diagnosis *diagnosis, const struct timeline *time
     enum record_status status = lifetime_file_read(lifetimes_path, timeline->sites.count, &trace.lifetimes);
     trace.is_whole &= status == RECORD_OK;
     if (record_is_usable(status)) {
+        set_workspaces_apart(graph, &trace);
         look_for_savings(diagnosis, &trace, &analysis, &shares, out);
     } else {
         out->remark = diagnosis_format(diagnosis, "No saving is offered, since %s %s.",
