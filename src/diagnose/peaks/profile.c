@@ -5,19 +5,14 @@
 struct turn {
     uint32_t first;
     uint32_t last;
-    uint32_t clock;
+    uint32_t loop; /* its location */
 };
-
-static uint32_t clock_of(const struct trace *trace, const struct lifetime *life) {
-    uint32_t clock = trace->timeline->sites.items[life->site].clock;
-    return clock < trace->timeline->clocks.count ? clock : 0;
-}
 
 static uint32_t find_end(const struct trace *trace, const struct lifetime *peak, int direction) {
     uint32_t end = peak->born;
     for (uint32_t moment = end; moment && moment < trace->lifetimes.list.count; moment += (uint32_t)direction) {
         const struct lifetime *life = trace_life(trace, moment);
-        if (!life || clock_of(trace, life) != clock_of(trace, peak)) continue;
+        if (!life || trace_loop_of(trace, life) != trace_loop_of(trace, peak)) continue;
         if (life->turn != peak->turn) break;
         end = moment;
     }
@@ -72,7 +67,7 @@ static struct profile_point point_at(const struct trace *trace, const struct lif
 
 /* Of the moments that share a point, the highest stands for all. */
 static void add_points(const struct trace *trace, const band_changes *changes, struct turn turn, struct peak *out) {
-    const struct location *loop = &trace->timeline->locations.items[trace->timeline->clocks.items[turn.clock].location];
+    const struct location *loop = &trace->timeline->locations.items[turn.loop];
     uint32_t stride = (turn.last - turn.first) / MOST_PROFILE_POINTS + 1;
     uint32_t latest = UINT32_MAX;
     struct band_change bands = {0};
@@ -94,10 +89,10 @@ void profile_draw(struct diagnosis *diagnosis, const struct trace *trace, const 
     const struct timeline *timeline = trace->timeline;
     const struct lifetime *peak = trace_life(trace, trace->moment);
     if (!peak) return;
-    struct turn turn = {1, (uint32_t)trace->lifetimes.list.count - 1, clock_of(trace, peak)};
-    if (turn.clock) {
-        const struct location *loop = &timeline->locations.items[timeline->clocks.items[turn.clock].location];
-        turn = (struct turn){find_end(trace, peak, -1), find_end(trace, peak, 1), turn.clock};
+    struct turn turn = {1, (uint32_t)trace->lifetimes.list.count - 1, trace_loop_of(trace, peak)};
+    if (turn.loop) {
+        const struct location *loop = &timeline->locations.items[turn.loop];
+        turn = (struct turn){find_end(trace, peak, -1), find_end(trace, peak, 1), turn.loop};
         out->loop = (struct source_line){names_add(&diagnosis->names, names_get(&timeline->names, loop->file)),
                                          names_add(&diagnosis->names, names_get(&timeline->names, loop->function)),
                                          loop->line, loop->user, loop->stamp};

@@ -83,13 +83,10 @@ static enum whereabouts whereabouts_of(struct passage *passage, uint32_t site) {
 
 /* A loop's body may allocate nowhere else, and then only its turns show that the lines were left. */
 static bool turns_between(const struct passage *passage, const struct lifetime *earlier, const struct lifetime *later) {
-    const struct timeline *timeline = passage->trace->timeline;
-    uint32_t clock = timeline->sites.items[earlier->site].clock;
-    if (earlier->turn == later->turn || clock != timeline->sites.items[later->site].clock ||
-        clock >= timeline->clocks.count)
-        return false;
+    uint32_t loop = trace_loop_of(passage->trace, earlier);
     struct line_range before = {passage->lines.file, passage->lines.function, 1, passage->lines.first - 1};
-    return is_in(&timeline->locations.items[timeline->clocks.items[clock].location], before);
+    return earlier->turn != later->turn && loop == trace_loop_of(passage->trace, later) &&
+           is_in(&passage->trace->timeline->locations.items[loop], before);
 }
 
 /* For each moment, the next at which the job is seen to have left the lines. */

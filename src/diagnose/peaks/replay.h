@@ -32,6 +32,12 @@ static inline bool trace_is_here(const struct trace *trace, const struct lifetim
     return life->born && space_device(timeline_space(trace->timeline, life->site)) == trace->space;
 }
 
+/* The location of the innermost loop around its birth, or 0. A loop may have had several clocks. */
+static inline uint32_t trace_loop_of(const struct trace *trace, const struct lifetime *life) {
+    uint32_t clock = trace->timeline->sites.items[life->site].clock;
+    return clock < trace->timeline->clocks.count ? trace->timeline->clocks.items[clock].location : 0;
+}
+
 /* The innermost place of the site's stack that is in the range, or NULL. */
 const struct location *trace_place_in(const struct timeline *timeline, uint32_t site, struct line_range range);
 
