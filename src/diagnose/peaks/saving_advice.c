@@ -35,7 +35,8 @@ static void spell_subject(const struct diagnosis *diagnosis, const struct saving
         spell_line(diagnosis, made_at, named, out);
         text_add(out, ")");
     }
-    text_add(out, " keep%s %s after its last use at ", held->next_holder ? "" : "s", text_size(held->bytes).text);
+    text_add(out, " keep%s %s after %s last use at ", held->next_holder ? "" : "s", text_size(held->bytes).text,
+             held->next_holder ? "their" : "its");
 }
 
 static void spell_action(const struct diagnosis *diagnosis, const struct saving *saving, text *out) {

@@ -55,6 +55,19 @@ static void take_in(const struct search *search, const struct edge *name, id_vec
     take_out(left, &candidate->nodes);
 }
 
+/* Up to Python 3.10 a running function's frame is an object too, which has the same locals. */
+static void drop_name(struct cuts *cuts, const struct edge *name) {
+    const struct graph *graph = cuts->rest.graph;
+    cuts_drop(cuts, name);
+    vec_each(const struct edge, edge, &graph->edges) {
+        const struct node *frame = graph_node(graph, edge->from);
+        if (edge->to == name->to && edge->label == name->label && (frame->flags & NODE_PYTHON) &&
+            frame->detail == graph_node(graph, name->from)->detail &&
+            text_equal(graph_name(graph, frame->type), "frame"))
+            cuts_drop(cuts, edge);
+    }
+}
+
 static void try_holders(const struct search *search, id_vec *left, struct candidate *candidate) {
     struct cuts cuts;
     struct finding *held = &candidate->saving.held;
@@ -70,7 +83,7 @@ static void try_holders(const struct search *search, id_vec *left, struct candid
         holder_path_describe_to(search->diagnosis, &cuts.rest, example, FATE_ALIVE, name, &holder);
         if (count) finding_add_holder(search->diagnosis, held, &holder);
         if (!count) *held = holder;
-        cuts_drop(&cuts, name);
+        drop_name(&cuts, name);
     }
     if (held->hop_count) {
         leave_held(search, candidate, &cuts.memory);
