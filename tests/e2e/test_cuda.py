@@ -333,7 +333,7 @@ def test_peak_is_pytorchs_own_to_the_byte(cuda, allocator):
     assert peak["room_bytes"] > 0
 
 
-@on_cuda_builds()
+@on_cuda_builds(first=PYPI_CUDA)
 def test_saving_on_a_device_comes_true(cuda):
     source = """
         import sys, torch

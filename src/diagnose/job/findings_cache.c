@@ -133,7 +133,8 @@ static void pass_other_holders(struct stream *stream, struct finding *finding) {
     const struct finding *stored = finding;
     for (count = pass_count(stream, count, MOST_OTHER_HOLDERS); count > 0; count--) {
         struct finding other = {0};
-        if (stream->out) other = *(stored = finding_next_holder(stream->diagnosis, stored));
+        if (stream->out && stored) stored = finding_next_holder(stream->diagnosis, stored);
+        if (stream->out && stored) other = *stored;
         pass_holder(stream, &other);
         if (!stream->out) finding_add_holder(stream->diagnosis, finding, &other);
     }

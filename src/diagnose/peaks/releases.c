@@ -171,8 +171,9 @@ bool releases_plan_clearing(const struct search *search, struct candidate *candi
 }
 
 static node_id owner_of(const struct analysis *analysis, node_id id) {
-    for (const struct edge *edge;
-         (edge = paths_way_in(&analysis->paths, analysis->graph, id)) && analysis_is_inner_part(analysis->graph, edge);)
+    const struct edge *edge = paths_way_in(&analysis->paths, analysis->graph, id);
+    for (; edge && analysis_is_inner_part(analysis->graph, edge);
+         edge = paths_way_in(&analysis->paths, analysis->graph, id))
         id = edge->from;
     return id;
 }
@@ -180,7 +181,7 @@ static node_id owner_of(const struct analysis *analysis, node_id id) {
 /* Returns false unless the user can drop the reference, and loses nothing by it. */
 bool releases_plan_holder(const struct search *search, struct candidate *candidate, const struct analysis *rest,
                           const struct edge *name) {
-    if (!name || !name->label || (search->idle->marks.items[name->to] & MARK_HAS_NEEDED)) return false;
+    if (!name->label || (search->idle->marks.items[name->to] & MARK_HAS_NEEDED)) return false;
     node_id owner = owner_of(rest, name->from);
     if (graph_node(search->graph, owner)->flags & NODE_ROOT) return plan_deletion(search, candidate, owner, name);
     if (!(name->flags & EDGE_USER_NAME) || !releases_plan_clearing(search, candidate, name->label)) return false;

@@ -75,8 +75,9 @@ static void try_holders(const struct search *search, id_vec *left, struct candid
     for (size_t count = 0; count <= MOST_OTHER_HOLDERS && (!count || cuts_apply(&cuts)); count++) {
         node_id example = 0;
         const struct edge *name = cuts_choose_name(&cuts, &example);
+        if (!name) break;
         size_t known = candidate->nodes.count;
-        if (count && name) take_in(search, name, left, candidate);
+        if (count) take_in(search, name, left, candidate);
         for (size_t i = known; i < candidate->nodes.count; i++) cuts_add_memory(&cuts, candidate->nodes.items[i]);
         if (!releases_plan_holder(search, candidate, &cuts.rest, name)) break;
         struct finding holder = {.proved = true};
@@ -194,7 +195,8 @@ static const struct location *find_line_without_backward(const struct search *se
 }
 
 static void try_graphs(const struct search *search, struct candidate *candidate) {
-    if (!candidate_matters(search, candidate_bytes(search->graph, &candidate->nodes))) return;
+    if (!candidate->nodes.items || !candidate_matters(search, candidate_bytes(search->graph, &candidate->nodes)))
+        return;
     node_id example = 0;
     const struct edge *name = heaviest_name(search, &candidate->nodes, &example);
     const struct location *line = find_line_without_backward(search, &candidate->nodes);
