@@ -6,7 +6,7 @@ import pytest
 
 import record_files
 from environments import PYPI_CUDA, on_cuda_builds
-from harness import slow
+from harness import exhaustive
 
 PRELUDE = """
 import copy, gc, io, torch
@@ -154,7 +154,7 @@ HELD = {
 }
 
 
-@pytest.mark.parametrize("case", [name if "collection" in name else slow(name) for name in HELD])
+@pytest.mark.parametrize("case", [name if "collection" in name else exhaustive(name) for name in HELD])
 def test_held_weights_count(stanch, case):
     assert run(stanch, HELD[case])[0] == [("Net", 4)]
 
@@ -179,7 +179,7 @@ GIVEN_BACK = {
 }
 
 
-@pytest.mark.parametrize("case", [name if name == "k-fold" else slow(name) for name in GIVEN_BACK])
+@pytest.mark.parametrize("case", [name if name == "k-fold" else exhaustive(name) for name in GIVEN_BACK])
 def test_weights_that_are_soon_freed_cost_one_snapshot_at_most(stanch, case):
     assert run(stanch, GIVEN_BACK[case]) in [([], 0), ([], 1)]
 

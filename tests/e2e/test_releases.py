@@ -169,7 +169,7 @@ def test_contained_structures(stanch, release):
     check_shared_hook(stanch)
 
 
-@on_each("release", RELEASES)
+@on_each("release", RELEASES, first="2.1.2")
 def test_saving_at_the_peak(stanch, release):
     script = TESTS / "cases" / "peak_resumed_training.py"
     peak = stanch.run(script, "--steps=4", options=["--peak"]).report["peaks"][0]

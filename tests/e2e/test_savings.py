@@ -45,7 +45,10 @@ def height(result):
     return result.report["peaks"][0]["live_bytes"]
 
 
-@pytest.mark.parametrize("name", [name if "language" in name else slow(name) for name in ADVICE])
+@pytest.mark.parametrize(
+    "name",
+    [name if "language" in name else slow(name) if "validation" in name else exhaustive(name) for name in ADVICE],
+)
 def test_first_saving_of_a_case(stanch, name):
     truth = CASES[name]["peak"]
     result = stanch.run(TESTS / "cases" / f"{name}.py", options=PEAK)
@@ -62,7 +65,7 @@ def test_fixed_case_is_not_offered_it_again(stanch, name):
     assert CASES[name]["peak"]["holders"][0] not in names_in(savings_of(result))
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", ["peak_trap_numpy_alias", "peak_trap_periodic_check"])
 def test_with_nothing_to_save_the_largest_part_is_named(stanch, name):
     result = stanch.run(TESTS / "cases" / f"{name}.py", options=PEAK)
@@ -112,7 +115,7 @@ NEW = "carried = torch.ones(10 << 20)"
 SPIKE = "(torch.ones(20 << 20) * 2).sum()"
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("body", "after", "advice"),
     [
