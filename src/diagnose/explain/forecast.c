@@ -64,7 +64,10 @@ struct forecast forecast_make(const struct diagnosis *diagnosis) {
             if (!(forecast.room > 0) || !(rate > 0)) continue;
             uint64_t group =
                 hash_pair(hash_pair(process->host, process->role), hash_pair(limit, chart->step.loop.line));
-            if (is_common(limit) && !(*map_slot(&summed, group))++) rate = common_rate(diagnosis, &forecast);
+            uint32_t *sharers = map_slot(&summed, group);
+            if (*sharers > 1) continue;
+            if (is_common(limit) && !*sharers) rate = common_rate(diagnosis, &forecast);
+            *sharers = (uint32_t)forecast.sharers;
             forecast.steps = forecast.room / rate;
             forecast.seconds = forecast.steps * chart->seconds;
             if (is_sooner(forecast, soonest)) soonest = forecast;
