@@ -7,6 +7,15 @@ import threading
 driver = ctypes.CDLL(None)
 marks = sys.argv[1] == "marks"
 
+# The sanitizer's report can hang while other threads are at work, so these two do nothing else.
+if sys.argv[1] == "race":
+    racers = [threading.Thread(target=driver.drive_race) for _ in range(2)]
+    for racer in racers:
+        racer.start()
+    for racer in racers:
+        racer.join()
+    sys.exit()
+
 # The agent knows an optimizer by the name of its file.
 optimizers = {"driver": driver}
 source = """
@@ -35,8 +44,6 @@ def work(seed, steps, optimizer):
             driver.drive_step()
         elif optimizer:
             optimizers["Optimizer"]().step(seed)
-        if sys.argv[1] == "race":
-            driver.drive_race()
 
 
 def start(steps, optimizer):
@@ -47,7 +54,7 @@ def start(steps, optimizer):
 
 
 # The second crowd takes over what the first has left, and the third is at work when the agent stops.
-for steps, optimizer in [(3, False)] if sys.argv[1] == "race" else [(40, False), (20, True)]:
+for steps, optimizer in [(40, False), (20, True)]:
     for thread in start(steps, optimizer):
         thread.join()
 threads = start(10, True)

@@ -109,8 +109,14 @@ void drive_stop(void) { agent_stop("the test is over"); }
 /* To show that a race would be reported. */
 void drive_race(void) {
     static volatile int shared;
-    shared++;
-    usleep(1000);
+    static int arrived;
+    /* Relaxed atomics order nothing, so both threads are here at once with no edge between them. */
+    __atomic_fetch_add(&arrived, 1, __ATOMIC_RELAXED);
+    while (RELAXED_GET(arrived) < 2) usleep(1000);
+    for (int i = 0; i < 20; i++) {
+        shared++;
+        usleep(1000);
+    }
 }
 
 static void *raw_malloc(void *unused, size_t size) { return (void)unused, CALL(malloc, size); }
