@@ -30,20 +30,39 @@ double rise_median_slope(const struct point *points, size_t count) {
     return median;
 }
 
-/* The floor is the lowest value in each quarter of the steps. The top of a saw-tooth moves; its floor does not. */
-static bool floor_rises(const struct point *points, size_t count) {
+/* The floor is the lowest value in each quarter of the steps. The top of a saw-tooth moves; its floor does not.
+ * Returns it from the second quarter to the last, or zeroes unless it keeps rising. */
+static struct swing floor_of(const struct point *points, size_t count) {
     double floors[PARTS] = {INFINITY, INFINITY, INFINITY, INFINITY};
     double span = points[count - 1].step - points[0].step;
-    if (span <= 0) return false;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count && span > 0; i++) {
         double place = (points[i].step - points[0].step) * PARTS / span;
         size_t part = place > 0 ? (size_t)MIN(place, PARTS - 1) : 0;
         floors[part] = MIN(floors[part], points[i].bytes);
     }
     double middle_gain = floors[2] - floors[1];
     double last_gain = floors[3] - floors[2];
-    return isfinite(floors[1]) && isfinite(floors[2]) && floors[1] >= floors[0] && middle_gain > 0 &&
-           last_gain * SLOWING_SHARE > middle_gain;
+    bool rises = isfinite(floors[1]) && isfinite(floors[2]) && floors[1] >= floors[0] && middle_gain > 0 &&
+                 last_gain * SLOWING_SHARE > middle_gain;
+    return rises ? (struct swing){floors[3] - floors[1], span / 2, floors[3]} : (struct swing){0};
+}
+
+static struct swing peaks_of(const struct point *points, size_t count) {
+    struct point early = {0};
+    struct point late = {0};
+    for (const struct point *point = points; point < points + count; point++) {
+        struct point *peak = point->step * 2 <= points[0].step + points[count - 1].step ? &early : &late;
+        if (point->bytes >= peak->bytes) *peak = *point;
+    }
+    return (struct swing){late.bytes - early.bytes, late.step - early.step, late.bytes};
+}
+
+struct swing rise_of_swings(const struct point *points, size_t count) {
+    if (!count) return (struct swing){0};
+    struct swing peaks = peaks_of(points, count);
+    struct swing floor = floor_of(points, count);
+    if (peaks.gain * REAL_SHARE >= peaks.level) return peaks;
+    return floor.gain * REAL_SHARE >= floor.level ? floor : (struct swing){0};
 }
 
 /* A leak that strikes every tenth step is flat for nine, so a flat end counts only beyond the longest earlier pause. */
@@ -71,7 +90,7 @@ static bool stands_out_of_noise(const struct point *points, size_t count, double
 }
 
 static bool rises_over(const struct point *points, size_t count, double earlier_peak, struct rise *out) {
-    if (!floor_rises(points, count) || has_levelled_off(points, count)) return false;
+    if (floor_of(points, count).gain <= 0 || has_levelled_off(points, count)) return false;
     double last = points[count - 1].bytes;
     /* One more tooth of a saw is no rise: most of the gain must be new ground. */
     if ((last - earlier_peak) * 2 <= last - points[0].bytes) return false;

@@ -28,12 +28,36 @@ TEST(one_jump_is_no_rise) { assert_int_equal(rate_of(one_jump), NO_RISE); }
 TEST(a_saw_tooth_is_no_rise) { assert_int_equal(rate_of(saw), NO_RISE); }
 TEST(what_levelled_off_is_no_rise) { assert_int_equal(rate_of(filled), NO_RISE); }
 
+static long gain_under_swings(int (*bytes_at)(int step)) {
+    struct point points[STEPS];
+    for (int step = 0; step < STEPS; step++) points[step] = (struct point){step, bytes_at(step)};
+    return (long)rise_of_swings(points, STEPS).gain;
+}
+
+static int widening_saw(int step) { return 1000 * step * (step % 10 == 9); }
+static int steady_with_an_early_spike(int step) { return step == 28 ? 70000 : 1000 * step; }
+static int saw_after_warm_up(int step) { return 1000 * (step < 20 ? step : 20 + step % 12); }
+
+TEST(rising_peaks_are_a_rise_of_swings) { assert_int_equal(gain_under_swings(widening_saw), 30000); }
+TEST(a_spike_does_not_hide_a_rising_floor) { assert_int_equal(gain_under_swings(steady_with_an_early_spike), 30000); }
+TEST(level_swings_do_not_rise) {
+    assert_int_equal(gain_under_swings(saw), 0);
+    assert_int_equal(gain_under_swings(saw_after_warm_up), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_steady_rise_has_its_rate), cmocka_unit_test(warm_up_is_no_part_of_the_rate),
-        cmocka_unit_test(a_late_start_is_found),      cmocka_unit_test(a_rise_every_fifth_step_is_found),
-        cmocka_unit_test(noise_is_no_rise),           cmocka_unit_test(one_jump_is_no_rise),
-        cmocka_unit_test(a_saw_tooth_is_no_rise),     cmocka_unit_test(what_levelled_off_is_no_rise),
+        cmocka_unit_test(a_steady_rise_has_its_rate),
+        cmocka_unit_test(warm_up_is_no_part_of_the_rate),
+        cmocka_unit_test(a_late_start_is_found),
+        cmocka_unit_test(a_rise_every_fifth_step_is_found),
+        cmocka_unit_test(noise_is_no_rise),
+        cmocka_unit_test(one_jump_is_no_rise),
+        cmocka_unit_test(a_saw_tooth_is_no_rise),
+        cmocka_unit_test(what_levelled_off_is_no_rise),
+        cmocka_unit_test(rising_peaks_are_a_rise_of_swings),
+        cmocka_unit_test(a_spike_does_not_hide_a_rising_floor),
+        cmocka_unit_test(level_swings_do_not_rise),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

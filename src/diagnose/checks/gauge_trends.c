@@ -143,20 +143,15 @@ void gauge_trends_note_look_alikes(struct diagnosis *diagnosis, const struct tim
 
 static double unexplained_of(struct figures at) { return (double)at.books->parts[PART_UNEXPLAINED]; }
 
-/* An allocator that gives pages back now and then hides the trend of what it holds, but not that of its peaks. */
-struct suspect gauge_trends_untracked_peaks(const struct timeline *timeline, const struct suspects *suspects) {
+/* An allocator that gives pages back now and then hides the trend of what it holds, but not that of both its peaks and
+ * its floor. */
+struct suspect gauge_trends_untracked_swings(const struct timeline *timeline, const struct suspects *suspects) {
     series points = {0};
     read_series(timeline, suspects, unexplained_of, &points);
-    struct point early = {0};
-    struct point late = {0};
-    vec_each(const struct point, point, &points) {
-        struct point *peak = point->step * 2 <= points.items[0].step + vec_last(&points)->step ? &early : &late;
-        if (point->bytes >= peak->bytes) *peak = *point;
-    }
+    struct swing swing = rise_of_swings(points.items, points.count);
     vec_free(&points);
-    double gain = late.bytes - early.bytes;
-    if (gain < 2 * NOTEWORTHY_GAIN || gain * REAL_SHARE < late.bytes) return (struct suspect){0};
-    return (struct suspect){.rate = gain / (late.step - early.step), .gained = gain};
+    if (swing.gain < 2 * NOTEWORTHY_GAIN) return (struct suspect){0};
+    return (struct suspect){.rate = swing.gain / swing.steps, .gained = swing.gain};
 }
 
 static struct lead *lead_for_processes(struct diagnosis *diagnosis, const struct timeline *timeline,

@@ -6,8 +6,8 @@
 
 void gauge_trends_note_look_alikes(struct diagnosis *diagnosis, const struct timeline *timeline,
                                    const struct suspects *suspects);
-/* How far the peaks of untracked memory have risen from the first half to the second; all zeroes if not by much. */
-struct suspect gauge_trends_untracked_peaks(const struct timeline *timeline, const struct suspects *suspects);
+/* How far untracked memory has risen under its swings; all zeroes if not by much. */
+struct suspect gauge_trends_untracked_swings(const struct timeline *timeline, const struct suspects *suspects);
 /* If processes pile up, adds their memory to the lead that holds their handles, or adds a lead for them. */
 void gauge_trends_count_processes(struct diagnosis *diagnosis, const struct timeline *timeline,
                                   const struct suspects *suspects, struct reading *reading);

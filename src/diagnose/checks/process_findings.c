@@ -89,8 +89,8 @@ static void read_gauges(const struct trial *trial, const trends *all, bool count
          clocks[stretch->clock].first_work < clocks[trial->loops->step].last_work))
         return;
     gauge_trends_note_look_alikes(trial->diagnosis, timeline, trial->suspects);
-    struct suspect peaks = gauge_trends_untracked_peaks(timeline, trial->suspects);
-    if (peaks.gained > 0 && !piles_have_untracked(timeline, all)) piles_note_untracked(trial, all, &peaks);
+    struct suspect swings = gauge_trends_untracked_swings(timeline, trial->suspects);
+    if (swings.gained > 0 && !piles_have_untracked(timeline, all)) piles_note_untracked(trial, all, &swings);
     reserved_explain(trial->diagnosis, timeline, trial->suspects, trial->least.growth, trial->reading);
 }
 
