@@ -3,8 +3,6 @@
 #include "agent/contain/owning_pointers.h"
 
 #include "agent/ledger/ledger.h"
-#include "base/file.h"
-#include "base/text.h"
 #include "foreign/cxx/cxx.h"
 
 enum { LONGEST_SAVED_VARIABLE = 96 };
@@ -101,12 +99,6 @@ static PyObject *observe_packed(PyObject *self, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
-static void read_source(void *source) {
-    char path[PATH_MAX];
-    TEXT_SET(path, "%s/_contain.py", agent.package);
-    if (!file_read(path, MIB, source)) ((byte_vec *)source)->count = 0;
-}
-
 void owning_pointers_measure(void) {
     static PyMethodDef observers[] = {
         {"observe_edges", observe_edges, METH_VARARGS, NULL},
@@ -119,7 +111,7 @@ void owning_pointers_measure(void) {
     if (tried) return;
     tried = true;
     byte_vec source = {0};
-    if (agent_locked(read_source, &source) && source.count)
+    if (agent_read_probe("_contain.py", &source, NULL))
         owning_pointers.is_measured = cpython_run_probe((const char *)source.items, observers) != SCRIPT_NOT_LOADED;
     vec_free(&source);
 }

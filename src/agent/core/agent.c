@@ -10,6 +10,8 @@
 #include "agent/core/call_stack.h"
 #include "agent/core/forked_children.h"
 #include "agent/core/stop_mark.h"
+#include "base/file.h"
+#include "base/text.h"
 
 struct agent agent;
 _Thread_local struct agent_thread this_thread;
@@ -126,4 +128,23 @@ bool agent_resume(void) {
     memory_on_exhaustion(leave_exhausted);
     if (!exhausted) agent.on = true;
     return !exhausted;
+}
+
+struct probe_reading {
+    const char *name;
+    byte_vec *source;
+    mappings *memory;
+    bool is_done;
+};
+
+static void read_probe(void *argument) {
+    struct probe_reading *reading = argument;
+    char path[PATH_MAX];
+    TEXT_SET(path, "%s/%s", agent.package, reading->name);
+    reading->is_done = file_read(path, MIB, reading->source) && (!reading->memory || mappings_read(reading->memory));
+}
+
+bool agent_read_probe(const char *name, byte_vec *source, mappings *memory) {
+    struct probe_reading reading = {name, source, memory, false};
+    return agent_locked(read_probe, &reading) && reading.is_done;
 }

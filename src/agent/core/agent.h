@@ -89,6 +89,8 @@ static inline void agent_leave(void) { this_thread.busy = false; }
 APART bool agent_locked(void (*work)(void *argument), void *argument);
 /* The same on the caller's own stack, which saves a microsecond, for work that needs little of it. */
 APART bool agent_locked_briefly(void (*work)(void *argument), void *argument);
+/* Reads a script of the Python package and, if `memory` is given, the mappings that it is to be run against. */
+bool agent_read_probe(const char *name, byte_vec *source, mappings *memory);
 /* Runs work that uses vectors with no lock. If memory runs out, it is cut short and the agent is turned off. */
 void agent_guarded(void (*work)(void *argument), void *argument);
 /* For the asserts of what needs the lock. */

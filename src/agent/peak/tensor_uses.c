@@ -2,7 +2,6 @@
 
 #include "agent/peak/peak_watch.h"
 
-#include "base/file.h"
 #include "base/text.h"
 #include "foreign/glibc/glibc.h"
 #include "record/facts.h"
@@ -14,31 +13,18 @@ static void see_use(uintptr_t data, enum torch_use use) {
     peak_watch_see_use(data, use == USE_OF_ADDRESS ? ADDRESS_TAKEN : use == USE_IN_GRAPH ? USED_BY_COMPILED_CODE : 0);
 }
 
-struct preparation {
-    byte_vec source;
-    mappings memory;
-    bool is_ready;
-};
-
-static void prepare(void *argument) {
-    struct preparation *preparation = argument;
-    char path[PATH_MAX];
-    TEXT_SET(path, "%s/_operators.py", agent.package);
-    preparation->is_ready = file_read(path, MIB, &preparation->source) && mappings_read(&preparation->memory);
-}
-
 static bool calibrate(void) {
-    struct preparation preparation = {0};
+    byte_vec source = {0};
+    mappings memory = {0};
     bool undisturbed = true;
-    agent_locked(prepare, &preparation);
     TEXT_SET(problem, "could not read _operators.py or /proc/self/maps");
-    if (preparation.is_ready) {
-        struct probe probe = {(const char *)preparation.source.items, &preparation.memory, NULL};
+    if (agent_read_probe("_operators.py", &source, &memory)) {
+        struct probe probe = {(const char *)source.items, &memory, NULL};
         undisturbed = torch_uses_calibrate(&probe, &agent.torch, see_use, problem, sizeof(problem));
     }
     state = problem[0] ? FAILED : WORKS;
-    vec_free(&preparation.source);
-    vec_free(&preparation.memory);
+    vec_free(&source);
+    vec_free(&memory);
     return undisturbed;
 }
 

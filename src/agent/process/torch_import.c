@@ -4,7 +4,6 @@
 
 #include "agent/peak/peak_watch.h"
 #include "agent/process/torch_import.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "foreign/torch/torch.h"
 #include "record/facts.h"
@@ -32,34 +31,18 @@ static size_t block_size(uintptr_t address) {
     return block.site ? block.size : 0;
 }
 
-struct preparation {
-    byte_vec source;
-    mappings memory;
-    const char *problem;
-};
-
-static void prepare(void *argument) {
-    struct preparation *preparation = argument;
-    char path[PATH_MAX];
-    TEXT_SET(path, "%s/_probe.py", agent.package);
-    if (!file_read(path, MIB, &preparation->source)) preparation->problem = "could not read _probe.py";
-    if (!mappings_read(&preparation->memory)) preparation->problem = "could not read /proc/self/maps";
-}
-
 static bool measure_layout(void) {
-    struct preparation preparation = {0};
-    if (!agent_locked(prepare, &preparation)) return true;
-    char problem[256];
+    byte_vec source = {0};
+    mappings memory = {0};
+    char problem[256] = "could not read _probe.py or /proc/self/maps";
     bool undisturbed = true;
-    if (preparation.problem) {
-        TEXT_SET(problem, "%s", preparation.problem);
-    } else {
-        struct probe probe = {(const char *)preparation.source.items, &preparation.memory, block_size};
+    if (agent_read_probe("_probe.py", &source, &memory)) {
+        struct probe probe = {(const char *)source.items, &memory, block_size};
         undisturbed = torch_calibrate(&probe, &agent.torch, problem, sizeof(problem));
     }
     recording_set_fact(FACT_CALIBRATION, agent.torch.complete ? CALIBRATED : problem);
-    vec_free(&preparation.source);
-    vec_free(&preparation.memory);
+    vec_free(&source);
+    vec_free(&memory);
     return undisturbed;
 }
 

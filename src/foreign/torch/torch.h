@@ -93,7 +93,7 @@ struct torch_ring torch_flight_recorder_ring(const mappings *memory, uintptr_t a
 typedef size_t block_size_function(uintptr_t address);
 
 struct probe {
-    const char *source; /* of python/stanch/_probe.py */
+    const char *source; /* of a script in python/stanch */
     const mappings *memory;
     block_size_function *block_size;
 };
