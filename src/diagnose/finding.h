@@ -61,10 +61,11 @@ enum trait {
     CLOSES_CYCLE = 1 << 20,
     IS_SCALAR = 1 << 21,
     IS_FROZEN = 1 << 22,
-    LETS_GO = 1 << 23,    /* its reference is the one to drop */
-    VIA_MEMBER = 1 << 24, /* a pointer in C++, under the name by which Python knows it */
-    IS_TELLING = 1 << 25, /* the advice rests on it */
-    IS_BLOCK = 1 << 26,   /* native memory of no known type */
+    LETS_GO = 1 << 23,       /* its reference is the one to drop */
+    VIA_MEMBER = 1 << 24,    /* a pointer in C++, under the name by which Python knows it */
+    IS_TELLING = 1 << 25,    /* the advice rests on it */
+    IS_BLOCK = 1 << 26,      /* native memory of no known type */
+    VIA_TEMPORARY = 1 << 27, /* a running function has it in hand, under no name */
 };
 
 #define VIA_NAME (VIA_ATTRIBUTE | VIA_FIELD | VIA_CELL | VIA_LOCAL)

@@ -108,7 +108,7 @@ static void write_parts(uint8_t device) {
     }
 }
 
-void high_water_write(void) {
+static void write_risen(void) {
     assert(agent_has_lock());
     for (uint8_t device = 0; device < (uint8_t)SPACE_COUNT; device++) {
         struct water_mark *mark = &recording.high_water.of_device[device];
@@ -134,13 +134,13 @@ void high_water_add_rows(void) {
         vec_push(&agent.timeline.crests,
                  (struct crest){(uint32_t)agent.timeline.samples.count - 1, device, (uint64_t)crest});
     }
-    high_water_write();
+    write_risen();
 }
 
 static void write_at_once(void *site) {
     for (uint32_t id = SITE_IMPORT; id < agent.timeline.sites.count; id++) high_water_catch_up(id);
     high_water_consider(*(uint32_t *)site);
-    high_water_write();
+    write_risen();
     recording_flush();
 }
 

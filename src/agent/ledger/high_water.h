@@ -21,8 +21,6 @@ void high_water_see_fork(void);
 void high_water_catch_up(uint32_t site);
 /* For the sample that has just been added. */
 void high_water_add_rows(void);
-/* Appends the high waters that have risen at all. */
-void high_water_write(void);
 
 /* For a change that is in the site's tally too. So that a race can only count too little, a rise comes here first. */
 void high_water_adjust(uint32_t site, int64_t bytes, bool is_large);

@@ -43,9 +43,8 @@ static bool will_stop(const struct timeline *timeline, const struct lead *lead) 
 }
 
 /* A history that has no name yet, in a library's frame, is what one call of its own has just returned. */
-static bool is_one_result(const struct diagnosis *diagnosis, const struct finding *finding) {
-    return finding->kind == KIND_GRAPH_CHAIN && !(finding->path[0].traits & IS_USERS) &&
-           text_equal(diagnosis_text(diagnosis, finding->path[0].via), "(temporary)");
+static bool is_one_result(const struct finding *finding) {
+    return finding->kind == KIND_GRAPH_CHAIN && (finding->path[0].traits & (IS_USERS | VIA_TEMPORARY)) == VIA_TEMPORARY;
 }
 
 /* The first that fits decides. */
@@ -55,7 +54,7 @@ static enum outcome outcome_of(const struct trial *trial, const struct lead *lea
     bool is_history =
         finding->kind == KIND_GRAPH_CHAIN || (finding->kind == KIND_GROWTH && finding_has_trait(finding, IS_AUTOGRAD));
     if (suspects->stretch.runs_again && !lead->suspect.is_given_back) return OUTCOME_NOTHING;
-    if (is_one_result(trial->diagnosis, finding)) return OUTCOME_NOTHING;
+    if (is_one_result(finding)) return OUTCOME_NOTHING;
     if (is_history && suspects->spent * USER_SHARE >= suspects->gained) return OUTCOME_NOTHING;
     if (finding->kind != KIND_GROWTH || is_history ||
         (finding_has_trait(finding, IS_SMALL_VIEW) && !lead->shares_storage))

@@ -7,8 +7,8 @@
 
 enum { LONGEST_NAME = 200, SMALL_VIEW_SHARE = 2 };
 
-static struct source_line describe_location(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t id) {
-    const struct location *location = &timeline->locations.items[id];
+struct source_line describe_location(struct diagnosis *diagnosis, const struct timeline *timeline,
+                                     const struct location *location) {
     /* Python writes the methods of a dataclass itself. */
     bool is_generated = text_equal(names_get(&timeline->names, location->file), "<string>") &&
                         text_starts_with(names_get(&timeline->names, location->function), "__");
@@ -20,6 +20,15 @@ static struct source_line describe_location(struct diagnosis *diagnosis, const s
     return line;
 }
 
+uint32_t describe_users_location(const struct timeline *timeline, uint32_t site) {
+    const struct frame *frames = timeline->frames.items;
+    uint32_t frame = timeline->sites.items[site].frame;
+    for (int depth = 0; frame && depth < MOST_LINES; frame = frames[frame].caller, depth++) {
+        if (timeline->locations.items[frames[frame].location].user) return frames[frame].location;
+    }
+    return 0;
+}
+
 static uint32_t frame_of_site(const struct timeline *timeline, uint32_t site) {
     return site < timeline->sites.count ? timeline->sites.items[site].frame : 0;
 }
@@ -29,7 +38,8 @@ size_t describe_stack(struct diagnosis *diagnosis, const struct timeline *timeli
     size_t count = 0;
     for (uint32_t frame = frame_of_site(timeline, site); frame && count < MOST_LINES;
          frame = timeline->frames.items[frame].caller)
-        out[count++] = describe_location(diagnosis, timeline, timeline->frames.items[frame].location);
+        out[count++] =
+            describe_location(diagnosis, timeline, &timeline->locations.items[timeline->frames.items[frame].location]);
     return count;
 }
 
@@ -43,7 +53,7 @@ struct step describe_step(struct diagnosis *diagnosis, const struct timeline *ti
     const struct clock *clock = &timeline->clocks.items[stretch->clock];
     return (struct step){clock->kind,
                          stretch->turns,
-                         describe_location(diagnosis, timeline, clock->location),
+                         describe_location(diagnosis, timeline, &timeline->locations.items[clock->location]),
                          clock->calls,
                          timeline_fact(timeline, FACT_NO_PYTHON)[0] != '\0',
                          false};
@@ -65,7 +75,7 @@ static struct source_line maker_of(struct diagnosis *diagnosis, const struct tim
         uint32_t location = timeline->frames.items[frame].location;
         const struct location *place = &timeline->locations.items[location];
         if (place->offset ? place->user : !is_doorway(names_get(&timeline->names, place->file)))
-            return describe_location(diagnosis, timeline, location);
+            return describe_location(diagnosis, timeline, &timeline->locations.items[location]);
     }
     return (struct source_line){0};
 }

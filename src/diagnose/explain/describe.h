@@ -12,6 +12,10 @@ struct step describe_step(struct diagnosis *diagnosis, const struct timeline *ti
 /* Adds to the words for a native block the Python object among the hops `before` it that owns it, and its library. */
 void describe_block(struct diagnosis *diagnosis, const struct graph *graph, node_id id, const struct hop *before,
                     size_t count, struct hop *out);
+struct source_line describe_location(struct diagnosis *diagnosis, const struct timeline *timeline,
+                                     const struct location *location);
+/* The innermost location in the user's own code among those that describe_stack would give, or 0. */
+uint32_t describe_users_location(const struct timeline *timeline, uint32_t site);
 /* Writes up to MOST_LINES, innermost first, and returns how many. */
 size_t describe_stack(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t site,
                       struct source_line *out);

@@ -168,8 +168,10 @@ static struct via describe_via(const struct route *route, const struct stop *sto
         !timeline_fact(route->analysis->timeline, FACT_NO_PYTHON)[0] &&
         !map_get(&route->reported, edge_at(route, stop->first_edge + stop->edge_count - 1)->to))
         via.traits |= VIA_UNSEEN;
-    if (!via.text[0] && analysis_is_temporary(graph, edge_at(route, stop->first_edge)))
+    if (!via.text[0] && analysis_is_temporary(graph, edge_at(route, stop->first_edge))) {
         TEXT_SET(via.text, "(temporary)");
+        via.traits |= VIA_TEMPORARY;
+    }
     if (!via.text[0]) TEXT_SET(via.text, "%s", native ? NATIVE_FIELD : "(reference)");
     return via;
 }

@@ -12,7 +12,7 @@ bool other_holders_drop_name(struct diagnosis *diagnosis, struct cuts *cuts, str
     if (!name) return false;
     *out = (struct finding){.proved = true};
     holder_path_describe_to(diagnosis, &cuts->rest, example, cuts->rest.fates.of_node.items[example], name, out);
-    cuts_drop(cuts, name);
+    cuts_drop_name(cuts, name);
     return true;
 }
 

@@ -30,6 +30,18 @@ void cuts_drop(struct cuts *cuts, const struct edge *edge) {
     cuts->rest.counts.holds.items[edge - cuts->rest.graph->edges.items] = HOLD_NONE;
 }
 
+void cuts_drop_name(struct cuts *cuts, const struct edge *name) {
+    const struct graph *graph = cuts->rest.graph;
+    cuts_drop(cuts, name);
+    vec_each(const struct edge, edge, &graph->edges) {
+        if (edge->to != name->to || edge->label != name->label) continue;
+        const struct node *frame = graph_node(graph, edge->from);
+        if ((frame->flags & NODE_PYTHON) && frame->detail == graph_node(graph, name->from)->detail &&
+            text_equal(graph_name(graph, frame->type), "frame"))
+            cuts_drop(cuts, edge);
+    }
+}
+
 bool cuts_growth_is_emptied(const struct analysis *analysis, const struct causes *causes, const struct cause *cause) {
     const uint32_t *positions = causes->positions.of_node.items;
     const struct node *node = graph_node(analysis->graph, cause->grows);

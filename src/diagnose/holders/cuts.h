@@ -15,6 +15,8 @@ struct cuts {
 void cuts_begin(const struct analysis *whole, bool trusts_guesses, struct cuts *out);
 void cuts_add_memory(struct cuts *cuts, node_id id);
 void cuts_drop(struct cuts *cuts, const struct edge *edge);
+/* Drops its twin too: up to Python 3.10 a running function's frame is also an object, which has the same locals. */
+void cuts_drop_name(struct cuts *cuts, const struct edge *name);
 /* Empties what grows, in each of its instances, or drops the reference to it if it is the memory itself. Returns how
  * many containers those were. */
 uint32_t cuts_drop_growth(struct cuts *cuts, const struct causes *causes, const struct cause *cause);

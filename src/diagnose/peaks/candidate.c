@@ -100,10 +100,3 @@ void candidate_offer(const struct search *search, struct candidate *candidate) {
         if (!search->all->items[born]) search->all->items[born] = candidate->plan.items[born];
     }
 }
-
-struct source_line candidate_line(const struct search *search, struct location place) {
-    const struct names *names = &search->trace->timeline->names;
-    return (struct source_line){names_add(&search->diagnosis->names, names_get(names, place.file)),
-                                names_add(&search->diagnosis->names, names_get(names, place.function)), place.line,
-                                true, place.stamp};
-}

@@ -32,7 +32,6 @@ double candidate_bytes(const struct graph *graph, const id_vec *nodes);
 node_id candidate_largest(const struct graph *graph, const id_vec *nodes);
 const struct lifetime *candidate_used_last(const struct search *search, const id_vec *nodes);
 void candidate_find_kin(const struct search *search, const id_vec *nodes, struct line_range function, id_vec *out);
-struct source_line candidate_line(const struct search *search, struct location place);
 
 /* releases.c: where a holder can let go. These narrow the plan, and return false if it cannot safely. */
 bool releases_plan_holder(const struct search *search, struct candidate *candidate, const struct analysis *rest,

@@ -12,12 +12,9 @@ enum { LEAST_SHARE = 200 };
 
 /* The user's innermost, else the innermost of all. */
 static uint32_t line_of(const struct timeline *timeline, uint32_t site) {
-    const struct frame *frames = timeline->frames.items;
+    uint32_t own = describe_users_location(timeline, site);
     uint32_t innermost = timeline->sites.items[site].frame;
-    for (uint32_t frame = innermost, depth = 0; frame && depth < MOST_LINES; frame = frames[frame].caller, depth++) {
-        if (timeline->locations.items[frames[frame].location].user) return frames[frame].location;
-    }
-    return innermost ? frames[innermost].location : 0;
+    return own || !innermost ? own : timeline->frames.items[innermost].location;
 }
 
 static const char *describe_lineless(const struct timeline *timeline, uint32_t site) {

@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "diagnose/explain/describe.h"
+
 struct turn {
     uint32_t first;
     uint32_t last;
@@ -93,9 +95,7 @@ void profile_draw(struct diagnosis *diagnosis, const struct trace *trace, const 
     if (turn.loop) {
         const struct location *loop = &timeline->locations.items[turn.loop];
         turn = (struct turn){find_end(trace, peak, -1), find_end(trace, peak, 1), turn.loop};
-        out->loop = (struct source_line){names_add(&diagnosis->names, names_get(&timeline->names, loop->file)),
-                                         names_add(&diagnosis->names, names_get(&timeline->names, loop->function)),
-                                         loop->line, loop->user, loop->stamp};
+        out->loop = describe_location(diagnosis, timeline, loop);
     }
     struct map in_snapshot = {0};
     band_changes changes = {0};

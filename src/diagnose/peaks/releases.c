@@ -1,4 +1,5 @@
 /* Finds the line after which a holder can let go, and plans that for every turn. */
+#include "diagnose/explain/describe.h"
 #include "diagnose/peaks/candidate.h"
 
 #include <sys/param.h>
@@ -102,7 +103,7 @@ static bool withhold(const struct search *search, const struct candidate *candid
 static bool place_edit(const struct search *search, struct saving *saving, struct location place,
                        struct deletion deletion) {
     place.line = deletion.after.last;
-    struct source_line edit_at = candidate_line(search, place);
+    struct source_line edit_at = describe_location(search->diagnosis, search->trace->timeline, &place);
     if (saving->edit_at.file && (saving->edit_at.file != edit_at.file || saving->edit_at.function != edit_at.function))
         return false;
     if (edit_at.line > saving->edit_at.line) {
@@ -138,20 +139,12 @@ static bool plan_deletion(const struct search *search, struct candidate *candida
            place_edit(search, &candidate->saving, *use, deletion);
 }
 
-static const struct location *users_innermost(const struct timeline *timeline, uint32_t frame) {
-    for (int depth = 0; frame && depth < MOST_LINES; frame = timeline->frames.items[frame].caller, depth++) {
-        const struct location *place = &timeline->locations.items[timeline->frames.items[frame].location];
-        if (place->user) return place;
-    }
-    return NULL;
-}
-
 /* Any code may read an attribute at any time, so none may but the lines from its birth to its last use. */
 bool releases_plan_clearing(const struct search *search, struct candidate *candidate, name_id attribute) {
     const struct timeline *timeline = search->trace->timeline;
     const struct lifetime *last = candidate_used_last(search, &candidate->nodes);
-    const struct location *use = users_innermost(timeline, timeline->sites.items[last->use_site].frame);
-    if (!use) return false;
+    const struct location *use = &timeline->locations.items[describe_users_location(timeline, last->use_site)];
+    if (!use->user) return false;
     struct line_range function = {use->file, use->function, 0, UINT32_MAX};
     const struct location *birth =
         trace_place_in(timeline, last->site, (struct line_range){use->file, use->function, 0, use->line});

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "diagnose/explain/describe.h"
 #include "diagnose/explain/holder_path.h"
 #include "diagnose/holders/cuts.h"
 #include "diagnose/peaks/candidate.h"
@@ -55,19 +56,6 @@ static void take_in(const struct search *search, const struct edge *name, id_vec
     take_out(left, &candidate->nodes);
 }
 
-/* Up to Python 3.10 a running function's frame is an object too, which has the same locals. */
-static void drop_name(struct cuts *cuts, const struct edge *name) {
-    const struct graph *graph = cuts->rest.graph;
-    cuts_drop(cuts, name);
-    vec_each(const struct edge, edge, &graph->edges) {
-        const struct node *frame = graph_node(graph, edge->from);
-        if (edge->to == name->to && edge->label == name->label && (frame->flags & NODE_PYTHON) &&
-            frame->detail == graph_node(graph, name->from)->detail &&
-            text_equal(graph_name(graph, frame->type), "frame"))
-            cuts_drop(cuts, edge);
-    }
-}
-
 static void try_holders(const struct search *search, id_vec *left, struct candidate *candidate) {
     struct cuts cuts;
     struct finding *held = &candidate->saving.held;
@@ -84,7 +72,7 @@ static void try_holders(const struct search *search, id_vec *left, struct candid
         holder_path_describe_to(search->diagnosis, &cuts.rest, example, FATE_ALIVE, name, &holder);
         if (count) finding_add_holder(search->diagnosis, held, &holder);
         if (!count) *held = holder;
-        drop_name(&cuts, name);
+        cuts_drop_name(&cuts, name);
     }
     if (held->hop_count) {
         leave_held(search, candidate, &cuts.memory);
@@ -209,7 +197,7 @@ static void try_graphs(const struct search *search, struct candidate *candidate)
             candidate->nodes.items[kept++] = *id;
     }
     candidate->nodes.count = kept;
-    candidate->saving.edit_at = candidate_line(search, *line);
+    candidate->saving.edit_at = describe_location(search->diagnosis, search->trace->timeline, line);
     holder_path_describe_to(search->diagnosis, search->idle->analysis, example, FATE_ALIVE, name,
                             &candidate->saving.held);
     candidate_find_kin(search, &candidate->nodes, only, &kin);
