@@ -4,6 +4,9 @@
 void counter_start(void);
 void counter_stop(void);
 
-void counter_start(void) { CALLGRIND_START_INSTRUMENTATION; }
+void counter_start(void) {
+    CALLGRIND_START_INSTRUMENTATION;
+    CALLGRIND_ZERO_STATS;
+}
 
 void counter_stop(void) { CALLGRIND_STOP_INSTRUMENTATION; }

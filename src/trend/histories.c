@@ -53,12 +53,17 @@ static void add_changes(const struct histories *histories, uint32_t site, const 
         row = back_to(histories, row, stretch->near_end);
     out->new_blocks += (double)change_at(histories, row).blocks;
     out->contained += (double)change_at(histories, row).contained;
-    for (size_t i = samples->count; i-- > 0;) {
-        row = back_to(histories, row, samples->items[i]);
+    const struct sample *all = histories->timeline->samples.items;
+    struct point *lives = out->live.items;
+    struct point *totals = out->total.items;
+    for (size_t end = samples->count; end > 0 && (row = back_to(histories, row, samples->items[end - 1]));) {
         struct change change = change_at(histories, row);
-        out->live.items[i].bytes += (double)change.live;
-        out->aged.items[i].bytes += (double)change.live;
-        out->total.items[i].bytes += (double)(change.live + change.collected);
+        double live = (double)change.live;
+        double total = (double)(change.live + change.collected);
+        for (; end > 0 && row <= all[samples->items[end - 1]].changes_end; end--) {
+            lives[end - 1].bytes += live;
+            totals[end - 1].bytes += total;
+        }
     }
     out->new_blocks -= (double)change_at(histories, row).blocks;
     int64_t peak = 0;
@@ -89,16 +94,12 @@ static void add_deaths(const struct histories *histories, uint32_t site, const s
 void histories_read(const struct histories *histories, const uint32_t *sites, size_t count,
                     const struct stretch *stretch, struct history *out) {
     *out = (struct history){out->live, out->total, out->aged, 0, 0, 0};
-    out->live.count = out->total.count = out->aged.count = 0;
-    vec_each(const double, step, &stretch->steps) {
-        vec_push(&out->live, (struct point){*step, 0});
-        vec_push(&out->total, (struct point){*step, 0});
-        vec_push(&out->aged, (struct point){*step, 0});
-    }
-    for (size_t i = 0; i < count; i++) {
-        add_changes(histories, sites[i], stretch, out);
-        add_deaths(histories, sites[i], stretch, &out->aged);
-    }
+    vec_resize(&out->live, stretch->steps.count);
+    for (size_t i = 0; i < stretch->steps.count; i++) out->live.items[i] = (struct point){stretch->steps.items[i], 0};
+    vec_copy(&out->total, &out->live);
+    for (size_t i = 0; i < count; i++) add_changes(histories, sites[i], stretch, out);
+    vec_copy(&out->aged, &out->live);
+    for (size_t i = 0; i < count; i++) add_deaths(histories, sites[i], stretch, &out->aged);
 }
 
 void history_free(struct history *history) {
