@@ -3,13 +3,14 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet
-PYTEST := $(BIN)/python -m pytest --numprocesses auto --dist loadgroup
+WORKERS ?= auto
+PYTEST = $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadgroup
 SOURCES := $(shell find include src python -type f -not -name '*.pyc') meson.build meson.options pyproject.toml
 C_FILES := $(shell find bench examples include src tests -name '*.[ch]' -o -name '*.cpp')
 export PATH := $(BIN):$(PATH)
 
 .PHONY: demo test test-unit test-sanitized test-fuzz test-slow test-releases test-cuda test-exhaustive test-gpu
-.PHONY: test-real lint format bench clean
+.PHONY: test-long test-real lint format bench clean
 
 demo: $(VENV)/has-stanch $(VENV)/has-torch
 	$(BIN)/stanch run -o build/demo -- $(BIN)/python examples/leaky_training.py
@@ -30,8 +31,15 @@ test-cuda: $(VENV)/has-test
 	@tools/get ccache
 	$(PYTEST) -m 'cuda and not exhaustive'
 
+# Many of these tests download or sleep, so a spare worker keeps the processors busy.
+test-long test-exhaustive: WORKERS = $(shell expr $$(nproc) + 1)
+
+test-long: test-unit $(VENV)/has-stanch $(VENV)/has-slow
+	@tools/get ccache chromium gdb allocators libdw
+	$(PYTEST) -m '(slow or releases or cuda) and not exhaustive'
+
 test-exhaustive: test-unit $(VENV)/has-stanch $(VENV)/has-slow
-	@tools/get ccache gdb allocators libdw
+	@tools/get ccache chromium gdb allocators libdw
 	$(PYTEST) -m exhaustive
 
 test-gpu: $(VENV)/has-test

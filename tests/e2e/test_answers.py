@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from harness import PROGRAMS, exhaustive, path_of, slow
+from harness import PROGRAMS, exhaustive, path_of
 from truths import bytes_freed
 
 
@@ -14,7 +14,7 @@ def line_of(stanch, stack):
     return (stanch.folder / "job.py").read_text().splitlines()[own["line"] - 1].strip()
 
 
-@pytest.mark.parametrize("seed", [1, slow(2), slow(3), *map(exhaustive, range(4, 25))])
+@pytest.mark.parametrize("seed", [1, *map(exhaustive, range(2, 25))])
 def test_random_holders_are_all_named_and_free_the_memory(stanch, seed):
     result = stanch.run(PROGRAMS / "random_holders.py", seed)
     assert sorted(holder["name"] for holder in result.findings[0]["holders"]) == result.out.split(), result.err
@@ -203,7 +203,7 @@ def test_a_guess_says_so_and_follows_a_larger_certainty(stanch):
     assert result.findings[1]["path"][0]["object"].startswith("native block from libffi")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_endless_recompilation_is_named(stanch):
     result = stanch.run_source("""
         import torch

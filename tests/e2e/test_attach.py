@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from attaching import ask, attach, running_job
-from harness import exhaustive, path_of, slow, wait_until
+from harness import path_of, wait_until
 
 
 @pytest.fixture
@@ -44,7 +44,8 @@ def test_job_that_listens_needs_no_gdb(stanch):
         assert stanch("attach", "--seconds", "0.01", job.pid).status == 0
 
 
-@pytest.mark.parametrize("listens", [slow(True), exhaustive(False)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("listens", [True, False])
 def test_hundred_attaches_leave_the_job_as_it_was(stanch, request, listens):
     if not listens:
         request.getfixturevalue("ptrace")

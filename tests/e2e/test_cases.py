@@ -22,10 +22,15 @@ SAMPLE = ["ext_buildvalue_extra_ref", "ext_unowned_buffer", "hooks_added_every_s
 SLOWER = [
     "autocast_cast_cache",
     "create_graph_leaf_grad",
-    "method_cache_keeps_self",
+    "deleted_model_two_holders",
+    "healthy_dataloader_workers",
+    "healthy_float_log",
+    "healthy_grad_accumulation",
+    "healthy_kept_best_weights",
+    "healthy_lightning_fit",
     "pack_hook_keeps_output",
+    "peak_trap_numpy_alias",
     "warp_custom_op",
-    "worker_batches_kept",
 ]
 
 ADVICE = {
@@ -123,9 +128,7 @@ def test_leak_is_diagnosed_and_its_answer_frees_it(stanch, name):
         assert finding["cycle"]["closed_in"] == CLOSED_IN[name]
 
 
-@pytest.mark.parametrize(
-    "name", by_cost(LOOK_ALIKES, QUICK, [name for name in LOOK_ALIKES if CASES[name]["ranks"] == 1])
-)
+@pytest.mark.parametrize("name", by_cost(LOOK_ALIKES, QUICK, SLOWER))
 def test_look_alike_is_clean(stanch, name):
     check_healthy(stanch, name)
 

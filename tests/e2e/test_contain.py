@@ -32,8 +32,9 @@ def contained(stanch, source):
     "name",
     [
         "pack_hook_keeps_output",
-        slow("subclass_unwrap_cycle"),
-        *map(exhaustive, ["hook_captures_output", "create_graph_leaf_grad", "recursive_closure"]),
+        *map(
+            exhaustive, ["subclass_unwrap_cycle", "hook_captures_output", "create_graph_leaf_grad", "recursive_closure"]
+        ),
     ],
 )
 def test_cycle_is_contained(stanch, name):
@@ -294,7 +295,7 @@ def test_contain_from_python_reports_at_exit(stanch):
     assert all(words in result.err for words in ("leak[unbreakable-cycle]", "was given back"))
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_no_worker_frees_its_parents_buffers(stanch):
     result = stanch.run(*torchrun(2), TESTS / "cases" / "warp_custom_op_ddp.py", options=CONTAIN)
     hazards = [finding for finding in result.findings if finding["kind"] == "fork-hazard"]

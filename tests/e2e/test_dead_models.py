@@ -184,19 +184,19 @@ def test_weights_that_are_soon_freed_cost_one_snapshot_at_most(stanch, case):
     assert run(stanch, GIVEN_BACK[case]) in [([], 0), ([], 1)]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("ending", ["torch.ones(4096)", "go_on(15)"])
 def test_a_model_after_a_healthy_k_fold_still_counts(stanch, ending):
     assert run(stanch, K_FOLD.replace("STEPS", "30") + f"del model\n{ending}") == ([("Net", 4)], 2)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_exit_is_seen_while_small_objects_are_not_tracked(stanch):
     source = K_FOLD.replace("STEPS", "2") + "go_on(2000)\ndel model\ntorch.ones(4096)"
     assert run(stanch, source) == ([("Net", 4)], 2)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_late_start_sees_the_models_that_it_saw_built(stanch):
     save_from_temporary_record = """
         import glob, shutil, time
@@ -217,7 +217,7 @@ def test_weights_on_a_device_count(cuda):
     assert run(cuda, source + "torch.ones(4096, device='cuda')")[0] == [("Net", 4)]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_model_that_has_lasted_keeps_its_snapshot(stanch):
     source = NO_LOOP + "go_on(15)\ndel loss\n" + K_FOLD.replace("STEPS", "3")
     assert run(stanch, source) == ([("Net", 4)], 1)

@@ -104,7 +104,7 @@ def test_devtools_shows_who_retains_what(stanch, devtools):
     assert facts["(allocated at)"].endswith("holds_each_way.py:32")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_devtools_counts_a_block_beyond_32_bits(stanch, devtools):
     source = """
         import torch

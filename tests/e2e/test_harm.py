@@ -233,7 +233,7 @@ def test_worker_that_stops_where_no_broker_is_tells_its_parent(stanch):
     assert stanch.python_source(source) == "inconclusive agent-stopped\n"
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_healthy_job_with_a_large_heap_leaves_little_on_disk(stanch):
     source = """
         import torch

@@ -76,7 +76,8 @@ def test_rank_comes_from_the_process_group_where_the_environment_has_none(stanch
     assert "on rank 1 only, 1 of 2" in result.err
 
 
-@pytest.mark.parametrize("leaks", [exhaustive(False), slow(True)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("leaks", [False, True])
 def test_ray_actors_and_tasks(stanch, leaks):
     """Ray looks for a cloud around it, so it gets a network of its own with nothing but loopback."""
     stanch.environment.update(RAY_USAGE_STATS_ENABLED="0", HOME=str(stanch.folder))
@@ -151,7 +152,7 @@ def replicate(stanch, ranks):
         (run / f"rank{rank}.timeline").write_bytes(timeline)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_thousand_ranks_merge_and_bad_ones_are_named(stanch):
     replicate(stanch, 1024)
     (stanch.folder / "large/host2/rank16.timeline").unlink()

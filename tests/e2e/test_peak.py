@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness import PROGRAMS, TESTS, exhaustive, slow
+from harness import PROGRAMS, TESTS
 
 MIB = 1 << 20
 SPIKES = """
@@ -117,9 +117,8 @@ def test_failed_allocation_has_its_breakdown_under_a_limit_on_data(stanch, endin
     assert ("pile" if ending == "creep" else "dataset") in breakdown["holders"][0]["path"]
 
 
-@pytest.mark.parametrize(
-    "name", [slow("peak_language_model_step"), exhaustive("peak_long_forward"), exhaustive("peak_resumed_training")]
-)
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", ["peak_language_model_step", "peak_long_forward", "peak_resumed_training"])
 def test_peak_agrees_with_memray(stanch, name):
     """memray misses what a library allocates while it is loaded, so imports are left out on both sides."""
     script = TESTS / "cases" / f"{name}.py"

@@ -2,14 +2,14 @@
 
 import pytest
 
-from harness import HEALTHY, LEAK, exhaustive, path_of, slow
+from harness import HEALTHY, LEAK, exhaustive, path_of
 
 
 def roles_of(item):
     return [process["role"] for process in item["processes"]]
 
 
-@pytest.mark.parametrize("method", ["fork", slow("spawn"), exhaustive("forkserver")])
+@pytest.mark.parametrize("method", ["fork", exhaustive("spawn"), exhaustive("forkserver")])
 def test_leak_in_dataloader_workers(stanch, method):
     result = stanch.run_source(f"""
         import torch
@@ -203,7 +203,7 @@ def test_two_hundred_short_lived_workers(stanch, leaks):
         assert result.verdict == "clean", result.err
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_short_worker_is_judged_although_its_parent_no_longer_tracks_small_objects(stanch):
     result = stanch.run_source("""
         import stanch, torch
@@ -254,7 +254,7 @@ def test_worker_with_a_second_leak_gets_its_own_snapshot(stanch):
     assert "forgotten" in path_of(result.only("growth"))
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_worker_is_counted_by_its_own_loop_and_not_by_its_queues(stanch):
     result = stanch.run_source("""
         import torch

@@ -217,7 +217,7 @@ def test_job_without_pytorch_gets_its_holders_and_the_reason(stanch):
     assert (peak["savings"], "did not import PyTorch" in peak["remark"]) == ([], True)
 
 
-@pytest.mark.parametrize("seed", [0, *map(slow, range(1, 3)), *map(exhaustive, range(3, 30))])
+@pytest.mark.parametrize("seed", [0, *map(exhaustive, range(1, 30))])
 def test_first_saving_of_a_random_program_comes_true(stanch, seed):
     source = make_program(seed)
     print(source)
@@ -275,7 +275,7 @@ if dist.is_initialized():
 """
 
 
-@pytest.mark.parametrize("way", [slow("ddp"), exhaustive("checkpoint"), exhaustive("fsdp"), exhaustive("compile")])
+@pytest.mark.parametrize("way", [slow("checkpoint"), *map(exhaustive, ["ddp", "fsdp", "compile"])])
 def test_it_works_however_the_model_is_run_and_changes_nothing(stanch, way):
     stanch.environment["TORCHINDUCTOR_CACHE_DIR"] = str(stanch.folder / "compiled")
 
