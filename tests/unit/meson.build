@@ -18,7 +18,7 @@ foreach name : [
   test(name, program)
 endforeach
 
-replayed = []
+replayed = files('../../src/base/mappings.c')
 foreach name : [
   'core/agent', 'core/allocator_table', 'core/forked_children', 'core/identity', 'core/recording', 'core/safe_point',
   'core/stable_table', 'core/stop_mark', 'ledger/deaths', 'ledger/ledger', 'ledger/reserves', 'ledger/shadow', 'ledger/sites',
