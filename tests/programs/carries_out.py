@@ -7,6 +7,7 @@ bytes that this freed to freed.PID.
 import ctypes
 import dis
 import gc
+import inspect
 import json
 import multiprocessing
 import os
@@ -30,6 +31,10 @@ libc.mallinfo2.restype = Mallinfo
 def live_bytes():
     while gc.collect():
         pass
+    # Stanch cannot see the blocks of Arrow's allocator, and gives its resident pages.
+    if "pyarrow" in sys.modules and not finding["proved"]:
+        sys.modules["pyarrow"].default_memory_pool().release_unused()
+        return int(re.search(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[1]) << 10
     shared = re.findall(r"^(\w+)-(\w+) rw-s ", Path("/proc/self/maps").read_text(), re.MULTILINE)
     heap = libc.mallinfo2()
     return heap.used + heap.mapped + sum(int(end, 16) - int(start, 16) for start, end in shared)
@@ -46,7 +51,7 @@ def follow(thing, hop):
     if isinstance(thing, types.FrameType) and hop.get("via_kind") == "local":
         return [thing.f_locals.get(via)]
     if hop.get("via_kind") == "captured":
-        return [thing.__closure__[thing.__code__.co_freevars.index(via)].cell_contents]
+        return [cell.cell_contents for name, cell in zip(thing.__code__.co_freevars, thing.__closure__ or []) if name == via]
     if hop.get("via_kind") or via == "_modules":
         name, _, key = via.partition("['")
         value = getattr(thing, name, None)
@@ -133,9 +138,8 @@ def trace_until_the_end(finding, script):
 
     def at_call(frame, *_):
         code = frame.f_code
-        if code.co_name == function and (
-            function != "<module>" or code.co_filename == script != frame.f_back.f_code.co_filename
-        ):
+        is_function = code.co_flags & inspect.CO_OPTIMIZED
+        if code.co_name == function and (is_function or code.co_filename == script != frame.f_back.f_code.co_filename):
             frame.f_trace_lines = False
             return at_return
         return None
@@ -146,5 +150,6 @@ def trace_until_the_end(finding, script):
 
 if __name__ == "__main__":
     report, *sys.argv = sys.argv[1:]
-    trace_until_the_end(json.loads(Path(report).read_text())["findings"][0], sys.argv[0])
+    finding = json.loads(Path(report).read_text())["findings"][0]
+    trace_until_the_end(finding, sys.argv[0])
     runpy.run_path(sys.argv[0], run_name="__main__")

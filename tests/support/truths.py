@@ -43,7 +43,7 @@ def has_holders(names, entry):
 
 def bytes_freed(stanch, script, *arguments, launcher=()):
     """Carries out the answer in report.json in a new run, and returns the most that any process got back."""
-    stanch.environment.update(PYTHONMALLOC="malloc", ARROW_DEFAULT_MEMORY_POOL="system")
+    stanch.environment["PYTHONMALLOC"] = "malloc"
     result = stanch.execute(stanch.python, *launcher, PROGRAMS / "carries_out.py", "report.json", script, *arguments)
     amounts = [int(path.read_text()) for path in stanch.folder.glob("freed.*")]
     assert amounts, result.err

@@ -29,30 +29,54 @@ static void reconcile(const struct suspect *suspect, struct cause *cause) {
     if (cause->kind == KIND_UNBREAKABLE_CYCLE && mostly_collected) cause->kind = KIND_COLLECTABLE_CYCLE;
 }
 
+static bool has_holder(const struct diagnosis *diagnosis, const struct finding *finding, uint32_t fingerprint) {
+    while (finding && evidence_fingerprint(diagnosis, finding) != fingerprint)
+        finding = finding_next_holder(diagnosis, finding);
+    return finding != NULL;
+}
+
+/* Where one holder keeps only some of a line's blocks, those have more holders than the rest. */
+static bool covers(const struct diagnosis *diagnosis, const struct lead *whole, const struct lead *part) {
+    if (whole->finding.kind != KIND_GROWTH || part->finding.kind != KIND_GROWTH || whole->site != part->site)
+        return false;
+    const struct finding *holder = &part->finding;
+    while (holder && has_holder(diagnosis, &whole->finding, evidence_fingerprint(diagnosis, holder)))
+        holder = finding_next_holder(diagnosis, holder);
+    return holder == NULL;
+}
+
 /* Each tensor that shares a history has a little of it to itself. A compilation leaves something in each of a dozen
  * tables. */
 static bool is_same_cause(const struct diagnosis *diagnosis, const struct lead *one, const struct lead *other) {
     bool are_chains = one->finding.kind == KIND_GRAPH_CHAIN && other->finding.kind == KIND_GRAPH_CHAIN;
-    for (const struct finding *holder = &one->finding; are_chains && holder;
-         holder = finding_next_holder(diagnosis, holder)) {
-        if (evidence_fingerprint(diagnosis, holder) == other->finding.fingerprint) return true;
-    }
+    if (are_chains ? has_holder(diagnosis, &one->finding, other->finding.fingerprint) : covers(diagnosis, one, other))
+        return true;
     return one->finding.fingerprint == other->finding.fingerprint ||
            (one->finding.recompiles && other->finding.recompiles && one->finding.kind == other->finding.kind &&
             !one->bound.name && !other->bound.name);
 }
 
-static void add_lead(const struct diagnosis *diagnosis, struct reading *reading, const struct lead *lead) {
+static void absorb(struct lead *same, const struct lead *lead) {
+    same->finding.rate += lead->finding.rate;
+    same->finding.bytes += lead->finding.bytes;
+    same->finding.given_back += lead->finding.given_back;
+    same->finding.pile_rates[RESOURCE_DESCRIPTORS] += lead->finding.pile_rates[RESOURCE_DESCRIPTORS];
+    same->steps_out = MAX(same->steps_out, lead->steps_out);
+    same->spawning_rate += lead->spawning_rate;
+}
+
+static void add_lead(const struct diagnosis *diagnosis, struct reading *reading, struct lead *lead) {
     reading->explained_rate += lead->finding.rate;
     vec_each(struct lead, same, &reading->leads) {
-        if (!is_same_cause(diagnosis, same, lead)) continue;
-        same->finding.rate += lead->finding.rate;
-        same->finding.bytes += lead->finding.bytes;
-        same->finding.given_back += lead->finding.given_back;
-        same->finding.pile_rates[RESOURCE_DESCRIPTORS] += lead->finding.pile_rates[RESOURCE_DESCRIPTORS];
-        same->steps_out = MAX(same->steps_out, lead->steps_out);
-        same->spawning_rate += lead->spawning_rate;
-        return;
+        if (is_same_cause(diagnosis, same, lead)) {
+            absorb(same, lead);
+            return;
+        }
+        if (covers(diagnosis, lead, same)) {
+            absorb(lead, same);
+            *same = *lead;
+            return;
+        }
     }
     vec_push(&reading->leads, *lead);
 }

@@ -22,7 +22,7 @@ enum cost {
 };
 
 /* What the price of an edge needs to know of its target, in one byte, since the targets come in no order. */
-enum target_trait { RECURRING = 1, BELOW_RECURRING = 2, INNER = 4, HISTORY = 8, ROOT_MODULE = 16 };
+enum target_trait { RECURRING = 1, BELOW_RECURRING = 2, INNER = 4, HISTORY = 8, ROOT_MODULE = 16, CLASS = 32 };
 
 struct pricing {
     const struct analysis *analysis;
@@ -64,8 +64,8 @@ static bool is_history(const struct node *node) { return node->role == ROLE_AUTO
 static void note_traits(struct pricing *pricing) {
     vec_each(const struct node, node, &pricing->analysis->graph->nodes) {
         bool root_module = node->role == ROLE_MODULE && (node->flags & NODE_ROOT);
-        vec_push(&pricing->traits,
-                 (uint8_t)(is_inner(node) * INNER | is_history(node) * HISTORY | root_module * ROOT_MODULE));
+        vec_push(&pricing->traits, (uint8_t)(is_inner(node) * INNER | is_history(node) * HISTORY |
+                                             root_module * ROOT_MODULE | (node->role == ROLE_CLASS) * CLASS));
     }
 }
 
@@ -139,6 +139,8 @@ static unsigned price_edge(const struct pricing *pricing, const struct edge *edg
     unsigned cost = edge->label ? price_label(pricing, edge) : 0;
     if (analysis_is_temporary(graph, edge) && !inner) cost += COST_TEMPORARY;
     const struct node *source = graph_node(graph, edge->from);
+    /* A class is known by its module, and not by a callback that has captured it. */
+    if ((target & CLASS) && source->role == ROLE_PLUMBING && !edge->label) cost += COST_LIBRARY;
     if (source->bound && source->length == graph_bound_limit(source)) cost += COST_FULL;
     /* Of several guesses, the field of a known object is likelier to own than a word in a bare block. */
     if (counts_hold(&pricing->analysis->counts, graph, edge) == HOLD_UNCERTAIN)
