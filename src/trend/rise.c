@@ -159,5 +159,6 @@ struct strikes rise_count_strikes(struct point *points, size_t count, size_t few
         pause = gain.step + (strikes ? 0 : pause);
     }
     for (size_t i = 1; i < count; i++) points[i].bytes -= one_offs;
+    out.one_offs = one_offs;
     return out;
 }

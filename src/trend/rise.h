@@ -21,6 +21,7 @@ struct rise {
 struct strikes {
     uint32_t count;
     double bytes;
+    double one_offs;      /* the bytes that were left out as such */
     double longest_pause; /* in steps, between two of them */
     double since_last;
     bool in_every_turn; /* or most, wherever its points are close enough to tell */

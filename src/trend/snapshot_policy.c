@@ -11,6 +11,12 @@ enum { WINDOW_STEPS = 48, WINDOW_EVENTS = 100000, WINDOW_RATE = 768, WINDOW_GAIN
 /* So many objects cost the job a few seconds. It then stays open only for a leak of them. */
 enum { COSTLY_EVENTS = 64000000 };
 
+/* What an inner loop gains counts by the job's step too. */
+static bool gains_objects(const struct snapshot_policy *policy, const struct suspects *suspects) {
+    double turns_per_step = MAX((double)suspects->stretch.turns / (double)MAX(policy->steps, 1U), 1);
+    return suspects->pooled_rate >= MAX(WINDOW_RATE / turns_per_step, (double)SMALLEST_RATE);
+}
+
 /* One that has few strikes in it is soon bettered. Where new blocks may only replace old ones, it takes two. */
 static bool is_outdated(const struct snapshot_policy *policy, const struct suspects *suspects,
                         const struct suspect *suspect) {
@@ -59,7 +65,7 @@ static bool is_due(const struct snapshot_policy *policy, const struct suspects *
     bool has_swollen = live * 2 > policy->live_at_snapshot * 3 && stretch->turns >= 2 * (uint64_t)STEPS_TO_SNAPSHOT;
     double rate = 0;
     vec_each(const struct suspect, suspect, &suspects->list) {
-        if (timeline->sites.items[suspect->site].pooled && suspects->pooled_rate < WINDOW_RATE &&
+        if (timeline->sites.items[suspect->site].pooled && !gains_objects(policy, suspects) &&
             suspects->gained < SMALLEST_KEPT && suspect->collected <= 0)
             continue;
         if (suspect->collected > 0 && suspect->gained < STEPS_TO_RECUR * suspect->rate) continue;
@@ -107,7 +113,7 @@ static bool wants_window(struct snapshot_policy *policy, const struct loops *loo
         vec_each(const struct suspect, pile, &suspects->piles) {
             if (needs_holder(loops->timeline, pile)) keep_window(watch, turn);
         }
-        if (suspects->pooled_rate < WINDOW_RATE && (suspects->pooled_rate <= 0 || suspects->gained < SMALLEST_KEPT))
+        if (!gains_objects(policy, suspects) && (suspects->pooled_rate <= 0 || suspects->gained < SMALLEST_KEPT))
             continue;
         keep_window(watch, turn);
         watch->leaks_objects |= !suspects->stretch.is_run;
@@ -134,6 +140,7 @@ static void look(struct snapshot_policy *policy, struct window window, uint32_t 
     if (!step->window_until) step->window_until = MAX(turn + STEPS_TO_JUDGE, (uint64_t)WINDOW_STEPS);
     if (window.arenas > policy->most_arenas) step->window_until = MAX(step->window_until, 2 * turn);
     policy->step = loops.step;
+    policy->steps = turn;
     policy->spent += timeline->samples.count + timeline->ticks.count + timeline->sites.count;
     for (uint32_t clock = 1; clock < loops.of_clock.count; clock++) {
         const struct activity *loop = &loops.of_clock.items[clock];

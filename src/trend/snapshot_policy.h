@@ -40,7 +40,8 @@ struct snapshot_policy {
     size_t reviewed; /* of the timeline's samples */
     uint64_t spent;  /* on looks, in rows */
     bool has_begun;
-    uint32_t step; /* the clock that stands for the job so far */
+    uint32_t step;  /* the clock that stands for the job so far */
+    uint64_t steps; /* its turns so far */
     int64_t most_arenas;
     int64_t live_at_snapshot;
 };

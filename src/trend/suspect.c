@@ -119,6 +119,7 @@ bool suspect_examine(struct history *history, const struct stretch *stretch, siz
     out->kept_rate = keeps ? MIN(kept.rise.rate, out->rate) : 0;
     double young = ages ? MIN(*vec_last(&stretch->steps) - aged.step, TURNS_TO_AGE) * kept.rise.rate : 0;
     out->gained = kept.strikes.bytes + young;
+    out->one_offs = kept.strikes.one_offs;
     out->level = ages ? aged.bytes + young : INFINITY;
     out->collected = litters ? collected : 0;
     out->contained = history->contained;

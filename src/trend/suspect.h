@@ -10,6 +10,7 @@ struct suspect {
     double rate;           /* bytes a step, with those that collections freed */
     double kept_rate;      /* the same without them */
     double gained;         /* live bytes at the end, without one-offs */
+    double one_offs;       /* the jumps that `gained` leaves out */
     double level;          /* the most of its bytes at the end that can be more than a swing */
     double peak;           /* the most that it has had above its lowest */
     double collected;      /* bytes that collections freed since the rise began */

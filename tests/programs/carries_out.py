@@ -7,12 +7,12 @@ bytes that this freed to freed.PID.
 import ctypes
 import dis
 import gc
-import inspect
 import json
 import multiprocessing
 import os
 import re
 import runpy
+import signal
 import sys
 import threading
 import traceback
@@ -51,7 +51,9 @@ def follow(thing, hop):
     if isinstance(thing, types.FrameType) and hop.get("via_kind") == "local":
         return [thing.f_locals.get(via)]
     if hop.get("via_kind") == "captured":
-        return [cell.cell_contents for name, cell in zip(thing.__code__.co_freevars, thing.__closure__ or []) if name == via]
+        return [
+            cell.cell_contents for name, cell in zip(thing.__code__.co_freevars, thing.__closure__ or []) if name == via
+        ]
     if hop.get("via_kind") or via == "_modules":
         name, _, key = via.partition("['")
         value = getattr(thing, name, None)
@@ -67,7 +69,8 @@ def find_holders(holder, frame):
     """Where the report says that there are several like it, they are those of that name in any layer."""
     path = holder["path"]
     kind, _, name = path[0]["object"].rpartition(" ")
-    things = [frame] if kind == "running function" else [sys.modules[name]]
+    frames = [caller for caller, _ in traceback.walk_stack(frame) if caller.f_code.co_name == name]
+    things = frames[:1] if kind == "running function" else [sys.modules[name]]
     model = None
     for hop, after in zip(path, [*path[1:], None]):
         if hop.get("lets_go"):
@@ -112,12 +115,15 @@ def has_returned(frame, event):
 
 
 def trace_until_the_end(finding, script):
-    """The paths are followed as the function at their start returns, or else the script, or the thread whose state
-    it is. The references are dropped as the outermost of the script's functions around that one returns."""
+    """The paths are followed as the function at their start returns, or else the script, or the thread or worker whose
+    state it is. The references are dropped as the outermost of the script's functions around that one returns."""
     roots = [holder["path"][0]["object"] for holder in finding["holders"]]
     function = next((root.split()[-1] for root in roots if root.startswith("running function")), "<module>")
     if any(hop["object"] == "_local" for hop in finding["path"]):
-        function = [frame["function"] for frame in finding["allocated_at"] if frame["file"] == script][-1]
+        function = "Thread.run"
+    if all("loader" in process["role"].lower() for process in finding["processes"]):
+        function = "_worker_loop"
+    is_scripts = function == "<module>" or f"def {function}(" in Path(script).read_text()
     found = []
 
     def at_end(frame, event, _):
@@ -127,6 +133,9 @@ def trace_until_the_end(finding, script):
 
     def at_return(frame, event, _):
         if has_returned(frame, event):
+            # A loader ends a worker that is slow to leave.
+            if function == "_worker_loop":
+                signal.signal(signal.SIGTERM, signal.SIG_IGN)
             found[:] = [find_holders(holder, frame) for holder in finding["holders"]]
             callers = [caller for caller, _ in traceback.walk_stack(frame) if caller.f_code.co_filename == script]
             last = next((caller for caller in reversed(callers) if caller.f_code.co_name != "<module>"), frame)
@@ -138,8 +147,9 @@ def trace_until_the_end(finding, script):
 
     def at_call(frame, *_):
         code = frame.f_code
-        is_function = code.co_flags & inspect.CO_OPTIMIZED
-        if code.co_name == function and (is_function or code.co_filename == script != frame.f_back.f_code.co_filename):
+        if function in (code.co_name, code.co_qualname) and (code.co_filename == script or not is_scripts):
+            if function == "<module>" and frame.f_back.f_code.co_filename == script:
+                return None
             frame.f_trace_lines = False
             return at_return
         return None

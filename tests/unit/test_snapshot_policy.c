@@ -89,6 +89,20 @@ TEST(a_leak_of_them_keeps_it_open_until_well_after_the_next_look) {
     }
 }
 
+TEST(what_an_inner_loop_gains_of_them_counts_by_the_step) {
+    const struct stack *outer = replay_loop(NULL);
+    struct stack *step = replay_line(outer);
+    const struct stack *inner = replay_loop(outer);
+    struct stack *lines[] = {replay_line(inner), replay_line(inner)};
+    for (int64_t turn = 0; turn < 600; turn++) {
+        if (turn % 20 == 0) replay_use(step, 64 * KIB);
+        replay_set_live(sites_pooled_of(lines[0]->site), turn * 512);
+        for (size_t i = 0; i < COUNT_OF(lines); i++) replay_use(lines[i], 8 * KIB);
+    }
+    assert_int_equal(recording.policy.step, replay_clock_of(outer));
+    assert_true(replay.snapshots.count > 0);
+}
+
 TEST(samples_stay_thin_where_two_loops_take_turns_as_the_main_one) {
     const struct stack *loops[] = {replay_loop(NULL), replay_loop(NULL)};
     struct stack *lines[] = {replay_line(loops[0]), replay_line(loops[0]), replay_line(loops[1]),
@@ -112,6 +126,7 @@ int main(void) {
         cmocka_unit_test_setup(or_when_small_objects_fill_their_free_room, set_up),
         cmocka_unit_test_setup(but_not_for_a_loss_curve, set_up),
         cmocka_unit_test_setup(a_leak_of_them_keeps_it_open_until_well_after_the_next_look, set_up),
+        cmocka_unit_test_setup(what_an_inner_loop_gains_of_them_counts_by_the_step, set_up),
         cmocka_unit_test_setup(samples_stay_thin_where_two_loops_take_turns_as_the_main_one, set_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

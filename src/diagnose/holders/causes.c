@@ -36,6 +36,7 @@ struct candidate {
 struct site_total {
     double bytes;
     double accepted;
+    double one_offs;
     step_set steps;
     int widest_span;
     bool waits_for_collector;
@@ -224,7 +225,8 @@ static void accept_stakes(struct election *election) {
         total->steps |= stake->steps;
     }
     vec_each(const struct stake, stake, &election->stakes) {
-        if (!is_one_off(election, stake)) election->totals.items[stake->suspect].bytes += stake->bytes;
+        struct site_total *total = &election->totals.items[stake->suspect];
+        *(is_one_off(election, stake) ? &total->one_offs : &total->bytes) += stake->bytes;
     }
     vec_each(struct stake, stake, &election->stakes) {
         if (is_one_off(election, stake)) continue;
@@ -268,6 +270,11 @@ bool causes_site_starts_process(const struct timeline *timeline, uint32_t site) 
     return false;
 }
 
+/* A one-off that is not much larger than a strike of the leak shows only in the snapshot, by its other holder. */
+static double gained_by(const struct suspect *suspect, const struct site_total *total) {
+    return MAX(suspect->gained - MAX(total->one_offs - suspect->one_offs, 0), MIN(suspect->gained, total->accepted));
+}
+
 /* What no holder was accepted for is the work in hand, so the accepted ones share the site's whole rate. */
 static void share_rates(struct election *election) {
     vec_each(const struct stake, stake, &election->stakes) {
@@ -280,7 +287,8 @@ static void share_rates(struct election *election) {
         bool is_most = total->accepted * 4 >= MIN(total->bytes, by_then);
         double share = stake->bytes / (is_most ? total->accepted : total->bytes);
         double rate = share * (total->waits_for_collector ? suspect->rate : suspect->kept_rate);
-        double bytes = share * (candidate->cause.kind == KIND_COLLECTABLE_CYCLE ? suspect->peak : suspect->gained);
+        double bytes =
+            share * (candidate->cause.kind == KIND_COLLECTABLE_CYCLE ? suspect->peak : gained_by(suspect, total));
         election->out->unexplained.items[stake->suspect] -= share;
         candidate->cause.rate += rate;
         candidate->cause.bytes += bytes;
