@@ -137,6 +137,13 @@ void replay_plan_after(const struct trace *trace, const id_vec *blocks, struct l
     vec_free(&passage.of_site);
 }
 
+/* A caller has a lower number than the frames that it calls. */
+static bool is_called_from(const struct timeline *timeline, uint32_t site, uint32_t caller) {
+    uint32_t frame = timeline->frames.items[timeline->sites.items[site].frame].caller;
+    while (frame > caller) frame = timeline->frames.items[frame].caller;
+    return frame == caller;
+}
+
 void replay_plan_at_once(const struct trace *trace, const id_vec *blocks, release_plan *out) {
     enum { MOST_BLOCKS_OF_OPERATOR = 16 };
     vec_resize(out, trace->lifetimes.list.count);
@@ -146,6 +153,10 @@ void replay_plan_at_once(const struct trace *trace, const id_vec *blocks, releas
         const struct site *sites = trace->timeline->sites.items;
         while (moment < life->used + MOST_BLOCKS_OF_OPERATOR && trace_life(trace, moment) &&
                sites[trace_life(trace, moment)->site].frame == sites[life->use_site].frame)
+            moment++;
+        bool is_argument = is_called_from(trace->timeline, life->use_site, sites[life->site].frame);
+        while (is_argument && trace_life(trace, moment) &&
+               is_called_from(trace->timeline, trace_life(trace, moment)->site, sites[life->site].frame))
             moment++;
         out->items[*born] = moment;
     }

@@ -48,7 +48,7 @@ typedef id_vec release_plan;
 void replay_find_kin(const struct trace *trace, const id_vec *examples, struct line_range function, id_vec *out);
 /* Plans to free each that is last used within the lines, as soon as the job has left them. */
 void replay_plan_after(const struct trace *trace, const id_vec *blocks, struct line_range lines, release_plan *out);
-/* Plans to free each as soon as the operator that last uses it has returned. */
+/* Plans to free each as soon as the operator that last uses it has returned, or the call whose argument it is. */
 void replay_plan_at_once(const struct trace *trace, const id_vec *blocks, release_plan *out);
 /* How far the highest level falls. */
 double replay_fall(const struct trace *trace, const release_plan *plan);
