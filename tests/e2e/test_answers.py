@@ -243,3 +243,29 @@ def test_pybinds_table_for_keep_alive_is_no_holder(stanch):
             loaded[tenant](torch.ones(512))
     """).findings[0]
     assert [holder["name"] for holder in finding["holders"]] == ["loaded"]
+
+
+def test_holder_of_some_blocks_joins_the_finding_of_the_holder_of_all(stanch):
+    source = """
+        rows, even = [], []
+        for step in range(40):
+            row = bytearray(1 << 20)
+            rows.append([[row]])
+            if step % 2 == 0:
+                even.append(row)
+    """
+    finding = stanch.run_source(source).only("growth")
+    assert [holder["name"] for holder in finding["holders"]] == ["rows", "even"]
+    assert finding["bytes_per_step"] == pytest.approx(1 << 20, rel=0.1)
+
+
+def test_sample_of_a_bounded_buffer_does_not_make_it_a_leak(stanch):
+    source = """
+        import collections
+        replay = collections.deque(maxlen=400)
+        for step in range(100):
+            replay.append((bytearray(100_000), step))
+            frames = tuple(replay[len(replay) * part // 4][0] for part in range(4))
+    """
+    result = stanch.run_source(source)
+    assert (result.verdict, "bounded" in result.notes) == ("clean", True), result.err

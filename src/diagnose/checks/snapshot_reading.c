@@ -35,22 +35,33 @@ static bool has_holder(const struct diagnosis *diagnosis, const struct finding *
     return finding != NULL;
 }
 
-/* Where one holder keeps only some of a line's blocks, those have more holders than the rest. */
-static bool covers(const struct diagnosis *diagnosis, const struct lead *whole, const struct lead *part) {
-    if (whole->finding.kind != KIND_GROWTH || part->finding.kind != KIND_GROWTH || whole->site != part->site)
+/* Whether `other` is those blocks of the same line that a further holder keeps too, and enough of them to matter. A
+ * bound on either decides what becomes of that one alone. */
+static bool adds_holders(const struct diagnosis *diagnosis, const struct lead *lead, const struct lead *other) {
+    if (lead->finding.kind != KIND_GROWTH || other->finding.kind != KIND_GROWTH || lead->site != other->site ||
+        lead->bound.name || other->bound.name || other->finding.rate * UNFREED_SHARE < lead->finding.rate)
         return false;
-    const struct finding *holder = &part->finding;
-    while (holder && has_holder(diagnosis, &whole->finding, evidence_fingerprint(diagnosis, holder)))
+    const struct finding *holder = &lead->finding;
+    while (holder && has_holder(diagnosis, &other->finding, evidence_fingerprint(diagnosis, holder)))
         holder = finding_next_holder(diagnosis, holder);
     return holder == NULL;
+}
+
+static void take_holders(struct diagnosis *diagnosis, struct finding *finding, struct finding holder) {
+    for (uint32_t next = 1; next;) {
+        next = holder.next_holder;
+        holder.next_holder = 0;
+        if (!has_holder(diagnosis, finding, evidence_fingerprint(diagnosis, &holder)))
+            finding_add_holder(diagnosis, finding, &holder);
+        if (next) holder = diagnosis->other_holders.items[next - 1];
+    }
 }
 
 /* Each tensor that shares a history has a little of it to itself. A compilation leaves something in each of a dozen
  * tables. */
 static bool is_same_cause(const struct diagnosis *diagnosis, const struct lead *one, const struct lead *other) {
     bool are_chains = one->finding.kind == KIND_GRAPH_CHAIN && other->finding.kind == KIND_GRAPH_CHAIN;
-    if (are_chains ? has_holder(diagnosis, &one->finding, other->finding.fingerprint) : covers(diagnosis, one, other))
-        return true;
+    if (are_chains && has_holder(diagnosis, &one->finding, other->finding.fingerprint)) return true;
     return one->finding.fingerprint == other->finding.fingerprint ||
            (one->finding.recompiles && other->finding.recompiles && one->finding.kind == other->finding.kind &&
             !one->bound.name && !other->bound.name);
@@ -65,18 +76,22 @@ static void absorb(struct lead *same, const struct lead *lead) {
     same->spawning_rate += lead->spawning_rate;
 }
 
-static void add_lead(const struct diagnosis *diagnosis, struct reading *reading, struct lead *lead) {
+static void add_lead(struct diagnosis *diagnosis, struct reading *reading, struct lead *lead) {
     reading->explained_rate += lead->finding.rate;
     vec_each(struct lead, same, &reading->leads) {
         if (is_same_cause(diagnosis, same, lead)) {
             absorb(same, lead);
             return;
         }
-        if (covers(diagnosis, lead, same)) {
-            absorb(lead, same);
-            *same = *lead;
-            return;
-        }
+        struct lead *common = adds_holders(diagnosis, same, lead)   ? same
+                              : adds_holders(diagnosis, lead, same) ? lead
+                                                                    : NULL;
+        if (!common) continue;
+        const struct lead *other = common == same ? lead : same;
+        take_holders(diagnosis, &common->finding, other->finding);
+        absorb(common, other);
+        *same = *common;
+        return;
     }
     vec_push(&reading->leads, *lead);
 }
