@@ -4,6 +4,8 @@ VENV := .venv
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet
 WORKERS ?= auto
+# How far the static analyzer follows the paths through one function. This is its own default.
+ANALYZER_NODES ?= 225000
 PYTEST = $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadgroup
 SOURCES := $(shell find include src python -type f -not -name '*.pyc') meson.build meson.options pyproject.toml
 C_FILES := $(shell find bench examples include src tests -name '*.[ch]' -o -name '*.cpp')
@@ -63,7 +65,8 @@ lint: build/unit/build.ninja $(VENV)/has-lint $(VENV)/has-torch
 	@echo clang-format, clang-tidy
 	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	@$(BIN)/python tools/one_command_each.py build/unit build/lint
-	@printf '%s\n' $(filter %.c %.cpp,$(C_FILES)) | xargs -P "$$(nproc)" -n 8 $(BIN)/clang-tidy --quiet -p build/lint
+	@printf '%s\n' $(filter %.c %.cpp,$(C_FILES)) | xargs -P "$$(nproc)" -n 8 $(BIN)/clang-tidy --quiet -p build/lint \
+		$(addprefix --extra-arg=,-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES))
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

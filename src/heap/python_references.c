@@ -233,6 +233,11 @@ static void claim_storage(struct reader *reader, uintptr_t start, uintptr_t end)
     }
 }
 
+/* A string's flags fill half a word, and with half of an old pointer beside them may land in a large block. */
+static size_t bytes_before_storage(PyObject *object) {
+    return PyUnicode_Check(object) ? offsetof(PyASCIIObject, state) + WORD : sizeof(PyObject);
+}
+
 static size_t bytes_with_storage(const struct reader *reader) {
     PyObject *object = reader->object;
     if (PyUnicode_Check(object)) return PyUnicode_IS_COMPACT_ASCII(object) ? 0 : sizeof(PyCompactUnicodeObject);
@@ -304,7 +309,7 @@ static void read_object(struct walk *walk, const void *argument) {
     struct reader reader = {walk, object, found.node, *objects_type(walk, Py_TYPE(object)), false, false};
     uintptr_t address = (uintptr_t)object;
     walk->aliases.count = 0;
-    claim_storage(&reader, address + sizeof(PyObject), address + bytes_with_storage(&reader));
+    claim_storage(&reader, address + bytes_before_storage(reader.object), address + bytes_with_storage(&reader));
     if (reader.type.kind == TYPE_ATOM) {
         struct edge handle = objects_handle(walk, object);
         handle.from = found.node;

@@ -56,7 +56,8 @@ static void add_changes(const struct histories *histories, uint32_t site, const 
     const struct sample *all = histories->timeline->samples.items;
     struct point *lives = out->live.items;
     struct point *totals = out->total.items;
-    for (size_t end = samples->count; end > 0 && (row = back_to(histories, row, samples->items[end - 1]));) {
+    for (size_t end = samples->count; end > 0;) {
+        row = back_to(histories, row, samples->items[end - 1]);
         struct change change = change_at(histories, row);
         double live = (double)change.live;
         double total = (double)(change.live + change.collected);

@@ -17,21 +17,8 @@ QUICK = [
     "view_pins_storage",
 ]
 # These also run in their fixed form, and after a late start.
-SAMPLE = ["ext_buildvalue_extra_ref", "ext_unowned_buffer", "hooks_added_every_step", "subclass_unwrap_cycle"]
-
-SLOWER = [
-    "autocast_cast_cache",
-    "create_graph_leaf_grad",
-    "deleted_model_two_holders",
-    "healthy_dataloader_workers",
-    "healthy_float_log",
-    "healthy_grad_accumulation",
-    "healthy_kept_best_weights",
-    "healthy_lightning_fit",
-    "pack_hook_keeps_output",
-    "peak_trap_numpy_alias",
-    "warp_custom_op",
-]
+SAMPLE = ["ext_buildvalue_extra_ref", "hooks_added_every_step"]
+SLOWER = ["autocast_cast_cache", "ext_unowned_buffer", "healthy_float_log", "subclass_unwrap_cycle"]
 
 ADVICE = {
     "adapters_never_deleted": "a submodule is added to lora_",

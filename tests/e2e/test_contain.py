@@ -303,7 +303,7 @@ def test_no_worker_frees_its_parents_buffers(stanch):
     assert all(hazard["fork"]["children"] == 0 and hazard["containment"]["contained"] for hazard in hazards)
 
 
-@pytest.mark.parametrize("name", by_cost(LOOK_ALIKES, slower=["healthy_replay_buffer"]))
+@pytest.mark.parametrize("name", by_cost(LOOK_ALIKES))
 def test_healthy_case_prints_the_same(stanch, name):
     command = [*(torchrun(2) if CASES[name]["ranks"] > 1 else []), TESTS / "cases" / f"{name}.py"]
     result = stanch.run(*command, options=CONTAIN)

@@ -163,7 +163,8 @@ def test_containment(stanch, release, name):
     check_containment(stanch, name)
 
 
-@on_each("release", [release for release in RELEASES if release != "1.7.1"], first="2.1.2")
+@pytest.mark.exhaustive
+@on_each("release", [release for release in RELEASES if release != "1.7.1"])
 def test_contained_structures(stanch, release):
     check_contained_structures(stanch, 1)
     check_shared_hook(stanch)

@@ -30,6 +30,8 @@ CUDA_BUILDS = {
     PYPI_CUDA: ["torch==2.14.1", "numpy", "pytest"],
 }
 OLD_CUDA_BUILD = {OLD_CUDA: ["torch==2.6.0", "numpy", "pytest"]}
+# Each takes minutes to install. The other tests have the Python of the first, and another CUDA build.
+EXHAUSTIVE = ("2.4.1", CONDA_CUDA, OLD_CUDA)
 
 
 def compile_what_is_used(python):
@@ -98,7 +100,9 @@ def packages_in_front(packages):
 
 def on(release, *values, exhaustive=False):
     """The tests of one release go to one worker, which makes its environment."""
-    marks = [pytest.mark.xdist_group(release), *([pytest.mark.exhaustive] if exhaustive else [])]
+    marks = [pytest.mark.xdist_group(release)]
+    if exhaustive or release in EXHAUSTIVE:
+        marks.append(pytest.mark.exhaustive)
     return pytest.param(release, *values, marks=marks)
 
 
@@ -108,6 +112,5 @@ def on_each(argument, releases, first=None):
 
 
 def on_cuda_builds(first=None, old_too=False):
-    """The old build is always left to `make test-exhaustive`."""
     builds = [on(name, exhaustive=first not in (None, name)) for name in CUDA_BUILDS]
-    return pytest.mark.parametrize("build", builds + [on(OLD_CUDA, exhaustive=True)] * old_too)
+    return pytest.mark.parametrize("build", builds + [on(OLD_CUDA)] * old_too)
