@@ -187,7 +187,7 @@ static void *hook_mremap(void *address, size_t old_size, size_t new_size, int fl
 }
 
 static void see_full_ledger(size_t size) {
-    urgent_snapshots_allocation_failed(size, SPACE_HOST);
+    urgent_snapshots_ledger_is_full(size);
     address_limit_make_room(0);
 }
 

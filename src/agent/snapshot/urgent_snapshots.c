@@ -72,6 +72,10 @@ void urgent_snapshots_allocation_failed(size_t size, uint8_t space) {
     take(FOR_OUT_OF_MEMORY, (struct failed_allocation){size, failure.site});
 }
 
+void urgent_snapshots_ledger_is_full(size_t size) {
+    if (ledger_large_bytes() >= RELAXED_GET(urgent->last_live)) urgent_snapshots_allocation_failed(size, SPACE_HOST);
+}
+
 void urgent_snapshots_at_ceiling(void) {
     take(FOR_OUT_OF_MEMORY, (struct failed_allocation){0, stacks_current(SIZE_MAX)->site});
 }

@@ -9,6 +9,8 @@
 void urgent_snapshots_listen(void);
 /* Call it from the hook, before the caller learns of the failure and its frames let go of their memory. */
 void urgent_snapshots_allocation_failed(size_t size, uint8_t space);
+/* This counts as a failed allocation, unless it would replace the breakdown of one at which the job had more. */
+void urgent_snapshots_ledger_is_full(size_t size);
 /* For --stop-at. */
 void urgent_snapshots_at_ceiling(void);
 /* For --peak. Returns false if it is too early for one. */
