@@ -51,11 +51,7 @@ def count_instructions(workload: str, tool: str) -> float:
         callgrind += ["--toggle-collect=balance_locked", "--collect-atstart=yes"]
         with start(tool, workload, ["env", f"BENCH_COUNTER={counter}", *callgrind, "--trace-children=yes"]) as job:
             # A step of the transformer takes half a minute here, so it is counted with the window open.
-            is_quick = workload != "transformer"
-            # Valgrind grows before the first gauge then. Later, that would be untracked growth, and open the window.
-            if is_quick:
-                job.ask("count", 2)
-            warm_up(job, workload, tool in OURS and is_quick)
+            warm_up(job, workload, tool in OURS and workload != "transformer")
             pid = int(job.ask("count", STEPS_PER_TURN[workload]))
         totals = re.findall(rb"^totals: (\d+)", (Path(folder) / str(pid)).read_bytes(), re.MULTILINE)
         return int(totals[0]) / STEPS_PER_TURN[workload]

@@ -34,15 +34,16 @@ static bool is_outdated(const struct snapshot_policy *policy, const struct suspe
 }
 
 /* What holds a descriptor, or memory that no hook sees, may be a small object with no trend worth a look of its own. */
-static bool needs_holder(const struct timeline *timeline, const struct suspect *pile) {
-    const struct site *site = &timeline->sites.items[pile->site];
-    if (site->resource == RESOURCE_UNTRACKED) return pile->gained >= NOTEWORTHY_GAIN;
-    return site->frame && resource_is_counted(site->resource) && pile->gained * EARLY_PILE_SHARE >= SMALLEST_KEPT;
+static bool needs_holder(const struct timeline *timeline, uint32_t pile, double gained) {
+    const struct site *site = &timeline->sites.items[pile];
+    if (site->resource == RESOURCE_UNTRACKED) return gained >= NOTEWORTHY_GAIN;
+    return site->frame && resource_is_counted(site->resource) && gained * EARLY_PILE_SHARE >= SMALLEST_KEPT;
 }
 
 static bool has_due_pile(const struct snapshot_policy *policy, const struct suspects *suspects) {
     vec_each(const struct suspect, pile, &suspects->piles) {
-        if (needs_holder(policy->histories.timeline, pile) && is_outdated(policy, suspects, pile)) return true;
+        if (needs_holder(policy->histories.timeline, pile->site, pile->gained) && is_outdated(policy, suspects, pile))
+            return true;
     }
     return false;
 }
@@ -110,8 +111,10 @@ static bool wants_window(struct snapshot_policy *policy, const struct loops *loo
     vec_each(const struct suspects, suspects, found) {
         struct clock_watch *watch = &policy->watches.items[suspects->stretch.clock];
         uint64_t turn = loops->of_clock.items[suspects->stretch.clock].turns;
+        /* A compiler or a driver takes much at first, and then only a trickle. */
         vec_each(const struct suspect, pile, &suspects->piles) {
-            if (needs_holder(loops->timeline, pile)) keep_window(watch, turn);
+            double at_its_rate = MIN(pile->gained, pile->rate * (double)suspects->stretch.turns);
+            if (needs_holder(loops->timeline, pile->site, at_its_rate)) keep_window(watch, turn);
         }
         if (!gains_objects(policy, suspects) && (suspects->pooled_rate <= 0 || suspects->gained < SMALLEST_KEPT))
             continue;

@@ -9,7 +9,8 @@ enum { FURTHEST_OWN_LINE = 4096, MOST_LATER_LOOPS = 16 };
 struct relative {
     uint64_t family;
     uint32_t site;
-    bool waits; /* to be placed alone, if it is not with others */
+    bool has_changed; /* since the last look */
+    bool waits;       /* to be placed alone, if it is not with others */
 };
 
 struct search {
@@ -58,14 +59,6 @@ static bool rises(struct search *search, const struct choice *choice, uint32_t i
     return suspect_examine(&search->history, stretch, fewest, out);
 }
 
-static const struct location *own_line_of(const struct timeline *timeline, uint32_t site) {
-    const struct frame *frames = timeline->frames.items;
-    uint32_t own = timeline->sites.items[site].frame;
-    for (int depth = 0; own && !timeline->locations.items[frames[own].location].user; depth++)
-        own = depth < FURTHEST_OWN_LINE ? frames[own].caller : 0;
-    return &timeline->locations.items[frames[own].location];
-}
-
 /* From the loop that the sites follow so far, which is further out. Nobody counts the turns of a comprehension. */
 static bool takes_over(const struct search *search, const struct choice *choice, const struct stretch *stretch,
                        const struct suspect *suspect) {
@@ -83,7 +76,8 @@ static bool takes_over(const struct search *search, const struct choice *choice,
     if (stretch->clock < CLOCK_SECONDS)
         return suspect->in_every_turn || held->is_step || is_frequent || (suspect->is_fine && choice->is_in_step);
     const struct location *loop = &timeline->locations.items[timeline->clocks.items[stretch->clock].location];
-    const struct location *line = own_line_of(timeline, suspect->site);
+    const struct location *line =
+        &timeline->locations.items[timeline_users_location(timeline, suspect->site, FURTHEST_OWN_LINE)];
     if (stretch->is_detail || (loop->file == line->file && loop->line == line->line)) return false;
     return clocks[stretch->clock].outer && (suspect->in_every_turn || suspect->is_fine);
 }
@@ -167,7 +161,7 @@ static bool place(struct search *search, const uint32_t *sites, size_t count, bo
 static uint64_t family_of(const struct timeline *timeline, uint32_t site) {
     const struct site *own = &timeline->sites.items[site];
     uint64_t lines = hash_pair(timeline->frames.items[own->frame].location,
-                               (uint64_t)(own_line_of(timeline, site) - timeline->locations.items));
+                               timeline_users_location(timeline, site, FURTHEST_OWN_LINE));
     return hash_mix(hash_mix(lines, own->clock), hash_mix(hash_pair(own->pooled, own->space), own->resource));
 }
 
@@ -196,11 +190,15 @@ static bool by_family(const void *left, const void *right) {
  * may take another way through its line, too. Afterwards those that are left are sorted into twins. */
 static void place_families(struct search *search) {
     id_vec sites = {0};
+    bool has_changed = false;
     vec_sort(&search->others, by_family);
     vec_each(struct relative, relative, &search->others) {
         vec_push(&sites, relative->site);
+        has_changed |= relative->has_changed;
         if (relative < vec_last(&search->others) && relative[1].family == relative->family) continue;
-        bool is_placed = relative->family && sites.count > 1 && place(search, sites.items, sites.count, false);
+        bool is_placed =
+            has_changed && relative->family && sites.count > 1 && place(search, sites.items, sites.count, false);
+        has_changed = false;
         for (; sites.count; sites.count--) {
             struct relative *member = relative + 1 - sites.count;
             member->family = is_placed ? 0 : twins_of(search, member->site);
@@ -226,7 +224,7 @@ static void place_sites(struct search *search) {
         /* One twin may rise by itself, and yet have too little without the other. */
         bool waits = is_new && twins_of(search, site);
         if (!(is_new && place(search, &site, 1, waits)) && site >= SITE_FIRST_STACK && row > MIN(first_rows, old_rows))
-            vec_push(&search->others, (struct relative){family_of(timeline, site), site, waits});
+            vec_push(&search->others, (struct relative){family_of(timeline, site), site, row > old_rows, waits});
     }
     place_families(search);
     place_families(search);

@@ -74,6 +74,14 @@ struct stock timeline_stock(const struct timeline *timeline, size_t samples, uin
     return latest;
 }
 
+uint32_t timeline_users_location(const struct timeline *timeline, uint32_t site, int frames) {
+    for (uint32_t id = timeline->sites.items[site].frame; id && frames-- > 0; id = timeline->frames.items[id].caller) {
+        uint32_t location = timeline->frames.items[id].location;
+        if (timeline->locations.items[location].user) return location;
+    }
+    return 0;
+}
+
 /* Workers are started from many places, so only the innermost frames count. */
 uint32_t timeline_site_key(const struct timeline *timeline, uint32_t site) {
     enum { FRAMES = 4 };

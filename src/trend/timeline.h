@@ -318,6 +318,8 @@ static inline uint8_t timeline_space(const struct timeline *timeline, uint32_t s
     return site < timeline->sites.count ? timeline->sites.items[site].space : SPACE_HOST;
 }
 
+/* The innermost location in the user's own code among so many frames of a site, or 0. */
+uint32_t timeline_users_location(const struct timeline *timeline, uint32_t site, int frames);
 /* The same in every process for sites with the same lines. */
 uint32_t timeline_site_key(const struct timeline *timeline, uint32_t site);
 /* Whether every id is in range and refers backwards. Call it on a timeline from outside. */

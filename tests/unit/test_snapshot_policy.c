@@ -89,6 +89,21 @@ TEST(a_leak_of_them_keeps_it_open_until_well_after_the_next_look) {
     }
 }
 
+static void add_untracked(void *site) { *(uint32_t *)site = sites_add_unattributed(RESOURCE_UNTRACKED); }
+
+static bool is_open_after_untracked_growth(int64_t later_rate) {
+    uint32_t site = 0;
+    agent_locked_briefly(add_untracked, &site);
+    for (int64_t step = 0; step < 500; step++) {
+        tallies_add(site, (struct tally){step < 4 ? 8 * MIB : later_rate, 0});
+        run(1, SITE_NO_FRAME, 0, 10000);
+    }
+    return replay.window.is_open;
+}
+
+TEST(untracked_memory_that_keeps_rising_keeps_it_open) { assert_true(is_open_after_untracked_growth(MIB)); }
+TEST(but_not_a_trickle_after_a_warm_up) { assert_false(is_open_after_untracked_growth(KIB)); }
+
 TEST(what_an_inner_loop_gains_of_them_counts_by_the_step) {
     const struct stack *outer = replay_loop(NULL);
     struct stack *step = replay_line(outer);
@@ -126,6 +141,8 @@ int main(void) {
         cmocka_unit_test_setup(or_when_small_objects_fill_their_free_room, set_up),
         cmocka_unit_test_setup(but_not_for_a_loss_curve, set_up),
         cmocka_unit_test_setup(a_leak_of_them_keeps_it_open_until_well_after_the_next_look, set_up),
+        cmocka_unit_test_setup(untracked_memory_that_keeps_rising_keeps_it_open, set_up),
+        cmocka_unit_test_setup(but_not_a_trickle_after_a_warm_up, set_up),
         cmocka_unit_test_setup(what_an_inner_loop_gains_of_them_counts_by_the_step, set_up),
         cmocka_unit_test_setup(samples_stay_thin_where_two_loops_take_turns_as_the_main_one, set_up),
     };

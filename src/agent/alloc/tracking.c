@@ -15,7 +15,7 @@
 enum { WORK_PER_BLOCK = 64, MOST_WORK_PER_BLOCK = 256 * 1024 };
 
 /* Under a stack that has settled, only every so many small blocks are looked at. */
-enum { EVENTS_PER_LOOK = 32 };
+enum { EVENTS_PER_LOOK = 64 };
 
 /* What stands for every stack in MODE_COUNT. */
 static struct stack unaligned = {.site = SITE_NO_FRAME};
@@ -58,7 +58,10 @@ static inline void observe(const struct stack *stack, const void *block, size_t 
     this_thread.work += (uint32_t)MIN(size, (size_t)MOST_WORK_PER_BLOCK) + WORK_PER_BLOCK;
     ledger_add_work();
     if (agent.mode == MODE_JOB) look_for_steps(stack, size, pooled);
-    if (UNLIKELY(RELAXED_GET(backtraces_wanted[site]))) backtraces_capture(block, site, size);
+    if (UNLIKELY(RELAXED_GET(backtraces_wanted[site]))) {
+        backtraces_capture(block, site, size);
+        this_thread.settled = NULL;
+    }
 }
 
 WHOLE APART bool tracking_enter(const void *block, size_t size, bool pooled) {
@@ -74,8 +77,7 @@ bool tracking_enter_plainly(const void *block, size_t size) {
     if (size - 1 >= SHADOW_LARGE_BLOCK - 1 || this_thread.events >= EVENTS_PER_LOOK || !stacks_is_current(stack))
         return false;
     struct live_block entry = {size, stack->site, recording_birth()};
-    if (UNLIKELY(RELAXED_GET(backtraces_wanted[entry.site])) || !shadow_put_small((uintptr_t)block, entry))
-        return false;
+    if (!shadow_put_small((uintptr_t)block, entry)) return false;
     this_thread.events++;
     this_thread.work += (uint32_t)size + WORK_PER_BLOCK;
     tallies_add(entry.site, (struct tally){(int64_t)size, 1});

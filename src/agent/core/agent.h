@@ -37,10 +37,10 @@ struct agent_thread {
     uint32_t work;               /* not yet added to the agent's */
     struct lane *lane;           /* see tallies.h */
     const struct stack *settled; /* more small blocks under this stack say nothing about steps */
+    const void *lasting_state;   /* the thread's in Python at the latest look, if that is one that is never freed */
     /* The innermost frame at the latest allocation, and its stack. */
-    int offset;
     const void *frame;
-    const void *code;
+    uintptr_t position;
     struct stack *stack;
     const struct stack *observed; /* the latest that the loops were told of */
     uint8_t unchecked;

@@ -106,6 +106,7 @@ struct recording {
             uint64_t key; /* the site above the birth; both fields are atomic */
             uint64_t bytes;
         } deaths[DEATH_SLOTS];
+        uint64_t death_groups; /* atomic: a bit for each group of slots that may have one in use */
     } ledger;
     struct {
         struct water_mark {

@@ -196,11 +196,12 @@ void ledger_count_free(struct live_block entry) {
 }
 
 bool ledger_freed_plainly(const void *block) {
+    struct lane *lane = this_thread.lane;
     struct live_block entry;
-    if (UNLIKELY(ledger_is_collecting() || this_thread.gives_back) || !shadow_take_small((uintptr_t)block, &entry))
+    if (UNLIKELY(ledger_is_collecting() || this_thread.gives_back || !lane) ||
+        !shadow_take_small((uintptr_t)block, recording_birth(), SITES_PER_LANE, &entry))
         return false;
-    tallies_add(entry.site, (struct tally){-(int64_t)entry.size, -(entry.size != 0)});
-    if (UNLIKELY(entry.born != recording_birth()) && entry.site) count_death(entry);
+    tallies_add_in(lane, entry.site, (struct tally){-(int64_t)entry.size, -1});
     return true;
 }
 

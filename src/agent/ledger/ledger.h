@@ -28,8 +28,8 @@ void ledger_watch_collector(const int *collecting);
 
 /* Call it before the real free, or another thread may be given the address first. */
 struct live_block ledger_freed(const void *block);
-/* The same at half the cost, for a small block outside a collection. It returns false, with nothing done, for any
- * other. */
+/* The same at half the cost, for a small block that is younger than the last sample, outside a collection. It returns
+ * false, with nothing done, for any other. */
 bool ledger_freed_plainly(const void *block);
 /* Enters a block under a site that is already known. */
 void ledger_enter(const void *block, struct live_block entry);

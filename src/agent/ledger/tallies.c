@@ -5,9 +5,8 @@
 
 #include "agent/core/stable_table.h"
 
-/* Lanes are small, since a ulimit counts their address space. Later sites and further threads use the shared tallies.
- */
-enum { MOST_LANES = 32, SITES_PER_LANE = 1 << 16, ADDITIONS_TO_CLAIM = 1024 };
+/* Further threads use the shared tallies. */
+enum { MOST_LANES = 32, ADDITIONS_TO_CLAIM = 1024 };
 
 struct lane {
     struct tally tallies[SITES_PER_LANE];
@@ -106,14 +105,17 @@ static APART void add_shared(uint32_t site, struct tally change) {
     if (!this_thread.lane && ++this_thread.shared_additions == ADDITIONS_TO_CLAIM) claim_lane();
 }
 
-void tallies_add(uint32_t site, struct tally change) {
-    struct lane *lane = this_thread.lane;
-    if (UNLIKELY(!lane || site >= SITES_PER_LANE)) {
-        add_shared(site, change);
-        return;
-    }
+void tallies_add_in(struct lane *lane, uint32_t site, struct tally change) {
     struct tally *tally = &lane->tallies[site];
     RELAXED_SET(tally->bytes, RELAXED_GET(tally->bytes) + change.bytes);
     RELAXED_SET(tally->blocks, RELAXED_GET(tally->blocks) + change.blocks);
     __atomic_store_n(&lane->moved[site], 1, __ATOMIC_RELEASE);
+}
+
+void tallies_add(uint32_t site, struct tally change) {
+    if (UNLIKELY(!this_thread.lane || site >= SITES_PER_LANE)) {
+        add_shared(site, change);
+    } else {
+        tallies_add_in(this_thread.lane, site, change);
+    }
 }

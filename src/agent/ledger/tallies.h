@@ -5,7 +5,8 @@
 
 #include "agent/core/recording.h"
 
-enum { MOST_SITES = 1 << 19 };
+/* Lanes are small, since a ulimit counts their address space. Later sites use the shared tallies. */
+enum { MOST_SITES = 1 << 19, SITES_PER_LANE = 1 << 16 };
 
 struct tally {
     int64_t bytes;
@@ -24,5 +25,7 @@ void tallies_each_moved(void (*visit)(uint32_t site));
 /* In the child, before its second thread. */
 void tallies_see_fork(void);
 void tallies_add(uint32_t site, struct tally change);
+/* The same for a site below SITES_PER_LANE, given the thread's lane. */
+void tallies_add_in(struct lane *lane, uint32_t site, struct tally change);
 
 #endif

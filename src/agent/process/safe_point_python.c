@@ -48,6 +48,7 @@ static bool meet_interpreter(void) {
         return false;
     }
     met = true;
+    cpython_find_thread_key();
     ledger_watch_collector(cpython_collecting_flag());
     offer_step_function();
     urgent_snapshots_listen();

@@ -153,10 +153,8 @@ static struct stack *change_stack(python_frame *top) {
     if (!top) return caller ? caller : &no_frame;
     struct stack *stack = look_up(top, caller ? caller->site : 0);
     autograd_threads_see_stack(stack);
-    const PyCodeObject *code = cpython_frame_code(top);
     this_thread.frame = top;
-    this_thread.code = code;
-    this_thread.offset = cpython_frame_offset(top, code);
+    this_thread.position = cpython_frame_position(top);
     this_thread.stack = stack;
     /* The end of an import is the moment to see whether it brought PyTorch in. */
     if (RELAXED_GET(imported) != (stack == &importing)) {
@@ -166,14 +164,10 @@ static struct stack *change_stack(python_frame *top) {
     return stack;
 }
 
-static inline python_frame *top_frame(void) {
-    const PyThreadState *thread = cpython_this_thread();
-    return thread ? cpython_top_frame(thread) : NULL;
-}
+static inline python_frame *top_frame(const PyThreadState *thread) { return thread ? cpython_top_frame(thread) : NULL; }
 
 static inline bool has_not_moved(const python_frame *top) {
-    const PyCodeObject *code = top && top == this_thread.frame ? cpython_frame_code(top) : NULL;
-    return code && code == this_thread.code && cpython_frame_offset(top, code) == this_thread.offset;
+    return top && top == this_thread.frame && cpython_frame_position(top) == this_thread.position;
 }
 
 /* A helper that is called from two lines in turn has the same frame both times, and may allocate in only one place. */
@@ -187,7 +181,9 @@ static APART struct stack *check_callers(python_frame *top) {
 }
 
 struct stack *stacks_current(size_t size) {
-    python_frame *top = top_frame();
+    const PyThreadState *thread = cpython_this_thread();
+    this_thread.lasting_state = cpython_is_lasting(thread) ? thread : NULL;
+    python_frame *top = top_frame(thread);
     if (size >= SMALL_BLOCK || !has_not_moved(top)) return change_stack(top);
     bool is_trusted = !RELAXED_GET(this_thread.stack->doubts) && ++this_thread.unchecked < EVENTS_PER_CHECK;
     return is_trusted ? this_thread.stack : check_callers(top);
@@ -199,4 +195,7 @@ void stacks_doubt_all(void) {
     }
 }
 
-bool stacks_is_current(const struct stack *stack) { return stack == this_thread.stack && has_not_moved(top_frame()); }
+bool stacks_is_current(const struct stack *stack) {
+    if (stack != this_thread.stack || cpython_is_finalizing()) return false;
+    return has_not_moved(top_frame(this_thread.lasting_state ? this_thread.lasting_state : cpython_this_thread()));
+}

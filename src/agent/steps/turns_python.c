@@ -332,6 +332,19 @@ static bool has_settled(const struct stack *stack) {
     return loop->is_call || (RELAXED_GET(loop->certain_natively) && RELAXED_GET(loop->sign) > SIGN_REPEAT);
 }
 
+/* A loop with a sure count has nothing to learn for as long as its thread stays in one inner loop. */
+static bool stays_further_in(const struct stack *stack, size_t index) {
+    struct loop *loop = stack->loops[index].loop;
+    size_t inner = index + 1;
+    if (inner == stack->loop_count || RELAXED_GET(loop->sign) != SIGN_CERTAIN || !RELAXED_GET(loop->certain_natively) ||
+        RELAXED_GET(loop->certain_turns) <= 1 || stack->loops[inner].loop->is_call)
+        return false;
+    const struct runner *runner = runner_of(loop, &this_thread);
+    const struct stack *before = get_spot(&runner->last).stack;
+    return before && !RELAXED_GET(runner->iterator) && before->loops[inner].loop == stack->loops[inner].loop &&
+           before->loops[inner].token == stack->loops[inner].token;
+}
+
 bool turns_observe(const struct stack *stack, size_t size, bool pooled) {
     const struct stack *before = this_thread.observed;
     size_t count = before ? before->loop_count : 0;
@@ -343,7 +356,7 @@ bool turns_observe(const struct stack *stack, size_t size, bool pooled) {
         if (iterator && i) see_restart(stack, i, iterator);
         if (UNLIKELY(stack->loops[i].loop->is_call)) {
             observe_call(stack, i);
-        } else {
+        } else if (iterator || !stays_further_in(stack, i)) {
             observe_loop(stack->loops[i].loop, (struct spot){stack, stack->loops[i].token}, iterator, size, pooled);
         }
     }

@@ -20,15 +20,6 @@ struct source_line describe_location(struct diagnosis *diagnosis, const struct t
     return line;
 }
 
-uint32_t describe_users_location(const struct timeline *timeline, uint32_t site) {
-    const struct frame *frames = timeline->frames.items;
-    uint32_t frame = timeline->sites.items[site].frame;
-    for (int depth = 0; frame && depth < MOST_LINES; frame = frames[frame].caller, depth++) {
-        if (timeline->locations.items[frames[frame].location].user) return frames[frame].location;
-    }
-    return 0;
-}
-
 static uint32_t frame_of_site(const struct timeline *timeline, uint32_t site) {
     return site < timeline->sites.count ? timeline->sites.items[site].frame : 0;
 }

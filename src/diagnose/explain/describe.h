@@ -14,8 +14,6 @@ void describe_block(struct diagnosis *diagnosis, const struct graph *graph, node
                     size_t count, struct hop *out);
 struct source_line describe_location(struct diagnosis *diagnosis, const struct timeline *timeline,
                                      const struct location *location);
-/* The innermost location in the user's own code among those that describe_stack would give, or 0. */
-uint32_t describe_users_location(const struct timeline *timeline, uint32_t site);
 /* Writes up to MOST_LINES, innermost first, and returns how many. */
 size_t describe_stack(struct diagnosis *diagnosis, const struct timeline *timeline, uint32_t site,
                       struct source_line *out);

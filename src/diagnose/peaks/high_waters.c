@@ -12,7 +12,7 @@ enum { LEAST_SHARE = 200 };
 
 /* The user's innermost, else the innermost of all. */
 static uint32_t line_of(const struct timeline *timeline, uint32_t site) {
-    uint32_t own = describe_users_location(timeline, site);
+    uint32_t own = timeline_users_location(timeline, site, MOST_LINES);
     uint32_t innermost = timeline->sites.items[site].frame;
     return own || !innermost ? own : timeline->frames.items[innermost].location;
 }

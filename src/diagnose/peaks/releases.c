@@ -143,7 +143,8 @@ static bool plan_deletion(const struct search *search, struct candidate *candida
 bool releases_plan_clearing(const struct search *search, struct candidate *candidate, name_id attribute) {
     const struct timeline *timeline = search->trace->timeline;
     const struct lifetime *last = candidate_used_last(search, &candidate->nodes);
-    const struct location *use = &timeline->locations.items[describe_users_location(timeline, last->use_site)];
+    const struct location *use =
+        &timeline->locations.items[timeline_users_location(timeline, last->use_site, MOST_LINES)];
     if (!use->user) return false;
     struct line_range function = {use->file, use->function, 0, UINT32_MAX};
     const struct location *birth =

@@ -61,6 +61,17 @@ static inline PyCodeObject *cpython_frame_code(const python_frame *frame) {
 #endif
 }
 
+/* One number for the frame's code and its instruction that is running, good only for comparing. */
+static inline uintptr_t cpython_frame_position(const python_frame *frame) {
+#if PY_VERSION_HEX >= 0x030D0000
+    return (uintptr_t)frame->instr_ptr;
+#elif PY_VERSION_HEX >= 0x030B0000
+    return (uintptr_t)frame->prev_instr;
+#else
+    return (uintptr_t)frame->f_code ^ (uintptr_t)frame->f_lasti << 44;
+#endif
+}
+
 /* Of the instruction that is running, in bytes. Negative before the first. */
 static inline int cpython_frame_offset(const python_frame *frame, const PyCodeObject *code) {
 #if PY_VERSION_HEX >= 0x030D0000
@@ -145,6 +156,11 @@ void cpython_text(PyObject *string, char *out, size_t size);
 
 /* The calling thread's state; NULL if it has none or the interpreter is shutting down. Needs no GIL. */
 PyThreadState *cpython_this_thread(void);
+bool cpython_is_finalizing(void);
+/* Whether this state can be read until Python finalizes, whatever becomes of it. From 3.11 the first thread's can. */
+bool cpython_is_lasting(const PyThreadState *thread);
+/* Makes cpython_this_thread cheaper, if the key of the threads' states is where the headers say. Needs the GIL. */
+void cpython_find_thread_key(void);
 /* Ask for a call between two bytecodes, soon, and are safe inside an allocator. The second queues it for any thread
  * that serves pending calls. The first has this thread make it where those would wait, and otherwise returns false. */
 bool cpython_call_on_own_thread(PyThreadState *thread, int (*function)(void *));

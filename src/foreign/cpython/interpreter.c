@@ -11,8 +11,30 @@ PyObject *cpython_modules(void) {
 
 size_t cpython_interpreter_size(void) { return sizeof(PyInterpreterState); }
 
+bool cpython_is_finalizing(void) { return _PyRuntimeState_GetFinalizing(&_PyRuntime) != NULL; }
+
+static const Py_tss_t *thread_key;
+
+/* Every allocation asks, and PyGILState_GetThisThreadState gets to the same key through two more calls. */
 PyThreadState *cpython_this_thread(void) {
-    return _PyRuntimeState_GetFinalizing(&_PyRuntime) ? NULL : PyGILState_GetThisThreadState();
+    if (cpython_is_finalizing()) return NULL;
+    const Py_tss_t *key = __atomic_load_n(&thread_key, __ATOMIC_RELAXED);
+    return __builtin_expect(key && key->_is_initialized, 1) ? pthread_getspecific(key->_key)
+                                                            : PyGILState_GetThisThreadState();
+}
+
+bool cpython_is_lasting(const PyThreadState *thread) {
+    return (uintptr_t)thread - (uintptr_t)&_PyRuntime < sizeof(_PyRuntime);
+}
+
+void cpython_find_thread_key(void) {
+#if PY_VERSION_HEX >= 0x030C0000
+    const Py_tss_t *key = &_PyRuntime.autoTSSkey;
+#else
+    const Py_tss_t *key = &_PyRuntime.gilstate.autoTSSkey;
+#endif
+    if (key->_is_initialized == 1 && pthread_getspecific(key->_key) == PyThreadState_Get())
+        __atomic_store_n(&thread_key, key, __ATOMIC_RELAXED);
 }
 
 void cpython_pause_tracing(bool paused) {
