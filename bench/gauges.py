@@ -19,10 +19,11 @@ while time.monotonic() < end:
     batch = bytearray(1 << 20)
     total = sum(batch)
 """
+# Each is one call, so that all the readings are of the job's steps, and none of a loop that sets them up.
 SET_UPS = {
     "plain": "",
-    "60,000 mappings": "kept = [mmap.mmap(-1, 4096) for _ in range(60_000)]",
-    "10,000 descriptors": "kept = [os.dup(1) for _ in range(10_000)]",
+    "60,000 mappings": "kept = list(map(mmap.mmap, [-1] * 60_000, [4096] * 60_000))",
+    "10,000 descriptors": "kept = list(map(os.dup, [1] * 10_000))",
 }
 
 
