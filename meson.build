@@ -105,7 +105,7 @@ diagnose = files(
   'src/diagnose/holders/holdings.c', 'src/diagnose/holders/models.c', 'src/diagnose/holders/positions.c',
   'src/diagnose/job/coverage.c', 'src/diagnose/job/findings_cache.c', 'src/diagnose/job/job.c',
   'src/diagnose/job/merge.c', 'src/diagnose/job/process_files.c', 'src/diagnose/job/suppressions.c',
-  'src/diagnose/peak.c', 'src/diagnose/peaks/candidate.c', 'src/diagnose/peaks/releases.c',
+  'src/diagnose/peak.c', 'src/diagnose/peaks/candidate.c', 'src/diagnose/peaks/letting_go.c',
   'src/diagnose/peaks/high_waters.c', 'src/diagnose/peaks/idle_buffers.c',
   'src/diagnose/peaks/outline.c', 'src/diagnose/peaks/peak_difference.c',
   'src/diagnose/peaks/peak_snapshot.c', 'src/diagnose/peaks/profile.c', 'src/diagnose/peaks/replay.c',

@@ -1,5 +1,6 @@
 /* When snapshots are taken, and when Python's small objects are tracked. */
 #include "agent/ledger/sites.h"
+#include "agent/ledger/tallies.h"
 #include "check.h"
 #include "replay.h"
 
@@ -95,7 +96,7 @@ static bool is_open_after_untracked_growth(int64_t later_rate) {
     uint32_t site = 0;
     agent_locked_briefly(add_untracked, &site);
     for (int64_t step = 0; step < 500; step++) {
-        tallies_add(site, (struct tally){step < 4 ? 8 * MIB : later_rate, 0});
+        tallies_add(site, (struct tally){step < 4 ? 8 << 20 : later_rate, 0});
         run(1, SITE_NO_FRAME, 0, 10000);
     }
     return replay.window.is_open;

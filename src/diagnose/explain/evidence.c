@@ -153,7 +153,7 @@ void evidence_present(struct diagnosis *diagnosis, const struct analysis *analys
     double elsewhere = out->space >= SPACE_CUDA ? cause->rate - cause->device_rate : cause->device_rate;
     if (elsewhere * 10 >= cause->rate)
         finding_add_remark(out, diagnosis_format(diagnosis, "%s per step of it is on %s", text_size(elsewhere).text,
-                                                 out->space >= SPACE_CUDA ? "cpu" : "cuda"));
+                                                 space_type_name(out->space >= SPACE_CUDA ? SPACE_HOST : SPACE_CUDA)));
     out->pile_rates[RESOURCE_DESCRIPTORS] = cause->descriptor_rate;
     advice_give(diagnosis, out);
     out->known = known_leaks_find(diagnosis, out, timeline_fact(analysis->timeline, FACT_TORCH));

@@ -33,10 +33,10 @@ node_id candidate_largest(const struct graph *graph, const id_vec *nodes);
 const struct lifetime *candidate_used_last(const struct search *search, const id_vec *nodes);
 void candidate_find_kin(const struct search *search, const id_vec *nodes, struct line_range function, id_vec *out);
 
-/* releases.c: where a holder can let go. These narrow the plan, and return false if it cannot safely. */
-bool releases_plan_holder(const struct search *search, struct candidate *candidate, const struct analysis *rest,
-                          const struct edge *name);
+/* letting_go.c: where a holder can let go. These narrow the plan, and return false if it cannot safely. */
+bool letting_go_plan_holder(const struct search *search, struct candidate *candidate, const struct analysis *rest,
+                            const struct edge *name);
 /* `attribute` is 0 for gradients. */
-bool releases_plan_clearing(const struct search *search, struct candidate *candidate, name_id attribute);
+bool letting_go_plan_clearing(const struct search *search, struct candidate *candidate, name_id attribute);
 
 #endif

@@ -67,7 +67,7 @@ static void try_holders(const struct search *search, id_vec *left, struct candid
         size_t known = candidate->nodes.count;
         if (count) take_in(search, name, left, candidate);
         for (size_t i = known; i < candidate->nodes.count; i++) cuts_add_memory(&cuts, candidate->nodes.items[i]);
-        if (!releases_plan_holder(search, candidate, &cuts.rest, name)) break;
+        if (!letting_go_plan_holder(search, candidate, &cuts.rest, name)) break;
         struct finding holder = {.proved = true};
         holder_path_describe_to(search->diagnosis, &cuts.rest, example, FATE_ALIVE, name, &holder);
         if (count) finding_add_holder(search->diagnosis, held, &holder);
@@ -116,7 +116,7 @@ static void try_gradients(const struct search *search, struct candidate *candida
     const struct analysis *analysis = search->idle->analysis;
     const uint8_t *marks = search->idle->marks.items;
     if (!candidate_matters(search, candidate_bytes(search->graph, &candidate->nodes)) ||
-        !is_used_by_optimizer(search, &candidate->nodes) || !releases_plan_clearing(search, candidate, 0))
+        !is_used_by_optimizer(search, &candidate->nodes) || !letting_go_plan_clearing(search, candidate, 0))
         return;
     node_id example = candidate_largest(search->graph, &candidate->nodes);
     const struct edge *grad = paths_way_in(&analysis->paths, search->graph, example);

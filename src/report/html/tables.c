@@ -35,9 +35,9 @@ void tables_add_retainers(const struct diagnosis *diagnosis, const struct retain
         if (holder->hop_count > 1 && !holder->remark_count)
             markup_add(markup, "<code><b>%s</b></code> → ",
                        diagnosis_text(diagnosis, named ? named->via : holder->path[0].object));
-        markup_add(markup, "<code>%s</code>%s</span></summary>",
-                   diagnosis_text(diagnosis, holder->path[holder->hop_count - 1].object),
-                   holder->space >= SPACE_CUDA ? " on cuda" : "");
+        markup_add(markup, "<code>%s</code>", diagnosis_text(diagnosis, holder->path[holder->hop_count - 1].object));
+        if (holder->space >= SPACE_CUDA) markup_add(markup, " on %s", space_type_name(holder->space));
+        markup_add(markup, "</span></summary>");
         cards_add_path(diagnosis, holder, markup);
         markup_add(markup, "</details>\n");
     }

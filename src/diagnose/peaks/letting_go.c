@@ -140,7 +140,7 @@ static bool plan_deletion(const struct search *search, struct candidate *candida
 }
 
 /* Any code may read an attribute at any time, so none may but the lines from its birth to its last use. */
-bool releases_plan_clearing(const struct search *search, struct candidate *candidate, name_id attribute) {
+bool letting_go_plan_clearing(const struct search *search, struct candidate *candidate, name_id attribute) {
     const struct timeline *timeline = search->trace->timeline;
     const struct lifetime *last = candidate_used_last(search, &candidate->nodes);
     const struct location *use =
@@ -173,12 +173,12 @@ static node_id owner_of(const struct analysis *analysis, node_id id) {
 }
 
 /* Returns false unless the user can drop the reference, and loses nothing by it. */
-bool releases_plan_holder(const struct search *search, struct candidate *candidate, const struct analysis *rest,
-                          const struct edge *name) {
+bool letting_go_plan_holder(const struct search *search, struct candidate *candidate, const struct analysis *rest,
+                            const struct edge *name) {
     if (!name->label || (search->idle->marks.items[name->to] & MARK_HAS_NEEDED)) return false;
     node_id owner = owner_of(rest, name->from);
     if (graph_node(search->graph, owner)->flags & NODE_ROOT) return plan_deletion(search, candidate, owner, name);
-    if (!(name->flags & EDGE_USER_NAME) || !releases_plan_clearing(search, candidate, name->label)) return false;
+    if (!(name->flags & EDGE_USER_NAME) || !letting_go_plan_clearing(search, candidate, name->label)) return false;
     candidate->saving.kind = SAVING_ATTRIBUTE;
     return true;
 }
