@@ -146,6 +146,20 @@ def test_deletion_is_placed_where_the_name_is_done_with(stanch, body, after, adv
 
 
 @pytest.mark.slow
+def test_checkpoint_is_offered_although_the_loop_starts_from_its_epoch(stanch):
+    source = f"""
+        import torch
+        checkpoint = {{"weights": torch.ones(10 << 20), "epoch": 2}}
+        checkpoint["weights"].sum()
+        for epoch in range(checkpoint["epoch"], 8):
+            {SPIKE}
+    """
+    (saving,) = savings_of(stanch.run_source(source, options=PEAK))
+    assert (names_in([saving]), saving["peak_bytes"]) == (["checkpoint"], 40 * MIB)
+    assert f"From line {saving['edit_at']['line'] + 1} on" in saving["advice"]
+
+
+@pytest.mark.slow
 def test_last_result_is_offered_in_a_loop_of_one_line(stanch):
     source = "import torch\nfor step in range(6):\n    result = torch.ones(10 << 20).add(1).add(1)\n"
     assert "`del result` right after that line" in savings_of(stanch.run_source(source, options=PEAK))[0]["advice"]

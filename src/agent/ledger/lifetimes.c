@@ -1,6 +1,7 @@
 #include "agent/ledger/lifetimes.h"
 
 #include "agent/ledger/shadow.h"
+#include "agent/ledger/tensor_tags.h"
 #include "base/text.h"
 #include "record/facts.h"
 
@@ -57,6 +58,8 @@ bool lifetimes_begin(uintptr_t address, struct lifetime life) {
     life.born = life.used = ++trace->now;
     life.freed = NEVER_FREED;
     life.use_site = life.site;
+    /* The first statement after PyTorch's import may come before the safe point at which its library is found. */
+    if (this_thread.aligning && !tensor_tags_know_torch()) life.flags |= MAY_BE_TENSOR;
     vec_push(&trace->live.list, life);
     vec_push(&trace->addresses, address);
     *map_slot(&trace->index_at, address) = (uint32_t)trace->addresses.count;

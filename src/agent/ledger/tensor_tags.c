@@ -34,6 +34,8 @@ void tensor_tags_look(void) {
     }
 }
 
+bool tensor_tags_know_torch(void) { return RELAXED_GET(libraries[0].code_size) != 0; }
+
 void tensor_tags_tag(const void *block, const void *caller) {
     for (const struct data_library *library = libraries; library < libraries + COUNT_OF(libraries); library++) {
         size_t size = __atomic_load_n(&library->code_size, __ATOMIC_ACQUIRE);

@@ -65,7 +65,7 @@ static void spell_release(const struct diagnosis *diagnosis, const struct saving
     if (saving->is_after_loop || saving->statement_line != saving->edit_at.line) {
         text_add(out, " after the %s at lines %u to %u", saving->is_after_loop ? "loop" : "statement",
                  saving->statement_line, saving->edit_at.line);
-    } else if (saving->edit_at.line == use.line && saving->edit_at.file == use.file) {
+    } else if (saving->edit_at.line == use.line && saving->edit_at.file == use.file && !saving->read_again_line) {
         text_add(out, " right after that line");
     } else {
         text_add(out, " after ");

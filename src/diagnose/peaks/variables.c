@@ -69,6 +69,12 @@ static bool is_behind(const struct variable *variable, uint32_t last_use, uint32
     return line < position || (loop && spans(loop, line));
 }
 
+/* Whether it lies in a later loop than `line`, which the frame is still in. The end of that would be too late. */
+static bool is_in_running_loop(const struct variable *variable, const struct mention *mention, uint32_t line) {
+    const struct mention *loop = loop_around(variable, mention->line, variable->position->line, UINT32_MAX);
+    return loop && !spans(loop, line);
+}
+
 /* The first read in these lines that could still get the old value, or NULL. */
 static const struct mention *first_exposed_read(const struct variable *variable, const struct outline *outline,
                                                 uint32_t first, uint32_t last) {
@@ -95,7 +101,8 @@ static struct deletion find_last_line(const struct variable *variable, const str
         const struct mention *loop = loop_around(variable, line, line, limit);
         uint32_t end = loop ? loop->last_line : UINT32_MAX;
         const struct mention *next = first_in(variable, line + 1, end);
-        if (next && is_behind(variable, last_use, next->line) && line == deletion.after.last) {
+        if (next && is_behind(variable, last_use, next->line) && line == deletion.after.last &&
+            !(next->kind == MENTION_READ && is_in_running_loop(variable, next, line))) {
             line = next->line;
             deletion = (struct deletion){.after = {line, line}};
             limit = UINT32_MAX;
