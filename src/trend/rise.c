@@ -65,17 +65,22 @@ struct swing rise_of_swings(const struct point *points, size_t count) {
     return floor.gain * REAL_SHARE >= floor.level ? floor : (struct swing){0};
 }
 
-/* A leak that strikes every tenth step is flat for nine, so a flat end counts only beyond the longest earlier pause. */
-static bool has_levelled_off(const struct point *points, size_t count) {
+/* A leak that strikes every tenth step is flat for nine, so a flat end counts only beyond the longest earlier pause.
+ * A full ring buffer sets new records too, by a sliver of what it used to gain. */
+double rise_level_turns(const struct point *points, size_t count) {
     size_t highest = 0;
     double longest_pause = 0;
+    double last_gain = 0;
     for (size_t i = 1; i < count; i++) {
-        if (points[i].bytes <= points[highest].bytes) continue;
+        double gain = points[i].bytes - points[highest].bytes;
+        if (gain * ONE_OFF_FACTOR <= last_gain) continue;
         if (highest > 0) longest_pause = MAX(longest_pause, points[i].step - points[highest].step);
+        last_gain = highest > 0 ? gain : 0;
         highest = i;
     }
     double flat = points[count - 1].step - points[highest].step;
-    return flat > LEVEL_PAUSES * longest_pause && flat * LEVEL_SHARE > points[count - 1].step - points[0].step;
+    bool counts = flat > LEVEL_PAUSES * longest_pause && flat * LEVEL_SHARE > points[count - 1].step - points[0].step;
+    return counts ? flat : 0;
 }
 
 /* A slope that a few large jumps about a level could give is not a trend. */
@@ -90,7 +95,7 @@ static bool stands_out_of_noise(const struct point *points, size_t count, double
 }
 
 static bool rises_over(const struct point *points, size_t count, double earlier_peak, struct rise *out) {
-    if (floor_of(points, count).gain <= 0 || has_levelled_off(points, count)) return false;
+    if (floor_of(points, count).gain <= 0 || rise_level_turns(points, count) > 0) return false;
     double last = points[count - 1].bytes;
     /* One more tooth of a saw is no rise: most of the gain must be new ground. */
     if ((last - earlier_peak) * 2 <= last - points[0].bytes) return false;

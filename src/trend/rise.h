@@ -40,6 +40,8 @@ bool rise_find(const struct point *points, size_t count, double earlier_peak, st
 struct swing rise_of_swings(const struct point *points, size_t count);
 /* Takes the one-off jumps out of the points, which are all of them unless there are `fewest`, and counts the rest. */
 struct strikes rise_count_strikes(struct point *points, size_t count, size_t fewest);
+/* For how many turns it has ceased to rise, or 0 if that may be a pause. */
+double rise_level_turns(const struct point *points, size_t count);
 /* The least-squares slope. */
 double rise_slope(const struct point *points, size_t count);
 /* The median from one point to the next, of two or more. */

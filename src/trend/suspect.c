@@ -96,6 +96,12 @@ static bool prepare(struct history *history, const struct stretch *stretch, doub
     return swing > 0 && count_uneven_gains(live, rise_slope(live->items, live->count)) > 0;
 }
 
+/* A full ring buffer drops old blocks between any two samples, so its aged bytes are highest before the shortest gap.
+ */
+static bool is_full(const series *live, double rate) {
+    return measure_swings(live, &(double){0}) * REAL_SHARE < rate * rise_level_turns(live->items, live->count);
+}
+
 /* Aged bytes show a leak under the swings of short-lived ones. What is resized, or made anew and longer, never ages. */
 bool suspect_examine(struct history *history, const struct stretch *stretch, size_t fewest, struct suspect *out) {
     bool swings = prepare(history, stretch, &out->peak);
@@ -106,7 +112,8 @@ bool suspect_examine(struct history *history, const struct stretch *stretch, siz
     struct point aged = history->aged.count ? *vec_last(&history->aged) : (struct point){0};
     struct gain kept = {0};
     struct gain all = {0};
-    bool ages = swings && find_gain(&history->aged, earlier_peak, fewest, &kept);
+    bool ages =
+        swings && find_gain(&history->aged, earlier_peak, fewest, &kept) && !is_full(&history->live, kept.rise.rate);
     bool keeps = ages || find_gain(&history->live, collected > 0 ? 0 : earlier_peak, fewest, &kept);
     bool litters = collected > 0 && find_gain(&history->total, earlier_peak, fewest, &all);
     /* Garbage that is collected as fast as it is made takes no room. */

@@ -37,6 +37,31 @@ TEST(a_saw_is_none) { assert_float_equal(rate_of(saw, 100), 0, 0); }
 TEST(one_jump_is_none) { assert_float_equal(rate_of(one_jump, 100), 0, 0); }
 TEST(a_buffer_that_has_filled_is_none) { assert_float_equal(rate_of(fills, 100), 0, 0); }
 
+/* In some turns it has one more block in hand. */
+static double rate_of_ring(size_t capacity, size_t steps) {
+    static const void *ring[1000];
+    replay_start();
+    const struct stack *loop = replay_loop(NULL);
+    struct stack *scratch = replay_line(loop);
+    struct stack *line = replay_line(loop);
+    struct stack *afterwards = replay_line(NULL);
+    const void *in_hand = NULL;
+    for (size_t step = 0; step < steps; step++) {
+        replay_use(scratch, MIB);
+        if (in_hand) replay_free(in_hand);
+        in_hand = step % 3 ? NULL : replay_allocate(line, 128 * KIB);
+        if (step >= capacity) replay_free(ring[step % capacity]);
+        ring[step % capacity] = replay_allocate(line, 128 * KIB);
+    }
+    replay_use(afterwards, KIB);
+    return replay_judge(line).suspect.rate / KIB;
+}
+
+TEST(nor_is_a_ring_that_replaces_its_oldest) {
+    for (size_t steps = 1200; steps < 1300; steps += 11) assert_float_equal(rate_of_ring(900, steps), 0, 0);
+    assert_float_equal(rate_of_ring(900, 900), 128, 4);
+}
+
 TEST(only_the_line_that_keeps_its_blocks_is_suspect) {
     const struct stack *loop = replay_loop(NULL);
     struct stack *scratch = replay_line(loop);
@@ -171,6 +196,7 @@ int main(void) {
         cmocka_unit_test_setup(a_saw_is_none, set_up),
         cmocka_unit_test_setup(one_jump_is_none, set_up),
         cmocka_unit_test_setup(a_buffer_that_has_filled_is_none, set_up),
+        cmocka_unit_test(nor_is_a_ring_that_replaces_its_oldest),
         cmocka_unit_test_setup(only_the_line_that_keeps_its_blocks_is_suspect, set_up),
         cmocka_unit_test_setup(aged_bytes_show_a_leak_under_swings, set_up),
         cmocka_unit_test_setup(each_line_follows_the_loop_in_which_it_gains, set_up),
