@@ -46,24 +46,28 @@ static inline void *leave(void *block, size_t size, bool zero, const void *calle
 
 static inline bool may_retry(const void *block) { return UNLIKELY(!block) && address_limit_has_made_room(); }
 
-static WHOLE APART void *malloc_with_care(size_t size, const void *caller) {
+static WHOLE APART void *malloc_in_general(size_t size, const void *caller) {
     if (!agent_enter()) return next_allocator.malloc(size);
     void *block = leave(next_allocator.malloc(shadow_padded(size)), size, true, caller);
     return may_retry(block) ? next_allocator.malloc(size) : block;
 }
 
-static APART void *finish_with_care(void *block, size_t size) {
+/* For one that has failed, or that tracking_enter_plainly has left. */
+static APART void *finish_small_block(void *block, size_t size) {
     if (!block) return may_retry(fail(size)) ? next_allocator.malloc(size) : NULL;
     tracking_enter(block, size, false);
     agent_leave();
     return block;
 }
 
+_Static_assert(SHADOW_LARGE_BLOCK <= (int)LARGEST_ZEROED && SHADOW_LARGE_BLOCK <= (int)SMALLEST_DATA_BLOCK,
+               "a small block is always zeroed, and never tagged");
+
 static WHOLE void *hook_malloc(size_t size) {
-    if (UNLIKELY(size - 1 >= SHADOW_LARGE_BLOCK - 1) || !agent_enter()) return malloc_with_care(size, CALLER);
+    if (UNLIKELY(size - 1 >= SHADOW_LARGE_BLOCK - 1) || !agent_enter()) return malloc_in_general(size, CALLER);
     void *block = next_allocator.malloc(shadow_padded(size));
     if (block) memset(block, 0, size);
-    if (UNLIKELY(!block || !tracking_enter_plainly(block, size))) return finish_with_care(block, size);
+    if (UNLIKELY(!block || !tracking_enter_plainly(block, size))) return finish_small_block(block, size);
     agent_leave();
     return block;
 }

@@ -39,6 +39,7 @@ struct stack {
     bool under_engine;  /* or an outer one does */
     struct {
         struct loop *loop;
+        uint32_t way; /* a hash of the tokens before it */
         uint8_t token;
         uint8_t depth;     /* how many frames out it is */
         uint8_t iterators; /* its own is the last of so many in that frame; 0 if it has none, or is not near */

@@ -8,6 +8,7 @@
 enum { LONGEST_SEARCH = 8 };
 
 enum { SLOTS_IN_A_GROUP = DEATH_SLOTS / 64 };
+_Static_assert(DEATH_SLOTS % 64 == 0, "every slot needs a bit of death_groups");
 
 void deaths_count(struct live_block block) {
     uint64_t key = (uint64_t)block.site << 32 | block.born;

@@ -7,6 +7,7 @@
 #include "agent/ledger/high_water.h"
 
 _Static_assert(MOST_SITES <= 1 << SHADOW_SITE_BITS, "a site must fit in its cell");
+_Static_assert((SITES_PER_LANE & (SITES_PER_LANE - 1)) == 0, "shadow_take_small makes a mask of it");
 
 struct account {
     int64_t collected;

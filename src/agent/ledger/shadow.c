@@ -163,11 +163,11 @@ bool shadow_put_small(uintptr_t address, struct live_block block) {
     return true;
 }
 
-bool shadow_take_small(uintptr_t address, uint32_t born, uint32_t sites, struct live_block *out) {
+bool shadow_take_small(uintptr_t address, uint32_t born, uint32_t site_limit, struct live_block *out) {
     small_cell *cell = present_small_cell(address);
     if (UNLIKELY(!cell)) return false;
     small_cell found = RELAXED_GET(*cell);
-    small_cell open_bits = to_small(0, (struct live_block){LARGE_SPAN - 1, sites - 1, 0});
+    small_cell open_bits = to_small(0, (struct live_block){LARGE_SPAN - 1, site_limit - 1, 0});
     if (UNLIKELY((found & ~open_bits) != to_small(address, (struct live_block){.born = born}) || !(found % LARGE_SPAN)))
         return false;
     *out = from_small(found & open_bits);

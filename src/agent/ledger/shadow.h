@@ -37,8 +37,8 @@ struct live_block shadow_get(uintptr_t address);
 struct live_block shadow_take(uintptr_t address);
 /* Short cuts for a block below SHADOW_LARGE_BLOCK. They return false, with nothing done, in all but the plain case. */
 bool shadow_put_small(uintptr_t address, struct live_block block);
-/* The block must not be empty, must have been born then, and must have a site below `sites`, a power of two. */
-bool shadow_take_small(uintptr_t address, uint32_t born, uint32_t sites, struct live_block *out);
+/* The block must not be empty, must have been born then, and must have a site below `site_limit`, a power of two. */
+bool shadow_take_small(uintptr_t address, uint32_t born, uint32_t site_limit, struct live_block *out);
 void shadow_tag(uintptr_t address, enum block_tag tag);
 /* The first large block that starts in this range, and the last. */
 struct large_block shadow_first_large(uintptr_t start, uintptr_t end);

@@ -143,6 +143,13 @@ static void add_token(struct token token) {
         builder.tokens[builder.stack.token_count++] = token;
 }
 
+static uint32_t hash_tokens(void) {
+    uint64_t hash = 0;
+    for (const struct token *token = builder.tokens; token < builder.tokens + builder.stack.token_count; token++)
+        hash = hash_mix(hash_mix(hash, (uintptr_t)token->code), (uint32_t)token->offset);
+    return (uint32_t)hash;
+}
+
 static void add_loop(uint64_t identity, struct clock clock, const PyCodeObject *code, uint8_t iterators) {
     struct stack *stack = &builder.stack;
     if (builder.in_module || stack->loop_count == MOST_LOOPS_PER_STACK ||
@@ -154,8 +161,8 @@ static void add_loop(uint64_t identity, struct clock clock, const PyCodeObject *
     if (!loop) return;
     if (frames.count > FURTHEST_ITERATOR) iterators = 0;
     stack->has_iterators |= iterators != 0;
-    stack->loops[stack->loop_count++] =
-        (__typeof__(*stack->loops)){loop, stack->token_count, (uint8_t)MIN(frames.count, UINT8_MAX), iterators};
+    stack->loops[stack->loop_count++] = (__typeof__(*stack->loops)){loop, hash_tokens(), stack->token_count,
+                                                                    (uint8_t)MIN(frames.count, UINT8_MAX), iterators};
     builder.site.clock = turns_clock(loop);
     builder.key = hash_mix(builder.key, identity);
 }

@@ -332,7 +332,8 @@ static bool has_settled(const struct stack *stack) {
     return loop->is_call || (RELAXED_GET(loop->certain_natively) && RELAXED_GET(loop->sign) > SIGN_REPEAT);
 }
 
-/* A loop with a sure count has nothing to learn for as long as its thread stays in one inner loop. */
+/* A loop with a sure count has nothing to learn for as long as its thread stays in one inner loop. Two calls on one
+ * line share their loops, and differ in the way there. */
 static bool stays_further_in(const struct stack *stack, size_t index) {
     struct loop *loop = stack->loops[index].loop;
     size_t inner = index + 1;
@@ -341,8 +342,8 @@ static bool stays_further_in(const struct stack *stack, size_t index) {
         return false;
     const struct runner *runner = runner_of(loop, &this_thread);
     const struct stack *before = get_spot(&runner->last).stack;
-    return before && !RELAXED_GET(runner->iterator) && before->loops[inner].loop == stack->loops[inner].loop &&
-           before->loops[inner].token == stack->loops[inner].token;
+    return before && inner < before->loop_count && !RELAXED_GET(runner->iterator) &&
+           before->loops[inner].loop == stack->loops[inner].loop && before->loops[inner].way == stack->loops[inner].way;
 }
 
 bool turns_observe(const struct stack *stack, size_t size, bool pooled) {
