@@ -232,7 +232,7 @@ void phrases_forecast(const struct diagnosis *diagnosis, struct forecast forecas
         [LIMIT_DEVICE] = "left on ",
         [LIMIT_SHARED_FILES] = "left in /dev/shm",
         [LIMIT_DESCRIPTORS] = "descriptors left under `ulimit -n`",
-        [LIMIT_TASKS] = "threads and processes left under pids.max",
+        [LIMIT_TASKS] = "threads and processes that can still be started",
         [LIMIT_MAPPINGS] = "mappings left under vm.max_map_count",
     };
     bool counts = limit_is_count(forecast.limit);

@@ -132,6 +132,16 @@ def test_threads_run_into_the_limit_on_tasks(stanch):
     assert (result.report["forecast"]["limit"], result.report["forecast"]["count_left"]) == ("tasks", 400)
 
 
+def test_threads_that_pile_up_are_found_where_they_wait(stanch):
+    before = "import queue\ndef prefetch(batches): batches.put(1), batches.put(2)"
+    line = "threading.Thread(target=prefetch, args=(queue.Queue(1),), daemon=True).start()"
+    result = run_loop(stanch, line, before=before)
+    finding = result.only("growth")
+    assert finding["proved"]
+    assert any("still in your function prefetch" in remark for remark in finding["evidence"])
+    assert result.report["forecast"]["limit"] == "tasks"
+
+
 def test_hooks_leave_a_job_its_results(stanch):
     source = """
         import errno, os, socket, subprocess, threading

@@ -58,6 +58,27 @@ def test_turn_that_allocates_in_one_place_is_counted(stanch, loop):
     assert result.only("growth")["bytes_per_step"] == pytest.approx(1 << 16, rel=0.05)
 
 
+def test_turn_that_allocates_only_in_two_calls_on_one_line_is_counted(stanch):
+    result = stanch.run_source("""
+        kept = []
+        def run(batches, keeps):
+            done = 0
+            while done < batches:
+                inputs = bytearray(50_000)
+                labels = bytearray(10_000)
+                if keeps and not done: kept.append(inputs)
+                done += 1
+        def main():
+            epoch = 0
+            while epoch < 2000:
+                trained, tested = run(50, False), run(10, True)
+                epoch += 1
+        main()
+    """)
+    assert result.report["step"]["count"] == 2000
+    assert "+1 per turn" in path_of(result.only("growth"))
+
+
 def test_explicit_steps_come_first(stanch):
     result = stanch.run_source("""
         import stanch

@@ -40,6 +40,13 @@ static int tear_down(void **state) {
     return nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
+TEST(tasks_end_at_the_kernels_lower_limit) {
+    put("proc/loadavg", "0.10 0.20 0.30 2/500 12345\n");
+    put("proc/sys/kernel/pid_max", "32768\n");
+    put("proc/sys/kernel/threads-max", "190000\n");
+    assert_int_equal(headroom_in_tasks(root), 32268);
+}
+
 TEST(with_no_limit_it_is_what_the_machine_has) {
     put("proc/self/cgroup", "0::/job\n");
     put("sys/fs/cgroup/job/memory.max", "max\n");
@@ -75,6 +82,7 @@ TEST(a_group_that_is_killed_as_one_keeps_more_in_reserve) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        CASE(tasks_end_at_the_kernels_lower_limit),
         CASE(with_no_limit_it_is_what_the_machine_has),
         CASE(the_tightest_group_on_the_way_up_counts_without_its_old_files),
         CASE(a_group_that_is_killed_as_one_keeps_more_in_reserve),

@@ -92,4 +92,17 @@ uint64_t headroom_reserve(const char *root) {
     return least_of_groups(root, hierarchies, spares_others) ? USUAL_RESERVE : RESERVE_IN_OOM_GROUP;
 }
 
-uint64_t headroom_in_tasks(const char *root) { return least_of_groups(root, task_hierarchies, room_in); }
+/* The load average has the count of the machine's tasks after a slash. */
+uint64_t headroom_in_tasks(const char *root) {
+    static const char *const limits[] = {"pid_max", "threads-max"};
+    char path[LONGEST_PATH];
+    TEXT_SET(path, "%s/proc/loadavg", root);
+    uint64_t tasks = file_number(path, "/", 0);
+    uint64_t room = least_of_groups(root, task_hierarchies, room_in);
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        TEXT_SET(path, "%s/proc/sys/kernel/%s", root, limits[i]);
+        uint64_t limit = file_number(path, "", UINT64_MAX);
+        if (limit > tasks) room = MIN(room, limit - tasks);
+    }
+    return room;
+}

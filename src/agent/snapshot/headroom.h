@@ -8,7 +8,7 @@
 uint64_t headroom_measure(const char *root);
 /* How much of that a snapshot's child must leave. It is more where a kill of the child would take the job along. */
 uint64_t headroom_reserve(const char *root);
-/* How many more threads and processes its cgroups allow, or UINT64_MAX. */
+/* How many more threads and processes its cgroups and the kernel allow, or UINT64_MAX. */
 uint64_t headroom_in_tasks(const char *root);
 
 #endif

@@ -48,12 +48,19 @@ static bool has_site_under(const struct timeline *timeline, const struct lead *l
     return false;
 }
 
-/* A thread's own tables pile up with it, and are no holder of it. */
 static bool has_python_holder(const struct finding *finding) {
     for (size_t i = 0; i < finding->hop_count; i++) {
         if (!(finding->path[i].traits & (IS_NATIVE | IS_ROOT))) return true;
     }
     return !finding->hop_count;
+}
+
+/* What a thread keeps for itself piles up with it, as does its entry in threading's list, and is no holder of it. */
+static bool is_threads_own(const struct diagnosis *diagnosis, const struct finding *finding) {
+    const char *root = diagnosis_text(diagnosis, finding->path[0].name);
+    if (text_equal(root, "module threading")) return finding->rate < DEFAULT_MIN_RATE;
+    return (text_equal(root, "C stack") || text_equal(root, "thread state")) &&
+           (!has_python_holder(finding) || !finding->proved);
 }
 
 /* The standard library lists every thread and process that runs, often weakly, and is not why they do. */
@@ -78,6 +85,8 @@ static double shared_stack(const struct assignment *assignment, const struct lea
     const struct timeline *timeline = assignment->timeline;
     uint32_t frame = timeline->sites.items[assignment->pile->site].frame;
     if (!has_python_holder(&lead->finding) || lead->suspect.collected > lead->suspect.gained) return 0;
+    if (assignment->resource == RESOURCE_THREADS && is_threads_own(assignment->trial->diagnosis, &lead->finding))
+        return 0;
     for (int depth = 0; frame && depth < MOST_LINES; depth++, frame = timeline->frames.items[frame].caller) {
         if (has_site_under(timeline, lead, frame)) return weight_of(assignment->trial->diagnosis, lead, depth);
         if (timeline->locations.items[timeline->frames.items[frame].location].user) break;
@@ -231,15 +240,23 @@ static double has_lines(const struct assignment *assignment, const struct lead *
     return lead->finding.line_count && lead->finding.pile_rates[assignment->resource] > 0;
 }
 
-/* What each thread keeps for itself is no second leak. */
+/* What a thread keeps for itself is no second leak. */
 static void drop_thread_tables(const struct assignment *assignment) {
     for (size_t trend = 0; trend < assignment->all->count; trend++) {
         vec_each(struct lead, lead, &assignment->readings[trend].leads) {
-            const char *root = diagnosis_text(assignment->trial->diagnosis, lead->finding.path[0].name);
-            if ((text_equal(root, "C stack") || text_equal(root, "thread state")) && !has_python_holder(&lead->finding))
-                lead->finding.rate = 0;
+            if (is_threads_own(assignment->trial->diagnosis, &lead->finding)) lead->finding.rate = 0;
         }
     }
+}
+
+static void say_where_threads_are(const struct trial *trial, struct finding *finding) {
+    struct crowd crowd = trial->reading->crowd;
+    if (crowd.threads < STEPS_TO_RECUR) return;
+    finding_add_remark(
+        finding, diagnosis_format(
+                     trial->diagnosis,
+                     "at the last snapshot, %u threads were still in your function %s: see what they wait for there",
+                     crowd.threads, diagnosis_text(trial->diagnosis, crowd.function)));
 }
 
 static void assign(const struct assignment *assignment) {
@@ -252,7 +269,9 @@ static void assign(const struct assignment *assignment) {
     if (best_host(assignment, already_has).lead || (!has_line && best_host(assignment, has_lines).lead)) return;
     struct host host =
         resource_is_counted(assignment->resource) ? best_host(assignment, shared_stack) : (struct host){0};
-    hand_over(assignment, host.lead ? host : own_host(assignment));
+    if (!host.lead) host = own_host(assignment);
+    hand_over(assignment, host);
+    if (assignment->resource == RESOURCE_THREADS) say_where_threads_are(assignment->trial, &host.lead->finding);
 }
 
 /* What has no line goes last, since it may be a part of what has one. */

@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "base/text.h"
+#include "diagnose/explain/describe.h"
 #include "diagnose/explain/evidence.h"
 #include "diagnose/explain/other_holders.h"
 #include "diagnose/explain/storing_line.h"
@@ -152,7 +154,8 @@ static struct lead make_lead(const struct reader *reader, const struct analysis 
     if (lead.bound.name || reader->suspects->replaced_rate + reader->suspects->replaced_pooled_rate > 0)
         lead.holding = holdings_measure(analysis, causes, cause);
     reconcile(&lead.suspect, cause);
-    evidence_present(reader->diagnosis, analysis, causes, cause, &lead.finding);
+    evidence_present(reader->diagnosis, analysis, causes, cause,
+                     describe_step(reader->diagnosis, reader->timeline, &reader->suspects->stretch), &lead.finding);
     lead.finding.proved &= !reading_lacks_calibration(reader->timeline);
     lead.may_replace &= !lead.finding.recompiles;
     lead.finding.counted_at = step_at(&reader->suspects->stretch, analysis->graph->sample);
@@ -162,9 +165,27 @@ static struct lead make_lead(const struct reader *reader, const struct analysis 
     return lead;
 }
 
+/* A thread's frames are roots in a row, from the innermost out, and its state follows them. */
+static struct crowd find_crowd(struct diagnosis *diagnosis, const struct graph *graph) {
+    struct map threads_in = {0};
+    struct crowd most = {0};
+    bool is_innermost = true;
+    vec_each(const struct node, node, &graph->nodes) {
+        if (node->role != ROLE_ROOT) continue;
+        is_innermost |= text_equal(graph_name(graph, node->type), "thread state");
+        if (!is_innermost || !(node->flags & NODE_USER) || !node->detail) continue;
+        is_innermost = false;
+        uint32_t threads = ++*map_slot(&threads_in, node->detail);
+        if (threads > most.threads) most = (struct crowd){node->detail, threads};
+    }
+    map_free(&threads_in);
+    return (struct crowd){names_add(&diagnosis->names, graph_name(graph, most.function)), most.threads};
+}
+
 static void read_snapshot(const struct reader *reader, const struct analysis *analysis, struct reading *out) {
     struct causes causes;
     causes_find(analysis, reader->suspects, &causes);
+    if (reader->has_piles) out->crowd = find_crowd(reader->diagnosis, analysis->graph);
     vec_resize(&out->unexplained, causes.unexplained.count);
     for (size_t i = 0; i < causes.unexplained.count; i++) out->unexplained.items[i] = causes.unexplained.items[i];
     vec_each(struct cause, cause, &causes.list) {

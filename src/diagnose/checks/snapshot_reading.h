@@ -34,11 +34,18 @@ struct lead {
     bool shares_storage;   /* that block is the data of several tensors */
 };
 
+/* The function of the user's that most threads are in. */
+struct crowd {
+    name_id function;
+    uint32_t threads;
+};
+
 struct reading {
     VEC(struct lead) leads;
     VEC(double) unexplained; /* for each suspect, the share of it that no lead has; empty with no snapshot */
     double explained_rate;
     VEC(struct suspect) piles; /* those in bytes that its leads have taken on */
+    struct crowd crowd;        /* only where something piles up */
 };
 
 /* `out` has one for each of the trends. */

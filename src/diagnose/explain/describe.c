@@ -111,13 +111,13 @@ static uint32_t add_tensor_facts(const struct graph *graph, node_id id, text *ob
     return IS_TENSOR | (small_view ? IS_SMALL_VIEW : 0) | (size <= sizeof(double) ? IS_SCALAR : 0);
 }
 
-static void add_length(const struct node *node, double growth, text *object) {
+static void add_length(const struct node *node, struct item_rate growth, text *object) {
     text_add(object, " (%u item%s", node->length, node->length == 1 ? "" : "s");
-    if (growth > 0) text_add(object, ", +%.*f per step", growth < 0.9 ? 2 : 0, growth);
+    if (growth.items > 0) text_add(object, ", +%.*f per %s", growth.items < 0.9 ? 2 : 0, growth.items, growth.unit);
     text_add(object, ")");
 }
 
-static uint32_t add_facts(const struct graph *graph, node_id id, double growth, text *object) {
+static uint32_t add_facts(const struct graph *graph, node_id id, struct item_rate growth, text *object) {
     const struct node *node = graph_node(graph, id);
     node_id buffer = analysis_part_of(graph, id, ROLE_BUFFER);
     switch (node->role) {
@@ -156,7 +156,8 @@ static void name_node(const struct graph *graph, node_id id, char *out) {
     }
 }
 
-struct hop describe_node(struct diagnosis *diagnosis, const struct analysis *analysis, node_id id, double growth) {
+struct hop describe_node(struct diagnosis *diagnosis, const struct analysis *analysis, node_id id,
+                         struct item_rate growth) {
     const struct graph *graph = analysis->graph;
     const struct node *node = graph_node(graph, analysis_half_of(graph, id, true));
     char name[LONGEST_NAME];

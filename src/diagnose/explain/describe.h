@@ -6,8 +6,16 @@
 #include "diagnose/holders/analysis.h"
 #include "trend/stretches.h"
 
-/* A hop with no `via` yet. `growth` is how many items a container gains in a step, or 0. */
-struct hop describe_node(struct diagnosis *diagnosis, const struct analysis *analysis, node_id id, double growth);
+/* How many items a container gains in one `unit`. */
+struct item_rate {
+    double items;
+    const char *unit;
+};
+#define NO_GROWTH ((struct item_rate){0})
+
+/* A hop with no `via` yet. */
+struct hop describe_node(struct diagnosis *diagnosis, const struct analysis *analysis, node_id id,
+                         struct item_rate growth);
 struct step describe_step(struct diagnosis *diagnosis, const struct timeline *timeline, const struct stretch *stretch);
 /* Adds to the words for a native block the Python object among the hops `before` it that owns it, and its library. */
 void describe_block(struct diagnosis *diagnosis, const struct graph *graph, node_id id, const struct hop *before,

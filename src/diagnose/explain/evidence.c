@@ -67,7 +67,7 @@ static void explain_lost_reference(struct diagnosis *diagnosis, const struct ana
     size_t listed = 0;
     vec_each(const struct edge, edge, &graph->edges) {
         if (edge->to != origin || !counts_hold(&analysis->counts, graph, edge) || listed++ >= 3) continue;
-        name_id holder = describe_node(diagnosis, analysis, edge->from, 0).name;
+        name_id holder = describe_node(diagnosis, analysis, edge->from, NO_GROWTH).name;
         text_add(&holders, "%s%s%s", listed == 1 ? ", from " : " and ",
                  edge->flags & EDGE_WRAPPER ? "the other half of this " : "", diagnosis_text(diagnosis, holder));
     }
@@ -136,8 +136,9 @@ static void explain_kind(struct diagnosis *diagnosis, const struct analysis *ana
 }
 
 void evidence_present(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes,
-                      const struct cause *cause, struct finding *out) {
+                      const struct cause *cause, struct step step, struct finding *out) {
     *out = (struct finding){.kind = cause->kind,
+                            .step = step,
                             .proved = true,
                             .rate = cause->rate,
                             .bytes = cause->bytes,
@@ -152,7 +153,8 @@ void evidence_present(struct diagnosis *diagnosis, const struct analysis *analys
     explain_kind(diagnosis, analysis, cause, origin, out);
     double elsewhere = out->space >= SPACE_CUDA ? cause->rate - cause->device_rate : cause->device_rate;
     if (elsewhere * 10 >= cause->rate)
-        finding_add_remark(out, diagnosis_format(diagnosis, "%s per step of it is on %s", text_size(elsewhere).text,
+        finding_add_remark(out, diagnosis_format(diagnosis, "%s per %s of it is on %s", text_size(elsewhere).text,
+                                                 step_unit_name(step),
                                                  space_type_name(out->space >= SPACE_CUDA ? SPACE_HOST : SPACE_CUDA)));
     out->pile_rates[RESOURCE_DESCRIPTORS] = cause->descriptor_rate;
     advice_give(diagnosis, out);

@@ -6,10 +6,9 @@
 
 #include "diagnose/holders/causes.h"
 
-/* Makes a cause into a finding: its path, stacks, supporting facts, advice and fingerprint. It has no step and no
- * process yet. */
+/* Makes a cause into a finding: its path, stacks, supporting facts, advice and fingerprint. It has no process yet. */
 void evidence_present(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes,
-                      const struct cause *cause, struct finding *out);
+                      const struct cause *cause, struct step step, struct finding *out);
 
 uint32_t evidence_fingerprint(const struct diagnosis *diagnosis, const struct finding *finding);
 

@@ -29,6 +29,7 @@ typedef VEC(struct stop) stops;
 struct route {
     struct diagnosis *diagnosis;
     const struct analysis *analysis;
+    const char *unit; /* of the finding's steps */
     const struct causes *causes;
     const struct cause *cause;
     const struct edge *dropped; /* the reference to let go of, where nothing grows */
@@ -199,9 +200,10 @@ static bool is_what_grows(const struct route *route, const stops *list, size_t i
 static struct hop describe_stop(const struct route *route, const struct stop *stop, bool grows, bool is_last) {
     struct hop hop = {0};
     if (stop->node) {
-        hop = describe_node(
-            route->diagnosis, route->analysis, stop->node,
-            grows && stop->edge_count ? items_per_step(route, stop->node, edge_at(route, stop->first_edge)) : 0);
+        struct item_rate growth = {0, route->unit};
+        if (grows && stop->edge_count)
+            growth.items = items_per_step(route, stop->node, edge_at(route, stop->first_edge));
+        hop = describe_node(route->diagnosis, route->analysis, stop->node, growth);
     }
     if (!is_last) {
         struct via via = describe_via(route, stop, grows);
@@ -328,8 +330,12 @@ static node_id describe_route(struct route *route, struct finding *out) {
 
 node_id holder_path_describe(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes,
                              const struct cause *cause, struct finding *out) {
-    return describe_route(
-        &(struct route){.diagnosis = diagnosis, .analysis = analysis, .causes = causes, .cause = cause}, out);
+    return describe_route(&(struct route){.diagnosis = diagnosis,
+                                          .analysis = analysis,
+                                          .unit = step_unit_name(out->step),
+                                          .causes = causes,
+                                          .cause = cause},
+                          out);
 }
 
 node_id holder_path_describe_to(struct diagnosis *diagnosis, const struct analysis *analysis, node_id target,

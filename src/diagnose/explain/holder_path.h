@@ -4,8 +4,8 @@
 
 #include "diagnose/holders/causes.h"
 
-/* Fills in the path and round_length, and clears `proved` if a guess on the way is unconfirmed. Returns the node at
- * which the path starts. */
+/* `out` has its step. Fills in the path and round_length, and clears `proved` if a guess on the way is unconfirmed.
+ * Returns the node at which the path starts. */
 node_id holder_path_describe(struct diagnosis *diagnosis, const struct analysis *analysis, const struct causes *causes,
                              const struct cause *cause, struct finding *out);
 /* The same for any node, with nothing marked but the reference that is to be `dropped`, if any. `fate` is that of where

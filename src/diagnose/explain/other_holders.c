@@ -44,7 +44,7 @@ static bool drop_growth(struct diagnosis *diagnosis, const struct suspects *susp
     causes_find(&cuts->rest, suspects, &causes);
     struct cause *cause = find_main_cause(cuts, &causes);
     if (cause) {
-        *out = (struct finding){.kind = cause->kind, .proved = true};
+        *out = (struct finding){.kind = cause->kind, .proved = true, .step = out->step};
         growing_part_find(&cuts->rest, &causes, cause);
         holder_path_describe(diagnosis, &cuts->rest, &causes, cause, out);
         storing_line_describe(diagnosis, &cuts->rest, suspects, cause, out);
@@ -69,7 +69,7 @@ void other_holders_of_cause(struct diagnosis *diagnosis, const struct analysis *
     }
     out->instances = cuts_drop_growth(&cuts, causes, cause);
     for (size_t count = 0; cuts_apply(&cuts); count++) {
-        struct finding holder;
+        struct finding holder = {.step = out->step};
         if (count == MOST_OTHER_HOLDERS ||
             !(drop_growth(diagnosis, suspects, &cuts, &holder) || other_holders_drop_name(diagnosis, &cuts, &holder))) {
             finding_add_remark(out, diagnosis_format(diagnosis, "it has more holders than are shown"));

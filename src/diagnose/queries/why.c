@@ -185,7 +185,7 @@ void answer_why_freed(struct diagnosis *diagnosis, const struct analysis *analys
 static void explain_object(struct diagnosis *diagnosis, struct analysis *analysis, struct answer *out) {
     const struct graph *graph = analysis->graph;
     const node_id halves[2] = {graph->target, analysis_half_of(graph, graph->target, false)};
-    *out = (struct answer){.subject = describe_node(diagnosis, analysis, graph->target, 0).object};
+    *out = (struct answer){.subject = describe_node(diagnosis, analysis, graph->target, NO_GROWTH).object};
     enum fate fate = analysis->fates.of_node.items[graph->target];
     uint32_t missing = analysis->counts.missing.items[halves[0]];
     if (halves[1] != halves[0]) missing += analysis->counts.missing.items[halves[1]];

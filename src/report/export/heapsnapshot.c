@@ -93,7 +93,7 @@ static bool is_named_alone(const struct node *node) {
 static uint32_t name_node(struct writer *writer, node_id id) {
     const struct node *node = graph_node(writer->graph, id);
     if (is_named_alone(node))
-        return string_of_name(writer, describe_node(&writer->words, writer->analysis, id, 0).name);
+        return string_of_name(writer, describe_node(&writer->words, writer->analysis, id, NO_GROWTH).name);
     if (node->flags & NODE_MANGLED) return string_of_mangled(writer, node->type);
     uint8_t space = timeline_space(writer->analysis->timeline, node->site);
     if (node->role == ROLE_BUFFER || space != SPACE_HOST)
