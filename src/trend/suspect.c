@@ -96,10 +96,11 @@ static bool prepare(struct history *history, const struct stretch *stretch, doub
     return swing > 0 && count_uneven_gains(live, rise_slope(live->items, live->count)) > 0;
 }
 
-/* A full ring buffer drops old blocks between any two samples, so its aged bytes are highest before the shortest gap.
- */
+/* A full ring buffer drops old blocks between any two samples. Once those are further apart than blocks take to age,
+ * its aged bytes are highest before the shortest gap, which is the last. */
 static bool is_full(const series *live, double rate) {
-    return measure_swings(live, &(double){0}) * REAL_SHARE < rate * rise_level_turns(live->items, live->count);
+    return live->count > 1 && vec_last(live)->step - vec_last(live)[-1].step > TURNS_TO_AGE &&
+           measure_swings(live, &(double){0}) * REAL_SHARE < rate * rise_level_turns(live->items, live->count);
 }
 
 /* Aged bytes show a leak under the swings of short-lived ones. What is resized, or made anew and longer, never ages. */
