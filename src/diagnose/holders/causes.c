@@ -287,6 +287,8 @@ static void share_rates(struct election *election) {
         bool is_most = total->accepted * 4 >= MIN(total->bytes, by_then);
         double share = stake->bytes / (is_most ? total->accepted : total->bytes);
         double rate = share * (total->waits_for_collector ? suspect->rate : suspect->kept_rate);
+        /* What was collected or contained was no live holder's, however few of the dead are left beside it. */
+        if (candidate->cause.fate == FATE_ALIVE) rate = MIN(rate, suspect->kept_rate);
         double bytes =
             share * (candidate->cause.kind == KIND_COLLECTABLE_CYCLE ? suspect->peak : gained_by(suspect, total));
         election->out->unexplained.items[stake->suspect] -= share;
