@@ -96,11 +96,11 @@ static bool prepare(struct history *history, const struct stretch *stretch, doub
     return swing > 0 && count_uneven_gains(live, rise_slope(live->items, live->count)) > 0;
 }
 
-/* A full ring buffer drops old blocks between any two samples. Once those are further apart than blocks take to age,
- * its aged bytes are highest before the shortest gap, which is the last. */
+/* The aged bytes of a full buffer can rise by themselves: a heap of the best drops ever fewer young blocks, and a ring
+ * drops fewest in the last, short gap between samples. A level of a turn or two may be chance. */
 static bool is_full(const series *live, double rate) {
-    return live->count > 1 && vec_last(live)->step - vec_last(live)[-1].step > TURNS_TO_AGE &&
-           measure_swings(live, &(double){0}) * REAL_SHARE < rate * rise_level_turns(live->items, live->count);
+    double turns = rise_level_turns(live->items, live->count);
+    return turns > TURNS_TO_AGE && measure_swings(live, &(double){0}) * REAL_SHARE < rate * turns;
 }
 
 /* Aged bytes show a leak under the swings of short-lived ones. What is resized, or made anew and longer, never ages. */

@@ -129,6 +129,19 @@ work()
     assert finding["bytes"] == pytest.approx(len(counts) * 4 * MIB, rel=0.05)
 
 
+@pytest.mark.parametrize("generations", [6, 12])
+def test_heap_of_the_best_is_no_leak_once_it_is_full(stanch, generations):
+    source = f"""
+import heapq
+random.seed(0)
+for generation in range({generations}):
+    for trial in range(200):
+        entry = (random.random(), bytes(120_000))
+        (heapq.heappush if len(kept) < 300 else heapq.heappushpop)(kept, entry)
+"""
+    assert judge(stanch, source).verdict == "clean"
+
+
 @pytest.mark.parametrize("folds", range(3, 8))
 def test_queue_that_takes_two_and_gives_one_leaks_in_a_few_turns(stanch, folds):
     source = f"""

@@ -116,7 +116,7 @@ void gauge_trends_note_look_alikes(struct diagnosis *diagnosis, const struct tim
     struct movement fragments = movement_of(timeline, suspects, malloc_free_of);
     struct movement copied = movement_of(timeline, suspects, unshared_of);
     if (resident.keeps_rising && MIN(resident.gain, fragments.gain) >= NOTEWORTHY_GAIN &&
-        MIN(fragments.rate, resident.rate - suspects->rate) * 2 > resident.rate) {
+        fragments.last * 2 > resident.gain && MIN(fragments.rate, resident.rate - suspects->rate) * 2 > resident.rate) {
         struct note *note = diagnosis_add_note(
             diagnosis, NOTE_FRAGMENTATION, false,
             "resident memory rises by %s per step and live bytes by %s. The rest is fragmentation, not a leak: malloc "
