@@ -141,6 +141,20 @@ TEST(slow_growth_is_a_note) {
     assert_only_note("small-growth", false);
 }
 
+TEST(a_live_holder_has_no_share_in_what_is_collected) {
+    for (int64_t step = 1; step <= STEPS; step++) {
+        bool is_left = step > STEPS / 2;
+        node_id row = is_left ? row_with(scene_block(&scene, MIB), 1) : 0;
+        if (is_left) scene_refer(&scene, step % 2 ? holder : row, "", row);
+        int64_t collected = is_left ? STEPS / 2 * (int64_t)MIB : 0;
+        scene_end_step(&scene, step * (int64_t)MIB - collected);
+        vec_last(&scene.timeline.changes)->collected = collected;
+    }
+    diagnose();
+    assert_int_equal(diagnosis.findings.count, 1);
+    assert_int_equal(diagnosis.findings.items[0].kind, KIND_COLLECTABLE_CYCLE);
+}
+
 TEST(growth_with_no_snapshot_is_not_clean) {
     run_steps(append_to_list, MIB);
     graph_free(&scene.graph);
@@ -315,6 +329,7 @@ int main(void) {
         CASE(a_lost_reference_gives_its_counts_at_any_size),
         CASE(a_native_leak_is_never_proved),
         CASE(slow_growth_is_a_note),
+        CASE(a_live_holder_has_no_share_in_what_is_collected),
         CASE(growth_with_no_snapshot_is_not_clean),
         CASE(nothing_is_called_dead_without_calibration),
         CASE(an_unreadable_object_leaves_a_cycle_unproved),
