@@ -79,6 +79,7 @@ bench: $(VENV)/has-stanch $(VENV)/has-slow $(VENV)/has-bench
 	@tools/get heaptrack
 	@tools/get valgrind
 	$(BIN)/python bench/steps.py time
+	$(BIN)/python bench/runs.py
 	$(BIN)/python bench/footprint.py start-up
 	$(BIN)/python bench/footprint.py memory
 	$(BIN)/python bench/snapshots.py
