@@ -18,7 +18,7 @@ QUICK = [
 ]
 # These also run in their fixed form, and after a late start.
 SAMPLE = ["ext_buildvalue_extra_ref", "hooks_added_every_step"]
-SLOWER = ["autocast_cast_cache", "ext_unowned_buffer", "healthy_float_log", "subclass_unwrap_cycle"]
+SLOWER = ["autocast_cast_cache", "ext_unowned_buffer", "group_per_epoch", "healthy_float_log", "subclass_unwrap_cycle"]
 
 ADVICE = {
     "adapters_never_deleted": "a submodule is added to lora_",

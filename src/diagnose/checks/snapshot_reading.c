@@ -38,10 +38,11 @@ static bool has_holder(const struct diagnosis *diagnosis, const struct finding *
 }
 
 /* Whether `other` is those blocks of the same line that a further holder keeps too, and enough of them to matter. A
- * bound on either decides what becomes of that one alone. */
+ * bound on either decides what becomes of that one alone, and a mere guess, such as a C stack, takes over nothing. */
 static bool adds_holders(const struct diagnosis *diagnosis, const struct lead *lead, const struct lead *other) {
     if (lead->finding.kind != KIND_GROWTH || other->finding.kind != KIND_GROWTH || lead->site != other->site ||
-        lead->bound.name || other->bound.name || other->finding.rate * UNFREED_SHARE < lead->finding.rate)
+        !lead->finding.proved || lead->bound.name || other->bound.name ||
+        other->finding.rate * UNFREED_SHARE < lead->finding.rate)
         return false;
     const struct finding *holder = &lead->finding;
     while (holder && has_holder(diagnosis, &other->finding, evidence_fingerprint(diagnosis, holder)))
