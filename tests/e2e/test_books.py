@@ -133,3 +133,19 @@ def test_untracked_memory_that_swings_upwards_is_not_clean(stanch):
 def test_log_of_small_arrays_is_not_blamed_for_the_large(stanch):
     line = "seen = pyarrow.concat_arrays([seen, base]); log.append(pyarrow.compute.quantile(base))"
     assert stanch.run_source(ARROW.format(line=line)).verdict == "inconclusive"
+
+
+def test_weights_that_are_written_where_they_were_mapped_are_live(stanch):
+    result = stanch.run_source("""
+        import mmap
+        with open("weights", "w+b") as file:
+            file.truncate(100 << 20)
+            weights = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        for step in range(40):
+            update = bytes([step]) * (25 << 10)
+            weights[::4096] = update
+    """)
+    memory = memory_of(result)
+    assert result.verdict == "clean"
+    assert memory["live_bytes"] > 95 * MIB
+    assert memory["unexplained_bytes"] < 5 * MIB

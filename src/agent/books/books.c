@@ -60,6 +60,7 @@ static void sort_pages(const struct totals *totals, const struct page_audit *pag
     int64_t unexplained = spare - malloc_free + elsewhere - other_free + copies + pages->unknown_shared;
     out->parts[PART_FREE] = (uint64_t)(malloc_free + other_free);
     out->parts[PART_STACKS] = (uint64_t)pages->stacks;
+    out->parts[PART_LIVE] = (uint64_t)(copies + pages->copies);
     out->parts[PART_STATICS] = (uint64_t)pages->statics;
     out->parts[PART_STANCH] = (uint64_t)pages->own;
     out->parts[PART_SHARED] = (uint64_t)pages->unknown_shared;
@@ -102,7 +103,8 @@ static void add_row(const struct totals *totals, int64_t untracked) {
     books.parts[PART_STACKS] = take(&left, (int64_t)audited[PART_STACKS]);
     books.parts[PART_STATICS] = take(&left, (int64_t)audited[PART_STATICS]);
     books.parts[PART_STANCH] = take(&left, (int64_t)audited[PART_STANCH]);
-    books.parts[PART_UNEXPLAINED] = take(&left, untracked - (int64_t)audited[PART_STACKS]);
+    /* Weights that are trained where their file was mapped are in no block, and yet no mystery. */
+    books.parts[PART_UNEXPLAINED] = take(&left, untracked - (int64_t)(audited[PART_STACKS] + audited[PART_LIVE]));
     books.parts[PART_ARENAS] = take(&left, tallies_of(SITE_ARENAS).bytes);
     books.parts[PART_FREE] =
         take(&left, (int64_t)audited[PART_FREE] + at_least_zero(totals->malloc_free) - recording.books.malloc_free);

@@ -92,6 +92,7 @@ static void count_unknown(struct auditor *auditor, struct span span, enum origin
     int64_t bytes = resident_in(auditor, span.start, span.end, is_shared);
     if (!bytes) return;
     *(is_shared ? &auditor->out->unknown_shared : &auditor->out->unknown) += bytes;
+    if (sort == ORIGIN_COPIES) auditor->out->copies += bytes;
     uintptr_t maker = sort == ORIGIN_ANONYMOUS ? mapped_blocks_maker(span.start) : 0;
     struct origin *origin = origin_of(maker ? maker : sort);
     origin->bytes += bytes;

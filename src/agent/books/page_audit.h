@@ -18,6 +18,7 @@ struct page_audit {
     int64_t stacks;
     int64_t own;     /* Stanch's, which is a part of the next as well */
     int64_t unknown; /* in any other private memory */
+    int64_t copies;  /* the part of that which is written pages of mapped files */
     int64_t unknown_shared;
 };
 
