@@ -22,7 +22,7 @@ struct heap_block {
     bool pinned;
     bool on_device;
     bool inner;    /* cut from another block by an allocator that uses stanch.h */
-    bool older;    /* found in the allocator's heap after a late start, so its size is rounded up */
+    bool older;    /* found in the allocator's heap, so its size is rounded up */
     bool reserved; /* an arena of an allocator of its own */
 };
 

@@ -112,3 +112,25 @@ bool older_blocks_add(struct heap *heap, size_t (*pool_at)(uintptr_t page)) {
     add_unknown(&heap->arenas, &search.pools);
     return !add_holes(heap) && search.whole;
 }
+
+/* A thread's heap starts at a multiple of its largest size. */
+bool older_blocks_add_small(struct heap *heap, size_t limit) {
+    struct search search = {.memory = heap->memory, .holes = heap->holes, .whole = true};
+    struct chunk_visitor visitor = {add_chunk, &search, search.holes};
+    vec_each(const struct mapping, mapping, &search.memory) {
+        if (mapping->from_file) continue;
+        if (mapping->heap && !search.next)
+            search.next = glibc_walk_main_heap(&search.memory, mapping->start, visitor, &search.whole);
+        for (uintptr_t start = roundup(MAX(mapping->start, search.next), GLIBC_LARGEST_THREAD_HEAP);
+             start < mapping->end; start += GLIBC_LARGEST_THREAD_HEAP) {
+            if (is_there(start, false, 0)) glibc_walk_thread_heap(&search.memory, start, visitor, &search.whole);
+        }
+    }
+    size_t kept = 0;
+    vec_each(const struct heap_block, chunk, &search.chunks) {
+        if (chunk->size < limit + GLIBC_CHUNK_OVERHEAD * 2) search.chunks.items[kept++] = *chunk;
+    }
+    search.chunks.count = kept;
+    add_unknown(&heap->blocks, &search.chunks);
+    return search.whole;
+}

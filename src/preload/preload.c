@@ -17,7 +17,11 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-static struct agent_contract contract;
+static void *first_malloc(size_t size);
+static void first_free(void *block);
+
+/* The two that are called most do not ask whether the table is ready. */
+static struct agent_contract contract = {.allocator = {.malloc = first_malloc, .free = first_free}};
 static const struct allocator *const next = &contract.allocator;
 static bool resolved;
 
@@ -34,29 +38,43 @@ static void *early_allocate(size_t size) {
 
 static bool is_early(const void *block) { return (uintptr_t)block - (uintptr_t)early_memory < sizeof(early_memory); }
 
-#define RESOLVE(name) (*(void **)&contract.allocator.name = dlsym(RTLD_NEXT, #name))
+static void (*real_free)(void *);
+
+static void free_unless_early(void *block) {
+    if (!is_early(block)) real_free(block);
+}
+
+#define RESOLVE(name) (*(void **)&found.name = dlsym(RTLD_NEXT, #name))
 
 static __attribute__((noinline, cold)) bool resolve(void) {
     static bool resolving;
     if (resolving) return false;
     resolving = true;
+    struct allocator found = {0};
     RESOLVE(malloc), RESOLVE(calloc), RESOLVE(realloc), RESOLVE(free), RESOLVE(posix_memalign);
     RESOLVE(aligned_alloc), RESOLVE(memalign), RESOLVE(mmap), RESOLVE(munmap), RESOLVE(mremap);
+    real_free = found.free;
+    if (early_used) found.free = free_unless_early;
+    contract.allocator = found;
     resolved = true;
     return true;
 }
 
 static inline bool ready(void) { return __builtin_expect(resolved, 1) || resolve(); }
 
-EXPORTED void *malloc(size_t size) { return ready() ? next->malloc(size) : early_allocate(size); }
+static void *first_malloc(size_t size) { return ready() ? next->malloc(size) : early_allocate(size); }
+
+static void first_free(void *block) {
+    if (!is_early(block) && ready()) next->free(block);
+}
+
+EXPORTED void *malloc(size_t size) { return next->malloc(size); }
 
 EXPORTED void *calloc(size_t count, size_t size) {
     return ready() ? next->calloc(count, size) : early_allocate(count * size);
 }
 
-EXPORTED void free(void *block) {
-    if (!is_early(block) && ready()) next->free(block);
-}
+EXPORTED void free(void *block) { next->free(block); }
 
 EXPORTED void *realloc(void *block, size_t size) {
     if (!is_early(block)) return ready() ? next->realloc(block, size) : NULL;

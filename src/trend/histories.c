@@ -11,8 +11,13 @@ void histories_update(struct histories *histories, const struct timeline *timeli
     histories->timeline = timeline;
     vec_resize(&histories->changes.latest, timeline->sites.count);
     vec_resize(&histories->deaths.latest, timeline->sites.count);
-    for (size_t i = histories->changes.previous.count; i < timeline->changes.count; i++)
-        chain(&histories->changes, timeline->changes.items[i].site);
+    vec_resize(&histories->highs, timeline->sites.count);
+    for (size_t i = histories->changes.previous.count; i < timeline->changes.count; i++) {
+        const struct change *change = &timeline->changes.items[i];
+        struct site_high high = {(int64_t)((uint64_t)change->live + (uint64_t)change->collected), (uint32_t)i + 1};
+        if (high.bytes > histories->highs.items[change->site].bytes) histories->highs.items[change->site] = high;
+        chain(&histories->changes, change->site);
+    }
     for (size_t i = histories->deaths.previous.count; i < timeline->deaths.count; i++)
         chain(&histories->deaths, timeline->deaths.items[i].site);
 }
@@ -114,4 +119,5 @@ void histories_free(struct histories *histories) {
     vec_free(&histories->changes.previous);
     vec_free(&histories->deaths.latest);
     vec_free(&histories->deaths.previous);
+    vec_free(&histories->highs);
 }

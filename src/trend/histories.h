@@ -11,11 +11,18 @@ struct chains {
     id_vec previous;
 };
 
+/* The most that a site has had, with what collections have freed, and the first row that had it. */
+struct site_high {
+    int64_t bytes;
+    uint32_t row;
+};
+
 /* All zeroes before the first update. */
 struct histories {
     const struct timeline *timeline;
     struct chains changes;
     struct chains deaths;
+    VEC(struct site_high) highs;
 };
 
 /* Of one site, or the sum of several. */

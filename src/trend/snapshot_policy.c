@@ -142,6 +142,9 @@ static void look(struct snapshot_policy *policy, struct window window, uint32_t 
     struct clock_watch *step = &policy->watches.items[loops.step];
     if (!step->window_until) step->window_until = MAX(turn + STEPS_TO_JUDGE, (uint64_t)WINDOW_STEPS);
     if (window.arenas > policy->most_arenas) step->window_until = MAX(step->window_until, 2 * turn);
+    /* Seconds stand in for the steps in a slow set-up, and unlike a loop they never end. */
+    if (policy->step == CLOCK_SECONDS && loops.step != CLOCK_SECONDS)
+        policy->watches.items[CLOCK_SECONDS].window_until = 0;
     policy->step = loops.step;
     policy->steps = turn;
     policy->spent += timeline->samples.count + timeline->ticks.count + timeline->sites.count;

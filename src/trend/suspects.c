@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 
-enum { FURTHEST_OWN_LINE = 4096, MOST_LATER_LOOPS = 16 };
+enum { FURTHEST_OWN_LINE = 4096, MOST_LATER_LOOPS = 16, SMALL_SWING = 64 << 10 };
 
 struct relative {
     uint64_t family;
@@ -208,6 +208,14 @@ static void place_families(struct search *search) {
     vec_free(&sites);
 }
 
+/* Most sites of a healthy job only swing among a few small blocks. One that leaks soon has more than it ever had. */
+static bool has_news(const struct search *search, uint32_t site, uint32_t old_rows) {
+    const struct site *own = &search->histories->timeline->sites.items[site];
+    struct site_high high = search->histories->highs.items[site];
+    bool only_swings = search->since && high.bytes < SMALL_SWING && !own->pooled && !own->resource;
+    return (only_swings ? high.row : search->histories->changes.latest.items[site]) > old_rows;
+}
+
 static void place_sites(struct search *search) {
     const struct timeline *timeline = search->histories->timeline;
     uint32_t old_rows = search->since ? timeline_changes_until(timeline, *search->since) : 0;
@@ -220,11 +228,12 @@ static void place_sites(struct search *search) {
         /* A short loop's family cannot spare the turn of a site that has been emptied. */
         bool is_empty = search->since && latest->live + latest->collected <= 0;
         if (is_empty && !is_in_short_loop(search, site)) continue;
-        bool is_new = !is_empty && row > old_rows;
+        bool has_changed = has_news(search, site, old_rows);
+        bool is_new = !is_empty && has_changed;
         /* One twin may rise by itself, and yet have too little without the other. */
         bool waits = is_new && twins_of(search, site);
         if (!(is_new && place(search, &site, 1, waits)) && site >= SITE_FIRST_STACK && row > MIN(first_rows, old_rows))
-            vec_push(&search->others, (struct relative){family_of(timeline, site), site, row > old_rows, waits});
+            vec_push(&search->others, (struct relative){family_of(timeline, site), site, has_changed, waits});
     }
     place_families(search);
     place_families(search);

@@ -23,7 +23,7 @@ foreach name : [
   'core/agent', 'core/allocator_table', 'core/forked_children', 'core/identity', 'core/recording', 'core/safe_point',
   'core/stable_table', 'core/stop_mark', 'ledger/deaths', 'ledger/ledger', 'ledger/reserves', 'ledger/shadow', 'ledger/sites',
   'ledger/high_water', 'ledger/tallies', 'steps/clocks', 'steps/optimizers', 'steps/scopes', 'steps/stop_at', 'steps/turns_python',
-  'snapshot/trend_review', 'alloc/tracking',
+  'snapshot/trend_review', 'alloc/tracking', 'ledger/steady_sites',
 ]
   replayed += files('../../src/agent' / name + '.c')
 endforeach

@@ -27,6 +27,7 @@ static struct stack *current;
 
 struct stack *stacks_current(size_t size) { return (void)size, current; }
 bool stacks_is_current(const struct stack *stack) { return stack == current; }
+bool stacks_has_not_moved(void) { return current == this_thread.settled; }
 uint64_t language_iterator_state(const struct stack *stack, size_t loop) { return (void)stack, (void)loop, 0; }
 const void *language_coroutine_of(const struct stack *stack, size_t loop) { return (void)loop, stack; }
 bool language_handles_exception(void) { return false; }

@@ -10,6 +10,7 @@
 #include "agent/core/allocator_table.h"
 #include "agent/core/got_hooks.h"
 #include "agent/ledger/sites.h"
+#include "agent/ledger/steady_sites.h"
 #include "agent/ledger/tensor_tags.h"
 #include "agent/snapshot/urgent_snapshots.h"
 #include "foreign/glibc/glibc.h"
@@ -52,24 +53,37 @@ static WHOLE APART void *malloc_in_general(size_t size, const void *caller) {
     return may_retry(block) ? next_allocator.malloc(size) : block;
 }
 
-/* For one that has failed, or that tracking_enter_plainly has left. */
-static APART void *finish_small_block(void *block, size_t size) {
-    if (!block) return may_retry(fail(size)) ? next_allocator.malloc(size) : NULL;
-    tracking_enter(block, size, false);
-    agent_leave();
-    return block;
+static APART void *fail_small_block(size_t size) {
+    return agent_enter() && may_retry(fail(size)) ? next_allocator.malloc(size) : NULL;
 }
 
 _Static_assert(SHADOW_LARGE_BLOCK <= (int)LARGEST_ZEROED && SHADOW_LARGE_BLOCK <= (int)SMALLEST_DATA_BLOCK,
                "a small block is always zeroed, and never tagged");
 
-static WHOLE void *hook_malloc(size_t size) {
-    if (UNLIKELY(size - 1 >= SHADOW_LARGE_BLOCK - 1) || !agent_enter()) return malloc_in_general(size, CALLER);
+static WHOLE APART void *malloc_small_block(size_t size) {
+    if (!agent_enter()) return next_allocator.malloc(size);
     void *block = next_allocator.malloc(shadow_padded(size));
-    if (block) memset(block, 0, size);
-    if (UNLIKELY(!block || !tracking_enter_plainly(block, size))) return finish_small_block(block, size);
+    if (block && tracking_enter_plainly(block, size)) {
+        memset(block, 0, size);
+    } else if (block) {
+        tracking_enter_or_skip(block, size);
+    }
     agent_leave();
-    return block;
+    return block ? block : fail_small_block(size);
+}
+
+static inline void *malloc_or_skip(size_t size) {
+    if (!tracking_skips(size)) return malloc_small_block(size);
+    void *block = next_allocator.malloc(size);
+    return UNLIKELY(!block) ? fail_small_block(size) : block;
+}
+
+static WHOLE APART void *malloc_in_later_thread(size_t size) { return malloc_or_skip(size); }
+
+/* The first thread's frames are found with no call, so its copy of malloc_or_skip has fewer registers to save. */
+static WHOLE void *hook_malloc(size_t size) {
+    if (UNLIKELY(size - 1 >= SHADOW_LARGE_BLOCK - 1)) return malloc_in_general(size, CALLER);
+    return this_thread.lasting_state ? malloc_or_skip(size) : malloc_in_later_thread(size);
 }
 
 static void *hook_calloc(size_t count, size_t size) {
@@ -85,7 +99,6 @@ static size_t usable_size(void *block) {
 
 /* glibc's smallest free chunks cannot be told from live ones, so they must not keep their pointers. */
 static APART void see_free_after_late_start(void *block, struct live_block entry) {
-    this_thread.frees++;
     if (!entry.site) ledger_adjust(older_site, -(int64_t)usable_size(block));
     if (entry.size <= GLIBC_LARGEST_FAST_CHUNK) explicit_bzero(block, entry.size);
 }
@@ -94,13 +107,13 @@ static WHOLE APART void free_with_care(void *block) {
     if (RELAXED_GET(frees_held)) allocator_table_wait_to_free();
     struct live_block entry = ledger_freed(block);
     bool entered = agent_enter();
+    this_thread.frees += entered;
     if (older_site && entered) see_free_after_late_start(block, entry);
     next_allocator.free(block);
     if (entered) agent_leave();
 }
 
-static WHOLE void hook_free(void *block) {
-    if (!block) return;
+static WHOLE APART void free_entered(void *block) {
     if (UNLIKELY(RELAXED_GET(frees_held) || older_site || this_thread.busy || !ledger_freed_plainly(block))) {
         free_with_care(block);
         return;
@@ -108,6 +121,22 @@ static WHOLE void hook_free(void *block) {
     this_thread.busy = true;
     next_allocator.free(block);
     agent_leave();
+}
+
+/* Only glibc's blocks are ever skipped. */
+static inline bool was_skipped(const void *block) {
+    return RELAXED_GET(steady_sites_have_skipped) && glibc_is_smaller(block, SHADOW_LARGE_BLOCK) &&
+           shadow_lacks_small((uintptr_t)block);
+}
+
+static WHOLE void hook_free(void *block) {
+    if (!block) return;
+    if (!was_skipped(block) || UNLIKELY(RELAXED_GET(frees_held))) {
+        free_entered(block);
+        return;
+    }
+    this_thread.frees++;
+    next_allocator.free(block);
 }
 
 /* The job may have written up to the usable size, so only what lies beyond that is new. */

@@ -7,6 +7,7 @@
 #include "agent/alloc/pymalloc.h"
 #include "agent/core/safe_point.h"
 #include "agent/ledger/sites.h"
+#include "agent/ledger/steady_sites.h"
 #include "agent/stacks/stacks.h"
 #include "agent/steps/turns.h"
 #include "record/facts.h"
@@ -103,12 +104,13 @@ static void *track(void *block, size_t size, size_t kept) {
 
 static void count_older(const void *block) { ledger_adjust(SITE_OLDER_OBJECTS, -(int64_t)cpython_pooled_size(block)); }
 
-/* After a late start, an unknown block may be malloc's and have no pool. Returns whether that is in doubt. */
+/* Where the ledger lacks some of malloc's blocks, an unknown one may have no pool. Returns whether that is in doubt. */
 static bool untrack(void *block) {
     struct live_block entry = shadow_get((uintptr_t)block);
     if (sites_is_pooled(entry.site)) ledger_freed(block);
-    if (!entry.site && !agent.late) count_older(block);
-    return !entry.site && agent.late;
+    bool is_pooled = !agent.late && !RELAXED_GET(steady_sites_have_skipped);
+    if (!entry.site && is_pooled) count_older(block);
+    return !entry.site && !is_pooled;
 }
 
 static WHOLE void *hook_malloc(void *context, size_t size) {

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "agent/ledger/sites.h"
+#include "agent/ledger/steady_sites.h"
 #include "agent/models/models.h"
 #include "agent/snapshot/urgent_snapshots.h"
 #include "agent/stacks/backtraces.h"
@@ -39,8 +40,9 @@ static APART void see_overdue_review(uint32_t site) {
     if (__atomic_exchange_n(&seen_at, birth, __ATOMIC_RELAXED) != birth) agent_locked_briefly(want_backtraces, &site);
 }
 
-static void look_for_steps(const struct stack *stack, size_t size, bool pooled) {
+static void look_for_steps(struct stack *stack, size_t size, bool pooled) {
     this_thread.settled = turns_observe(stack, size, pooled) ? stack : NULL;
+    this_thread.skips_until = this_thread.settled && steady_sites_skip_next(stack->site) ? EVENTS_PER_LOOK : 0;
     models_see_allocation(stack, size);
     if (++this_thread.events < EVENTS_PER_LOOK && size < LARGE_BLOCK) return;
     this_thread.events = 0;
@@ -50,7 +52,7 @@ static void look_for_steps(const struct stack *stack, size_t size, bool pooled) 
         see_overdue_review(stack->site);
 }
 
-static inline void observe(const struct stack *stack, const void *block, size_t size, uint32_t site, bool pooled) {
+static inline void observe(struct stack *stack, const void *block, size_t size, uint32_t site, bool pooled) {
     if (!stack->tokens) {
         if (UNLIKELY(this_thread.observed) && stack->site == SITE_NO_FRAME) turns_see_no_frame();
         return;
@@ -61,6 +63,7 @@ static inline void observe(const struct stack *stack, const void *block, size_t 
     if (UNLIKELY(RELAXED_GET(backtraces_wanted[site]))) {
         backtraces_capture(block, site, size);
         this_thread.settled = NULL;
+        this_thread.skips_until = 0;
     }
 }
 
@@ -70,6 +73,24 @@ WHOLE APART bool tracking_enter(const void *block, size_t size, bool pooled) {
     observe(stack, block, size, site, pooled);
     if (site) ledger_enter(block, (struct live_block){size, site, recording_birth()});
     return site != 0;
+}
+
+WHOLE APART void tracking_enter_or_skip(void *block, size_t size) {
+    struct stack *stack = stack_for(size);
+    this_thread.skips_until = 0;
+    observe(stack, block, size, stack->site, false);
+    if (this_thread.skips_until) return;
+    memset(block, 0, size);
+    /* No pointer lies in the odd bytes. */
+    if (stack->site == SITE_IMPORT) size = MAX(size / WORD * WORD, WORD);
+    ledger_enter(block, (struct live_block){size, stack->site, recording_birth()});
+}
+
+bool tracking_skips(size_t size) {
+    if (this_thread.events >= this_thread.skips_until || !stacks_has_not_moved()) return false;
+    this_thread.events++;
+    this_thread.work += (uint32_t)size + WORK_PER_BLOCK;
+    return true;
 }
 
 bool tracking_enter_plainly(const void *block, size_t size) {

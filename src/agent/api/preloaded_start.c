@@ -4,6 +4,7 @@
 #include "agent/api/c_api.h"
 #include "agent/peak/peak_watch.h"
 #include "agent/process/process.h"
+#include "foreign/glibc/glibc.h"
 #include "record/broker.h"
 
 void stanch_agent_start(struct agent_contract *contract) {
@@ -18,6 +19,7 @@ void stanch_agent_start(struct agent_contract *contract) {
     if (!other_allocators_divert(&contract->allocator) && !contract->marked)
         agent_stop("its program has a malloc of its own, which cannot be hooked");
     if (!agent.on) return;
+    glibc_learn(contract->allocator.malloc, contract->allocator.free);
     malloc_hooks_install(&contract->allocator);
     contract->event = c_api_receive;
 }

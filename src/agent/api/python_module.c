@@ -9,6 +9,7 @@
 #include "agent/alloc/tracking.h"
 #include "agent/core/safe_point.h"
 #include "agent/gpu/cuda_pools.h"
+#include "agent/ledger/steady_sites.h"
 #include "agent/peak/peak_watch.h"
 #include "agent/steps/clocks.h"
 #include "agent/steps/scopes.h"
@@ -124,6 +125,7 @@ static PyObject *set_containment(PyObject *self, PyObject *on) {
     (void)self;
     bool was_on = agent.contains;
     agent.contains = on == Py_True;
+    if (agent.contains) steady_sites_allow(false);
     return safe_point_serve() == 0 ? PyBool_FromLong(was_on) : NULL;
 }
 

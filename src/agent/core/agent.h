@@ -32,7 +32,9 @@ struct agent_thread {
     bool gives_back;      /* what it frees now is freed by containment */
     bool awaits_backward; /* see backward.h */
     bool serves_backward;
-    uint8_t events;
+    uint8_t events;      /* small blocks since the last look at the time */
+    uint8_t skips_until; /* that count; see steady_sites.h */
+    uint32_t dice;
     uint64_t all_work;
     uint32_t work;               /* not yet added to the agent's */
     struct lane *lane;           /* see tallies.h */

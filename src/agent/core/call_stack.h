@@ -21,9 +21,11 @@ struct token {
 /* What every allocation reads comes first. */
 struct stack {
     uint32_t site;
-    uint32_t pooled_site;       /* 0 where small objects are not tracked */
-    const struct token *tokens; /* NULL in a library's import, or with no Python frame */
-    const void *optimizer_step; /* the code of the outermost frame that is an optimizer's step */
+    uint32_t pooled_site;        /* 0 where small objects are not tracked */
+    const struct token *tokens;  /* NULL in a library's import, or with no Python frame */
+    const void *optimizer_step;  /* the code of the outermost frame that is an optimizer's step */
+    const struct stack *follows; /* one from which a move to this says nothing of any loop; atomic */
+    uint64_t positions;          /* a hash of nothing but its frames' instructions; atomic */
     uint8_t token_count;
     uint8_t loop_count;
     /* How many more times all frames are read when only the innermost is known not to have moved. It stays at its most

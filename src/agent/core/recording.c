@@ -56,7 +56,7 @@ void recording_begin(void) {
     if (!agent.contains) timeline_set_fact(&agent.timeline, FACT_CONTAINS, "");
     if (!agent.explains_peak) timeline_set_fact(&agent.timeline, FACT_USES, "");
     this_thread.settled = this_thread.observed = NULL;
-    this_thread.work = 0;
+    this_thread.work = this_thread.skips_until = 0;
 }
 
 static bool may_pass(int error) {

@@ -87,6 +87,7 @@ struct recording {
     struct snapshot_policy policy;
     uint32_t followed_clock; /* the policy's, atomic */
     uint32_t reviewed;       /* how many samples the latest review saw, atomic */
+    uint32_t steady_from;    /* the birth from which sites may be steady, or 0; atomic */
     uint32_t claim;          /* the set of sites for which this worker has a turn at snapshots */
     struct {
         char path[PATH_MAX];

@@ -5,6 +5,7 @@
 #include "agent/core/stable_table.h"
 #include "agent/ledger/deaths.h"
 #include "agent/ledger/high_water.h"
+#include "agent/ledger/steady_sites.h"
 
 _Static_assert(MOST_SITES <= 1 << SHADOW_SITE_BITS, "a site must fit in its cell");
 _Static_assert((SITES_PER_LANE & (SITES_PER_LANE - 1)) == 0, "shadow_take_small makes a mask of it");
@@ -33,12 +34,14 @@ void ledger_start(void) {
     accounts = stable_table_make(MOST_SITES * sizeof(*accounts));
     tallies_start();
     high_water_start();
+    steady_sites_start();
 }
 
 void ledger_make_room(size_t sites) {
     stable_table_extend(accounts, sites * sizeof(*accounts));
     tallies_make_room(sites);
     high_water_make_room(sites);
+    steady_sites_make_room(sites);
 }
 
 void ledger_clear(void) {
@@ -89,6 +92,7 @@ static void add_change(uint32_t site) {
                          RELAXED_GET(account->spent),
                          RELAXED_GET(account->halved)};
     high_water_catch_up(site);
+    steady_sites_see(site, tally);
     RELAXED_SET(account->until_halved, tally.bytes / 2);
     const struct site *own = &agent.timeline.sites.items[site];
     if (own->resource == RESOURCE_RESERVED) return;
@@ -191,7 +195,7 @@ static APART void count_death(struct live_block entry) {
 }
 
 void ledger_count_free(struct live_block entry) {
-    if (UNLIKELY(entry.born != recording_birth())) count_death(entry);
+    if (UNLIKELY(entry.born != recording_birth()) && entry.site != SITE_IMPORT) count_death(entry);
     if (UNLIKELY(ledger_is_collecting() || this_thread.gives_back)) count_collected(entry);
     ledger_adjust(entry.site, -(int64_t)entry.size);
 }

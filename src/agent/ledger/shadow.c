@@ -7,6 +7,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/mappings.h"
+#include "trend/timeline.h"
+
 enum { ADDRESS_BITS = 48, BRANCH_BITS = 32, LEAF_BITS = 22, LARGE_BITS = 10, SMALL_BITS = 5 };
 _Static_assert(SHADOW_LARGE_BLOCK == 1 << LARGE_BITS, "a small block's size must fit in its cell");
 
@@ -17,6 +20,11 @@ _Static_assert(SHADOW_LARGE_BLOCK == 1 << LARGE_BITS, "a small block's size must
 typedef uint64_t small_cell;
 enum { SITE_SHIFT = 32 - SHADOW_SITE_BITS, WORD_MASK = 3 << LARGE_BITS };
 
+/* Most of a process's small blocks are those of its imports. They have one site and need no date, so a byte will do:
+ * the size in words, above which half of the cell the block starts at. */
+typedef uint8_t import_cell;
+enum { HALF_CELL = 1 << (SMALL_BITS - 1) };
+
 struct large_cell {
     uint64_t extent; /* the size, above the offset in its KiB */
     uint64_t origin; /* from the top: birth, tags and site; 0 for no block */
@@ -25,6 +33,7 @@ struct large_cell {
 /* Apart, so that large blocks cost little address space, which a ulimit counts. */
 struct leaves {
     void *small;
+    void *imports;
     void *large;
 };
 
@@ -33,6 +42,7 @@ struct branch {
 };
 
 #define SMALL_LEAF_BYTES ((LEAF_SPAN >> SMALL_BITS) * sizeof(small_cell))
+#define IMPORT_LEAF_BYTES ((LEAF_SPAN >> SMALL_BITS) * sizeof(import_cell))
 #define LARGE_LEAF_BYTES ((LEAF_SPAN >> LARGE_BITS) * sizeof(struct large_cell))
 
 static size_t mapped_bytes;
@@ -83,6 +93,11 @@ static inline small_cell *small_at(struct leaves *leaves, uintptr_t address, boo
     return cells ? &cells[address % LEAF_SPAN >> SMALL_BITS] : NULL;
 }
 
+static inline import_cell *import_at(struct leaves *leaves, uintptr_t address, bool create) {
+    import_cell *cells = child_at(&leaves->imports, IMPORT_LEAF_BYTES, create);
+    return cells ? &cells[address % LEAF_SPAN >> SMALL_BITS] : NULL;
+}
+
 static inline struct large_cell *large_at(struct leaves *leaves, uintptr_t address, bool create) {
     struct large_cell *cells = child_at(&leaves->large, LARGE_LEAF_BYTES, create);
     return cells ? &cells[address % LEAF_SPAN >> LARGE_BITS] : NULL;
@@ -102,6 +117,17 @@ static inline struct live_block from_small(small_cell cell) {
     return (struct live_block){cell % LARGE_SPAN, (uint32_t)cell >> SITE_SHIFT, (uint32_t)(cell >> 32)};
 }
 
+static inline bool fits_import_cell(uintptr_t address, struct live_block block) {
+    return block.site == SITE_IMPORT && block.size - 1 < LARGE_SPAN - 1 && block.size % WORD == 0 &&
+           address % HALF_CELL == 0;
+}
+
+static inline struct live_block from_import(import_cell cell) {
+    return cell ? (struct live_block){(uint64_t)(cell / 2) * WORD, SITE_IMPORT, 0} : (struct live_block){0};
+}
+
+static inline uintptr_t import_offset(import_cell cell) { return (uintptr_t)(cell % 2) * HALF_CELL; }
+
 static inline struct live_block from_large(const struct large_cell *cell) {
     uint64_t origin = RELAXED_GET(cell->origin);
     return (struct live_block){RELAXED_GET(cell->extent) >> LARGE_BITS, origin % (1 << SHADOW_SITE_BITS),
@@ -113,7 +139,12 @@ static inline uintptr_t offset_of(const struct large_cell *cell) { return RELAXE
 bool shadow_put(uintptr_t address, struct live_block block, struct live_block *replaced) {
     struct leaves *leaves = leaves_of(address, true);
     if (!leaves) return false;
-    if (block.size < LARGE_SPAN) {
+    if (fits_import_cell(address, block)) {
+        import_cell *cell = import_at(leaves, address, true);
+        if (!cell) return false;
+        *replaced = from_import(RELAXED_GET(*cell));
+        RELAXED_SET(*cell, (import_cell)(block.size / WORD * 2 + address / HALF_CELL % 2));
+    } else if (block.size < LARGE_SPAN) {
         small_cell *cell = small_at(leaves, address, true);
         if (!cell) return false;
         *replaced = from_small(RELAXED_GET(*cell));
@@ -139,6 +170,12 @@ static inline struct live_block look_up(uintptr_t address, bool take) {
         if (take) RELAXED_SET(*small, 0);
         return block;
     }
+    import_cell *import = import_at(leaves, address, false);
+    import_cell imported = import ? RELAXED_GET(*import) : 0;
+    if (imported && import_offset(imported) == address % (2 * HALF_CELL)) {
+        if (take) RELAXED_SET(*import, 0);
+        return from_import(imported);
+    }
     struct large_cell *large = large_at(leaves, address, false);
     if (large && RELAXED_GET(large->origin) && offset_of(large) == address % LARGE_SPAN) {
         block = from_large(large);
@@ -154,6 +191,14 @@ struct live_block shadow_take(uintptr_t address) { return look_up(address, true)
 static inline small_cell *present_small_cell(uintptr_t address) {
     struct leaves *leaves = leaves_of(address, false);
     return leaves ? small_at(leaves, address, false) : NULL;
+}
+
+bool shadow_lacks_small(uintptr_t address) {
+    struct leaves *leaves = leaves_of(address, false);
+    if (UNLIKELY(!leaves)) return true;
+    const small_cell *small = small_at(leaves, address, false);
+    const import_cell *import = import_at(leaves, address, false);
+    return !(small && RELAXED_GET(*small)) && !(import && RELAXED_GET(*import));
 }
 
 bool shadow_put_small(uintptr_t address, struct live_block block) {
@@ -228,16 +273,24 @@ struct visitor {
     void *context;
 };
 
+/* If both have a block, the free of the import's was not seen. */
+static inline void visit_cell(const struct visitor *visitor, uintptr_t start, small_cell small, import_cell import) {
+    if (small) {
+        visitor->visit(visitor->context, start + ((small & WORD_MASK) >> LARGE_BITS) * WORD, from_small(small));
+    } else if (import) {
+        visitor->visit(visitor->context, start + import_offset(import), from_import(import));
+    }
+}
+
 /* A large block runs past the end of its own KiB, so the small blocks that start there all come before it. */
 static void visit_leaves(struct leaves *leaves, uintptr_t base, void *argument) {
     const struct visitor *visitor = argument;
     for (uintptr_t start = base; start < base + LEAF_SPAN; start += LARGE_SPAN) {
         const small_cell *small = small_at(leaves, start, false);
-        for (uintptr_t i = 0; small && i < LARGE_SPAN >> SMALL_BITS; i++) {
-            small_cell cell = RELAXED_GET(small[i]);
-            uintptr_t address = start + (i << SMALL_BITS) + ((cell & WORD_MASK) >> LARGE_BITS) * 8;
-            if (cell) visitor->visit(visitor->context, address, from_small(cell));
-        }
+        const import_cell *import = import_at(leaves, start, false);
+        for (uintptr_t i = 0; (small || import) && i < LARGE_SPAN >> SMALL_BITS; i++)
+            visit_cell(visitor, start + (i << SMALL_BITS), small ? RELAXED_GET(small[i]) : 0,
+                       import ? RELAXED_GET(import[i]) : 0);
         const struct large_cell *large = large_at(leaves, start, false);
         struct live_block block = large ? from_large(large) : (struct live_block){0};
         if (block.site) visitor->visit(visitor->context, start + offset_of(large), block);
@@ -249,7 +302,8 @@ static void each_leaves(void (*visit)(struct leaves *, uintptr_t, void *), void 
         struct branch *branch = child_at(&branches[high], 0, false);
         for (uintptr_t low = 0; branch && low < COUNT_OF(branch->leaves); low++) {
             struct leaves *leaves = &branch->leaves[low];
-            if (child_at(&leaves->small, 0, false) || child_at(&leaves->large, 0, false))
+            if (child_at(&leaves->small, 0, false) || child_at(&leaves->imports, 0, false) ||
+                child_at(&leaves->large, 0, false))
                 visit(leaves, high << BRANCH_BITS | low << LEAF_BITS, context);
         }
     }
@@ -258,14 +312,6 @@ static void each_leaves(void (*visit)(struct leaves *, uintptr_t, void *), void 
 void shadow_each(void (*visit)(void *context, uintptr_t address, struct live_block block), void *context) {
     each_leaves(visit_leaves, &(struct visitor){visit, context});
 }
-
-static void clear_leaves(struct leaves *leaves, uintptr_t base, void *unused) {
-    (void)base, (void)unused;
-    if (leaves->small) madvise(leaves->small, SMALL_LEAF_BYTES, MADV_DONTNEED);
-    if (leaves->large) madvise(leaves->large, LARGE_LEAF_BYTES, MADV_DONTNEED);
-}
-
-void shadow_clear(void) { each_leaves(clear_leaves, NULL); }
 
 struct table_visitor {
     void (*visit)(void *, uintptr_t, size_t);
@@ -276,7 +322,9 @@ static void visit_tables(struct leaves *leaves, uintptr_t base, void *argument) 
     (void)base;
     const struct table_visitor *visitor = argument;
     void *small = child_at(&leaves->small, 0, false);
+    void *imports = child_at(&leaves->imports, 0, false);
     void *large = child_at(&leaves->large, 0, false);
+    if (imports) visitor->visit(visitor->context, (uintptr_t)imports, IMPORT_LEAF_BYTES);
     if (small) visitor->visit(visitor->context, (uintptr_t)small, SMALL_LEAF_BYTES);
     if (large) visitor->visit(visitor->context, (uintptr_t)large, LARGE_LEAF_BYTES);
 }
@@ -284,6 +332,13 @@ static void visit_tables(struct leaves *leaves, uintptr_t base, void *argument) 
 void shadow_each_table(void (*visit)(void *context, uintptr_t start, size_t size), void *context) {
     each_leaves(visit_tables, &(struct table_visitor){visit, context});
 }
+
+static void clear_table(void *unused, uintptr_t start, size_t size) {
+    (void)unused;
+    madvise((void *)start, size, MADV_DONTNEED);
+}
+
+void shadow_clear(void) { shadow_each_table(clear_table, NULL); }
 
 size_t shadow_mapped_bytes(void) { return RELAXED_GET(mapped_bytes); }
 
@@ -300,6 +355,7 @@ void shadow_unmap(void) {
     while (count--) {
         for (size_t low = 0; low < COUNT_OF(detached[count]->leaves); low++) {
             memory_unmap(RELAXED_GET(detached[count]->leaves[low].small), SMALL_LEAF_BYTES);
+            memory_unmap(RELAXED_GET(detached[count]->leaves[low].imports), IMPORT_LEAF_BYTES);
             memory_unmap(RELAXED_GET(detached[count]->leaves[low].large), LARGE_LEAF_BYTES);
         }
     }

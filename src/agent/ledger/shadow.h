@@ -31,11 +31,13 @@ struct large_block {
 /* The size to ask an allocator for, so that blocks start far enough apart. */
 static inline size_t shadow_padded(size_t size) { return size < SHADOW_SMALLEST_BLOCK ? SHADOW_SMALLEST_BLOCK : size; }
 
-/* Returns false if the kernel has no memory for the table. `replaced` is a block whose free was never seen. */
+/* Returns false if the kernel has no memory for the table. `replaced` is a block whose free was never seen. A small
+ * block of SITE_IMPORT takes an eighth of the room if its size is in whole words, and then has no birth. */
 bool shadow_put(uintptr_t address, struct live_block block, struct live_block *replaced);
 struct live_block shadow_get(uintptr_t address);
 struct live_block shadow_take(uintptr_t address);
 /* Short cuts for a block below SHADOW_LARGE_BLOCK. They return false, with nothing done, in all but the plain case. */
+bool shadow_lacks_small(uintptr_t address);
 bool shadow_put_small(uintptr_t address, struct live_block block);
 /* The block must not be empty, must have been born then, and must have a site below `site_limit`, a power of two. */
 bool shadow_take_small(uintptr_t address, uint32_t born, uint32_t site_limit, struct live_block *out);

@@ -2,6 +2,7 @@
 
 #include "agent/ledger/high_water.h"
 #include "agent/ledger/ledger.h"
+#include "agent/ledger/steady_sites.h"
 #include "base/hash.h"
 
 /* The last sites are kept for blocks that would otherwise count in the wrong space. */
@@ -47,6 +48,7 @@ uint32_t sites_add(uint64_t identity, struct site plain) {
                  (struct site){.frame = plain.frame, .pooled = true, .space = plain.space, .clock = plain.clock});
         for (uint32_t id = *site; id < agent.timeline.sites.count; id++)
             high_water_add_site(id, agent.timeline.sites.items[id]);
+        steady_sites_add(*site);
     }
     assert(!agent.timeline.sites.items[*site].pooled && agent.timeline.sites.items[sites_pooled_of(*site)].pooled);
     return *site;

@@ -5,8 +5,11 @@
 #include "agent/core/language.h"
 #include "agent/core/safe_point.h"
 #include "agent/ledger/ledger.h"
+#include "agent/ledger/sites.h"
+#include "agent/ledger/steady_sites.h"
 #include "base/text.h"
 #include "foreign/cxx/cxx.h"
+#include "foreign/glibc/glibc.h"
 #include "record/facts.h"
 
 enum { MOST_DYING_MODULES = 1 << 16 };
@@ -40,7 +43,11 @@ static void plan_look(struct progress now, uint64_t gap) {
 
 /* ---- Weights ---- */
 
+/* It must be a live block of malloc's. One that was skipped is entered now, so that its end can be seen. */
 static struct block_identity identify(uintptr_t address) {
+    if (RELAXED_GET(steady_sites_have_skipped) && !shadow_get(address).site)
+        ledger_enter((void *)address,
+                     (struct live_block){glibc_block_size(address), sites_add_older(SPACE_HOST), recording_birth()});
     struct live_block block = shadow_get(address);
     return (struct block_identity){address, block.site, block.born};
 }

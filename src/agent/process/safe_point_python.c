@@ -13,6 +13,7 @@
 #include "agent/core/safe_point.h"
 #include "agent/gpu/devices.h"
 #include "agent/ledger/ledger.h"
+#include "agent/ledger/steady_sites.h"
 #include "agent/ledger/tensor_tags.h"
 #include "agent/models/models.h"
 #include "agent/books/gauges.h"
@@ -96,6 +97,13 @@ static void check_for_crash(void) {
     recording_set_fact(FACT_CRASHED, lines);
 }
 
+/* While small objects matter, so do small blocks. A proof and a peak need every block, and a late start takes any that
+ * it does not know for an older one. */
+static void set_window(bool open) {
+    steady_sites_allow(!open && glibc_has_malloc() && !agent.late && !agent.contains && !agent.explains_peak);
+    pymalloc_set_window(open);
+}
+
 /* To look around makes Python objects, which count as the job's work, so a review that comes to nothing does not. */
 static bool review_and_look_around(unsigned wants) {
     struct window window = pymalloc_window();
@@ -108,7 +116,7 @@ static bool review_and_look_around(unsigned wants) {
     look_at_libraries();
     if (wants & WANT_RESERVES) devices_read_reserves();
     bool undisturbed = torch_import_look();
-    if (decision.window_is_open != window.is_open) pymalloc_set_window(decision.window_is_open);
+    if (decision.window_is_open != window.is_open) set_window(decision.window_is_open);
     snapshot_reap();
     if (decision.takes_snapshot) wants |= WANT_SNAPSHOT;
     if ((wants & WANT_SNAPSHOT) && !(agent.contains && contain_takes_snapshot()) &&

@@ -16,6 +16,7 @@
 #include "agent/ledger/custom_blocks.h"
 #include "agent/ledger/high_water.h"
 #include "agent/ledger/lifetimes.h"
+#include "agent/ledger/steady_sites.h"
 #include "agent/snapshot/child_memory.h"
 #include "agent/snapshot/headroom.h"
 #include "agent/stacks/backtraces.h"
@@ -195,6 +196,7 @@ static void read_heap(const struct order *order, struct heap *heap, struct graph
     for (size_t i = 0; i < open_file_count; i++) ++*map_slot(&heap->open_files, open_files[i]);
     custom_blocks_each_with_others(add_block, heap);
     if (agent.late && !older_blocks_add(heap, language_pool_at)) out->unreadable++;
+    if (steady_sites_have_skipped && !older_blocks_add_small(heap, SHADOW_LARGE_BLOCK)) out->unreadable++;
     if (order->purpose == FOR_LEFT_BEHIND) add_dead_models(heap);
     heap_read(heap, out);
     if (heap->is_at_peak) add_peak(heap, order->device, out);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "agent/ledger/shadow.h"
+#include "agent/ledger/steady_sites.h"
 #include "agent/snapshot/withheld_data.h"
 #include "base/file.h"
 
@@ -47,11 +48,12 @@ static size_t thin_out(size_t most, size_t smallest) {
     return smallest;
 }
 
-/* After a late start, blocks that the ledger does not know may lie between, and the heap's headers are needed. */
+/* Blocks that the ledger does not know may lie between, and the heap's headers are needed to find those. */
 static bool are_neighbours(struct large_block lower, struct large_block upper) {
     size_t page = (size_t)getpagesize();
     uintptr_t gap = roundup(lower.address + lower.size, WORD);
-    if (agent.late || roundup(gap, page) < upper.address / page * page) return false;
+    if (agent.late || RELAXED_GET(steady_sites_have_skipped) || roundup(gap, page) < upper.address / page * page)
+        return false;
     while (gap < upper.address && !shadow_get(gap).site) gap += WORD;
     return gap >= upper.address;
 }

@@ -152,6 +152,8 @@ struct stack *stacks_current(size_t size) {
     return stack ? stack : &overflow;
 }
 
+bool stacks_has_not_moved(void) { return false; }
+
 bool stacks_is_current(const struct stack *stack) {
     (void)stack;
     return false;

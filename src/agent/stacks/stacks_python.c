@@ -32,6 +32,7 @@ static struct known_stack {
 static uint32_t stack_count;
 /* The slots of a loop's stacks lie on hundreds of pages, and these on a few. */
 static uint32_t recent[RECENT];
+static struct stack *by_positions[RECENT];
 /* Like `slots`, but by the hash of the whole stack, and each is written over. */
 static uint64_t recently_abridged[RECENTLY_ABRIDGED];
 
@@ -117,9 +118,8 @@ static uint64_t hash_frames(python_frame *top, uint64_t hash) {
         /* The name and the line tell a code object from an earlier one at the same address. A notebook's cells all
          * have the same of both. */
         if (UNLIKELY(!(code->co_flags & CO_OPTIMIZED))) hash += cpython_code_mark(code);
-        uint64_t offset = (uint32_t)cpython_frame_offset(frame, code);
-        uint64_t place = offset << 40 ^ (uint64_t)code->co_firstlineno << 24;
-        hash = hash_mix(hash, (uintptr_t)code ^ place) + (uintptr_t)code->co_name;
+        hash =
+            hash_mix(hash + (uint32_t)code->co_firstlineno, cpython_frame_position(frame)) + (uintptr_t)code->co_name;
     }
     return hash_mix(hash, 0);
 }
@@ -139,7 +139,7 @@ static APART struct stack *find_or_add(struct request request) {
 }
 
 /* No stack of an import is in the table, so outside one that question can wait for a miss. */
-static struct stack *look_up(python_frame *top, uint32_t under) {
+static WHOLE APART struct stack *look_up(python_frame *top, uint32_t under) {
     if (this_thread.stack == &importing && is_importing(top)) return &importing;
     uint64_t hash = hash_frames(top, under);
     uint32_t index = __atomic_load_n(&recent[hash % RECENT], __ATOMIC_ACQUIRE);
@@ -147,11 +147,33 @@ static struct stack *look_up(python_frame *top, uint32_t under) {
     return find_or_add((struct request){hash, top, under, &overflow});
 }
 
+static uint64_t hash_positions(const python_frame *top) {
+    uint64_t hash = 0;
+    for (const python_frame *frame = top; frame; frame = cpython_caller(frame))
+        hash = hash * 0x9e3779b97f4a7c15ULL + cpython_frame_position(frame);
+    return hash_mix(hash, 0);
+}
+
+/* Code that has taken the address of other code would pass for that. So this is only for a move from a steady site:
+ * once anything rises there are none, and the blocks that a finding is made of have their true stacks. */
+static struct stack *look_up_by_positions(python_frame *top) {
+    uint64_t hash = hash_positions(top);
+    struct stack *stack = __atomic_load_n(&by_positions[hash % RECENT], __ATOMIC_ACQUIRE);
+    if (stack && RELAXED_GET(stack->positions) == hash) return stack;
+    stack = look_up(top, 0);
+    if (stack == &importing) return stack;
+    RELAXED_SET(stack->positions, hash);
+    __atomic_store_n(&by_positions[hash % RECENT], stack, __ATOMIC_RELEASE);
+    return stack;
+}
+
 static struct stack *change_stack(python_frame *top) {
     while (top && !cpython_frame_code(top)) top = cpython_caller(top);
+    bool was_steady = this_thread.skips_until;
+    this_thread.skips_until = 0;
     struct stack *caller = this_thread.serves_backward ? __atomic_load_n(&backward_caller, __ATOMIC_ACQUIRE) : NULL;
     if (!top) return caller ? caller : &no_frame;
-    struct stack *stack = look_up(top, caller ? caller->site : 0);
+    struct stack *stack = was_steady && !caller ? look_up_by_positions(top) : look_up(top, caller ? caller->site : 0);
     autograd_threads_see_stack(stack);
     this_thread.frame = top;
     this_thread.position = cpython_frame_position(top);
@@ -181,7 +203,8 @@ static APART struct stack *check_callers(python_frame *top) {
 }
 
 struct stack *stacks_current(size_t size) {
-    const PyThreadState *thread = cpython_this_thread();
+    const PyThreadState *thread = this_thread.skips_until ? this_thread.lasting_state : NULL;
+    if (!thread) thread = cpython_this_thread();
     this_thread.lasting_state = cpython_is_lasting(thread) ? thread : NULL;
     python_frame *top = top_frame(thread);
     if (size >= SMALL_BLOCK || !has_not_moved(top)) return change_stack(top);
@@ -195,7 +218,13 @@ void stacks_doubt_all(void) {
     }
 }
 
+/* The lasting state outlives Python's end, and has no frame by then. */
+bool stacks_has_not_moved(void) {
+    const PyThreadState *lasting = this_thread.lasting_state;
+    const python_frame *top = UNLIKELY(!lasting) ? top_frame(cpython_this_thread()) : cpython_top_frame(lasting);
+    return top == this_thread.frame && cpython_frame_position(top) == this_thread.position;
+}
+
 bool stacks_is_current(const struct stack *stack) {
-    if (stack != this_thread.stack || cpython_is_finalizing()) return false;
-    return has_not_moved(top_frame(this_thread.lasting_state ? this_thread.lasting_state : cpython_this_thread()));
+    return stack && stack == this_thread.stack && !cpython_is_finalizing() && stacks_has_not_moved();
 }

@@ -11,7 +11,7 @@ struct loop *turns_loop(uint64_t identity, struct clock clock, bool suspends);
 uint32_t turns_clock(const struct loop *loop);
 /* Called for an allocation. Ticks the clock of every loop or optimizer that has begun a new turn. Returns whether the
  * stack has settled, so that the calls for small blocks can be left out until it changes. */
-bool turns_observe(const struct stack *stack, size_t size, bool pooled);
+bool turns_observe(struct stack *stack, size_t size, bool pooled);
 /* Called for an allocation with no frame, on a thread that had some. */
 void turns_see_no_frame(void);
 /* Small objects are no longer tracked, so a loop may need a weaker sign of its turns from now on. */

@@ -41,7 +41,7 @@ static void add_clock(void *argument) {
     RELAXED_SET(clock_count, clock + 1);
 }
 
-bool turns_observe(const struct stack *stack, size_t size, bool pooled) {
+bool turns_observe(struct stack *stack, size_t size, bool pooled) {
     (void)size, (void)pooled;
     struct loop *loop = stack->loop_count && !clocks_are_explicit() ? stack->loops[0].loop : NULL;
     if (loop && !RELAXED_GET(loop->clock) && RELAXED_ADD(loop->visits, 1) >= VISITS_TO_COUNT && may_add_clock())

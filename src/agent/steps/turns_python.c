@@ -346,8 +346,39 @@ static bool stays_further_in(const struct stack *stack, size_t index) {
            before->loops[inner].loop == stack->loops[inner].loop && before->loops[inner].way == stack->loops[inner].way;
 }
 
-bool turns_observe(const struct stack *stack, size_t size, bool pooled) {
-    const struct stack *before = this_thread.observed;
+/* Whether both lie in the same loops by the same way, and the innermost has not turned between them. */
+static APART bool is_further_on(const struct stack *before, const struct stack *stack) {
+    size_t last = stack->loop_count - 1U;
+    if (stack->has_iterators || before->loop_count != stack->loop_count ||
+        before->loops[last].loop != stack->loops[last].loop || before->loops[last].way != stack->loops[last].way)
+        return false;
+    for (size_t i = 0; i <= last; i++) {
+        if (stack->loops[i].loop->is_call || stack->loops[i].loop->suspends) return false;
+    }
+    enum sign sign =
+        compare((struct spot){before, before->loops[last].token}, (struct spot){stack, stack->loops[last].token});
+    return sign != SIGN_CERTAIN && sign != SIGN_ASIDE;
+}
+
+/* Most moves are within one turn of a loop with a sure count, and are the same in every turn. */
+static bool has_moved_on(struct stack *stack, const struct stack *before) {
+    if (!before || before != this_thread.settled || !stack->loop_count || this_thread.resizing) return false;
+    if (stack != before && UNLIKELY(RELAXED_GET(stack->follows) != before)) {
+        if (!is_further_on(before, stack)) return false;
+        RELAXED_SET(stack->follows, before);
+    }
+    struct loop *loop = stack->loops[stack->loop_count - 1].loop;
+    if (loop->is_call) return false;
+    struct runner *runner = runner_of(loop, &this_thread);
+    if (RELAXED_GET(loop->sign) != SIGN_CERTAIN || !RELAXED_GET(loop->certain_natively) ||
+        RELAXED_GET(loop->certain_turns) <= 1 || RELAXED_GET(runner->last.stack) != before)
+        return false;
+    set_spot(&runner->last, (struct spot){stack, stack->loops[stack->loop_count - 1].token});
+    return true;
+}
+
+/* Returns false if the thread may yet be in the loops that it was in. */
+static WHOLE APART bool observe_loops(const struct stack *stack, const struct stack *before, size_t size, bool pooled) {
     size_t count = before ? before->loop_count : 0;
     bool stays =
         !count || (count <= stack->loop_count && stack->loops[count - 1].loop == before->loops[count - 1].loop);
@@ -361,6 +392,12 @@ bool turns_observe(const struct stack *stack, size_t size, bool pooled) {
             observe_loop(stack->loops[i].loop, (struct spot){stack, stack->loops[i].token}, iterator, size, pooled);
         }
     }
+    return has_moved;
+}
+
+bool turns_observe(struct stack *stack, size_t size, bool pooled) {
+    bool has_moved =
+        has_moved_on(stack, this_thread.observed) || observe_loops(stack, this_thread.observed, size, pooled);
     if (stack->in_main && !RELAXED_GET(recording.has_main)) RELAXED_SET(recording.has_main, true);
     if (recording_is_own_work(stack)) RELAXED_SET(recording.own_work, RELAXED_GET(recording.own_work) + size);
     if (has_moved) this_thread.observed = stack;

@@ -16,6 +16,10 @@ static inline bool glibc_may_be_next_chunk(uint64_t block_size, size_t offset) {
     return offset && offset % (2 * WORD) == 0 && block_size - offset <= WORD;
 }
 
+/* For a live block that is known to be glibc's, and a multiple of 16. It may be false of one that is a little smaller.
+ */
+static inline bool glibc_is_smaller(const void *block, size_t size) { return ((const size_t *)block)[-1] < size; }
+
 /* A thread's heap starts at a multiple of its largest size. A block takes about this much more than its own size. */
 enum { GLIBC_LARGEST_THREAD_HEAP = 64 << 20, GLIBC_HEAP_HEADER_WORDS = 4, GLIBC_CHUNK_OVERHEAD = 16 };
 
@@ -31,6 +35,9 @@ struct glibc_totals {
 struct glibc_totals glibc_totals(void);
 /* Returns whether these are glibc's own. If so, it learns how a chunk in a thread's cache is marked. */
 bool glibc_learn(void *(*allocate)(size_t), void (*release)(void *));
+bool glibc_has_malloc(void);
+/* Of a live block in one of its heaps, rounded up. */
+size_t glibc_block_size(uintptr_t block);
 
 struct chunk_visitor {
     void (*visit)(void *context, uintptr_t block, size_t size);

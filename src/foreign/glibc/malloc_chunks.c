@@ -9,7 +9,7 @@
 
 enum { PREVIOUS_IN_USE = 1, IS_MAPPED = 2, FLAGS = 7, HEADER = 2 * WORD, SMALLEST_CHUNK = 4 * WORD };
 /* The first heap of an arena has the arena's state in it. */
-enum { ARENA_STATE_SIZE = 2200, LARGEST_HEAP_HEADER = 64, SMALLEST_MAPPED = 64 << 10 };
+enum { ARENA_STATE_SIZE = 2200, LARGEST_HEAP_HEADER = 64, SMALLEST_MAPPED = 64 << 10, SCRAMBLE_SHIFT = 12 };
 
 static bool is_glibcs;
 static uintptr_t cached_mark;
@@ -40,7 +40,11 @@ bool glibc_learn(void *(*allocate)(size_t), void (*release)(void *)) {
     return true;
 }
 
+bool glibc_has_malloc(void) { return is_glibcs; }
+
 static size_t size_of(uintptr_t chunk) { return word_at(chunk + WORD) & ~(uintptr_t)FLAGS; }
+
+size_t glibc_block_size(uintptr_t block) { return size_of(block - HEADER) - WORD; }
 
 /* 0 if what lies here is no chunk of a heap that ends at `end`. */
 static size_t plausible_size(const mappings *memory, uintptr_t chunk, uintptr_t end) {
@@ -78,6 +82,14 @@ static void visit_hidden(struct chunk_visitor visitor, uintptr_t chunk, uintptr_
     if (end > start) visitor.visit(visitor.context, start, end - start);
 }
 
+/* A chunk in a fast bin keeps its neighbour's flag. From glibc 2.32, its first word is the next in that bin or none,
+ * scrambled with its own page's number, which a live block has no reason to hold. */
+static bool is_in_fast_bin(const mappings *memory, uintptr_t chunk, size_t size) {
+    uintptr_t next = word_at(chunk + HEADER) ^ (chunk + HEADER) >> SCRAMBLE_SHIFT;
+    return size <= GLIBC_LARGEST_FAST_CHUNK &&
+           (!next || (next % HEADER == 0 && mappings_cover(memory, next, HEADER) && size_of(next) == size));
+}
+
 /* The last chunk is the free rest, or one of the fences that close a full heap. */
 static uintptr_t walk_chunks(const mappings *memory, uintptr_t chunk, uintptr_t end, struct chunk_visitor visitor,
                              bool *whole) {
@@ -95,7 +107,8 @@ static uintptr_t walk_chunks(const mappings *memory, uintptr_t chunk, uintptr_t 
         bool cached = cached_mark && word_at(chunk + HEADER + WORD) == cached_mark;
         bool in_use =
             (word_at(chunk + size + WORD) & PREVIOUS_IN_USE) || spans_touch(visitor.holes, chunk + size, HEADER);
-        if (in_use && !cached) visitor.visit(visitor.context, chunk + HEADER, size - WORD);
+        if (in_use && !cached && !is_in_fast_bin(memory, chunk, size))
+            visitor.visit(visitor.context, chunk + HEADER, size - WORD);
         chunk += size;
     }
     return end;
