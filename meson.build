@@ -64,7 +64,7 @@ in_every_job = files(
   'src/foreign/glibc/malloc_chunks.c', 'src/foreign/glibc/thread_locals.c', 'src/foreign/torch/flight_recorder.c',
   'src/foreign/torch/layout.c', 'src/heap/block_index.c', 'src/heap/cuda_bookkeeping.c', 'src/heap/cxx_containers.c',
   'src/heap/fault_guard.c', 'src/heap/heap.c', 'src/heap/native_blocks.c', 'src/heap/native_roots.c',
-  'src/heap/dead_models.c', 'src/heap/older_blocks.c', 'src/heap/untracked_memory.c',
+  'src/heap/dead_models.c', 'src/heap/inert_parts.c', 'src/heap/older_blocks.c', 'src/heap/untracked_memory.c',
 )
 with_python = files(
   'src/agent/alloc/late_start.c', 'src/agent/alloc/pymalloc.c', 'src/agent/api/python_module.c',

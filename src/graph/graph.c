@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+enum { RECENT_NAMES = 1021 };
+
 void graph_declare_bound(struct node *node, enum bound_kind kind, double limit) {
     uint32_t loosest = node->bound ? graph_bound_limit(node) : UINT32_MAX >> BOUND_KIND_BITS;
     if (limit >= 1 && limit < loosest) node->bound = (uint32_t)limit << BOUND_KIND_BITS | kind;
@@ -41,6 +43,38 @@ bool graph_is_consistent(const struct graph *graph) {
         if ((node->flags & (NODE_TRACKED | NODE_FROZEN)) && !(node->flags & NODE_PYTHON)) return false;
     }
     return !graph->first_edge.count || has_true_index(graph);
+}
+
+struct renaming {
+    const struct names *old;
+    struct names kept;
+    struct {
+        name_id old, kept;
+    } recent[RECENT_NAMES];
+};
+
+static void keep_name(struct renaming *renaming, name_id *name) {
+    __typeof__(*renaming->recent) *known = &renaming->recent[*name % RECENT_NAMES];
+    if (known->old != *name)
+        *known = (__typeof__(*known)){*name, names_add(&renaming->kept, names_get(renaming->old, *name))};
+    *name = known->kept;
+}
+
+void graph_drop_unused_names(struct graph *graph) {
+    struct renaming renaming = {.old = &graph->names};
+    vec_each(struct node, node, &graph->nodes) keep_name(&renaming, &node->type);
+    vec_each(struct edge, edge, &graph->edges) keep_name(&renaming, &edge->label);
+    vec_each(struct node, node, &graph->nodes) keep_name(&renaming, &node->detail);
+    vec_each(struct native_frame, frame, &graph->native_frames) {
+        keep_name(&renaming, &frame->library);
+        keep_name(&renaming, &frame->symbol);
+    }
+    vec_each(struct mention, mention, &graph->mentions) {
+        keep_name(&renaming, &mention->name);
+        keep_name(&renaming, &mention->file);
+    }
+    names_free(&graph->names);
+    graph->names = renaming.kept;
 }
 
 /* A counting sort, which keeps each node's edges in the order they were found. */

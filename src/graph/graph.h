@@ -192,6 +192,8 @@ static inline void graph_add_edge(struct graph *graph, struct edge edge) { vec_p
 bool graph_is_valid(const struct graph *graph);
 /* For asserts: whether it is valid, and also as a walk makes them, with flags that agree and a true index if any. */
 bool graph_is_consistent(const struct graph *graph);
+/* Names that are used most, those of types and edges, then come first. */
+void graph_drop_unused_names(struct graph *graph);
 void graph_index(struct graph *graph);
 void graph_free(struct graph *graph);
 

@@ -73,8 +73,9 @@ static size_t append(byte_vec *out, const void *bytes, size_t length) {
     return start;
 }
 
+/* Only graphs have changed since version 1. */
 void entries_add_header(byte_vec *out, enum record_file file) {
-    struct file_header header = {.file = (uint8_t)file, .version = RECORD_VERSION};
+    struct file_header header = {.file = (uint8_t)file, .version = file == RECORD_GRAPH ? RECORD_VERSION : 1};
     memcpy(header.magic, MAGIC, sizeof(header.magic));
     append(out, &header, sizeof(header));
 }

@@ -7,7 +7,7 @@
 
 #include "base/names.h"
 
-enum { RECORD_VERSION = 1 };
+enum { RECORD_VERSION = 2 };
 
 enum record_status {
     RECORD_OK,

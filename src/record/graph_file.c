@@ -1,7 +1,7 @@
 #include "record/graph_file.h"
 
 #include "base/file.h"
-#include "record/rows.h"
+#include "record/tables.h"
 
 struct ending {
     uint32_t sample;
@@ -17,19 +17,22 @@ struct stored_graph {
     VEC(struct ending) endings; /* one row, written last */
 };
 
-static uint8_t *put_nodes(const uint8_t *rows, size_t count, uint8_t *out);
-static uint8_t *put_edges(const uint8_t *rows, size_t count, uint8_t *out);
-static size_t take_nodes(uint8_t *rows, size_t count, const uint8_t **from, const uint8_t *end);
-static size_t take_edges(uint8_t *rows, size_t count, const uint8_t **from, const uint8_t *end);
+#define NODE_COLUMNS \
+    COLUMN(node, role), COLUMN(node, flags), COLUMN(node, size), COLUMN(node, count), COLUMN(node, weak), \
+        COLUMN(node, type), COLUMN(node, detail), COLUMN(node, length), COLUMN(node, site), COLUMN(node, born), \
+        COLUMN(node, descriptors), COLUMN(node, bound)
+#define EDGE_COLUMNS \
+    COLUMN(edge, from), COLUMN(edge, to), COLUMN(edge, label), COLUMN(edge, strength), COLUMN(edge, flags)
+
+/* The first of these are those of version 1, and are only read. */
+enum { FIRST_WRITTEN = 2 };
 
 static const struct table tables[] = {
+    TABLE(2, stored_graph, graph.nodes, NODE_COLUMNS),
+    TABLE(3, stored_graph, graph.edges, EDGE_COLUMNS),
     TABLE(1, stored_graph, graph.names.text, {0, 0}),
-    LARGE_TABLE(2, stored_graph, graph.nodes, put_nodes, take_nodes, COLUMN(node, role), COLUMN(node, flags),
-                COLUMN(node, size), COLUMN(node, count), COLUMN(node, weak), COLUMN(node, type), COLUMN(node, detail),
-                COLUMN(node, length), COLUMN(node, site), COLUMN(node, born), COLUMN(node, descriptors),
-                COLUMN(node, bound)),
-    LARGE_TABLE(3, stored_graph, graph.edges, put_edges, take_edges, COLUMN(edge, from), COLUMN(edge, to),
-                COLUMN(edge, label), COLUMN(edge, strength), COLUMN(edge, flags)),
+    PACKED_TABLE(8, stored_graph, graph.nodes, NODE_COLUMNS),
+    PACKED_TABLE(9, stored_graph, graph.edges, EDGE_COLUMNS),
     TABLE(4, stored_graph, graph.native_frames, COLUMN(native_frame, site), COLUMN(native_frame, depth),
           COLUMN(native_frame, size), COLUMN(native_frame, library), COLUMN(native_frame, symbol),
           COLUMN(native_frame, offset), COLUMN(native_frame, survivors)),
@@ -40,20 +43,6 @@ static const struct table tables[] = {
           COLUMN(ending, failed.site), COLUMN(ending, target), COLUMN(ending, moment), COLUMN(ending, level)),
 };
 
-static const struct table *const nodes = &tables[1];
-static const struct table *const edges = &tables[2];
-
-static uint8_t *put_nodes(const uint8_t *rows, size_t count, uint8_t *out) { return rows_put(nodes, rows, count, out); }
-static uint8_t *put_edges(const uint8_t *rows, size_t count, uint8_t *out) { return rows_put(edges, rows, count, out); }
-
-static size_t take_nodes(uint8_t *rows, size_t count, const uint8_t **from, const uint8_t *end) {
-    return rows_take(nodes, rows, count, from, end);
-}
-
-static size_t take_edges(uint8_t *rows, size_t count, const uint8_t **from, const uint8_t *end) {
-    return rows_take(edges, rows, count, from, end);
-}
-
 bool graph_file_write(const struct graph *graph, int descriptor) {
     struct ending ending = {graph->sample, graph->unreadable, graph->failed,
                             graph->target, graph->moment,     graph->level};
@@ -61,7 +50,7 @@ bool graph_file_write(const struct graph *graph, int descriptor) {
     byte_vec buffer = {0};
     entries_add_header(&buffer, RECORD_GRAPH);
     bool written = true;
-    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+    for (size_t i = FIRST_WRITTEN; i < COUNT_OF(tables); i++) {
         for (size_t done = 0; written && table_write(&tables[i], &stored, &done, &buffer); buffer.count = 0) {
             written = file_write(descriptor, buffer.items, buffer.count);
         }

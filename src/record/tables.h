@@ -7,7 +7,7 @@
 
 #include "record/entries.h"
 
-enum { MOST_COLUMNS = 12, LONGEST_NUMBER = 10 };
+enum { MOST_COLUMNS = 12 };
 
 struct column {
     uint8_t offset;
@@ -19,15 +19,14 @@ struct table {
     size_t vec_offset; /* where the vector lies in the struct that owns it */
     size_t row_size;
     struct column columns[MOST_COLUMNS]; /* none: the rows are raw bytes */
-    /* A large table has rows_put and rows_take compiled for it alone. */
-    uint8_t *(*put)(const uint8_t *rows, size_t count, uint8_t *out);
-    size_t (*take)(uint8_t *rows, size_t count, const uint8_t **from, const uint8_t *end);
+    bool is_packed;                      /* a row has only how it differs from the one before */
 };
 
 #define COLUMN(row, field) {offsetof(struct row, field), sizeof(((struct row *)0)->field)}
-#define LARGE_TABLE(entry_type, owner, vec, put, take, ...) \
-    {entry_type, offsetof(struct owner, vec), sizeof(*((struct owner *)0)->vec.items), {__VA_ARGS__}, put, take}
-#define TABLE(entry_type, owner, vec, ...) LARGE_TABLE(entry_type, owner, vec, NULL, NULL, __VA_ARGS__)
+#define TABLE_OF(is_packed, entry_type, owner, vec, ...) \
+    {entry_type, offsetof(struct owner, vec), sizeof(*((struct owner *)0)->vec.items), {__VA_ARGS__}, is_packed}
+#define TABLE(...) TABLE_OF(false, __VA_ARGS__)
+#define PACKED_TABLE(...) TABLE_OF(true, __VA_ARGS__)
 
 /* Appends one entry with the rows from `*done` on, and advances `*done`. Returns false when there were none left. */
 bool table_write(const struct table *table, const void *owner, size_t *done, byte_vec *out);

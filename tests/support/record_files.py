@@ -8,6 +8,7 @@ FACTS, LOCATIONS, FRAMES, SITES, CLOCKS, CHANGES, TICKS, SAMPLES = range(2, 10)
 GAUGES, FORKS, CHILD_FREES, RESERVES, OPEN_SCOPES = range(10, 15)
 DEATHS, BOOKS, STOCKS, HIGH_WATER_PARTS, HIGH_WATERS, CRESTS = range(15, 21)
 NODES, EDGES, NATIVE_FRAMES, ENDING, TRACED, MENTIONS = range(2, 8)
+PACKED_AS = {8: NODES, 9: EDGES}
 
 
 def encode_numbers(numbers):
@@ -57,13 +58,28 @@ def entries_of(content):
         at += 12 + length
 
 
+def unpacked_rows(payload):
+    numbers = iter(decode_numbers(payload))
+    row = [0] * next(numbers)
+    for _ in range(next(numbers)):
+        changed = next(numbers)
+        for column in range(changed.bit_length()):
+            if changed >> column & 1:
+                number = next(numbers)
+                row[column] += number >> 1 ^ -(number & 1)
+        yield row.copy()
+
+
 def read(path):
     """A list of rows for each table, and bytes for the names."""
     tables = {table: [] for table in range(FACTS, OPEN_SCOPES + 1)}
     tables[NAMES] = bytearray()
-    for table, payload in entries_of(path.read_bytes()):
+    content = path.read_bytes()
+    for table, payload in entries_of(content):
         if table == NAMES:
             tables[NAMES] += payload[-decode_numbers(payload[:6])[1] :]
+        elif content.startswith(b"STANCH\nG") and table in PACKED_AS:
+            tables[PACKED_AS[table]] += unpacked_rows(payload)
         else:
             columns, _, *values = decode_numbers(payload)
             rows = (values[at : at + columns] for at in range(0, len(values), columns))

@@ -23,6 +23,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "foreign/glibc/glibc.h"
+#include "heap/inert_parts.h"
 #include "heap/older_blocks.h"
 #include "record/broker.h"
 #include "record/facts.h"
@@ -200,8 +201,9 @@ static void read_heap(const struct order *order, struct heap *heap, struct graph
     if (order->purpose == FOR_LEFT_BEHIND) add_dead_models(heap);
     heap_read(heap, out);
     if (heap->is_at_peak) add_peak(heap, order->device, out);
-    assert(graph_is_consistent(out));
     if (order->purpose == FOR_LEAK) backtraces_add_to(out);
+    inert_parts_fold(out);
+    assert(graph_is_consistent(out));
 }
 
 /* Readers take the new name as the sign that all is done. */
