@@ -3,12 +3,13 @@ builder = static_library('builder', 'builder.c', include_directories: source)
 
 from_agent = {
   'headroom': files('../../src/agent/snapshot/headroom.c'),
+  'inert_parts': files('../../src/heap/inert_parts.c'),
   'shadow': files('../../src/agent/ledger/shadow.c'),
 }
 
 foreach name : [
-  'bounds', 'diagnosis', 'dominators', 'fates', 'headroom', 'map', 'record', 'rise', 'shadow', 'suppressions', 'text',
-  'validators',
+  'bounds', 'diagnosis', 'dominators', 'fates', 'headroom', 'inert_parts', 'map', 'record', 'rise', 'shadow',
+  'suppressions', 'text', 'validators',
 ]
   extra = from_agent.get(name, [])
   program = executable(
@@ -28,7 +29,7 @@ foreach name : [
   replayed += files('../../src/agent' / name + '.c')
 endforeach
 replay = static_library('replay', 'replay.c', replayed, include_directories: source)
-foreach name : ['snapshot_policy', 'steps', 'suspects']
+foreach name : ['snapshot_policy', 'steady_sites', 'steps', 'suspects']
   test(name, executable(
     'test_' + name, 'test_' + name + '.c',
     include_directories: source, link_with: [replay, core], dependencies: [cmocka, dependency('threads')],

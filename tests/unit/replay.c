@@ -117,13 +117,26 @@ struct stack *replay_optimizer(const struct stack *loop, const void *optimizer) 
 }
 
 /* No block is ever read, so any address will do. */
-const void *replay_allocate(struct stack *line, size_t size) {
+static const void *next_block(void) {
     static uintptr_t address = MIB;
-    const void *block = (const void *)(address += BLOCK_ALIGNMENT);
+    return (const void *)(address += BLOCK_ALIGNMENT);
+}
+
+const void *replay_allocate(struct stack *line, size_t size) {
+    const void *block = next_block();
     current = line;
     if (!tracking_enter_plainly(block, size)) tracking_enter(block, size, false);
     safe_point_serve();
     return block;
+}
+
+const void *replay_malloc(struct stack *line, size_t size) {
+    const void *block = next_block();
+    current = line;
+    bool is_entered =
+        !tracking_skips(size) && (tracking_enter_plainly(block, size) || tracking_enter_or_skip(block, size));
+    safe_point_serve();
+    return is_entered ? block : NULL;
 }
 
 void replay_free(const void *block) { ledger_freed(block); }

@@ -26,8 +26,9 @@ struct stack *replay_optimizer(const struct stack *loop, const void *optimizer);
 
 /* A safe point follows each of these. */
 const void *replay_allocate(struct stack *line, size_t size);
-void replay_use(struct stack *line, size_t size); /* allocates and frees */
-void replay_step(void);                           /* stanch.step() */
+const void *replay_malloc(struct stack *line, size_t size); /* a small block; NULL if it is skipped */
+void replay_use(struct stack *line, size_t size);           /* allocates and frees */
+void replay_step(void);                                     /* stanch.step() */
 
 void replay_free(const void *block);
 void replay_set_live(uint32_t site, int64_t bytes);

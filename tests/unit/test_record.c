@@ -92,6 +92,17 @@ TEST(a_graph_comes_back_whole) {
     graph_free(&back);
 }
 
+TEST(packed_rows_may_rise_and_fall_and_span_entries) {
+    enum { NODES = 70000 };
+    for (uint64_t i = 0; i < NODES; i++) scene_block(&scene, i % 3 ? i / 7 : UINT64_MAX - i);
+    write_graph();
+    struct graph back;
+    assert_int_equal(graph_file_read(path, &back), RECORD_OK);
+    assert_int_equal(back.nodes.count, scene.graph.nodes.count);
+    assert_memory_equal(back.nodes.items, scene.graph.nodes.items, back.nodes.count * sizeof(struct node));
+    graph_free(&back);
+}
+
 TEST(part_of_a_graph_is_never_returned) {
     for (off_t length = write_graph(); length-- > 0;) {
         assert_int_equal(ftruncate(descriptor, length), 0);
@@ -124,13 +135,10 @@ TEST(a_newer_version_is_told_from_damage) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        CASE(a_timeline_comes_back_whole),
-        CASE(a_timeline_cut_anywhere_keeps_its_earlier_samples),
-        CASE(a_graph_comes_back_whole),
-        CASE(part_of_a_graph_is_never_returned),
-        CASE(every_flipped_bit_is_noticed),
-        CASE(an_edge_to_no_node_is_damage),
-        CASE(a_newer_version_is_told_from_damage),
+        CASE(a_timeline_comes_back_whole),       CASE(a_timeline_cut_anywhere_keeps_its_earlier_samples),
+        CASE(a_graph_comes_back_whole),          CASE(packed_rows_may_rise_and_fall_and_span_entries),
+        CASE(part_of_a_graph_is_never_returned), CASE(every_flipped_bit_is_noticed),
+        CASE(an_edge_to_no_node_is_damage),      CASE(a_newer_version_is_told_from_damage),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

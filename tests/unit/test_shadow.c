@@ -1,5 +1,6 @@
 #include "agent/ledger/shadow.h"
 #include "check.h"
+#include "trend/timeline.h"
 
 static void put(uintptr_t address, uint64_t size, uint32_t site) {
     struct live_block replaced;
@@ -28,6 +29,20 @@ TEST(a_block_whose_free_was_missed_is_handed_back) {
     assert_int_equal(shadow_take(0x2000).site, 8);
 }
 
+TEST(an_imports_block_keeps_its_size_and_place) {
+    for (uint64_t size = 8; size <= 1030; size += size < 1000 ? 8 : 1) {
+        for (uintptr_t address = 0x3000; address < 0x3020; address += 8) {
+            put(address, size, SITE_IMPORT);
+            assert_true(size >= SHADOW_LARGE_BLOCK || !shadow_lacks_small(address));
+            assert_int_equal(shadow_get(address ^ 16).site, 0);
+            struct live_block block = shadow_take(address);
+            assert_int_equal(block.size, size);
+            assert_int_equal(block.site, SITE_IMPORT);
+            assert_true(shadow_lacks_small(address));
+        }
+    }
+}
+
 static void collect(void *sites, uintptr_t address, struct live_block block) {
     (void)address;
     *(uint32_t *)sites = *(uint32_t *)sites * 10 + block.site;
@@ -45,6 +60,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_block_is_found_once_and_only_at_its_start),
         cmocka_unit_test(a_block_whose_free_was_missed_is_handed_back),
+        cmocka_unit_test(an_imports_block_keeps_its_size_and_place),
         cmocka_unit_test(blocks_are_visited_in_order_of_address),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -67,6 +67,18 @@ TEST(it_opens_again_when_the_arenas_grow) {
     assert_false(replay.window.is_open);
 }
 
+TEST(a_slow_set_up_does_not_keep_it_open) {
+    replay.window.arenas = MIB;
+    for (int second = 0; second < 30; second++) {
+        recording.began -= 1000;
+        replay.window.arenas += MIB;
+        replay_use(replay_line(NULL), MIB);
+    }
+    assert_int_equal(recording.policy.step, CLOCK_SECONDS);
+    run(100, SITE_ARENAS, 0, 10000);
+    assert_false(replay.window.is_open);
+}
+
 static int64_t objects_rate;
 static int64_t measure_objects(void) { return MIB + (int64_t)recording.counters[CLOCK_EXPLICIT].count * objects_rate; }
 
@@ -139,6 +151,7 @@ int main(void) {
         cmocka_unit_test_setup(it_stays_open_while_there_are_few_objects, set_up),
         cmocka_unit_test_setup(it_closes_sooner_where_they_are_very_many, set_up),
         cmocka_unit_test_setup(it_opens_again_when_the_arenas_grow, set_up),
+        cmocka_unit_test_setup(a_slow_set_up_does_not_keep_it_open, set_up),
         cmocka_unit_test_setup(or_when_small_objects_fill_their_free_room, set_up),
         cmocka_unit_test_setup(but_not_for_a_loss_curve, set_up),
         cmocka_unit_test_setup(a_leak_of_them_keeps_it_open_until_well_after_the_next_look, set_up),

@@ -63,11 +63,7 @@ _Static_assert(SHADOW_LARGE_BLOCK <= (int)LARGEST_ZEROED && SHADOW_LARGE_BLOCK <
 static WHOLE APART void *malloc_small_block(size_t size) {
     if (!agent_enter()) return next_allocator.malloc(size);
     void *block = next_allocator.malloc(shadow_padded(size));
-    if (block && tracking_enter_plainly(block, size)) {
-        memset(block, 0, size);
-    } else if (block) {
-        tracking_enter_or_skip(block, size);
-    }
+    if (block && (tracking_enter_plainly(block, size) || tracking_enter_or_skip(block, size))) memset(block, 0, size);
     agent_leave();
     return block ? block : fail_small_block(size);
 }

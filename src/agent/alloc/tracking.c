@@ -75,15 +75,15 @@ WHOLE APART bool tracking_enter(const void *block, size_t size, bool pooled) {
     return site != 0;
 }
 
-WHOLE APART void tracking_enter_or_skip(void *block, size_t size) {
+WHOLE APART bool tracking_enter_or_skip(const void *block, size_t size) {
     struct stack *stack = stack_for(size);
     this_thread.skips_until = 0;
     observe(stack, block, size, stack->site, false);
-    if (this_thread.skips_until) return;
-    memset(block, 0, size);
+    if (this_thread.skips_until) return false;
     /* No pointer lies in the odd bytes. */
     if (stack->site == SITE_IMPORT) size = MAX(size / WORD * WORD, WORD);
     ledger_enter(block, (struct live_block){size, stack->site, recording_birth()});
+    return true;
 }
 
 bool tracking_skips(size_t size) {

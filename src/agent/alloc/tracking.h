@@ -12,9 +12,10 @@ struct live_block tracking_observe(const void *block, size_t size, uint8_t space
  * half the cost, and returns false, with nothing done, for any other. */
 bool tracking_enter_plainly(const void *block, size_t size);
 /* These two are for a block below SHADOW_LARGE_BLOCK that holds no tensor's data. The first is the short cut: it says,
- * before the block is made, that it needs no more than this count of its work. The second zeroes one that it enters. */
+ * before the block is made, that it needs no more than this count of its work. The second returns whether it entered
+ * it. */
 bool tracking_skips(size_t size);
-void tracking_enter_or_skip(void *block, size_t size);
+bool tracking_enter_or_skip(const void *block, size_t size);
 
 /* These need the lock. MODE_COUNT has no stacks, and only gives the blocks of posix_memalign a site of their own. */
 void tracking_set_tensors_apart(void);

@@ -63,21 +63,31 @@ static void add_lines(struct diagnosis *diagnosis, const struct timeline *timeli
     vec_free(&parts);
 }
 
-/* Between two samples, steps are taken to be of equal work. */
-static double ticks_before(const struct timeline *timeline, const struct stretch *steps, struct high_water mark) {
-    double ticks = 0;
-    double work = 0;
+struct milestone {
+    double ticks;
+    double work;
+};
+
+/* Steps are taken to be of equal work. The tick at `next` is still to come. */
+static double ticks_between(struct milestone last, struct milestone next, double work) {
+    double share = next.work > last.work ? MAX(work - last.work, 0) / (next.work - last.work) : 0;
+    double gap = MAX(next.ticks - last.ticks, 1);
+    return last.ticks + MIN(share * gap, gap - 1);
+}
+
+/* Samples thin out, so a long loop goes on for many turns after its last. */
+static double ticks_before(const struct loops *loops, const struct stretch *steps, struct high_water mark) {
+    struct milestone last = {0};
     for (size_t i = 0; i < steps->samples.count; i++) {
-        double next_work = (double)timeline->samples.items[steps->samples.items[i]].work;
-        if (steps->samples.items[i] >= mark.samples) {
-            double share = next_work > work ? MAX((double)mark.work - work, 0) / (next_work - work) : 0;
-            double gap = MAX(steps->steps.items[i] - ticks, 1);
-            return ticks + MIN(share * gap, gap - 1);
-        }
-        ticks = steps->steps.items[i];
-        work = next_work;
+        struct milestone next = {steps->steps.items[i],
+                                 (double)loops->timeline->samples.items[steps->samples.items[i]].work};
+        if (steps->samples.items[i] >= mark.samples) return ticks_between(last, next, (double)mark.work);
+        last = next;
     }
-    return ticks;
+    const struct activity *clock = &loops->of_clock.items[steps->clock];
+    struct milestone end = {(double)clock->turns, (double)clock->last_work};
+    if (end.ticks <= last.ticks || steps->clock == CLOCK_SECONDS) return last.ticks;
+    return (double)mark.work >= end.work ? end.ticks : ticks_between(last, end, (double)mark.work);
 }
 
 static bool is_in_optimizer(const struct timeline *timeline, uint32_t site) {
@@ -103,12 +113,13 @@ static bool is_in_loop_of(const struct timeline *timeline, uint32_t site, uint32
 }
 
 /* A loop's clock ticks as a turn begins, an optimizer's as its own step does, and a mark is taken to end a step. */
-static void find_step(const struct timeline *timeline, const struct stretch *steps, struct high_water mark,
+static void find_step(const struct loops *loops, const struct stretch *steps, struct high_water mark,
                       struct peak *peak) {
+    const struct timeline *timeline = loops->timeline;
     bool is_in_loop = is_in_loop_of(timeline, mark.site, steps->clock);
     bool has_ticked =
         steps->clock == CLOCK_OPTIMIZER ? is_in_optimizer(timeline, mark.site) : steps->clock >= CLOCK_LOOP;
-    peak->step = (uint64_t)MAX(ticks_before(timeline, steps, mark), 0);
+    peak->step = (uint64_t)MAX(ticks_before(loops, steps, mark), 0);
     peak->is_in_step = is_in_loop && (has_ticked || peak->step < steps->turns);
     peak->step += peak->is_in_step && (!has_ticked || !peak->step);
 }
@@ -147,7 +158,7 @@ void high_waters_add(struct diagnosis *diagnosis, const struct timeline *timelin
         if (!mark->bytes) continue;
         struct peak peak = {.space = mark->space, .bytes = (double)mark->bytes, .room = room_at(timeline, *mark)};
         peak.at.count = describe_stack(diagnosis, timeline, mark->site, peak.at.lines);
-        if (loops.step) find_step(timeline, &steps, *mark, &peak);
+        if (loops.step) find_step(&loops, &steps, *mark, &peak);
         add_lines(diagnosis, timeline, &peak);
         vec_push(&diagnosis->peaks, peak);
     }
