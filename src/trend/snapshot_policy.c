@@ -100,6 +100,12 @@ static void measure_objects(struct clock_watch *watch, uint64_t turn, struct win
     watch->pooled_turn = bytes ? turn : 0;
 }
 
+/* A loss curve needs a new arena too, now and then. */
+static bool is_trickle(const struct clock_watch *step, uint64_t turn, struct window window) {
+    return !window.is_open && window.measure && step->pooled_turn &&
+           window.measure() - step->pooled < (int64_t)(turn - step->pooled_turn) * SMALLEST_RATE;
+}
+
 /* Samples thin out as a loop goes on. A window that closed between two would empty the sites that rise. */
 static void keep_window(struct clock_watch *watch, uint64_t turn) {
     watch->window_until = MAX(watch->window_until, turn + MAX(turn, (uint64_t)WINDOW_STEPS));
@@ -133,7 +139,8 @@ static bool wants_window(struct snapshot_policy *policy, const struct loops *loo
     return window.is_open && (window.objects < WINDOW_EVENTS || !loops->step);
 }
 
-static void look(struct snapshot_policy *policy, struct window window, uint32_t since, int64_t live,
+/* Returns whether the arenas have swollen for no known reason. */
+static bool look(struct snapshot_policy *policy, struct window window, uint32_t since, int64_t live,
                  struct decision *out) {
     const struct timeline *timeline = policy->histories.timeline;
     struct loops loops;
@@ -141,7 +148,8 @@ static void look(struct snapshot_policy *policy, struct window window, uint32_t 
     uint64_t turn = loops.of_clock.items[loops.step].turns;
     struct clock_watch *step = &policy->watches.items[loops.step];
     if (!step->window_until) step->window_until = MAX(turn + STEPS_TO_JUDGE, (uint64_t)WINDOW_STEPS);
-    if (window.arenas > policy->most_arenas) step->window_until = MAX(step->window_until, 2 * turn);
+    bool swells = window.arenas > policy->most_arenas && !is_trickle(step, turn, window);
+    if (swells) step->window_until = MAX(step->window_until, 2 * turn);
     /* Seconds stand in for the steps in a slow set-up, and unlike a loop they never end. */
     if (policy->step == CLOCK_SECONDS && loops.step != CLOCK_SECONDS)
         policy->watches.items[CLOCK_SECONDS].window_until = 0;
@@ -160,6 +168,7 @@ static void look(struct snapshot_policy *policy, struct window window, uint32_t 
     out->window_is_open = wants_window(policy, &loops, window, &out->trends);
     out->looks_closer = out->window_is_open != window.is_open;
     loops_free(&loops);
+    return swells;
 }
 
 static bool calls_for_look(struct snapshot_policy *policy, const struct timeline *timeline,
@@ -188,7 +197,7 @@ void snapshot_policy_review(struct snapshot_policy *policy, const struct timelin
     }
     bool swells = window.arenas > policy->most_arenas;
     if (since != UINT32_MAX || (swells && policy->step))
-        look(policy, window, MIN(since, (uint32_t)timeline->samples.count), live, out);
+        swells = look(policy, window, MIN(since, (uint32_t)timeline->samples.count), live, out);
     /* A child may inherit a closed window, and to open it later would start the count of its steps again. */
     if (swells || (!policy->has_begun && !policy->step && vec_last(&timeline->samples)->work >= WORK_OF_A_FORK))
         policy->has_begun = out->window_is_open = true;

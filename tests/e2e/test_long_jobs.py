@@ -73,7 +73,7 @@ def test_breakdown_follows_blocks_that_were_skipped(stanch):
     (graph,) = stanch.files("*.oom")
     assert undated_tensors(graph) > 0
     (breakdown,) = result.report["breakdowns"]
-    (held,) = [holder["bytes"] for holder in breakdown["holders"] if "latest" in path_of(holder)]
+    (held,) = [holder["bytes"] for holder in breakdown["holders"] if "latest" in (holder["path"] or "")]
     assert held == pytest.approx(256 << 20, rel=0.01)
     assert result.report["peaks"][0]["step"] == 1501
 

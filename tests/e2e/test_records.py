@@ -89,7 +89,7 @@ def write_run(stanch, timeline, graph=None):
 
 
 @pytest.mark.parametrize("left_out", [".findings", "nothing"])
-@pytest.mark.parametrize("name", ["format-1"])
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
 def test_released_record_opens(stanch, name, left_out):
     stored = load_report((unpack(stanch, name, left_out) / "report.json").read_text())
     assert len(stored["findings"]) == 2

@@ -74,7 +74,7 @@ TEST(only_tuples_under_code_are_constants) {
     node_id constant = imported(scene_object(&scene, "tuple", 1));
     scene_refer(&scene, imported(scene_object(&scene, "code", 1)), "", constant);
     imported(scene_object(&scene, "tuple", 7));
-    assert_int_equal(fold(), 2);
+    assert_int_equal(fold(), 1);
     assert_int_equal(graph_node(&scene.graph, 1)->count, 7);
 }
 

@@ -92,6 +92,18 @@ static size_t count_window_changes(int64_t rate) {
 TEST(or_when_small_objects_fill_their_free_room) { assert_int_equal(count_window_changes(KIB), 2); }
 TEST(but_not_for_a_loss_curve) { assert_int_equal(count_window_changes(64), 1); }
 
+static bool opens_for_an_arena(int64_t rate) {
+    count_window_changes(rate);
+    run(500, SITE_ARENAS, 0, 10000);
+    assert_false(replay.window.is_open);
+    replay.window.arenas += MIB;
+    run(50, SITE_ARENAS, 0, 10000);
+    return replay.window.is_open;
+}
+
+TEST(nor_for_the_arena_that_one_needs) { assert_false(opens_for_an_arena(64)); }
+TEST(though_for_that_of_a_slow_leak) { assert_true(opens_for_an_arena(2 * SMALLEST_RATE)); }
+
 /* A look for another clock, such as that of seconds, may come at any turn. */
 TEST(a_leak_of_them_keeps_it_open_until_well_after_the_next_look) {
     uint32_t site = sites_pooled_of(replay_line(NULL)->site);
@@ -154,6 +166,8 @@ int main(void) {
         cmocka_unit_test_setup(a_slow_set_up_does_not_keep_it_open, set_up),
         cmocka_unit_test_setup(or_when_small_objects_fill_their_free_room, set_up),
         cmocka_unit_test_setup(but_not_for_a_loss_curve, set_up),
+        cmocka_unit_test_setup(nor_for_the_arena_that_one_needs, set_up),
+        cmocka_unit_test_setup(though_for_that_of_a_slow_leak, set_up),
         cmocka_unit_test_setup(a_leak_of_them_keeps_it_open_until_well_after_the_next_look, set_up),
         cmocka_unit_test_setup(untracked_memory_that_keeps_rising_keeps_it_open, set_up),
         cmocka_unit_test_setup(but_not_a_trickle_after_a_warm_up, set_up),
