@@ -69,6 +69,23 @@ def test_fixed_twin_is_clean(cuda):
     assert cuda.run(LEAKS, "--fixed").verdict == "clean"
 
 
+@on_cuda_builds(first=PYPI_CUDA)
+def test_leak_after_a_long_healthy_time(cuda):
+    """By then most small blocks are skipped, those of autograd's thread too, which has no frame."""
+    source = """
+def train():
+    optimizer.zero_grad()
+    model(torch.randn(4, 512, device="cuda")).sum().backward()
+    optimizer.step()
+
+for step in range(1100):
+    train()
+    if step >= 1000:
+        kept.append(torch.empty(1 << 18, device="cuda"))
+"""
+    assert "kept" in path_of(cuda.run_source(TRAINING + source).only("growth"))
+
+
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 @on_cuda_builds(first=PYPI_CUDA)
 def test_other_allocators(cuda, allocator):

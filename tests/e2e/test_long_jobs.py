@@ -79,6 +79,17 @@ def test_breakdown_follows_blocks_that_were_skipped(stanch):
 
 
 @pytest.mark.slow
+def test_history_with_no_tensors_left_is_found_in_the_last_fifth(stanch):
+    source = """
+        total = 0
+        for step in range(2 * HEALTHY):
+            loss = train(model, optimizer)
+            total = total + (loss if step >= 1.6 * HEALTHY else loss.item())
+    """
+    assert "total" in path_of(run(stanch, source).only("graph-chain"))
+
+
+@pytest.mark.slow
 def test_late_leak_of_nothing_but_small_blocks_is_found(stanch):
     source = """
         libc = ctypes.CDLL(None)

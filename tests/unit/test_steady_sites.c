@@ -63,6 +63,12 @@ TEST(the_sample_shows_a_leak_that_begins_late) {
     assert_float_equal(replay_judge(lines[0]).suspect.rate, BLOCKS_PER_VISIT * BLOCK_SIZE, BLOCK_SIZE);
 }
 
+TEST(or_in_the_last_tenth_of_a_long_run) {
+    run(27 * TURNS, 0);
+    run(3 * TURNS, BLOCKS_PER_VISIT);
+    assert_float_equal(replay_judge(lines[0]).suspect.rate, BLOCKS_PER_VISIT * BLOCK_SIZE, BLOCK_SIZE);
+}
+
 TEST(a_leak_of_tensors_has_all_entered_before_its_snapshot) {
     run(TURNS, 0);
     int whole_turns = 0;
@@ -77,7 +83,7 @@ TEST(one_long_call_cannot_keep_many_unseen) {
     enum { KEPT = 100000 };
     run(TURNS, 0);
     for (int i = 0; i < KEPT; i++) replay_malloc(lines[0], BLOCK_SIZE);
-    assert_in_range(tallies_of(lines[0]->site).blocks, KEPT / 4 * 3, KEPT);
+    assert_in_range(tallies_of(lines[0]->site).blocks, KEPT / 5 * 4, KEPT);
 }
 
 int main(void) {
@@ -88,6 +94,7 @@ int main(void) {
         cmocka_unit_test_setup(turns_are_counted_all_the_same, set_up),
         cmocka_unit_test_setup(beside_a_leak_none_is_ever_skipped, set_up),
         cmocka_unit_test_setup(the_sample_shows_a_leak_that_begins_late, set_up),
+        cmocka_unit_test_setup(or_in_the_last_tenth_of_a_long_run, set_up),
         cmocka_unit_test_setup(a_leak_of_tensors_has_all_entered_before_its_snapshot, set_up),
         cmocka_unit_test_setup(one_long_call_cannot_keep_many_unseen, set_up),
     };

@@ -24,6 +24,8 @@ struct counter {
     uint64_t dense_since;
     int64_t peak; /* of the large blocks, at any of its ticks */
     uint64_t peak_count;
+    uint32_t stirs; /* the record's, when it last looked, and its own count then */
+    uint64_t stir_count;
     uint64_t at_end;   /* its count when its loop was last left */
     uint64_t next_end; /* from which that gets a sample again */
     uint64_t outer_turn;
@@ -88,6 +90,7 @@ struct recording {
     uint32_t followed_clock; /* the policy's, atomic */
     uint32_t reviewed;       /* how many samples the latest review saw, atomic */
     uint32_t steady_from;    /* the birth from which sites may be steady, or 0; atomic */
+    uint32_t stirs;          /* how often a calm site has begun to rise; atomic */
     uint32_t claim;          /* the set of sites for which this worker has a turn at snapshots */
     struct {
         char path[PATH_MAX];

@@ -8,8 +8,9 @@
 enum { CALM_SAMPLES = 16 };
 /* One run of small blocks in so many is entered all the same. */
 enum { SAMPLED_BITS = 5 };
-/* One long call may keep millions with no sample in between. This bounds how many of them the ledger misses. */
-enum { MOST_STEADY_BLOCKS = 256 };
+/* Samples thin out, and one long call may keep millions of blocks. So it ends too after so many sampled runs that
+ * have each found more, with none between that found less. */
+enum { RISING_RUNS = 4 };
 
 struct highs {
     struct tally last;  /* at the sample before */
@@ -17,7 +18,9 @@ struct highs {
     uint32_t risen_at;  /* a birth */
     uint32_t rises;
     uint32_t streak;      /* of those, with no calm in between */
-    uint32_t steady_from; /* a birth; atomic */
+    uint32_t steady_from; /* a birth; atomic, like the next two */
+    uint32_t rising_runs;
+    int64_t most_at_runs;
 };
 
 static struct highs *highs;
@@ -52,8 +55,8 @@ void steady_sites_see(uint32_t site, struct tally tally) {
     if (site < SITE_FIRST_STACK || own->pooled || own->resource || !has_risen(high, tally)) return;
     high->streak = recording_birth() - high->risen_at < CALM_SAMPLES ? high->streak + 1 : 1;
     high->risen_at = recording_birth();
-    bool is_lasting = ++high->rises >= STEPS_TO_RECUR || RELAXED_GET(high->steady_from) == UINT32_MAX;
-    RELAXED_SET(high->steady_from, is_lasting ? UINT32_MAX : after_calm());
+    if (high->streak == 1) RELAXED_ADD(recording.stirs, 1);
+    RELAXED_SET(high->steady_from, ++high->rises >= STEPS_TO_RECUR ? UINT32_MAX : after_calm());
     if (high->streak >= STEPS_TO_RECUR && RELAXED_GET(recording.steady_from))
         RELAXED_SET(recording.steady_from, after_calm());
 }
@@ -65,7 +68,14 @@ static bool is_sampled(void) {
 }
 
 static APART void see_between_samples(uint32_t site) {
-    if (tallies_of(site).blocks > MOST_STEADY_BLOCKS) RELAXED_SET(highs[site].steady_from, UINT32_MAX);
+    struct highs *high = &highs[site];
+    int64_t gain = tallies_of(site).blocks - RELAXED_GET(high->most_at_runs);
+    if (gain < 0) RELAXED_SET(high->rising_runs, 0);
+    if (gain <= 0) return;
+    RELAXED_ADD(high->most_at_runs, gain);
+    if (RELAXED_ADD(high->rising_runs, 1) < RISING_RUNS) return;
+    RELAXED_SET(high->steady_from, after_calm());
+    RELAXED_ADD(recording.stirs, 1);
 }
 
 /* Zero stands for never. */

@@ -16,7 +16,7 @@ struct stack *stacks_current(size_t size);
 void stacks_doubt_all(void);
 /* Whether that is sure to give this stack again for a small block. `stack` may be NULL. */
 bool stacks_is_current(const struct stack *stack);
-/* Whether the innermost frame stands where it did at the last look. There must have been one that found a frame. */
+/* Whether the thread has a frame, and that stands where it did at the last look. */
 bool stacks_has_not_moved(void);
 
 #endif

@@ -221,8 +221,7 @@ void stacks_doubt_all(void) {
 /* The lasting state outlives Python's end, and has no frame by then. */
 bool stacks_has_not_moved(void) {
     const PyThreadState *lasting = this_thread.lasting_state;
-    const python_frame *top = UNLIKELY(!lasting) ? top_frame(cpython_this_thread()) : cpython_top_frame(lasting);
-    return top == this_thread.frame && cpython_frame_position(top) == this_thread.position;
+    return has_not_moved(UNLIKELY(!lasting) ? top_frame(cpython_this_thread()) : cpython_top_frame(lasting));
 }
 
 bool stacks_is_current(const struct stack *stack) {

@@ -137,16 +137,26 @@ void clocks_see_end(uint32_t clock, enum ending ending) {
     agent_locked(sample_end, &(struct event){clock, ending, RELAXED_GET(recording.work) - RELAXED_GET(counter->work)});
 }
 
-/* A leak that starts late in a long run would fall between two samples, but it shows as a first new peak in a while. */
-static void watch_peak(struct counter *counter, uint64_t count) {
+/* `latest` is the count at the sign before. */
+static void look_closer_if_news(struct counter *counter, uint64_t count, uint64_t latest) {
+    if (count <= DENSE_TICKS || count * 4 <= latest * 5) return;
+    RELAXED_SET(counter->dense_since, count);
+    RELAXED_SET(counter->next_sample, count);
+}
+
+/* A leak that starts late in a long run would fall between two samples, but it shows as a first new peak in a while, or
+ * if its blocks are small as a calm site that stirs. */
+static void watch_for_late_leak(struct counter *counter, uint64_t count) {
     int64_t live = ledger_large_bytes();
-    if (live < RELAXED_GET(counter->peak) + NEW_PEAK) return;
-    if (count > DENSE_TICKS && count * 4 > RELAXED_GET(counter->peak_count) * 5) {
-        RELAXED_SET(counter->dense_since, count);
-        RELAXED_SET(counter->next_sample, count);
+    if (live >= RELAXED_GET(counter->peak) + NEW_PEAK) {
+        look_closer_if_news(counter, count, RELAXED_GET(counter->peak_count));
+        RELAXED_SET(counter->peak, live);
+        RELAXED_SET(counter->peak_count, count);
     }
-    RELAXED_SET(counter->peak, live);
-    RELAXED_SET(counter->peak_count, count);
+    if (RELAXED_GET(counter->stirs) == RELAXED_GET(recording.stirs)) return;
+    look_closer_if_news(counter, count, RELAXED_GET(counter->stir_count));
+    RELAXED_SET(counter->stirs, RELAXED_GET(recording.stirs));
+    RELAXED_SET(counter->stir_count, count);
 }
 
 /* As far as is known yet. */
@@ -161,7 +171,7 @@ static void advance(uint32_t clock, uint64_t count) {
     struct event event = {clock, ENDING_NONE, RELAXED_GET(recording.work) - RELAXED_GET(counter->work)};
     RELAXED_SET(counter->count, count);
     RELAXED_SET(counter->work, RELAXED_GET(recording.work));
-    watch_peak(counter, count);
+    watch_for_late_leak(counter, count);
     if (RELAXED_GET(stop_at_bytes))
         stop_at_check(clock == CLOCK_SECONDS || count >= RELAXED_GET(counter->next_sample), 0);
     if (agent.contains && is_step(clock)) safe_point_request(WANT_CONTAINMENT);
