@@ -77,19 +77,20 @@ static void drop_stale(heap_blocks *known, const struct search *search) {
     known->count = kept;
 }
 
-static bool is_lower(const void *left, const void *right) {
-    return ((const struct heap_block *)left)->address < ((const struct heap_block *)right)->address;
-}
-
 static void add_unknown(heap_blocks *known, const heap_blocks *found) {
-    size_t count = known->count;
+    heap_blocks unknown = {0};
     size_t next = 0;
-    vec_reserve(known, count + found->count);
     vec_each(const struct heap_block, block, found) {
-        const struct heap_block *other = first_past(&(heap_blocks){known->items, count, 0}, &next, block->address);
-        if (!other || other->address >= block->address + block->size) vec_push(known, *block);
+        const struct heap_block *other = first_past(known, &next, block->address);
+        if (!other || other->address >= block->address + block->size) vec_push(&unknown, *block);
     }
-    vec_sort(known, is_lower);
+    size_t left = known->count;
+    vec_resize(known, left + unknown.count);
+    for (size_t place = known->count; unknown.count;) {
+        bool is_known = left && known->items[left - 1].address > vec_last(&unknown)->address;
+        known->items[--place] = is_known ? known->items[--left] : vec_pop(&unknown);
+    }
+    vec_free(&unknown);
 }
 
 /* A hole that hides its block's header stands for that block. Returns whether there were any. */
