@@ -19,10 +19,10 @@ from pathlib import Path
 
 from tools import HERE, TOOLS, Job, start
 
-STEPS_PER_TURN = {"tiny_ops": 25, "transformer": 1, "pure_python": 100, "two_threads": 1}
+STEPS_PER_TURN = {"tiny_ops": 25, "transformer": 1, "pure_python": 100, "two_threads": 1, "flat_loop": 3}
 # Stanch tracks Python's small objects too, in the first steps and again in the first turns of the driver's own loop.
 WARM_UP_TURNS = 56
-WARM_UP_STEPS = {"tiny_ops": 10, "transformer": 1, "pure_python": 60, "two_threads": 1}
+WARM_UP_STEPS = {"tiny_ops": 10, "transformer": 1, "pure_python": 60, "two_threads": 1, "flat_loop": 1}
 OURS = ("stanch", "peak")
 CONTROL = "bare again"
 

@@ -58,6 +58,17 @@ def test_history_that_begins_late_is_found(stanch, start):
     assert result.report["step"]["count"] == 1700
 
 
+def test_turns_with_one_small_tensor_are_counted_after_others(stanch):
+    source = """
+        for step in range(3 * HEALTHY):
+            torch.ones(3)
+            if step < HEALTHY:
+                forward(model).backward()
+    """
+    result = run(stanch, source)
+    assert (result.verdict, result.report["step"]["count"]) == ("clean", pytest.approx(3 * HEALTHY, rel=0.01))
+
+
 def test_breakdown_follows_blocks_that_were_skipped(stanch):
     source = """
         def evaluate(size):

@@ -16,7 +16,7 @@ struct stack *stacks_current(size_t size);
 void stacks_doubt_all(void);
 /* Whether that is sure to give this stack again for a small block. `stack` may be NULL. */
 bool stacks_is_current(const struct stack *stack);
-/* Whether the thread has a frame, and that stands where it did at the last look. */
+/* For a thread that has settled: whether its innermost frame, or the call of backward that it serves, is the same. */
 bool stacks_has_not_moved(void);
 
 #endif

@@ -221,7 +221,10 @@ void stacks_doubt_all(void) {
 /* The lasting state outlives Python's end, and has no frame by then. */
 bool stacks_has_not_moved(void) {
     const PyThreadState *lasting = this_thread.lasting_state;
-    return has_not_moved(UNLIKELY(!lasting) ? top_frame(cpython_this_thread()) : cpython_top_frame(lasting));
+    if (lasting) return has_not_moved(cpython_top_frame(lasting));
+    const python_frame *top = top_frame(cpython_this_thread());
+    if (top || !this_thread.serves_backward) return has_not_moved(top);
+    return this_thread.settled == __atomic_load_n(&backward_caller, __ATOMIC_ACQUIRE);
 }
 
 bool stacks_is_current(const struct stack *stack) {

@@ -61,6 +61,7 @@ struct loop {
     bool is_call;
     bool suspends;
     bool was_counted_weakly; /* until small objects ceased to be tracked */
+    bool turns_in_place;     /* its iterator has advanced between two allocations under one stack */
     bool certain_natively;   /* it shows SIGN_CERTAIN even when small objects are not tracked */
 };
 
@@ -247,6 +248,7 @@ static void observe_loop(struct loop *loop, struct spot spot, uint64_t iterator,
     bool advanced = iterator && last_iterator && iterator != last_iterator;
     RELAXED_SET(runner->iterator, iterator);
     if (advanced) {
+        if (before.stack == spot.stack) RELAXED_SET(loop->turns_in_place, true);
         set_spot(&runner->last, spot);
         count_turn(loop, SIGN_CERTAIN);
         return;
@@ -324,9 +326,19 @@ void turns_see_no_frame(void) {
     this_thread.observed = this_thread.settled = NULL;
 }
 
+/* Where the thread has moved in every turn so far, a move is enough of a reason to ask. */
+static APART bool must_ask_iterators(const struct stack *stack) {
+    for (size_t i = 0; i < stack->loop_count; i++) {
+        const struct loop *loop = stack->loops[i].loop;
+        if (stack->loops[i].iterators && (RELAXED_GET(loop->turns_in_place) || !RELAXED_GET(loop->certain_natively)))
+            return true;
+    }
+    return false;
+}
+
 /* Only the innermost loop can take the same stack twice for a turn, and only while it has no surer sign. */
 static bool has_settled(const struct stack *stack) {
-    if (stack->has_iterators || RELAXED_GET(stack->doubts)) return false;
+    if (RELAXED_GET(stack->doubts) || (stack->has_iterators && must_ask_iterators(stack))) return false;
     if (!stack->loop_count || stack->runs_backward) return true;
     const struct loop *loop = stack->loops[stack->loop_count - 1].loop;
     return loop->is_call || (RELAXED_GET(loop->certain_natively) && RELAXED_GET(loop->sign) > SIGN_REPEAT);
@@ -349,8 +361,8 @@ static bool stays_further_in(const struct stack *stack, size_t index) {
 /* Whether both lie in the same loops by the same way, and the innermost has not turned between them. */
 static APART bool is_further_on(const struct stack *before, const struct stack *stack) {
     size_t last = stack->loop_count - 1U;
-    if (stack->has_iterators || before->loop_count != stack->loop_count ||
-        before->loops[last].loop != stack->loops[last].loop || before->loops[last].way != stack->loops[last].way)
+    if (before->loop_count != stack->loop_count || before->loops[last].loop != stack->loops[last].loop ||
+        before->loops[last].way != stack->loops[last].way)
         return false;
     for (size_t i = 0; i <= last; i++) {
         if (stack->loops[i].loop->is_call || stack->loops[i].loop->suspends) return false;
@@ -363,6 +375,7 @@ static APART bool is_further_on(const struct stack *before, const struct stack *
 /* Most moves are within one turn of a loop with a sure count, and are the same in every turn. */
 static bool has_moved_on(struct stack *stack, const struct stack *before) {
     if (!before || before != this_thread.settled || !stack->loop_count || this_thread.resizing) return false;
+    if (stack->has_iterators || before->has_iterators) return false;
     if (stack != before && UNLIKELY(RELAXED_GET(stack->follows) != before)) {
         if (!is_further_on(before, stack)) return false;
         RELAXED_SET(stack->follows, before);
