@@ -99,7 +99,8 @@ bool table_write(const struct table *table, const void *owner, size_t *done, byt
 
 static const uint8_t *take_plain_row(const struct table *table, uint64_t columns, uint8_t *row, const uint8_t *at,
                                      const uint8_t *end) {
-    for (uint64_t i = 0, value = 0; i < columns && (at = take_number(at, end, &value)); i++) {
+    for (uint64_t i = 0, value = 0; at && i < columns; i++) {
+        at = take_number(at, end, &value);
         if (i < MOST_COLUMNS && table->columns[i].size)
             copy_field(row + table->columns[i].offset, &value, table->columns[i].size);
     }
@@ -110,7 +111,8 @@ static const uint8_t *take_plain_row(const struct table *table, uint64_t columns
 static const uint8_t *take_packed_row(const struct table *table, uint8_t *row, const uint8_t *at, const uint8_t *end) {
     uint64_t changed = 0;
     at = take_number(at, end, &changed);
-    for (uint64_t number = 0; at && changed && (at = take_number(at, end, &number)); changed &= changed - 1) {
+    for (uint64_t number = 0; at && changed; changed &= changed - 1) {
+        at = take_number(at, end, &number);
         int i = __builtin_ctzll(changed);
         if (i >= MOST_COLUMNS || !table->columns[i].size) continue;
         uint64_t value = field_of(row, table->columns[i]) + (number >> 1 ^ -(number & 1));

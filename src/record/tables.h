@@ -16,15 +16,17 @@ struct column {
 
 struct table {
     uint32_t entry_type;
+    bool is_packed;    /* a row has only how it differs from the one before */
     size_t vec_offset; /* where the vector lies in the struct that owns it */
     size_t row_size;
     struct column columns[MOST_COLUMNS]; /* none: the rows are raw bytes */
-    bool is_packed;                      /* a row has only how it differs from the one before */
 };
 
 #define COLUMN(row, field) {offsetof(struct row, field), sizeof(((struct row *)0)->field)}
 #define TABLE_OF(is_packed, entry_type, owner, vec, ...) \
-    {entry_type, offsetof(struct owner, vec), sizeof(*((struct owner *)0)->vec.items), {__VA_ARGS__}, is_packed}
+    { \
+        entry_type, is_packed, offsetof(struct owner, vec), sizeof(*((struct owner *)0)->vec.items), { __VA_ARGS__ } \
+    }
 #define TABLE(...) TABLE_OF(false, __VA_ARGS__)
 #define PACKED_TABLE(...) TABLE_OF(true, __VA_ARGS__)
 

@@ -66,7 +66,7 @@ def test_turns_with_one_small_tensor_are_counted_after_others(stanch):
                 forward(model).backward()
     """
     result = run(stanch, source)
-    assert (result.verdict, result.report["step"]["count"]) == ("clean", pytest.approx(3 * HEALTHY, rel=0.01))
+    assert (result.verdict, result.report["step"]["count"]) == ("clean", pytest.approx(4500, rel=0.01))
 
 
 def test_breakdown_follows_blocks_that_were_skipped(stanch):
