@@ -119,6 +119,7 @@ STAND_INS = {
     "loop": (lambda path: path.symlink_to(path.name), "Too many levels of symbolic links"),
     "vast": (sparse(17 << 30), "MiB, which is beyond what Stanch reads"),
     "claims rows": (sparse(31, files.entry(2, files.encode_numbers([1, 1 << 31, 0]))), "is damaged"),
+    "half a packed row": (sparse(28, files.entry(8, files.encode_numbers([12, 1, 0b11, 2]))), "is damaged"),
 }
 
 
