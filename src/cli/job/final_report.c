@@ -50,7 +50,7 @@ static void store_beside_record(const struct launch *launch, const char *name, c
 /* A small rise gets its snapshots like any other, since only they can tell a lost reference from a loss curve. Those of
  * a large heap are not worth keeping once they have shown nothing. */
 static void discard_large_snapshots(const struct launch *launch) {
-    enum { LARGEST_KEPT = 64 << 20 };
+    enum { LARGEST_KEPT = 24 << 20 };
     struct listing graphs = {0};
     folder_list(launch->absolute, "", GRAPH_SUFFIX, &graphs);
     folder_list(launch->absolute, "", LEFT_BEHIND_SUFFIX, &graphs);
