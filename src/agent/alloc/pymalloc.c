@@ -107,7 +107,7 @@ static void count_older(const void *block) { ledger_adjust(SITE_OLDER_OBJECTS, -
 /* Where the ledger lacks some of malloc's blocks, an unknown one may have no pool. Returns whether that is in doubt. */
 static bool untrack(void *block) {
     struct live_block entry = shadow_get((uintptr_t)block);
-    if (sites_is_pooled(entry.site)) ledger_freed(block);
+    if (sites_is_pooled(entry.site) && (this_thread.busy || !ledger_freed_plainly(block))) ledger_freed(block);
     bool is_pooled = !agent.late && !RELAXED_GET(steady_sites_have_skipped);
     if (!entry.site && is_pooled) count_older(block);
     return !entry.site && !is_pooled;

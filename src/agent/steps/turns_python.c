@@ -19,6 +19,8 @@ enum {
 };
 /* A thread that does less than this share of the work only keeps watch, as tqdm's monitor does. */
 enum { IDLE_SHARE = 256 };
+/* So few tokens are compared sooner than they are looked up. */
+enum { FEW_TOKENS = 3, KNOWN_MOVES = 2048 };
 enum { ANCHOR_PATIENCE = 32, SMALLEST_LOOSE_REPEAT = 16384, WEAK_SIGNS_TO_TRUST = 3 };
 
 /* From the weakest to the surest. A loop is counted by the surest sign that it has ever shown. */
@@ -144,9 +146,8 @@ static struct runner *runner_of(struct loop *loop, const void *who) {
 }
 
 /* Compares two stacks from their shared loop inwards. Whatever happens within an inner loop is that loop's affair. */
-static enum sign compare(struct spot before, struct spot now) {
+static enum sign compare_tokens(struct spot before, struct spot now) {
     bool certain = true;
-    if (!before.stack) return SIGN_NONE;
     while (++before.token < before.stack->token_count) {
         if (++now.token >= now.stack->token_count) return certain ? SIGN_ASIDE : SIGN_NONE;
         const struct token *old = &before.stack->tokens[before.token];
@@ -160,6 +161,21 @@ static enum sign compare(struct spot before, struct spot now) {
         if (new->is_loop || old->is_loop) return SIGN_NONE;
     }
     return before.stack == now.stack ? SIGN_REPEAT : SIGN_NONE;
+}
+
+/* A server's stacks agree for dozens of frames below its event loop, and each request makes the same moves. One word
+ * holds a move's hash and its sign, so that threads need no lock. */
+static enum sign compare(struct spot before, struct spot now) {
+    static uint64_t known_moves[KNOWN_MOVES];
+    if (!before.stack) return SIGN_NONE;
+    if (now.stack->token_count <= now.token + FEW_TOKENS) return compare_tokens(before, now);
+    uint64_t move = hash_pair((uintptr_t)before.stack << 8 | before.token, (uintptr_t)now.stack << 8 | now.token);
+    uint64_t *slot = &known_moves[move % KNOWN_MOVES];
+    uint64_t sign = RELAXED_GET(*slot) ^ move;
+    if (sign <= SIGN_CERTAIN) return (enum sign)sign;
+    sign = compare_tokens(before, now);
+    RELAXED_SET(*slot, move ^ sign);
+    return (enum sign)sign;
 }
 
 static bool repeats_largest(struct loop *loop, size_t size) {
