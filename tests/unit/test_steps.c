@@ -56,6 +56,19 @@ TEST(repeats_in_a_long_first_turn_are_forgotten_though_the_window_has_closed) {
     assert_steps(replay_clock_of(loop), 15);
 }
 
+TEST(turns_far_below_their_loop_are_counted_and_the_moves_within_them_are_not) {
+    const struct stack *loop = replay_loop(NULL);
+    const struct stack *caller = loop;
+    for (int depth = 0; depth < 4; depth++) caller = replay_line(caller);
+    struct stack *lines[3];
+    for (size_t i = 0; i < COUNT_OF(lines); i++) lines[i] = replay_line(caller);
+    for (int i = 0; i < 25; i++) {
+        turn(1, lines[0], lines[1]);
+        turn(1, lines[1], lines[2]);
+    }
+    assert_steps(replay_clock_of(loop), 25);
+}
+
 TEST(nine_turns_are_too_few) {
     run_loop(NULL, STEPS_TO_JUDGE - 1);
     assert_steps(0, 0);
@@ -113,6 +126,7 @@ int main(void) {
         cmocka_unit_test_setup(a_turn_begins_at_an_earlier_line, set_up),
         cmocka_unit_test_setup(a_loop_with_one_line_is_counted_by_its_largest_block, set_up),
         cmocka_unit_test_setup(repeats_in_a_long_first_turn_are_forgotten_though_the_window_has_closed, set_up),
+        cmocka_unit_test_setup(turns_far_below_their_loop_are_counted_and_the_moves_within_them_are_not, set_up),
         cmocka_unit_test_setup(nine_turns_are_too_few, set_up),
         cmocka_unit_test_setup(a_few_epochs_are_counted_by_their_batches, set_up),
         cmocka_unit_test_setup(many_epochs_are_counted_themselves, set_up),
