@@ -120,6 +120,9 @@ def shrink_graph(tables, sites):
 
 def pieces_of(file, tables):
     payloads = {table: files.payload_of(rows) for table, rows in sorted(tables.items()) if rows}
+    for packed, plain in files.PACKED_AS.items():
+        if file in (GRAPH, OUT_OF_MEMORY, PEAK) and payloads.pop(plain, None):
+            payloads[packed] = files.packed_payload_of(tables[plain])
     return b"".join(struct.pack("<BBH", file, table, len(payload)) + payload for table, payload in payloads.items())
 
 

@@ -58,6 +58,15 @@ def entries_of(content):
         at += 12 + length
 
 
+def packed_payload_of(rows):
+    numbers = [len(rows[0]), len(rows)]
+    for before, row in zip([[0] * len(rows[0]), *rows], rows):
+        changes = [new - old for old, new in zip(before, row)]
+        numbers.append(sum(bool(change) << column for column, change in enumerate(changes)))
+        numbers += [2 * abs(change) - (change < 0) for change in changes if change]
+    return encode_numbers(numbers)
+
+
 def unpacked_rows(payload):
     numbers = iter(decode_numbers(payload))
     row = [0] * next(numbers)
