@@ -86,6 +86,7 @@ bench: $(VENV)/has-stanch $(VENV)/has-slow $(VENV)/has-bench
 	$(BIN)/python bench/weights.py
 	$(BIN)/python bench/gauges.py
 	$(BIN)/python bench/steps.py instructions
+	$(BIN)/python bench/runs.py instructions
 
 clean:
 	rm -rf build $(VENV)

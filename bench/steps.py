@@ -9,15 +9,12 @@ from __future__ import annotations
 import argparse
 import os
 import random
-import re
 import statistics
-import subprocess
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 
-from tools import HERE, TOOLS, Job, start
+from callgrind import counting
+from tools import TOOLS, Job, start
 
 STEPS_PER_TURN = {"tiny_ops": 25, "transformer": 1, "pure_python": 100, "two_threads": 1, "flat_loop": 3}
 # Stanch tracks Python's small objects too, in the first steps and again in the first turns of the driver's own loop.
@@ -42,19 +39,12 @@ def take_turns(workload: str, tools: list[str], rounds: int) -> list[dict[str, f
 
 
 def count_instructions(workload: str, tool: str) -> float:
-    """Per step, in all threads of the job, and in no other process of the tool."""
-    with tempfile.TemporaryDirectory() as folder:
-        counter = f"{folder}/counter.so"
-        subprocess.run(["cc", "-shared", "-fPIC", "-o", counter, HERE / "counter.c"], check=True)
-        callgrind = ["valgrind", "--tool=callgrind", "--instr-atstart=no", f"--callgrind-out-file={folder}/%p"]
-        # Valgrind's own memory grows once it counts, and Stanch would audit that. gauges.py has the cost of audits.
-        callgrind += ["--toggle-collect=balance_locked", "--collect-atstart=yes"]
-        with start(tool, workload, ["env", f"BENCH_COUNTER={counter}", *callgrind, "--trace-children=yes"]) as job:
+    with counting() as counter:
+        with start(tool, workload, counter.prefix) as job:
             # A step of the transformer takes half a minute here, so it is counted with the window open.
             warm_up(job, workload, tool in OURS and workload != "transformer")
             pid = int(job.ask("count", STEPS_PER_TURN[workload]))
-        totals = re.findall(rb"^totals: (\d+)", (Path(folder) / str(pid)).read_bytes(), re.MULTILINE)
-        return int(totals[0]) / STEPS_PER_TURN[workload]
+        return counter.total(pid) / STEPS_PER_TURN[workload]
 
 
 def show_times(workloads: list[str], tools: list[str], sets: int, rounds: int) -> None:

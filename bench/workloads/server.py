@@ -1,5 +1,7 @@
 """A healthy FastAPI server on loopback. It prints its port, says its CPU time at /cpu, and ends at /stop."""
 
+import ctypes
+import os
 import socket
 import time
 
@@ -17,6 +19,12 @@ async def embed(user: str) -> dict[str, list[float]]:
 @app.get("/cpu")
 async def cpu() -> float:
     return time.process_time()
+
+
+@app.get("/counter/{switch}")
+async def counter(switch: str) -> int:
+    ctypes.CDLL(os.environ["BENCH_COUNTER"])[f"counter_{switch}"]()
+    return os.getpid()
 
 
 @app.get("/stop")
