@@ -148,8 +148,12 @@ void suspect_follow_up(const struct histories *histories, const struct stretch *
     const struct timeline *timeline = histories->timeline;
     uint32_t last = stretch->samples.items[stretch->samples.count - 1 - stretch->has_end];
     double live = MIN((double)histories_at(histories, suspect->site, last).live, suspect->level);
-    struct change fall = histories_fall(histories, suspect->site, last, live - MIN(suspect->gained, live) / 2);
-    suspect->spent = (double)fall.spent;
+    double gained = MIN(suspect->gained, live);
+    double one_offs = MIN(suspect->one_offs, live - gained);
+    suspect->spent = (double)histories_fall(histories, suspect->site, last, live - gained / 2).spent;
+    /* The job may free the one-offs alone, so it takes a deeper fall than they explain. Smaller ones may well stay. */
+    double depth = gained / 2 + (one_offs < gained ? one_offs / 2 : one_offs);
+    struct change fall = histories_fall(histories, suspect->site, last, live - depth);
     suspect->is_freed = fall.halved > timeline->samples.items[last].own_work;
     suspect->is_given_back |=
         suspect->is_freed && fall.halved + WORK_OF_GOING_ON <= vec_last(&timeline->samples)->own_work;

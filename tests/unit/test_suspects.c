@@ -120,6 +120,34 @@ TEST(two_are_too_few) { assert_int_equal(replay_judge(run_folds(2, 64 * MIB, 1).
 
 enum { CROP = 4 << 20, MOST_CROPS = 8 };
 
+/* One line keeps a block in each turn, and a larger one once. After the loop the job frees one or the other. */
+static struct suspect free_beside_one_off(size_t one_off_size, bool frees_gain) {
+    const struct stack *loop = replay_loop(NULL);
+    struct stack *start = replay_line(loop);
+    struct stack *line = replay_line(loop);
+    struct stack *after = replay_line(NULL);
+    const void *blocks[30];
+    const void *one_off = NULL;
+    for (int turn = 0; turn < 30; turn++) {
+        replay_use(start, 16 * KIB);
+        blocks[turn] = replay_allocate(line, 128 * KIB);
+        if (turn == 20) one_off = replay_allocate(line, one_off_size);
+    }
+    replay_use(after, 16 * KIB);
+    for (int turn = 0; turn < 30 && frees_gain; turn++) replay_free(blocks[turn]);
+    if (!frees_gain) replay_free(one_off);
+    replay_use(after, MIB);
+    return replay_judge(line).suspect;
+}
+
+TEST(to_free_a_one_off_does_not_give_the_gain_back) {
+    struct suspect suspect = free_beside_one_off(4 * MIB, false);
+    assert_true(suspect.gained > 3 * MIB);
+    assert_false(suspect.is_given_back);
+}
+
+TEST(the_gain_is_given_back_though_a_one_off_stays) { assert_true(free_beside_one_off(2 * MIB, true).is_given_back); }
+
 /* Each fold makes so many crops on one line and then drops the last fold's, but for the first if it `keeps` one. */
 static struct replayed run_crops(const int *counts, int folds, bool keeps) {
     const struct stack *loop = replay_loop(NULL);
@@ -202,6 +230,8 @@ int main(void) {
         cmocka_unit_test_setup(each_line_follows_the_loop_in_which_it_gains, set_up),
         cmocka_unit_test_setup(three_turns_must_leave_eight_mebibytes, set_up),
         cmocka_unit_test_setup(two_are_too_few, set_up),
+        cmocka_unit_test_setup(to_free_a_one_off_does_not_give_the_gain_back, set_up),
+        cmocka_unit_test_setup(the_gain_is_given_back_though_a_one_off_stays, set_up),
         cmocka_unit_test_setup(no_swings_hide_the_leak_of_a_few_turns, set_up),
         cmocka_unit_test_setup(nor_do_they_pass_for_one, set_up),
         cmocka_unit_test_setup(a_small_swing_takes_little_from_ever_larger_gains, set_up),
