@@ -118,8 +118,6 @@ TEST(each_line_follows_the_loop_in_which_it_gains) {
 TEST(three_turns_must_leave_eight_mebibytes) { assert_int_equal(replay_judge(run_folds(3, MIB, 1).model).clock, 0); }
 TEST(two_are_too_few) { assert_int_equal(replay_judge(run_folds(2, 64 * MIB, 1).model).clock, 0); }
 
-enum { CROP = 4 << 20, MOST_CROPS = 8 };
-
 /* One line keeps a block in each turn, and a larger one once. After the loop the job frees one or the other. */
 static struct suspect free_beside_one_off(size_t one_off_size, bool frees_gain) {
     const struct stack *loop = replay_loop(NULL);
@@ -147,6 +145,8 @@ TEST(to_free_a_one_off_does_not_give_the_gain_back) {
 }
 
 TEST(the_gain_is_given_back_though_a_one_off_stays) { assert_true(free_beside_one_off(2 * MIB, true).is_given_back); }
+
+enum { CROP = 4 << 20, MOST_CROPS = 8 };
 
 /* Each fold makes so many crops on one line and then drops the last fold's, but for the first if it `keeps` one. */
 static struct replayed run_crops(const int *counts, int folds, bool keeps) {
