@@ -78,34 +78,54 @@ static void add_changes(const struct histories *histories, uint32_t site, const 
     out->earlier_peak += (double)peak;
 }
 
-/* A block that dies is taken out of the last few points at which it was alive. */
-static void add_deaths(const struct histories *histories, uint32_t site, const struct stretch *stretch, series *aged) {
+/* The sample before which the site last lost blocks, ahead of those in this row. */
+static uint32_t previous_death(const struct histories *histories, uint32_t row) {
+    const struct death *deaths = histories->timeline->deaths.items;
+    uint32_t sample = deaths[row - 1].sample;
+    while (row && deaths[row - 1].sample == sample) row = histories->deaths.previous.items[row - 1];
+    return row ? deaths[row - 1].sample : 0;
+}
+
+/* A block that dies is taken out of the last few points at which it was alive. It does not age while its line rests, so
+ * one that only waited for the line to run again is taken out of all. */
+static void add_deaths(const struct histories *histories, uint32_t site, const struct stretch *stretch,
+                       struct history *out) {
     const id_vec *samples = &stretch->samples;
+    const struct point *live = out->live.items;
     /* All that main() had dies before a late end. */
     uint32_t end = stretch->near_end ? stretch->near_end : samples->items[samples->count - 1 - stretch->has_end];
     size_t after = samples->count - 1;
+    uint32_t previous = UINT32_MAX;
     for (uint32_t row = histories->deaths.latest.items[site]; row; row = histories->deaths.previous.items[row - 1]) {
         const struct death *death = &histories->timeline->deaths.items[row - 1];
         if (death->sample > end && stretch->has_end && histories_at(histories, site, *vec_last(samples)).live <= 0)
             continue;
         while (after > 0 && samples->items[after - 1] >= death->sample) after--;
-        if (samples->items[after] < death->sample) continue;
-        for (size_t i = after; i > 0 && samples->items[i - 1] >= death->born; i--) {
-            if (aged->items[after - 1].step - aged->items[i - 1].step >= TURNS_TO_AGE) break;
-            aged->items[i - 1].bytes -= (double)death->bytes;
+        if (samples->items[after] < death->sample || !after) continue;
+        if (previous >= death->sample) previous = previous_death(histories, row);
+        size_t i = after;
+        bool rested = previous <= death->born;
+        for (; i > 0 && samples->items[i - 1] >= death->born; i--) {
+            rested &= live[i - 1].bytes == live[after - 1].bytes;
+            if (!rested && live[after - 1].step - live[i - 1].step >= TURNS_TO_AGE) break;
+        }
+        for (; i < after; i++) {
+            bool is_old = live[after - 1].step - live[i].step >= TURNS_TO_AGE;
+            if (rested || !is_old) out->aged.items[i].bytes -= (double)death->bytes;
+            out->rests |= rested && is_old;
         }
     }
 }
 
 void histories_read(const struct histories *histories, const uint32_t *sites, size_t count,
                     const struct stretch *stretch, struct history *out) {
-    *out = (struct history){out->live, out->total, out->aged, 0, 0, 0};
+    *out = (struct history){out->live, out->total, out->aged, 0, 0, 0, false};
     vec_resize(&out->live, stretch->steps.count);
     for (size_t i = 0; i < stretch->steps.count; i++) out->live.items[i] = (struct point){stretch->steps.items[i], 0};
     vec_copy(&out->total, &out->live);
     for (size_t i = 0; i < count; i++) add_changes(histories, sites[i], stretch, out);
     vec_copy(&out->aged, &out->live);
-    for (size_t i = 0; i < count; i++) add_deaths(histories, sites[i], stretch, &out->aged);
+    for (size_t i = 0; i < count; i++) add_deaths(histories, sites[i], stretch, out);
 }
 
 void history_free(struct history *history) {

@@ -33,6 +33,7 @@ struct history {
     double earlier_peak; /* of `total`, before the stretch began */
     double new_blocks;
     double contained;
+    bool rests; /* for turns on end, with blocks that it frees when it next runs */
 };
 
 /* Takes in the rows that are new. */

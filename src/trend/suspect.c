@@ -21,15 +21,23 @@ static bool find_gain(series *points, double earlier_peak, size_t fewest, struct
 
 static double most_that_died_young(const struct history *history) {
     double most = 0;
-    for (size_t i = 0; i < history->live.count; i++)
+    for (size_t i = 0; i < history->aged.count; i++)
         most = MAX(most, history->live.items[i].bytes - history->aged.items[i].bytes);
     return most;
 }
 
+/* What a resting line made in its last run is young however long ago that was. */
+static double turns_to_age(const struct history *history, const struct stretch *stretch) {
+    const struct point *last = vec_last(&history->live) - stretch->has_end;
+    const struct point *run = last;
+    while (history->rests && run > history->live.items && run[-1].bytes == last->bytes) run--;
+    return MAX(run < last ? vec_last(&history->live)->step - run->step + 1 : 0, TURNS_TO_AGE);
+}
+
 /* The last turns' blocks have had no time to die. A short loop cannot spare those turns, so each is taken to keep what
  * the one before it did, as far as a swing can explain the rest. With no `swing` they are left out. */
-static void settle_young(series *aged, double swing) {
-    double last_known = vec_last(aged)->step - TURNS_TO_AGE;
+static void settle_young(series *aged, double young_turns, double swing) {
+    double last_known = vec_last(aged)->step - young_turns;
     while (swing <= 0 && aged->count && vec_last(aged)->step > last_known) aged->count--;
     for (size_t i = 2; i < aged->count; i++) {
         struct point *point = &aged->items[i];
@@ -73,39 +81,50 @@ static size_t count_uneven_gains(const series *live, double rate) {
     return uneven;
 }
 
-/* Over a few turns, a working set may well be larger each time, by chance or in a sweep of sizes. A buffer that is made
- * anew and longer gains the same nearly each time. */
-static bool is_working_set(const struct history *history, double rate) {
+/* Over a few runs of its line, a working set may well be larger each time, by chance or in a sweep of sizes. A buffer
+ * that is made anew and longer gains the same nearly each time. */
+static bool is_working_set(const struct history *history, const struct stretch *stretch, double rate) {
     vec_each(const struct point, point, &history->aged) {
         if (point->bytes > history->aged.items[0].bytes) return false;
     }
-    return history->aged.count >= 2 &&
-           count_uneven_gains(&history->live, rate) * RISE_FEWEST_POINTS > history->live.count;
+    series runs = {0};
+    vec_each(const struct point, point, &history->live) {
+        if (!history->rests || !runs.count || point->bytes != vec_last(&runs)->bytes)
+            vec_push(&runs, (struct point){(double)runs.count, point->bytes});
+    }
+    double gain = history->rests ? rise_median_slope(runs.items, runs.count) : rate;
+    bool is_chance = (history->rests ? runs.count - 1 : stretch->turns) < STEPS_TO_JUDGE && history->aged.count >= 2 &&
+                     count_uneven_gains(&runs, gain) * RISE_FEWEST_POINTS > runs.count;
+    vec_free(&runs);
+    return is_chance;
 }
 
 /* Leaves the points that can be judged, and says whether short-lived blocks blur the live bytes. Over a few turns they
  * may do so with no fall. Where nothing of the first turn has lasted, as in a queue, there is no gain to estimate from.
  */
-static bool prepare(struct history *history, const struct stretch *stretch, double *peak) {
+static bool prepare(struct history *history, const struct stretch *stretch, double young_turns, double *peak) {
     const series *live = &history->live;
     bool has_lasted = history->aged.items[1].bytes > history->aged.items[0].bytes;
     double swing = stretch->turns < STEPS_TO_SNAPSHOT && has_lasted ? most_that_died_young(history) : 0;
-    settle_young(&history->aged, swing);
+    settle_young(&history->aged, young_turns, swing);
     if (stretch->has_end) drop_late_end(history);
     if (measure_swings(live, peak) > 0 || history->aged.count > live->count) return true;
     return swing > 0 && count_uneven_gains(live, rise_slope(live->items, live->count)) > 0;
 }
 
 /* The aged bytes of a full buffer can rise by themselves: a heap of the best drops ever fewer young blocks, and a ring
- * drops fewest in the last, short gap between samples. A level of a turn or two may be chance. */
-static bool is_full(const series *live, double rate) {
-    double turns = rise_level_turns(live->items, live->count);
-    return turns > TURNS_TO_AGE && measure_swings(live, &(double){0}) * REAL_SHARE < rate * turns;
+ * drops fewest in the last, short gap between samples. A level of a turn or two may be chance. A resting line runs too
+ * seldom for its falls to show how far it swings. */
+static bool is_full(const struct history *history, double rate) {
+    double turns = rise_level_turns(history->live.items, history->live.count);
+    double swing = history->rests ? most_that_died_young(history) / TURNS_TO_AGE : 0;
+    return turns > TURNS_TO_AGE && MAX(measure_swings(&history->live, &(double){0}), swing) * REAL_SHARE < rate * turns;
 }
 
 /* Aged bytes show a leak under the swings of short-lived ones. What is resized, or made anew and longer, never ages. */
 bool suspect_examine(struct history *history, const struct stretch *stretch, size_t fewest, struct suspect *out) {
-    bool swings = prepare(history, stretch, &out->peak);
+    double young_turns = turns_to_age(history, stretch);
+    bool swings = prepare(history, stretch, young_turns, &out->peak);
     size_t last = history->live.count - 1;
     double collected = collected_at(history, last) - collected_at(history, last / 4);
     double earlier_peak = history->earlier_peak;
@@ -113,19 +132,18 @@ bool suspect_examine(struct history *history, const struct stretch *stretch, siz
     struct point aged = history->aged.count ? *vec_last(&history->aged) : (struct point){0};
     struct gain kept = {0};
     struct gain all = {0};
-    bool ages =
-        swings && find_gain(&history->aged, earlier_peak, fewest, &kept) && !is_full(&history->live, kept.rise.rate);
+    bool ages = swings && find_gain(&history->aged, earlier_peak, fewest, &kept) && !is_full(history, kept.rise.rate);
     bool keeps = ages || find_gain(&history->live, collected > 0 ? 0 : earlier_peak, fewest, &kept);
     bool litters = collected > 0 && find_gain(&history->total, earlier_peak, fewest, &all);
     /* Garbage that is collected as fast as it is made takes no room. */
     litters &= out->peak >= STEPS_TO_RECUR * all.rise.rate || history->contained > 0;
     if (!litters && (!keeps || (!ages && kept.strikes.bytes < collected))) return false;
-    if (!litters && stretch->turns < STEPS_TO_JUDGE && is_working_set(history, kept.rise.rate)) return false;
+    if (!litters && is_working_set(history, stretch, kept.rise.rate)) return false;
     if (!litters) all = kept;
     out->first_sample = stretch->samples.items[all.rise.first];
     out->rate = all.rise.rate;
     out->kept_rate = keeps ? MIN(kept.rise.rate, out->rate) : 0;
-    double young = ages ? MIN(*vec_last(&stretch->steps) - aged.step, TURNS_TO_AGE) * kept.rise.rate : 0;
+    double young = ages ? MIN(*vec_last(&stretch->steps) - aged.step, young_turns) * kept.rise.rate : 0;
     out->gained = kept.strikes.bytes + young;
     out->one_offs = kept.strikes.one_offs;
     out->level = ages ? aged.bytes + young : INFINITY;

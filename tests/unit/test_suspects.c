@@ -164,6 +164,13 @@ static struct replayed run_crops(const int *counts, int folds, bool keeps) {
     return replay_judge(crop);
 }
 
+static int exit_status_of(pid_t child) {
+    int status = 0;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_true(WIFEXITED(status));
+    return WEXITSTATUS(status);
+}
+
 /* There is no room for the lines and clocks of so many jobs in one process. */
 static bool crops_leak(const int *counts, int folds, bool keeps) {
     pid_t child = fork();
@@ -171,10 +178,7 @@ static bool crops_leak(const int *counts, int folds, bool keeps) {
         struct suspect suspect = run_crops(counts, folds, keeps).suspect;
         _exit(suspect.gained >= 3 * CROP && !suspect.is_given_back);
     }
-    int status = 0;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_true(WIFEXITED(status));
-    return WEXITSTATUS(status);
+    return exit_status_of(child);
 }
 
 static void try_all_swings(bool keeps) {
@@ -191,6 +195,51 @@ static void try_all_swings(bool keeps) {
 
 TEST(no_swings_hide_the_leak_of_a_few_turns) { try_all_swings(true); }
 TEST(nor_do_they_pass_for_one) { try_all_swings(false); }
+
+/* The line runs in every eighth step, seven to nine times. Its blocks stay for `runs` of those, but for the one that it
+ * may keep. */
+static bool rare_crops_leak(unsigned seed, int runs, bool keeps) {
+    pid_t child = fork();
+    if (!child) {
+        struct stack *line = replay_line(NULL);
+        const void *blocks[16][MOST_CROPS];
+        int counts[16];
+        for (int step = 1, run = 0; step <= 60 + (int)(seed % 20); step++) {
+            if (step % 8 == 0) {
+                counts[run] = runs > 1 ? 3 : 2 + rand_r(&(unsigned){seed * 977 + (unsigned)run}) % (MOST_CROPS - 1);
+                for (int i = 0; i < counts[run]; i++) blocks[run][i] = replay_allocate(line, CROP);
+                for (int i = keeps; run >= runs && i < counts[run - runs]; i++) replay_free(blocks[run - runs][i]);
+                run++;
+            }
+            replay_step();
+        }
+        _exit(replay_judge(line).suspect.gained >= 3 * CROP);
+    }
+    return exit_status_of(child);
+}
+
+TEST(blocks_do_not_age_while_their_line_rests) {
+    for (unsigned seed = 0; seed < 200; seed++) {
+        if (!rare_crops_leak(seed, 1, true)) fail_msg("missed with seed %u", seed);
+        if (rare_crops_leak(seed, 1, false)) fail_msg("a false alarm with seed %u", seed);
+    }
+}
+
+TEST(a_ring_on_a_resting_line_is_no_leak) {
+    for (unsigned seed = 0; seed < 32; seed++) assert_false(rare_crops_leak(seed, 2 + (int)seed % 2, false));
+}
+
+TEST(a_buffer_that_a_resting_line_makes_anew_and_longer_is_one) {
+    struct stack *line = replay_line(NULL);
+    const void *joined = NULL;
+    for (size_t step = 1; step <= 60; step++) {
+        const void *longer = step % 8 ? NULL : replay_allocate(line, step * MIB);
+        if (longer && joined) replay_free(joined);
+        joined = longer ? longer : joined;
+        replay_step();
+    }
+    assert_float_equal(replay_judge(line).suspect.rate / MIB, 1, 0.1);
+}
 
 TEST(a_small_swing_takes_little_from_ever_larger_gains) {
     const struct stack *loop = replay_loop(NULL);
@@ -234,6 +283,9 @@ int main(void) {
         cmocka_unit_test_setup(the_gain_is_given_back_though_a_one_off_stays, set_up),
         cmocka_unit_test_setup(no_swings_hide_the_leak_of_a_few_turns, set_up),
         cmocka_unit_test_setup(nor_do_they_pass_for_one, set_up),
+        cmocka_unit_test_setup(blocks_do_not_age_while_their_line_rests, set_up),
+        cmocka_unit_test_setup(a_ring_on_a_resting_line_is_no_leak, set_up),
+        cmocka_unit_test_setup(a_buffer_that_a_resting_line_makes_anew_and_longer_is_one, set_up),
         cmocka_unit_test_setup(a_small_swing_takes_little_from_ever_larger_gains, set_up),
         cmocka_unit_test_setup(a_loop_knows_whether_another_followed_it, set_up),
     };
