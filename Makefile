@@ -7,12 +7,12 @@ WORKERS ?= auto
 # How far the static analyzer follows the paths through one function. This is its own default.
 ANALYZER_NODES ?= 225000
 PYTEST = $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadgroup
-SOURCES := $(shell find include src python -type f -not -name '*.pyc') meson.build meson.options pyproject.toml
+SOURCES := $(shell find completions include src python -type f -not -name '*.pyc') meson.build meson.options pyproject.toml
 C_FILES := $(shell find bench examples include src tests -name '*.[ch]' -o -name '*.cpp')
 export PATH := $(BIN):$(PATH)
 
 .PHONY: demo test test-unit test-sanitized test-fuzz test-slow test-releases test-cuda test-exhaustive test-gpu
-.PHONY: test-long test-real lint format bench clean
+.PHONY: test-long test-real lint format bench dist clean
 
 demo: $(VENV)/has-stanch $(VENV)/has-torch
 	$(BIN)/stanch run -o build/demo -- $(BIN)/python examples/leaky_training.py
@@ -22,7 +22,7 @@ test: test-unit $(VENV)/has-stanch $(VENV)/has-test
 	$(PYTEST) -m 'not slow and not releases and not cuda and not exhaustive and not real'
 
 test-slow: test-unit $(VENV)/has-stanch $(VENV)/has-slow
-	@tools/get chromium gdb allocators libdw
+	@tools/get chromium gdb allocators libdw zsh
 	$(PYTEST) -m 'slow and not exhaustive'
 
 test-releases: test-unit $(VENV)/has-test
@@ -37,11 +37,11 @@ test-cuda: $(VENV)/has-test
 test-long test-exhaustive: WORKERS = $(shell expr $$(nproc) + 1)
 
 test-long: test-unit $(VENV)/has-stanch $(VENV)/has-slow
-	@tools/get ccache chromium gdb allocators libdw
+	@tools/get ccache chromium gdb allocators libdw zsh
 	$(PYTEST) -m '(slow or releases or cuda) and not exhaustive'
 
 test-exhaustive: test-unit $(VENV)/has-stanch $(VENV)/has-slow
-	@tools/get ccache chromium gdb allocators libdw
+	@tools/get ccache chromium gdb allocators libdw aarch64 debootstrap
 	$(PYTEST) -m exhaustive
 
 test-gpu: $(VENV)/has-test
@@ -88,15 +88,19 @@ bench: $(VENV)/has-stanch $(VENV)/has-slow $(VENV)/has-bench
 	$(BIN)/python bench/steps.py instructions
 	$(BIN)/python bench/runs.py instructions
 
+dist: $(VENV)/has-dist
+	$(BIN)/python tools/dist.py
+
 clean:
-	rm -rf build $(VENV)
+	rm -rf build dist $(VENV)
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
 # PyTorch goes first, so that no other package chooses its release.
 $(VENV)/has-test $(VENV)/has-real: $(VENV)/has-torch
-$(VENV)/has-slow: $(VENV)/has-test
+$(VENV)/has-slow: $(VENV)/has-test $(VENV)/has-dist
+$(VENV)/has-dist: $(VENV)/has-build
 $(VENV)/has-%: requirements/%.txt $(VENV)/pyvenv.cfg
 	$(PIP) -r $<
 	@touch $@

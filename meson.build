@@ -1,6 +1,6 @@
 project(
   'stanch', 'c',
-  version: '0.3.1',
+  version: '0.4.0',
   meson_version: '>=1.1',
   default_options: ['c_std=c11', 'warning_level=2', 'optimization=2'],
 )
@@ -13,13 +13,26 @@ python = import('python').find_installation(pure: false)
 if python.get_variable('Py_GIL_DISABLED', 0) == 1
   error('Stanch does not support free-threaded Python. Install it for a build of Python with the GIL.')
 endif
-python_headers = python.dependency().partial_dependency(compile_args: true, includes: true).as_system()
 package = python.get_install_dir() / 'stanch'
+
+# An agent is built for each of these Pythons.
+pythons = {}
+versions = []
+foreach folder : get_option('python_headers')
+  version = import('fs').name(folder).replace('python', '')
+  versions += version
+  pythons += {version: declare_dependency(compile_args: ['-isystem', folder])}
+endforeach
+if versions.length() == 0
+  versions += python.language_version()
+  pythons = {versions[0]: python.dependency().partial_dependency(compile_args: true, includes: true).as_system()}
+endif
+python_headers = pythons[versions[0]]
 
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-DSTANCH_VERSION="@0@"'.format(meson.project_version()),
-  '-DPYTHON_VERSION="@0@"'.format(python.language_version()),
+  '-DPYTHON_VERSIONS="@0@"'.format(', '.join(versions)),
   '-fvisibility=hidden',
   '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
   language: 'c',
@@ -75,12 +88,13 @@ with_python = files(
   'src/agent/contain/torch_links.c', 'src/agent/core/language_python.c', 'src/agent/gpu/cuda_memory.c',
   'src/agent/gpu/cuda_pools.c', 'src/agent/gpu/cuda_stubs.S', 'src/agent/gpu/cuda_vtable.c', 'src/agent/gpu/devices.c',
   'src/agent/gpu/warp.c', 'src/agent/models/modules.c', 'src/agent/process/safe_point_python.c',
-  'src/agent/process/torch_import.c', 'src/agent/peak/tensor_uses.c', 'src/foreign/torch/uses.c', 'src/heap/mentions.c',
+  'src/agent/process/torch_import.c', 'src/agent/peak/tensor_uses.c', 'src/foreign/torch/uses.c',
+  'src/foreign/torch/uses_stubs.S', 'src/agent/alloc/tensor_allocator.c', 'src/heap/mentions.c',
   'src/agent/stacks/autograd_threads.c', 'src/agent/stacks/dispatchers.c', 'src/agent/stacks/stack_builder.c',
   'src/agent/stacks/stacks_python.c', 'src/agent/steps/optimizers.c', 'src/agent/steps/turns_python.c',
   'src/foreign/cpython/bytecode.c', 'src/foreign/cpython/containers.c', 'src/foreign/cpython/collector.c',
   'src/foreign/cpython/frames.c', 'src/foreign/cpython/interpreter.c', 'src/foreign/cpython/objects.c',
-  'src/foreign/cpython/pending_calls.c', 'src/foreign/cpython/pools.c',
+  'src/foreign/cpython/layout.c', 'src/foreign/cpython/pending_calls.c', 'src/foreign/cpython/pools.c',
   'src/foreign/cpython/probe_runner.c', 'src/foreign/cpython/user_code.c', 'src/foreign/torch/calibration.c',
   'src/foreign/torch/functions.c', 'src/foreign/torch/wrapper_types.c', 'src/heap/numpy_arrays.c',
   'src/heap/python_objects.c', 'src/heap/python_references.c', 'src/heap/python_roots.c', 'src/heap/python_traverse.c',
@@ -128,7 +142,7 @@ cli = files(
   'src/cli/commands/snapshot.c', 'src/cli/exports.c', 'src/cli/job/background_tasks.c', 'src/cli/job/broker_server.c',
   'src/cli/job/connection.c', 'src/cli/job/device_meter.c', 'src/cli/job/early_finding.c', 'src/cli/job/final_report.c',
   'src/cli/job/launch.c', 'src/cli/job/signals.c', 'src/cli/judging.c', 'src/cli/main.c', 'src/cli/progress.c',
-  'src/cli/query.c',
+  'src/cli/query.c', 'src/cli/commands/completions.c', 'src/cli/job/other_programs.c',
 )
 
 core = static_library('core', base, graph, trend, record, include_directories: source, pic: true)
@@ -146,19 +160,21 @@ shared_library(
 
 # The hooks run on every allocation and span several files, so they are optimised as one. The unwinder is a private
 # copy, which shares no lock with the job's own exceptions.
-foreach name, own : {'stanch_agent': [with_python, python_headers], 'stanch_agent_bare': [without_python, []]}
+as_agent = {'include_directories': source, 'c_args': ['-fno-plt'], 'override_options': ['b_lto=true']}
+in_every_agent = static_library('in_every_agent', in_every_job, pic: true, build_by_default: false, kwargs: as_agent)
+foreach name, headers : pythons + {'bare': []}
   shared_module(
-    name, in_every_job, own[0],
-    include_directories: source,
+    'stanch_agent_' + name, name == 'bare' ? without_python : with_python,
+    objects: in_every_agent.extract_all_objects(recursive: false),
     link_with: core,
-    dependencies: [own[1], loader, dependency('threads')],
-    c_args: ['-fno-plt'],
+    dependencies: [headers, loader, dependency('threads')],
     link_args: ['-static-libgcc', '-Wl,-z,now'],
-    override_options: ['b_lto=true'],
     install: true, install_dir: package,
+    kwargs: as_agent,
   )
 endforeach
 
+install_data('completions/stanch.bash', 'completions/stanch.zsh', install_dir: package / 'completions')
 install_data('include/stanch.h', install_dir: package / 'include')
 python.install_sources(
   'python/stanch/__init__.py', 'python/stanch/__main__.py', 'python/stanch/_agent.pyi', 'python/stanch/_api.py',

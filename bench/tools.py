@@ -11,12 +11,16 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import stanch
+
 HERE = Path(__file__).resolve().parent
 # The words that stand before Python's own arguments.
 TOOLS = {
     "bare": [sys.executable],
     "stanch": [sys.executable, "-m", "stanch", "run", "--", sys.executable],
     "peak": [sys.executable, "-m", "stanch", "run", "--peak", "--", sys.executable],
+    # The least that a hook can cost: the preloaded library with no agent, which passes each call straight on.
+    "forward": ["env", f"LD_PRELOAD={Path(stanch.__file__).with_name('libstanch_preload.so')}", sys.executable],
     "memray": [sys.executable, "-m", "memray", "run", "--quiet", "--output", "memray.bin"],
     "heaptrack": ["heaptrack", "--output", "heaptrack", sys.executable],
 }

@@ -14,7 +14,7 @@ PLAIN, OF_ADDRESS, IN_GRAPH = range(3)
 
 def probe(torch: "Any", agent: "Any") -> None:
     if int(torch.version.__version__.partition(".")[0]) < 2:
-        raise RuntimeError("that needs PyTorch 2 on x86-64")
+        raise RuntimeError("that needs PyTorch 2")
     first, second = (torch.zeros(2, device="cpu") for _ in range(2))
     agent.observe_operators(lambda: (torch.mul(first, second), torch.cat([first, second])), first, second)
 

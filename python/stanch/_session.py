@@ -17,7 +17,9 @@ from subprocess import PIPE, Popen
 from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
-PACKAGE = os.path.dirname(os.path.abspath(__file__))
+# Under `stanch run`, the agent at work may be that of another installation. It reads its own records best.
+_running = getattr(sys, "_stanch_step", None)
+PACKAGE = os.fsdecode(getattr(_running, "__self__", None) or os.path.dirname(os.path.abspath(__file__)))
 # As in src/agent/core/agent.h.
 JOB, CHECK, COUNT = range(3)
 OPEN_FILE = b"session.open"
@@ -25,9 +27,10 @@ OPEN_FILE = b"session.open"
 if TYPE_CHECKING:
     from . import _agent as agent
 else:
-    # Under `stanch run` this is the library that is already at work.
-    _library = os.environ.get("STANCH_AGENT", "") if hasattr(sys, "_stanch_step") else ""
-    _loader = importlib.machinery.ExtensionFileLoader("stanch._agent", _library or f"{PACKAGE}/libstanch_agent.so")
+    _library = f"{PACKAGE}/libstanch_agent_{sys.version_info.major}.{sys.version_info.minor}.so"
+    if not os.path.exists(_library) or "free-threading" in sys.version:
+        raise ImportError(f"the Stanch in {PACKAGE} has no agent for Python {sys.version.partition(' (')[0]}")
+    _loader = importlib.machinery.ExtensionFileLoader("stanch._agent", _library)
     agent = _loader.create_module(importlib.machinery.ModuleSpec(_loader.name, _loader, origin=_loader.path))
 
 __all__ = [

@@ -10,7 +10,7 @@
 #include <sys/types.h>
 
 /* What `stanch run` tells every process of the job. */
-#define AGENT_VARIABLE "STANCH_AGENT"   /* the agent's library */
+#define AGENT_VARIABLE "STANCH_AGENT"   /* the path of the agents' libraries, up to AGENT_STEM */
 #define RECORD_VARIABLE "STANCH_RECORD" /* the run's folder */
 #define CONTAIN_VARIABLE "STANCH_CONTAIN"
 #define PEAK_VARIABLE "STANCH_PEAK"
@@ -34,9 +34,9 @@ struct allocator {
     size_t (*malloc_usable_size)(void *block); /* never hooked; NULL unless it is known to go with `realloc` */
 };
 
-/* The agent for a program with no Python lies beside the other. */
-#define AGENT_LIBRARY "libstanch_agent.so"
-#define BARE_AGENT_LIBRARY "libstanch_agent_bare.so"
+/* A version of Python follows, as in libstanch_agent_3.12.so, or the name of the agent for a program with no Python. */
+#define AGENT_STEM "libstanch_agent_"
+#define BARE_AGENT "bare"
 
 /* For the calls of stanch.h. */
 typedef void event_receiver(int event, const char *name, const void *address, size_t size, int device);

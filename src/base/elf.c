@@ -54,6 +54,11 @@ static int has_name(struct dl_phdr_info *library, size_t size, void *name) {
 
 bool elf_is_loaded(const char *name) { return dl_iterate_phdr(has_name, (void *)name); }
 
+bool elf_names_symbol(const struct dl_phdr_info *library, const char *name) {
+    const void *names = elf_table(library, DT_STRTAB);
+    return names && memmem(names, elf_entry(library, DT_STRSZ), name, strlen(name) + 1);
+}
+
 bool elf_is_systems(const char *path) {
     static const char *const folders[] = {"/bin/",      "/sbin/",   "/lib",         "/usr/bin/",
                                           "/usr/sbin/", "/usr/lib", "/usr/include/"};

@@ -17,5 +17,7 @@ bool elf_library_at(uintptr_t address, struct dl_phdr_info *out);
 bool elf_is_loaded(const char *name);
 /* Whether the file came with the system, by its folder. */
 bool elf_is_systems(const char *path);
+/* Whether the library imports or exports a symbol whose name ends so. */
+bool elf_names_symbol(const struct dl_phdr_info *library, const char *name);
 
 #endif

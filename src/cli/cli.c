@@ -37,12 +37,21 @@ int cli_next_option(int argc, char **argv, const char *letters, const struct opt
                   argv[0], argv[0]));
 }
 
+bool cli_is_standard_output(const char *path) { return path && text_equal(path, "-"); }
+
 bool cli_write(const char *path, const text *content) {
+    if (cli_is_standard_output(path)) path = NULL;
     int descriptor = path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : STDOUT_FILENO;
     bool written = descriptor >= 0 && file_write(descriptor, content->items, content->count);
     if (!written) cli_say("cannot write %s: %s", path ? path : "to standard output", strerror(errno));
     if (path && descriptor >= 0) close(descriptor);
     return written;
+}
+
+bool cli_find_package(char *out) {
+    if (!realpath("/proc/self/exe", out)) return false;
+    *strrchr(out, '/') = '\0';
+    return true;
 }
 
 bool cli_parse_size(const char *typed, double *out) {

@@ -29,14 +29,18 @@ int attach_command(int argc, char **argv);
 int answer_command(int argc, char **argv);
 int explain_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);
+int completions_command(int argc, char **argv);
 
 /* Prints one line on standard error. */
 void cli_say(const char *format, ...) PRINTF_LIKE(1);
 #define CLI_FAIL(...) (cli_say(__VA_ARGS__), STATUS_FAILED)
 /* getopt_long, but it prints the usage and exits for --help, and explains and exits for a bad option. */
 int cli_next_option(int argc, char **argv, const char *letters, const struct option *options, const char *usage);
-/* Replaces the file, or writes to standard output for NULL. Says why if it fails. */
+bool cli_is_standard_output(const char *path);
+/* Replaces the file, or writes to standard output for NULL or "-". Says why if it fails. */
 bool cli_write(const char *path, const text *content);
+/* The folder that this program is installed in, of PATH_MAX bytes. */
+bool cli_find_package(char *out);
 /* Units are powers of 1024, however they are spelled. */
 bool cli_parse_size(const char *typed, double *out);
 /* Whether the process has mapped a file with this in its path. */

@@ -10,7 +10,8 @@ static const char usage[] = "Stanch finds who holds the memory that a PyTorch jo
                             "  stanch diff [OPTIONS] BEFORE AFTER     say which leaks are fixed, still there or new\n"
                             "  stanch snapshot DIR                    ask a running job what fills its memory\n"
                             "  stanch explain [KIND]                  describe a kind of finding\n"
-                            "  stanch doctor                          say what Stanch can and cannot see here\n"
+                            "  stanch doctor [PYTHON]                 say what Stanch can and cannot see here\n"
+                            "  stanch completions bash|zsh            print completions for a shell\n"
                             "\n"
                             "Each command takes --help. `stanch --version` prints the version.\n";
 
@@ -22,7 +23,7 @@ int main(int argc, char **argv) {
         int (*run)(int argc, char **argv);
     } commands[] = {{"run", run_command},           {"report", report_command},  {"attach", attach_command},
                     {"snapshot", snapshot_command}, {"_answer", answer_command}, {"explain", explain_command},
-                    {"doctor", doctor_command},     {"diff", diff_command}};
+                    {"doctor", doctor_command},     {"diff", diff_command},      {"completions", completions_command}};
 
     memory_on_exhaustion(out_of_memory);
     memory_prefer_huge_pages();
@@ -36,6 +37,7 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (text_equal(argv[1], commands[i].name)) return commands[i].run(argc - 1, argv + 1);
     }
-    return CLI_FAIL("%s is not a command; the commands are run, attach, report, diff, snapshot, explain and doctor",
-                    argv[1]);
+    return CLI_FAIL(
+        "%s is not a command; the commands are run, attach, report, diff, snapshot, explain, doctor and completions",
+        argv[1]);
 }

@@ -17,7 +17,7 @@ bool query_parse(int argc, char **argv, const char *usage, bool takes_pid, struc
     for (int option; (option = cli_next_option(argc, argv, ":h", with_pid + !takes_pid, usage)) != -1;) {
         switch (option) {
         case OPTION_FORMAT: out->printing.format = optarg; break;
-        case OPTION_OUTPUT: out->printing.output = optarg; break;
+        case OPTION_OUTPUT: out->printing.output = cli_is_standard_output(optarg) ? NULL : optarg; break;
         case OPTION_PID: out->printing.pid = optarg; break;
         default:
             if (!judging_take(&out->judging, option, optarg)) return false;

@@ -145,8 +145,10 @@ struct process {
     name_id role;
     long pid;
     long parent;
-    long rank;     /* negative for none */
-    long ranks;    /* how many it says that the job has */
+    long rank;  /* negative for none */
+    long ranks; /* how many it says that the job has */
+    long task;  /* likewise, by the word of Slurm or MPI */
+    long tasks;
     uint64_t work; /* see struct sample */
     struct step step;
     bool uses_torch;

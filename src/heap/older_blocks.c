@@ -6,7 +6,7 @@
 
 #include "foreign/glibc/glibc.h"
 
-enum { PAGES_AT_ONCE = 4096 };
+enum { PAGES_AT_ONCE = 4096, SMALLEST_POOL = 4096 };
 
 struct search {
     mappings memory;
@@ -30,9 +30,14 @@ static uintptr_t look_at_page(struct search *search, const struct mapping *mappi
                                 : glibc_walk_thread_heap(&search->memory, page, visitor, &search->whole);
     if (!end) end = glibc_walk_mapped_chunk(&search->memory, page, visitor);
     if (end) vec_push(&search->walked, (struct heap_block){.address = page, .size = end - page});
-    size_t pool = end ? 0 : search->pool_at(page);
-    if (pool) vec_push(&search->pools, (struct heap_block){.address = page, .size = pool});
-    return MAX(end, page + MAX(pool, (size_t)1));
+    uintptr_t next = page;
+    /* A page of 64 KiB has several pools. */
+    while (!end && next < page + (size_t)getpagesize()) {
+        size_t pool = search->pool_at(next);
+        if (pool) vec_push(&search->pools, (struct heap_block){.address = next, .size = pool});
+        next += MAX(pool, (size_t)SMALLEST_POOL);
+    }
+    return MAX(end, next);
 }
 
 /* The list of mappings may name pages in which it was itself kept, until it grew. */

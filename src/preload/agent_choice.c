@@ -30,7 +30,9 @@ static void stay_off(const char *folder, const char *python, const char *reason)
         dprintf(STDERR_FILENO, "stanch: not watching process %d, which runs %s: %s\n", getpid(), python, reason);
 }
 
-static bool start_agent(const char *library, struct agent_contract *contract) {
+static bool start_agent(const char *stem, const char *name, struct agent_contract *contract) {
+    char library[PATH_MAX];
+    snprintf(library, sizeof(library), "%s%s.so", stem, name);
     /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): whoever set it also set LD_PRELOAD */
     void *agent = dlopen(library, RTLD_NOW | RTLD_LOCAL);
     void (*start)(struct agent_contract *) = NULL;
@@ -39,27 +41,27 @@ static bool start_agent(const char *library, struct agent_contract *contract) {
     return start != NULL;
 }
 
-static void watch_python(const char *version, const char *library, const char *folder,
-                         struct agent_contract *contract) {
+static void watch_python(const char *version, const char *stem, const char *folder, struct agent_contract *contract) {
     bool free_threaded = strstr(version, "free-threading") != NULL;
     char python[64];
-    snprintf(python, sizeof(python), "%sPython %.*s", free_threaded ? "free-threaded " : "",
-             (int)strspn(version, "0123456789."), version);
+    char minor[16];
+    char listed[24];
+    TEXT_SET(python, "%sPython %.*s", free_threaded ? "free-threaded " : "", (int)strspn(version, "0123456789."),
+             version);
+    TEXT_SET(minor, "%.*s", (int)strspn(version + 2, "0123456789") + 2, version);
+    TEXT_SET(listed, " %s,", minor);
     if (free_threaded) {
         stay_off(folder, python, "Stanch does not support free-threaded Python");
-    } else if (strncmp(version, PYTHON_VERSION ".", strlen(PYTHON_VERSION ".")) != 0) {
-        stay_off(folder, python, "this Stanch was installed for Python " PYTHON_VERSION);
-    } else if (!start_agent(library, contract)) {
+    } else if (!strstr(" " PYTHON_VERSIONS ",", listed)) {
+        stay_off(folder, python, "this Stanch was built for Python " PYTHON_VERSIONS);
+    } else if (!start_agent(stem, minor, contract)) {
         stay_off(folder, python, dlerror());
     }
 }
 
 static int uses_header(struct dl_phdr_info *library, size_t size, void *unused) {
     (void)size, (void)unused;
-    static const char name[] = "stanch_event_v1";
-    const void *names = elf_table(library, DT_STRTAB);
-    return names && !strstr(library->dlpi_name, "libstanch_preload") &&
-           memmem(names, elf_entry(library, DT_STRSZ), name, sizeof(name));
+    return !strstr(library->dlpi_name, "libstanch_preload") && elf_names_symbol(library, "stanch_event_v1");
 }
 
 static bool program_of(long pid, char path[PATH_MAX]) {
@@ -91,18 +93,18 @@ static bool announce_users_program(const char *folder) {
 
 /* A shell, a compiler or whatever a Python job starts is a helper, and grows by design, unless it uses stanch.h. */
 void agent_choice_load(struct agent_contract *contract) {
-    const char *library = getenv(AGENT_VARIABLE);
+    const char *stem = getenv(AGENT_VARIABLE);
     const char *folder = getenv(RECORD_VARIABLE);
     const char *(*get_version)(void) = NULL;
     *(void **)&get_version = dlsym(RTLD_DEFAULT, "Py_GetVersion");
     dlerror();
-    if (!library || !folder || !strrchr(library, '/')) return;
+    if (!stem || !folder || !strrchr(stem, '/')) return;
     broker_start(folder);
     char path[PATH_MAX];
     snprintf(path, sizeof(path), "%s/" PYTHON_FILE, folder);
     if (get_version) {
         create(path);
-        watch_python(get_version(), library, folder, contract);
+        watch_python(get_version(), stem, folder, contract);
         return;
     }
     contract->marked = dl_iterate_phdr(uses_header, NULL);
@@ -112,8 +114,7 @@ void agent_choice_load(struct agent_contract *contract) {
         return;
     }
     dlerror();
-    snprintf(path, sizeof(path), "%.*s/" BARE_AGENT_LIBRARY, (int)(strrchr(library, '/') - library), library);
-    if (!start_agent(path, contract))
+    if (!start_agent(stem, BARE_AGENT, contract))
         dprintf(STDERR_FILENO, "stanch: not watching process %d: %s\n", getpid(), dlerror());
 }
 

@@ -6,6 +6,9 @@
 #define FACT_PID "pid"
 #define FACT_RANK "rank"
 #define FACT_RANKS "ranks"
+/* Its place among those that Slurm or MPI started. That is its rank, unless it only launches ranks. */
+#define FACT_TASK "task"
+#define FACT_TASKS "tasks"
 #define FACT_PARENT "parent"
 #define FACT_ROLE "role"
 #define FACT_CRASHED "crashed"
@@ -77,6 +80,8 @@
 #define PYTHON_FILE "python.seen"
 /* Named after a program of the user's own with no Python, which no Python process started. */
 #define PROGRAM_SUFFIX ".program"
+/* Named after a program that was not watched, and kept growing. It has the bytes that it gained, and the seconds. */
+#define GROWN_SUFFIX ".grown"
 /* The first process to pass --stop-at writes its id, its bytes and where they are into this. */
 #define CEILING_FILE "ceiling.reached"
 /* Exists while a late start lasts, so that the children that were forked meanwhile know when it is over. */

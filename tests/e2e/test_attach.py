@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -146,11 +147,11 @@ def test_another_users_process(stanch):
         assert_refused(stanch, "no permission", sleeper.pid)
 
 
-def test_stanch_missing_from_the_job(stanch, ptrace):
-    source = (
-        "import select, sys\nprint(flush=True)\nwhile not select.select([0], [], [], 0.01)[0]: pass\nprint('whole')"
-    )
+def test_job_with_no_stanch_installed_is_lent_this_one(stanch, ptrace):
+    source = "import select, sys\nprint(flush=True)\npath = sys.path[:]\n"
+    source += "while not select.select([0], [], [], 0.01)[0]: pass\nprint(sys.path == path)"
     with stanch.spawn(sys.executable, "-S", "-c", source, stdin=subprocess.PIPE) as job:
         job.stdout.readline()
-        assert_refused(stanch, "Stanch is missing from its environment", job.pid)
-        assert digests_of(stanch, job) == ["whole"]
+        result = stanch("attach", "--seconds", "0.01", "--json", "-", job.pid)
+        assert (result.status, len(json.loads(result.out)["processes"])) == (0, 1), result.err
+        assert digests_of(stanch, job) == ["True"]

@@ -3,10 +3,12 @@ import pty
 import re
 import stat
 import struct
+from contextlib import suppress
 
 import pytest
 
-from harness import HEALTHY, LEAK
+from harness import HEALTHY, LEAK, slow
+from schemas import load_report
 
 KINDS = [
     "growth",
@@ -40,6 +42,12 @@ def assert_refused(result, status, words):
         (["report", "missing"], 125, "No such file"),
         (["report", "--format", "yaml", "."], 125, '"yaml"'),
         (["run", "--prometheus", ".", "true"], 125, "needs a plain file"),
+        (["run", "--prometheus", "-", "true"], 125, "needs a plain file"),
+        (["run", "--json", "new", "--html", "./new", "true"], 125, "--json and --html would both write to ./new"),
+        (["run", "--html", "plain", "--prometheus", "plain", "true"], 125, "--html and --prometheus would both"),
+        (["run", "--json", "/dev/stdout", "--html", "-", "true"], 125, "would both write to standard output"),
+        (["doctor", "no-such-python"], 125, "no-such-python: command not found"),
+        (["completions", "fish"], 125, "bash or zsh"),
         (["snapshot", "."], 125, "holds no Stanch record"),
         (["snapshot"], 125, "needs the folder"),
         (["explain", "drip"], 125, "drip"),
@@ -50,6 +58,44 @@ def test_bad_input_gets_one_line(stanch, arguments, status, words):
     stanch.write("plain", "words\n")
     assert_refused(stanch(*arguments), status, words)
     assert not stanch.files("*")
+    assert {path.name: path.read_text() for path in stanch.folder.iterdir() if path.is_file()} == {"plain": "words\n"}
+
+
+def test_dash_is_standard_output(stanch):
+    ran = stanch("run", "--json", "-", "--html", "/dev/null", stanch.python, "-c", LEAK)
+    assert load_report(ran.out)["verdict"] == "leak"
+    assert stanch("report", "--format", "json", "--output", "-", "stanch-out").out == ran.out
+    assert not (stanch.folder / "-").exists()
+
+
+COMPLETIONS = [
+    ("stanch re", "report"),
+    ("stanch run --fail", "--fail-on-leak"),
+    ("stanch report --format pp", "pprof"),
+    ("stanch explain lost", "lost-reference"),
+    ("stanch run -- whoam", "whoami"),
+    ("stanch report pla", "plain"),
+]
+
+
+@pytest.mark.parametrize("shell", ["bash", slow("zsh")])
+def test_tab_completes(stanch, shell):
+    stanch.write("plain", "")
+    stanch.environment.update(PATH=f"{os.path.dirname(stanch.executable)}:/usr/bin:/bin", HOME=str(stanch.folder))
+    start = {"bash": "", "zsh": "autoload compinit; compinit -u; "}[shell]
+    keys = f"{start}source <(stanch completions {shell})\nbind '\"\\C-a\": beginning-of-line' || bindkey -e\n"
+    keys += "".join(f"{typed}\t\x01>>done echo \n" for typed, _ in COMPLETIONS) + "exit\n"
+    terminal, its_end = pty.openpty()
+    with stanch.spawn(shell, "-fi" if shell == "zsh" else "--norc", stdin=its_end, stdout=its_end, stderr=its_end):
+        os.close(its_end)
+        os.write(terminal, keys.encode())
+        with suppress(OSError):
+            while os.read(terminal, 4096):
+                pass
+    os.close(terminal)
+    assert [line.split()[-1] for line in (stanch.folder / "done").read_text().splitlines()] == [
+        word for _, word in COMPLETIONS
+    ]
 
 
 @pytest.mark.parametrize("pattern", ["run.stanch", "*.timeline"])

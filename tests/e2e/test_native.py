@@ -207,6 +207,38 @@ def test_program_beside_python_is_named(stanch):
     assert "server ran beside Python" in result.notes["other-program"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("grows", [True, False])
+def test_program_that_python_starts_gets_a_note_if_it_grows(stanch, grows):
+    """Each step waits until `stanch` has read some file, which it does to look at the job's processes."""
+    source = f"""
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <string.h>
+        int main(void) {{
+            for (int step = 0; getchar() != EOF; step++) {{
+                if ({int(grows)} || step < 3) printf("%p", memset(malloc(8 << 20), 1, 8 << 20));
+                puts(""), fflush(stdout);
+            }}
+        }}
+    """
+    program = build(stanch, stanch.write("server.c", source), output="server")
+    job = f"""
+        import os, subprocess, time
+        def reads():
+            return int(open(f"/proc/{{os.getppid()}}/io").read().split("syscr:")[1].split()[0])
+        with subprocess.Popen("{program}", stdin=-1, stdout=-1, bufsize=0) as server:
+            for step in range(12):
+                server.stdin.write(b".")
+                server.stdout.readline()
+                before = reads()
+                while reads() == before:
+                    time.sleep(0.01)
+    """
+    notes = stanch.run_source(job).notes
+    assert notes.get("other-program", "").startswith("server, which the job started, grew by") == grows
+
+
 def test_regions_that_pile_up_are_never_clean(stanch):
     body = "for (int i = 0; i < 40; i++) { stanch_region_added(malloc(1 << 20), 1 << 20, STANCH_HOST); stanch_step(); }"
     result = run_c(stanch, body)

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from environments import dist
 from harness import LEAK, PROJECT, Stanch, exhaustive
 from schemas import SCHEMA_FILE
 
@@ -40,3 +41,17 @@ def test_installed_stanch_works_outside_the_checkout(tmp_path, way):
     stanch = Stanch(tmp_path, python)
     assert stanch.run_source(LEAK).verdict == "leak"
     assert stanch.execute(python, "-m", "stanch", "run", "--fail-on-leak", python, "job.py").status == 23
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("way", ["sdist", "git"])
+def test_what_is_committed_runs_the_demo(tmp_path, way):
+    python = tmp_path / "env" / "bin" / "python"
+    call(sys.executable, "-m", "venv", python.parents[1])
+    target = f"git+file://{PROJECT}"
+    if way == "sdist":
+        call(python, "-m", "pip", "wheel", "-w", tmp_path, dist("sdist", tmp_path / "dist"))
+        (target,) = tmp_path.glob("stanch-*.whl")
+    call(python, "-m", "pip", "install", target)
+    demo = shutil.copy(PROJECT / "examples" / "leaky_training.py", tmp_path)
+    assert Stanch(tmp_path, python).run_command(sys.executable, demo).only("unbreakable-cycle")["proved"]

@@ -3,10 +3,13 @@
 import ctypes.util
 import json
 import os
+import platform
+import subprocess
+import sysconfig
 
 import pytest
 
-from harness import PROJECT, TESTS, path_of, slow
+from harness import LEAK, PROGRAMS, PROJECT, TESTS, path_of, slow
 from surroundings import HOSTILE, ORDERS, assert_lost, assert_named, build_library, job, run_unharmed, with_allocator
 
 ALLOCATORS = ["jemalloc", "tcmalloc_minimal"]
@@ -391,3 +394,27 @@ def test_broken_tp_traverse(stanch, fault):
     assert_named(result)
     outcome = "did not end" if fault in ("SPINS", "CIRCLES", "WAITS") else "crashed"
     assert f"the tp_traverse of Box {outcome}" in result.notes["broken-traverse"]
+
+
+OTHER_LAYOUT = """
+    #include <Python.h>
+    __attribute__((constructor)) static void widen(void) { if (&PyFunction_Type) PyFunction_Type.tp_basicsize += 16; }
+    #pragma weak PyFunction_Type
+"""
+
+
+def test_python_with_another_layout_is_left_alone_and_named(stanch):
+    source = stanch.write("widen.c", OTHER_LAYOUT)
+    subprocess.run(
+        ["cc", "-w", "-shared", "-fPIC", "-I", sysconfig.get_path("include"), source], cwd=stanch.folder, check=True
+    )
+    (stanch.folder / "job.py").write_text(LEAK + "print('done')")
+    result = stanch.run_command("sh", "-c", f'LD_PRELOAD="$LD_PRELOAD:./a.out" exec {stanch.python} job.py')
+    assert (result.out, result.verdict) == ("done\n", "inconclusive")
+    assert f"the layout of functions in this Python {platform.python_version()}" in result.notes["agent-stopped"]
+    late = stanch.execute("env", "LD_PRELOAD=./a.out", stanch.python, "-c", "import stanch; stanch.check(list)")
+    assert "Stanch cannot start: the layout of functions" in late.err
+
+
+def test_late_start_finds_older_blocks_in_every_heap(stanch):
+    assert stanch.execute(stanch.python, PROGRAMS / "older_blocks.py").out == "['blocks'] False\n" * 4

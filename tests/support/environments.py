@@ -20,6 +20,7 @@ RELEASES = {
     "2.8.0": ["python=3.12", "pytorch=2.8.0=cpu_generic*", "numpy"],
     "2.14.1": ["python=3.13", "pytorch=2.14.1", "numpy"],
     "2.10.0": ["python=3.14", "pytorch=2.10.0=cpu_generic*", "numpy"],
+    "2.16.0": ["python=3.15", *(PROJECT / "requirements/newest.txt").read_text().split()],
 }
 CONDA_CUDA = "2.10.0-cuda"
 PYPI_CUDA = "2.14.1-pypi"
@@ -31,7 +32,7 @@ CUDA_BUILDS = {
 }
 OLD_CUDA_BUILD = {OLD_CUDA: ["torch==2.6.0", "numpy", "pytest"]}
 # Each takes minutes to install. The other tests have the Python of the first, and another CUDA build.
-EXHAUSTIVE = ("2.4.1", CONDA_CUDA, OLD_CUDA)
+EXHAUSTIVE = ("2.4.1", "2.16.0", CONDA_CUDA, OLD_CUDA)
 
 
 def compile_what_is_used(python):
@@ -48,21 +49,33 @@ import pip._internal.commands.install
     subprocess.run([python, "-E", "-c", source], check=True)
 
 
+def conda_create(prefix, *arguments):
+    assert shutil.which("micromamba"), "these tests need micromamba"
+    command = ["micromamba", "create", "-q", "-y", "--no-pyc", "-p", prefix, "-c", "conda-forge", *arguments]
+    subprocess.run(command, check=True, env={**os.environ, "CONDA_OVERRIDE_CUDA": "12.9"})
+    return prefix
+
+
+def dist(part, folder, *options):
+    """One of the files of `make dist`."""
+    subprocess.run([sys.executable, PROJECT / "tools/dist.py", "--only", part, "--into", folder, *options], check=True)
+    (built,) = folder.glob("stanch-*")
+    return built
+
+
 def create(name, packages):
     prefix = PROJECT / "build" / "releases" / name
     stamp = prefix / "complete"
     if not stamp.exists() or stamp.read_text().split() != packages:
         shutil.rmtree(prefix, ignore_errors=True)
-        if name in (PYPI_CUDA, OLD_CUDA):
-            subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
-            subprocess.run(
-                [prefix / "bin" / "python", "-m", "pip", "install", "-q", "--no-compile", *packages], check=True
-            )
+        # Only PyPI calls it torch. Whatever comes before that is from conda-forge.
+        first_wheel = next((i for i, package in enumerate(packages) if package.startswith("torch==")), len(packages))
+        if first_wheel:
+            conda_create(prefix, "pip", *packages[:first_wheel])
         else:
-            assert shutil.which("micromamba"), "these tests need micromamba"
-            options = ["-q", "-y", "--no-pyc", "-p", prefix, "-c", "conda-forge"]
-            command = ["micromamba", "create", *options, "pip", *packages]
-            subprocess.run(command, check=True, env={**os.environ, "CONDA_OVERRIDE_CUDA": "12.9"})
+            subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
+        if wheels := packages[first_wheel:]:
+            subprocess.run([prefix / "bin/python", "-m", "pip", "install", "-q", "--no-compile", *wheels], check=True)
         compile_what_is_used(prefix / "bin" / "python")
         stamp.write_text(" ".join(packages))
     return prefix / "bin" / "python"

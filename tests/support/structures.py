@@ -23,6 +23,13 @@ def check_each_kind(stanch):
     assert "calibration-failed" not in result.notes
 
 
+def check_each_plain_kind(result):
+    """For a run of each_plain_kind.py."""
+    rates = {finding["kind"]: round(finding["bytes_per_step"] / (1 << 20)) for finding in result.findings}
+    assert rates == {"growth": 1, "lost-reference": 2, "native-leak": 3, "collectable-cycle": 4}, result.err
+    assert "maxlen" in result.notes["bounded"]
+
+
 def check_random_structures(stanch, seed):
     """Compares Stanch's fates with what weak references and gc.collect() then show."""
     truth = json.loads(stanch.run(PROGRAMS / "random_structures.py", seed).out)

@@ -4,11 +4,12 @@ builder = static_library('builder', 'builder.c', include_directories: source)
 from_agent = {
   'headroom': files('../../src/agent/snapshot/headroom.c'),
   'inert_parts': files('../../src/heap/inert_parts.c'),
+  'cuda_stubs': files('../../src/agent/gpu/cuda_stubs.S'),
   'shadow': files('../../src/agent/ledger/shadow.c'),
 }
 
 foreach name : [
-  'bounds', 'diagnosis', 'dominators', 'fates', 'headroom', 'inert_parts', 'map', 'record', 'rise', 'shadow',
+  'bounds', 'cuda_stubs', 'diagnosis', 'dominators', 'fates', 'headroom', 'inert_parts', 'map', 'record', 'rise', 'shadow',
   'suppressions', 'text', 'validators',
 ]
   extra = from_agent.get(name, [])

@@ -15,6 +15,7 @@ void stanch_agent_start(struct agent_contract *contract) {
     if (!process_start(folder, library)) return;
     peak_watch_start();
     process_meet_language(contract->marked);
+    if (!agent.on) return;
     /* A program that uses stanch.h says itself what it allocates. */
     if (!other_allocators_divert(&contract->allocator) && !contract->marked)
         agent_stop("its program has a malloc of its own, which cannot be hooked");

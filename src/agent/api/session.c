@@ -46,8 +46,9 @@ static void begin(void *argument) {
 
 static const char *start_late(const char *library, const char *folder) {
     if (agent.package[0] && !agent.late) return "it has stopped watching this process";
-    if (!cpython_layout_matches())
-        return "this Python is laid out differently from the one that it was built with; reinstall it from source";
+    const char *mismatch = cpython_check_objects();
+    if (!mismatch) mismatch = cpython_check_interpreter();
+    if (mismatch) return mismatch;
     agent.late = true;
     agent.mode = MODE_COUNT;
     if (!process_start(folder, library)) return "there is no memory for its tables";

@@ -32,9 +32,8 @@ struct auditor {
     size_t entry_count;
     uint64_t entries[PAGES_AT_ONCE];
     uintptr_t block_end; /* of the latest large block */
-    bool block_is_reserved;
-    uint32_t new_since; /* the birth of blocks from after the first gauge */
-    uintptr_t data_end; /* of the latest writable mapping of a library */
+    uint32_t new_since;  /* the birth of blocks from after the first gauge */
+    uintptr_t data_end;  /* of the latest writable mapping of a library */
     uint64_t mappings;
 };
 
@@ -123,8 +122,8 @@ static void count_gap(struct auditor *auditor, uintptr_t start, uintptr_t end, e
 static void enter_block(struct auditor *auditor, struct large_block block, const struct mapping *mapping) {
     struct live_block entry = shadow_get(block.address);
     const struct site *site = &agent.timeline.sites.items[entry.site];
-    auditor->block_end = block.address + block.size;
-    auditor->block_is_reserved = site->resource == RESOURCE_RESERVED;
+    /* An allocator's reservation is only a gap, and may have blocks in it. */
+    auditor->block_end = block.address + (site->resource == RESOURCE_RESERVED ? 1 : block.size);
     /* To write to an older one is to touch it for the first time. */
     if (site->resource == RESOURCE_MAPPINGS && mapping->writable && entry.born >= auditor->new_since)
         count_unknown(auditor, (struct span){block.address, block.address + MIN(block.size, MOST_COPIES), false},
@@ -137,9 +136,7 @@ static void enter_block(struct auditor *auditor, struct large_block block, const
 static void walk_region(struct auditor *auditor, const struct mapping *mapping, struct span span, enum region region) {
     for (uintptr_t at = span.start; at < span.end && !auditor->failed;) {
         if (at < auditor->block_end) {
-            uintptr_t end = MIN(auditor->block_end, span.end);
-            if (auditor->block_is_reserved && mapping->readable) count_gap(auditor, at, end, REGION_ANONYMOUS);
-            at = end;
+            at = MIN(auditor->block_end, span.end);
             continue;
         }
         struct large_block block = shadow_first_large(at, span.end);

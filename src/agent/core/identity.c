@@ -20,6 +20,9 @@ static const struct sign {
     {"/multiprocessing/process.py", "_bootstrap", ROLE_CHILD, false},
     {"/torch/utils/data/_utils/worker.py", "_worker_loop", ROLE_LOADER, false},
     {"/torch/distributed/run.py", "run", ROLE_HELPER, false},
+    {"/deepspeed/launcher/runner.py", "main", ROLE_HELPER, false},
+    {"/deepspeed/launcher/launch.py", "main", ROLE_HELPER, false},
+    {"/accelerate/commands/launch.py", "launch_command", ROLE_HELPER, false},
     {"/torch/_inductor/compile_worker/__main__.py", "main", ROLE_HELPER, true},
     {"/ray/_private/workers/default_worker.py", "<module>", ROLE_RAY, false},
     {"/ray/_private/log_monitor.py", "<module>", ROLE_HELPER, true},
@@ -39,6 +42,20 @@ static void set_number(const char *key, long number) {
 static void take_from_environment(const char *key, const char *variable) {
     const char *value = getenv(variable);
     if (value) timeline_set_fact(&agent.timeline, key, value);
+}
+
+/* MPI comes first, since it may have been started inside a step of Slurm's. The script of a Slurm job has a
+ * SLURM_PROCID too, but only what srun starts has a step. */
+static void note_task(void) {
+    static const char *const variables[][2] = {{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                               {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"},
+                                               {"PMI_RANK", "PMI_SIZE"},
+                                               {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
+    size_t i = 0;
+    while (i < COUNT_OF(variables) && !(getenv(variables[i][0]) && getenv(variables[i][1]))) i++;
+    if (i == COUNT_OF(variables) || text_equal(getenv(variables[i][1]), "1")) return;
+    take_from_environment(FACT_TASK, variables[i][0]);
+    take_from_environment(FACT_TASKS, variables[i][1]);
 }
 
 /* The time is part of the name because a process keeps its id across an exec, and ids come round again. */
@@ -61,6 +78,7 @@ void identity_start(bool forked) {
     set_number(FACT_PARENT, getppid());
     take_from_environment(FACT_RANK, "RANK");
     take_from_environment(FACT_RANKS, "WORLD_SIZE");
+    note_task();
     agent.forked |= forked;
     if (forked) timeline_set_fact(&agent.timeline, FACT_FORKED, "yes");
     if (forked && !strongest->inherited) strongest = &signs[1];

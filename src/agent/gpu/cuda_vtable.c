@@ -4,7 +4,6 @@
 
 #include "agent/gpu/cuda_vtable.h"
 
-#if defined(__x86_64__)
 #include "agent/core/agent.h"
 #include "agent/gpu/cuda_stubs.h"
 
@@ -34,9 +33,3 @@ bool cuda_vtable_find_slots(void *allocator, PyObject *bindings, struct pool_slo
     __atomic_store_n(pointer, cuda_stubs_real_vtable, __ATOMIC_RELEASE);
     return out->begin && out->begin < out->end && out->end < out->release;
 }
-#else
-bool cuda_vtable_find_slots(void *allocator, PyObject *bindings, struct pool_slots *out) {
-    (void)allocator, (void)bindings, (void)out;
-    return false;
-}
-#endif

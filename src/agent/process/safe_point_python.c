@@ -8,6 +8,7 @@
 
 #include "agent/alloc/late_start.h"
 #include "agent/alloc/pymalloc.h"
+#include "agent/alloc/tensor_allocator.h"
 #include "agent/contain/contain.h"
 #include "agent/core/call_stack.h"
 #include "agent/core/safe_point.h"
@@ -32,10 +33,13 @@ static PyObject *mark_step(PyObject *self, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
-/* stanch.step() looks for this function in sys, so that it needs no extension module and no import. */
+/* stanch.step() looks for this function in sys, so that it needs no extension module and no import. Its `__self__`
+ * tells the rest of the API which copy of Stanch is at work. */
 static void offer_step_function(void) {
     static PyMethodDef definition = {"_stanch_step", mark_step, METH_NOARGS, NULL};
-    PyObject *function = PyCFunction_New(&definition, NULL);
+    PyObject *package = PyBytes_FromString(agent.package);
+    PyObject *function = package ? PyCFunction_New(&definition, package) : NULL;
+    Py_XDECREF(package);
     if (!function || PySys_SetObject(definition.ml_name, function) != 0) PyErr_Clear();
     Py_XDECREF(function);
 }
@@ -43,9 +47,9 @@ static void offer_step_function(void) {
 static bool meet_interpreter(void) {
     static bool met;
     if (met) return true;
-    if (!cpython_layout_matches()) {
-        agent_stop(
-            "its Python is laid out differently from the one that Stanch was built with; reinstall Stanch from source");
+    const char *mismatch = cpython_check_interpreter();
+    if (mismatch) {
+        agent_stop(mismatch);
         return false;
     }
     met = true;
@@ -65,6 +69,7 @@ static void look_at_libraries(void) {
     if (agent.late) late_start_hook_new_libraries();
     if (stocks_are_rising()) resource_hooks_install();
     tensor_tags_look();
+    tensor_allocator_look();
     devices_look();
     cpython_allow_collections(collects);
     loader_release(LOADER_ALL);
@@ -139,6 +144,11 @@ const struct safe_point_server process_safe_point_server = {is_ready, serve};
 
 void process_meet_language(bool is_marked) {
     (void)is_marked;
+    const char *mismatch = cpython_check_objects();
+    if (mismatch) {
+        agent_stop(mismatch);
+        return;
+    }
     agent.contains = getenv(CONTAIN_VARIABLE) != NULL;
     pymalloc_watch_arenas();
 }

@@ -44,7 +44,7 @@ static int collect(pid_t *child, int options) {
     long ended = 0;
     int status = 0;
     do {
-        ended = *child ? syscall(SYS_wait4, *child, &status, options | __WCLONE, NULL) : 0;
+        ended = *child ? syscall(SYS_wait4, *child, &status, options | __WALL, NULL) : 0;
     } while (ended < 0 && errno == EINTR);
     if (ended != 0) *child = 0;
     return WIFSIGNALED(status) ? ECANCELED : WEXITSTATUS(status);
@@ -79,9 +79,11 @@ static void reap(struct snapshot_slot *slot) {
 }
 
 /* With no exit signal and no fork handlers, the job hears nothing of it. A debugger would take such a child for a
- * thread, unless it is untraced. */
+ * thread, unless it is untraced. QEMU's user mode refuses both, and there the job gets a SIGCHLD. */
+static int clone_flags = CLONE_UNTRACED;
+
 static pid_t clone_child(struct order *order) {
-    long child = syscall(SYS_clone, (long)CLONE_UNTRACED, 0L, 0L, 0L, 0L);
+    long child = syscall(SYS_clone, (long)clone_flags, 0L, 0L, 0L, 0L);
     if (child == 0) snapshot_child_run(order);
     return (pid_t)child;
 }
@@ -92,7 +94,7 @@ static int clone_child_and_exit(void *order) { return clone_child(order) < 0 ? e
  * array, and may go on down its own copy of the agent's stack. These two return an errno, or 0. */
 static int clone_orphan(struct order *order) {
     _Alignas(16) char stack[16 * KIB];
-    pid_t parent = clone(clone_child_and_exit, stack + sizeof(stack), CLONE_VM | CLONE_VFORK | CLONE_UNTRACED, order);
+    pid_t parent = clone(clone_child_and_exit, stack + sizeof(stack), CLONE_VM | CLONE_VFORK | clone_flags, order);
     return parent < 0 ? errno : collect(&parent, 0);
 }
 
@@ -109,6 +111,13 @@ static int clone_own_child(struct order *order) {
 static bool adopts_orphans(void) {
     int adopts = 0;
     return ancestor_adopts || getpid() == 1 || (prctl(PR_GET_CHILD_SUBREAPER, &adopts) == 0 && adopts);
+}
+
+static int clone_quietly(struct order *order) {
+    int error = adopts_orphans() ? clone_own_child(order) : clone_orphan(order);
+    if (error != EINVAL || clone_flags == SIGCHLD) return error;
+    clone_flags = SIGCHLD;
+    return clone_quietly(order);
 }
 
 void snapshot_prepare_fork(void) { ancestor_adopts = adopts_orphans(); }
@@ -141,7 +150,7 @@ static int clone_without_data(struct order *order, enum room *room) {
     allocator_table_hold_frees(HOLD_FOR_CLONE);
     int error = withheld_data_mark() ? 0 : errno;
     if (!error) *room = measure_room(order->reserve);
-    if (*room != ROOM_NONE) error = adopts_orphans() ? clone_own_child(order) : clone_orphan(order);
+    if (*room != ROOM_NONE) error = clone_quietly(order);
     withheld_data_unmark();
     allocator_table_release_frees(HOLD_FOR_CLONE);
     file_close(order->all_clear);

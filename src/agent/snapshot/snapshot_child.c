@@ -129,9 +129,9 @@ static int note_files(void) {
 }
 
 static void close_all(int first, int end) {
-#ifdef SYS_close_range
-    if (syscall(SYS_close_range, first, UINT_MAX, 0) == 0) return;
-#endif
+    /* Its number is the same everywhere, and the oldest headers that Stanch is built with lack it. */
+    enum { CLOSE_RANGE = 436 };
+    if (syscall(CLOSE_RANGE, first, UINT_MAX, 0) == 0) return;
     while (first < end) file_close(first++);
 }
 

@@ -109,6 +109,7 @@ int attach_command(int argc, char **argv) {
         launch_abandon(&attach.launch);
         return STATUS_FAILED;
     }
-    final_report_write(&attach.outputs, &attach.launch, &attach.judging, STDOUT_FILENO);
+    bool is_taken = cli_is_standard_output(attach.outputs.json) || cli_is_standard_output(attach.outputs.html);
+    final_report_write(&attach.outputs, &attach.launch, &attach.judging, is_taken ? STDERR_FILENO : STDOUT_FILENO);
     return 0;
 }

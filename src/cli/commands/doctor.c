@@ -8,9 +8,11 @@
 #include "record/facts.h"
 #include "report/styled_text.h"
 
-static const char usage[] = "usage: stanch doctor\n\nRuns a small job with planted leaks, and says what Stanch can and "
-                            "cannot see in this environment.\n"
-                            "Exits 1 if something that should work does not.\n";
+static const char usage[] =
+    "usage: stanch doctor [PYTHON]\n"
+    "\n"
+    "Runs a small job with planted leaks, and says what Stanch can and cannot see. PYTHON is\n"
+    "the job's, if Stanch is installed for another. Exits 1 if something that should work does not.\n";
 
 struct examination {
     struct page page;
@@ -49,7 +51,7 @@ static void check_torch(struct examination *examination) {
     const char *calibration = timeline_fact(&examination->timeline, FACT_CALIBRATION);
     if (!version[0]) {
         add_result(examination, LIMITED, "PyTorch",
-                   "cannot be imported by this Python; jobs without it are still checked");
+                   "cannot be imported by this Python; `stanch doctor PYTHON` checks another");
         return;
     }
     char words[512];
@@ -64,7 +66,7 @@ static void check_torch(struct examination *examination) {
 
 static void examine(struct examination *examination, const char *python) {
     char words[PATH_MAX];
-    TEXT_SET(words, "%s, at %s; other versions of Python are not watched", PYTHON_VERSION, python);
+    TEXT_SET(words, "%s; this Stanch watches Python " PYTHON_VERSIONS, python);
     add_result(examination, WORKS, "Python", words);
     check_leak(examination, "large blocks", KIND_GROWTH, "kept_buffers", "a growing list of buffers");
     check_leak(examination, "small objects", KIND_GROWTH, "kept_words", "a growing list of strings");
@@ -96,10 +98,12 @@ static bool run_selfcheck(struct launch *launch, char *python) {
 int doctor_command(int argc, char **argv) {
     static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
     cli_next_option(argc, argv, ":h", options, usage);
-    if (argc > optind) return CLI_FAIL("doctor takes no arguments");
+    if (argc > optind + 1) return CLI_FAIL("doctor takes one Python at a time");
     static struct launch launch;
     char python[PATH_MAX];
-    TEXT_SET(python, "%s", getenv(PYTHON_VARIABLE) ? getenv(PYTHON_VARIABLE) : "python3");
+    const char *own = getenv(PYTHON_VARIABLE) ? getenv(PYTHON_VARIABLE) : "python3";
+    TEXT_SET(python, "%s", argc > optind ? argv[optind] : own);
+    if (launch_check_command(python)) return STATUS_FAILED;
     if (!launch_prepare(&launch, getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp", &(struct judging){0}))
         return STATUS_FAILED;
 

@@ -9,6 +9,7 @@
 #include "cli/job/broker_server.h"
 #include "cli/job/early_finding.h"
 #include "cli/job/final_report.h"
+#include "cli/job/other_programs.h"
 #include "cli/job/signals.h"
 
 static const char usage[] =
@@ -122,7 +123,7 @@ static int report_in_child(struct run *run) {
     if (child == 0) _exit(final_report_write(&run->outputs, &run->launch, &run->judging, STDERR_FILENO));
     int status = 0;
     while (child > 0 && waitpid(child, &status, WNOHANG) == 0) {
-        if (signals_wait(&run->signals, 0) == SIGINT) kill(child, SIGKILL);
+        if (signals_wait(&run->signals, 0, 1) == SIGINT) kill(child, SIGKILL);
     }
     if (child > 0 && WIFEXITED(status) && WEXITSTATUS(status) != STATUS_FAILED) return WEXITSTATUS(status);
     cli_say("the report was not finished; `stanch report %s` makes it", run->launch.folder);
@@ -143,15 +144,17 @@ static void collect_orphans(const pid_t *own, size_t count) {
 /* Returns its status as wait gives it. */
 static int wait_for_job(struct run *run, pid_t job) {
     struct early early = {0};
+    struct other_programs others = {run->launch.absolute, .job = job};
     int status = 0;
     do {
-        signals_wait(&run->signals, job);
+        signals_wait(&run->signals, job, other_programs_poll(&others));
         early_finding_poll(&early, &run->launch);
         run->tasks.has_finding = early.told != NEWS_NONE;
         background_tasks_poll(&run->tasks, &run->launch);
         const pid_t own[] = {job, early.child, run->tasks.child, run->signals.witness, run->broker.process};
         collect_orphans(own, COUNT_OF(own));
     } while (waitpid(job, &status, WNOHANG) == 0);
+    other_programs_finish(&others);
     early_finding_stop(&early);
     background_tasks_stop(&run->tasks);
     return status;

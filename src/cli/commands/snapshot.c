@@ -18,7 +18,7 @@ static const char usage[] =
     "\n"
     "Asks a running job what fills its memory. DIR is its run's folder, or the folder of runs.\n"
     "\n"
-    "  --json FILE          also write the answer to FILE as JSON\n";
+    "  --json FILE          also write the answer to FILE as JSON; - prints that alone\n";
 
 /* How long to wait while nothing is being written. */
 enum { PATIENCE_SECONDS = 20, PAUSE_NANOSECONDS = 100 * 1000 * 1000 };
@@ -98,5 +98,7 @@ int snapshot_command(int argc, char **argv) {
     text answer = {0};
     breakdown_table_print(&diagnosis, SIZE_MAX, &page);
     json_breakdowns(&diagnosis, &answer);
-    return cli_write(NULL, &page.text) && (!json || cli_write(json, &answer)) ? 0 : STATUS_FAILED;
+    return (cli_is_standard_output(json) || cli_write(NULL, &page.text)) && (!json || cli_write(json, &answer))
+               ? 0
+               : STATUS_FAILED;
 }

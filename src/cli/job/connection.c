@@ -90,7 +90,9 @@ static bool spell_knock(const struct launch *launch, const char *address, text *
     if (!readable) cli_say("cannot read %s: %s; reinstall Stanch", path, strerror(errno));
     text_add(out, "exec(bytes.fromhex('");
     vec_each(const uint8_t, byte, &source) text_add(out, "%02x", *byte);
-    text_add(out, "'), {'__name__': '%s'})", address);
+    text_add(out, "'), {'__name__': '%s', '__file__': __import__('os').fsdecode(bytes.fromhex('", address);
+    for (const char *byte = launch->package; *byte; byte++) text_add(out, "%02x", (uint8_t)*byte);
+    text_add(out, "'))})");
     vec_free(&source);
     return readable;
 }
@@ -121,14 +123,17 @@ static bool run_tool(char *const *command, const char *log) {
     return status == 0;
 }
 
-/* Python 3.14 has this, and it works only between two of the same version. */
+/* Python has this from 3.14, and it works only between two of the same version, so the job's own program is run. One
+ * that only embeds Python would not take these arguments. */
 static bool knock_by_remote_exec(pid_t pid, const struct launch *launch, const text *knock, const char *log) {
     char script[PATH_MAX];
+    char python[PATH_MAX];
     char digits[24];
     TEXT_SET(digits, "%d", pid);
-    char *python = getenv(PYTHON_VARIABLE);
-    return python && strverscmp(PYTHON_VERSION, "3.14") >= 0 && write_in_run(launch, "knock.py", knock, script) &&
-           run_tool((char *[]){python, "-Ic", "import sys; sys.remote_exec(int(sys.argv[1]), sys.argv[2])", digits,
+    TEXT_SET(script, "/proc/%d/exe", pid);
+    return realpath(script, python) && text_starts_with(text_after_last(python, '/'), "python") &&
+           write_in_run(launch, "knock.py", knock, script) &&
+           run_tool((char *[]){python, "-ISc", "import sys; sys.remote_exec(int(sys.argv[1]), sys.argv[2])", digits,
                                script, NULL},
                     log);
 }

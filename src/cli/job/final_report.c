@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,27 +17,63 @@
 #include "report/html/html.h"
 #include "report/text/terminal.h"
 
-static bool can_write(const char *path) {
-    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (descriptor >= 0) unlink(path);
-    if (descriptor < 0 && errno == EEXIST) descriptor = open(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0666);
+/* An output, which is made for a moment if need be, so that any two names of one file can be told. */
+struct target {
+    const char *option;
+    const char *path;
+    struct stat status;
+    bool is_made;
+};
+
+static bool can_write(struct target *target) {
+    if (cli_is_standard_output(target->path)) return fstat(STDOUT_FILENO, &target->status) == 0;
+    target->is_made = access(target->path, F_OK) != 0;
+    int descriptor = open(target->path, O_WRONLY | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0666);
     /* A pipe may not have its reader yet. */
     bool writable = descriptor >= 0 || errno == ENXIO;
-    if (!writable) cli_say("cannot write %s: %s", path, strerror(errno));
     if (descriptor >= 0) close(descriptor);
-    return writable;
+    return writable && stat(target->path, &target->status) == 0;
+}
+
+static bool is_same_file(const struct stat *left, const struct stat *right) {
+    return left->st_dev == right->st_dev && left->st_ino == right->st_ino;
+}
+
+static bool check_target(struct target *target, const struct target *first) {
+    struct stat nothing = {0};
+    if (!can_write(target)) {
+        cli_say("cannot write %s: %s", target->path, strerror(errno));
+        return false;
+    }
+    if (stat("/dev/null", &nothing) == 0 && is_same_file(&target->status, &nothing)) return true;
+    for (const struct target *other = first; other < target; other++) {
+        if (!other->path || !is_same_file(&other->status, &target->status)) continue;
+        cli_say("%s and %s would both write to %s", other->option, target->option,
+                cli_is_standard_output(target->path) ? "standard output" : target->path);
+        return false;
+    }
+    return true;
 }
 
 static bool can_replace(const char *path) {
     struct stat status;
-    if (lstat(path, &status) != 0 || S_ISREG(status.st_mode)) return can_write(path);
+    if (!cli_is_standard_output(path) && (lstat(path, &status) != 0 || S_ISREG(status.st_mode))) return true;
     cli_say("cannot write %s: --prometheus needs a plain file, which it replaces", path);
     return false;
 }
 
 bool final_report_check(const struct outputs *outputs) {
-    return (!outputs->json || can_write(outputs->json)) && (!outputs->html || can_write(outputs->html)) &&
-           (!outputs->metrics || can_replace(outputs->metrics));
+    struct target targets[] = {{"--json", .path = outputs->json},
+                               {"--html", .path = outputs->html},
+                               {"--prometheus", .path = outputs->metrics}};
+    bool usable = !outputs->metrics || can_replace(outputs->metrics);
+    for (size_t i = 0; i < COUNT_OF(targets); i++)
+        usable = usable && (!targets[i].path || check_target(&targets[i], targets));
+    char made[PATH_MAX];
+    for (size_t i = 0; i < COUNT_OF(targets); i++) {
+        if (targets[i].is_made && realpath(targets[i].path, made)) unlink(made);
+    }
+    return usable;
 }
 
 static void store_beside_record(const struct launch *launch, const char *name, const text *content) {

@@ -11,7 +11,7 @@ enum { OPTION_JSON = FIRST_OWN_OPTION, OPTION_HTML, FIRST_OPTION_AFTER_OUTPUTS }
 
 #define OUTPUTS_USAGE \
     "  -o DIR               keep the record in a new subfolder of DIR (default: stanch-out)\n" \
-    "  --json FILE          also write the report to FILE as JSON\n" \
+    "  --json FILE          also write the report to FILE as JSON; - is standard output\n" \
     "  --html FILE          also write the report to FILE as a page with charts\n"
 
 /* Paths, or NULL. */

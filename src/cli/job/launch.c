@@ -65,15 +65,14 @@ static bool link_preload(struct launch *launch, char *library) {
 
 static bool find_package(struct launch *launch) {
     char path[PATH_MAX];
-    if (!realpath("/proc/self/exe", launch->package)) return false;
-    *strrchr(launch->package, '/') = '\0';
+    if (!cli_find_package(launch->package)) return false;
     TEXT_SET(path, "%s/" PRELOAD_LIBRARY, launch->package);
     return access(path, R_OK) == 0;
 }
 
 static bool set_environment(struct launch *launch) {
     char path[PATH_MAX];
-    TEXT_SET(path, "%s/" AGENT_LIBRARY, launch->package);
+    TEXT_SET(path, "%s/" AGENT_STEM, launch->package);
     setenv(AGENT_VARIABLE, path, 1);
     setenv(RECORD_VARIABLE, launch->absolute, 1);
     unsetenv(PYTHON_VARIABLE);

@@ -72,9 +72,10 @@ static bool reached_the_group(const struct signals *signals, int number) {
            read(signals->socket, &seen, sizeof(seen)) > 0 && seen;
 }
 
-int signals_wait(struct signals *signals, pid_t job) {
+int signals_wait(struct signals *signals, pid_t job, double seconds) {
     siginfo_t origin;
-    int number = sigtimedwait(&signals->taken, &origin, &(struct timespec){1, 0});
+    struct timespec patience = {seconds >= 1, seconds >= 1 ? 0 : (long)(seconds * 1e9)};
+    int number = sigtimedwait(&signals->taken, &origin, &patience);
     signals->was_interrupted |= number == SIGINT && origin.si_code == SI_KERNEL;
     /* SIGPIPE and SIGXFSZ are answers to a write of our own. */
     if (number <= 0 || number == SIGCHLD || number == SIGPIPE || number == SIGXFSZ) return 0;

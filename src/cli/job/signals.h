@@ -21,8 +21,9 @@ int signals_named(const char *typed);
 void signals_take(struct signals *signals, char **argv);
 /* For the job's process, before exec. */
 void signals_restore(const struct signals *signals);
-/* Waits up to a second. Returns the signal that came, or 0. Unless `job` is 0, it is passed on where that is due. */
-int signals_wait(struct signals *signals, pid_t job);
+/* Waits so long, or a second at most. Returns the signal that came, or 0. Unless `job` is 0, it is passed on where that
+ * is due. */
+int signals_wait(struct signals *signals, pid_t job, double seconds);
 void signals_release(struct signals *signals);
 /* Ends this process by SIGINT, as the job would have. */
 void signals_end_if_interrupted(const struct signals *signals);

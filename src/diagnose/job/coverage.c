@@ -36,6 +36,20 @@ size_t coverage_spell_ranks(const struct diagnosis *diagnosis, const id_vec *pro
     return count;
 }
 
+/* A task in which some process has a rank of its own, as under torchrun, is a host's share of the ranks. */
+static void rank_tasks(struct diagnosis *diagnosis) {
+    struct map has_ranks = {0};
+    vec_each(const struct process, process, &diagnosis->processes) {
+        if (is_rank(process->task) && process->rank >= 0) *map_slot(&has_ranks, (uint64_t)process->task + 1) = 1;
+    }
+    vec_each(struct process, process, &diagnosis->processes) {
+        if (!is_rank(process->task) || map_get(&has_ranks, (uint64_t)process->task + 1)) continue;
+        process->rank = process->task;
+        process->ranks = process->tasks;
+    }
+    map_free(&has_ranks);
+}
+
 /* A rank is its own main process, whoever started it. */
 static void name_subprocesses(struct diagnosis *diagnosis) {
     struct map by_id = {0};
@@ -122,6 +136,7 @@ static bool has_lost_record(const struct diagnosis *diagnosis) {
 }
 
 void coverage_judge(struct diagnosis *diagnosis, bool one_host) {
+    rank_tasks(diagnosis);
     name_subprocesses(diagnosis);
     note_missing_ranks(diagnosis, one_host);
     const struct process *lead = NULL;

@@ -60,15 +60,22 @@ static void add_marker(struct diagnosis *diagnosis, const char *path, const char
     } else if (text_equal(suffix, STOPPED_SUFFIX)) {
         diagnosis_add_note(diagnosis, NOTE_AGENT_STOPPED, true, "Stanch stopped watching process %.*s: %s", length,
                            name, has_content ? content : "its record cannot be written");
+    } else if (text_equal(suffix, GROWN_SUFFIX)) {
+        diagnosis_add_note(diagnosis, NOTE_OTHER_PROGRAM, false,
+                           "%.*s, which the job started, grew by %s in %lu s. It is not judged unless it uses stanch.h "
+                           "or has a `stanch run` of its own",
+                           length, name, text_size((double)file_number(path, "bytes ", 0)).text,
+                           file_number(path, "seconds ", 0));
     } else if (text_equal(suffix, PROGRAM_SUFFIX)) {
         diagnosis_add_note(
             diagnosis, NOTE_OTHER_PROGRAM, false,
             "%.*s ran beside Python, and is not judged unless it uses stanch.h or has a `stanch run` of its own",
             length, name);
     } else {
-        diagnosis_add_note(diagnosis, NOTE_OTHER_PYTHON, has_content,
-                           "a process that ran %.*s was not watched; use the stanch that is installed for that Python",
-                           length, name);
+        diagnosis_add_note(
+            diagnosis, NOTE_OTHER_PYTHON, has_content,
+            "a process that ran %.*s was not watched; use a wheel of Stanch, or one built for that Python", length,
+            name);
     }
 }
 
@@ -101,6 +108,8 @@ static void add_run(struct job *job, const char *run) {
         if (text_ends_with(path, "/" CEILING_FILE)) note_ceiling(job->diagnosis, path);
         if (text_ends_with(path, PROGRAM_SUFFIX) && job->has_python && !job->options->session)
             add_marker(job->diagnosis, path, PROGRAM_SUFFIX);
+        if (text_ends_with(path, GROWN_SUFFIX) && !job->options->session)
+            add_marker(job->diagnosis, path, GROWN_SUFFIX);
         if (text_ends_with(path, UNWATCHED_SUFFIX) && !job->options->session)
             add_marker(job->diagnosis, path, UNWATCHED_SUFFIX);
     }

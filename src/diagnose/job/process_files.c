@@ -209,6 +209,8 @@ static struct process identify(struct diagnosis *diagnosis, const struct timelin
         .parent = number_of(timeline, FACT_PARENT),
         .rank = number_of(timeline, FACT_RANK),
         .ranks = number_of(timeline, FACT_RANKS),
+        .task = number_of(timeline, FACT_TASK),
+        .tasks = number_of(timeline, FACT_TASKS),
         .forked = timeline_fact(timeline, FACT_FORKED)[0] != '\0',
         .exited = timeline_fact(timeline, FACT_EXITED)[0] != '\0',
         .uses_torch = timeline_fact(timeline, FACT_TORCH)[0] != '\0',

@@ -5,11 +5,19 @@ static struct _gc_runtime_state *collector(void) { return &PyInterpreterState_Ma
 
 const int *cpython_collecting_flag(void) { return &collector()->collecting; }
 
+/* From 3.15 each generation has a ring of its latest figures, which is freed as Python finalizes. */
 uint64_t cpython_full_collections(void) {
     const PyInterpreterState *interpreter = PyInterpreterState_Main();
-    return interpreter ? (uint64_t)__atomic_load_n(&interpreter->gc.generation_stats[NUM_GENERATIONS - 1].collections,
-                                                   __ATOMIC_RELAXED)
-                       : 0;
+    if (!interpreter) return 0;
+#if PY_VERSION_HEX >= 0x030F0000
+    if (!interpreter->gc.generation_stats || cpython_is_finalizing()) return 0;
+    const struct gc_old_stats_buffer *ring = &interpreter->gc.generation_stats->old[1];
+    const struct gc_generation_stats *figures =
+        &ring->items[(uint8_t)__atomic_load_n(&ring->index, __ATOMIC_RELAXED) % GC_OLD_STATS_SIZE];
+#else
+    const struct gc_generation_stats *figures = &interpreter->gc.generation_stats[NUM_GENERATIONS - 1];
+#endif
+    return (uint64_t)__atomic_load_n(&figures->collections, __ATOMIC_RELAXED);
 }
 
 void cpython_abandon_collection(void) { collector()->collecting = 0; }
@@ -47,10 +55,8 @@ bool cpython_collector_is_armed(void) {
     return collector()->enabled && count < FROZEN_BY_THE_JOB;
 }
 
-bool cpython_layout_matches(void) {
-    PyObject *sys = PyDict_GetItemString(PyImport_GetModuleDict(), "sys");
-    if (!sys || !PyModule_Check(sys) || PyModule_GetDict(sys) != PyInterpreterState_Main()->sysdict) return false;
-#if PY_VERSION_HEX < 0x030E0000
+bool collector_matches_headers(void) {
+#if PY_VERSION_HEX < 0x030E0000 || PY_VERSION_HEX >= 0x030F0000
     if (collector()->generation0 != collector_list(0)) return false;
 #endif
     return collector()->garbage && (unsigned)collector()->enabled <= 1;

@@ -1,5 +1,5 @@
 /* The bounds that the standard library's containers declare. No header has these structs. The fields that are read
- * here have the same places from 3.9 to 3.14. */
+ * here have the same places from 3.9 to 3.15. */
 #include "foreign/cpython/cpython.h"
 
 #include "base/text.h"

@@ -165,8 +165,10 @@ void cpython_find_thread_key(void);
  * that serves pending calls. The first has this thread make it where those would wait, and otherwise returns false. */
 bool cpython_call_on_own_thread(PyThreadState *thread, int (*function)(void *));
 bool cpython_call_soon(PyThreadState *thread, int (*function)(void *));
-/* Whether the structs are laid out as in the headers that Stanch was built with. */
-bool cpython_layout_matches(void);
+/* These say how this Python differs from the headers that Stanch was built with, or return NULL. The first needs no
+ * interpreter. The second needs the GIL, and must come before any other function that reads the interpreter's state. */
+const char *cpython_check_objects(void);
+const char *cpython_check_interpreter(void);
 /* sys.modules. Needs no thread state. */
 PyObject *cpython_modules(void);
 /* Whether the collector runs by itself, and no object is frozen out of its reach. */
@@ -225,6 +227,8 @@ void cpython_each_free_variable(PyFunctionObject *function, struct reference_vis
 /* The frame of a frame object, generator or coroutine, while it has one. */
 python_frame *cpython_frame_of(PyObject *object);
 PyObject *cpython_instance_dict(PyObject *object);
+/* The bytes object in which a bytearray has its data from 3.15, and which no tp_traverse shows; or NULL. */
+PyObject *cpython_data_object(PyObject *object);
 /* An attribute that the instance itself has, borrowed; or NULL. */
 PyObject *cpython_attribute(PyObject *object, const char *name);
 /* Whether it is an instance of the Python class with this name, from this module. */

@@ -56,6 +56,23 @@ static uint64_t state_of(const PyObject *iterator) {
     return state;
 }
 
+#if PY_VERSION_HEX >= 0x030F0000
+/* Each `for` keeps two slots: an iterator and nothing, or a sequence and an index. So does each `with`, for its
+ * __exit__ and that method's object. */
+uint64_t cpython_iterator_state(const python_frame *frame, uint8_t iterators) {
+    for (int index = local_count(cpython_frame_code(frame));; index += 2) {
+        const PyObject *object = (PyObject *)(frame_slot(frame, index) & ~(uintptr_t)Py_TAG_BITS);
+        if (!object || (frame_slot(frame, index) & Py_TAG_BITS) == Py_INT_TAG) return 0;
+        const PyTypeObject *type = object->ob_type;
+        if (type == &PyFunction_Type || type == &PyMethodDescr_Type || type == &PyMethod_Type ||
+            type == &PyCFunction_Type)
+            continue;
+        if (--iterators) continue;
+        uintptr_t position = frame_slot(frame, index + 1);
+        return (position & Py_TAG_BITS) == Py_INT_TAG ? hash_mix((uintptr_t)object, position) : state_of(object);
+    }
+}
+#else
 /* Each `with` keeps its __exit__ among the iterators. Whatever else lies there only makes this stop too early, at a
  * slot that is in use all the same. */
 uint64_t cpython_iterator_state(const python_frame *frame, uint8_t iterators) {
@@ -67,6 +84,7 @@ uint64_t cpython_iterator_state(const python_frame *frame, uint8_t iterators) {
         if (--iterators == 0) return object ? state_of(object) : 0;
     }
 }
+#endif
 
 bool cpython_frame_hides_locals(const python_frame *frame) {
 #if PY_VERSION_HEX >= 0x030B0000 && PY_VERSION_HEX < 0x030E0000

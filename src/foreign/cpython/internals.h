@@ -16,4 +16,15 @@
 #include <internal/pycore_frame.h>
 #endif
 
+/* By how many bytes two runs of the interpreter's fields lie from their places in the headers: the modules and the exit
+ * handlers, and after those the free lists and the cache of types. */
+extern struct layout_shifts {
+    ptrdiff_t modules;
+    ptrdiff_t caches;
+} layout_shifts;
+
+#define SHIFTED(address, part) ((__typeof__(address))((const char *)(address) + layout_shifts.part))
+
+bool collector_matches_headers(void);
+
 #endif

@@ -3,13 +3,11 @@
 
 PyObject *cpython_modules(void) {
 #if PY_VERSION_HEX >= 0x030C0000
-    return PyInterpreterState_Main()->imports.modules;
+    return *SHIFTED(&PyInterpreterState_Main()->imports.modules, modules);
 #else
     return PyInterpreterState_Main()->modules;
 #endif
 }
-
-size_t cpython_interpreter_size(void) { return sizeof(PyInterpreterState); }
 
 bool cpython_is_finalizing(void) { return _PyRuntimeState_GetFinalizing(&_PyRuntime) != NULL; }
 
@@ -27,8 +25,11 @@ bool cpython_is_lasting(const PyThreadState *thread) {
     return (uintptr_t)thread - (uintptr_t)&_PyRuntime < sizeof(_PyRuntime);
 }
 
+/* From 3.15 the state is in a thread-local variable, and there is no key. */
 void cpython_find_thread_key(void) {
-#if PY_VERSION_HEX >= 0x030C0000
+#if PY_VERSION_HEX >= 0x030F0000
+    const Py_tss_t *key = &(Py_tss_t)Py_tss_NEEDS_INIT;
+#elif PY_VERSION_HEX >= 0x030C0000
     const Py_tss_t *key = &_PyRuntime.autoTSSkey;
 #else
     const Py_tss_t *key = &_PyRuntime.gilstate.autoTSSkey;
@@ -49,7 +50,7 @@ void cpython_pause_tracing(bool paused) {
 /* In 3.9 the table belongs to the atexit module, whose tp_traverse shows it. */
 void cpython_each_exit_handler(struct reference_visitor visitor) {
 #if PY_VERSION_HEX >= 0x030E0000
-    visitor.visit(visitor.context, NULL, PyInterpreterState_Main()->atexit.callbacks, true);
+    visitor.visit(visitor.context, NULL, *SHIFTED(&PyInterpreterState_Main()->atexit.callbacks, modules), true);
 #elif PY_VERSION_HEX >= 0x030A0000
     const struct atexit_state *state = &PyInterpreterState_Main()->atexit;
     for (int i = 0; i < state->ncallbacks; i++) {
@@ -65,7 +66,7 @@ void cpython_each_exit_handler(struct reference_visitor visitor) {
 
 void cpython_each_spare_table(void (*visit)(void *context, const void *table), void *context) {
 #if PY_VERSION_HEX >= 0x030E0000
-    const struct _Py_freelist *spare = &PyInterpreterState_Main()->object_state.freelists.dictkeys;
+    const struct _Py_freelist *spare = SHIFTED(&PyInterpreterState_Main()->object_state.freelists.dictkeys, caches);
     void *const *table = spare->freelist;
     for (Py_ssize_t i = 0; table && i < spare->size; i++, table = *table) visit(context, table);
 #elif PY_VERSION_HEX >= 0x030D0000
@@ -95,7 +96,7 @@ bool cpython_is_unlisted_spare_table(const void *block, size_t size) {
 void cpython_each_cached_name(void (*visit)(void *context, PyObject *name), void *context) {
 #if PY_VERSION_HEX >= 0x030A0000
 #if PY_VERSION_HEX >= 0x030C0000
-    const struct type_cache *cache = &PyInterpreterState_Main()->types.type_cache;
+    const struct type_cache *cache = SHIFTED(&PyInterpreterState_Main()->types.type_cache, caches);
 #else
     const struct type_cache *cache = &PyInterpreterState_Main()->type_cache;
 #endif

@@ -41,6 +41,14 @@ PyObject *cpython_instance_dict(PyObject *object) {
     return slot ? *slot : NULL;
 }
 
+PyObject *cpython_data_object(PyObject *object) {
+#if PY_VERSION_HEX >= 0x030F0000
+    if (PyByteArray_Check(object)) return ((PyByteArrayObject *)object)->ob_bytes_object;
+#endif
+    (void)object;
+    return NULL;
+}
+
 size_t cpython_preheader_size(PyTypeObject *type) {
     size_t size = PyType_IS_GC(type) ? sizeof(PyGC_Head) : 0;
 #if PY_VERSION_HEX >= 0x030C0000

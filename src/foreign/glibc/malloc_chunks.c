@@ -8,8 +8,7 @@
 #include "base/elf.h"
 
 enum { PREVIOUS_IN_USE = 1, IS_MAPPED = 2, FLAGS = 7, HEADER = 2 * WORD, SMALLEST_CHUNK = 4 * WORD };
-/* The first heap of an arena has the arena's state in it. */
-enum { ARENA_STATE_SIZE = 2200, LARGEST_HEAP_HEADER = 64, SMALLEST_MAPPED = 64 << 10, SCRAMBLE_SHIFT = 12 };
+enum { LARGEST_ARENA_STATE = 4096, LARGEST_HEAP_HEADER = 64, SMALLEST_MAPPED = 64 << 10, SCRAMBLE_SHIFT = 12 };
 
 static bool is_glibcs;
 static uintptr_t cached_mark;
@@ -82,8 +81,8 @@ static void visit_hidden(struct chunk_visitor visitor, uintptr_t chunk, uintptr_
     if (end > start) visitor.visit(visitor.context, start, end - start);
 }
 
-/* A chunk in a fast bin keeps its neighbour's flag. From glibc 2.32, its first word is the next in that bin or none,
- * scrambled with its own page's number, which a live block has no reason to hold. */
+/* A chunk in a fast bin keeps its neighbour's flag. From glibc 2.32 to 2.42, its first word is the next in that bin or
+ * none, scrambled with its own page's number, which a live block has no reason to hold. */
 static bool is_in_fast_bin(const mappings *memory, uintptr_t chunk, size_t size) {
     uintptr_t next = word_at(chunk + HEADER) ^ (chunk + HEADER) >> SCRAMBLE_SHIFT;
     return size <= GLIBC_LARGEST_FAST_CHUNK &&
@@ -127,25 +126,44 @@ size_t glibc_thread_heap_size(const uintptr_t header[GLIBC_HEAP_HEADER_WORDS]) {
                : 0;
 }
 
-uintptr_t glibc_walk_thread_heap(const mappings *memory, uintptr_t page, struct chunk_visitor visitor, bool *whole) {
-    size_t size = is_glibcs && page % GLIBC_LARGEST_THREAD_HEAP == 0 ? glibc_thread_heap_size((uintptr_t *)page) : 0;
-    if (!size) return 0;
-    uintptr_t arena = word_at(page);
-    size_t header = arena % GLIBC_LARGEST_THREAD_HEAP;
-    uintptr_t first = arena - page == header ? arena + ARENA_STATE_SIZE : page + header;
-    return walk_chunks(memory, roundup(first, HEADER), page + size, visitor, whole);
+/* The first heap of an arena begins with the arena's state, whose size differs by release. Its last bin is never used,
+ * and so points to itself. Only a few counters lie between that and the first chunk. Returns 0 if there is none. */
+static uintptr_t first_after_state(const mappings *memory, struct spans holes, uintptr_t arena, uintptr_t end) {
+    uintptr_t limit = arena + LARGEST_ARENA_STATE - LARGEST_HEAP_HEADER - SMALLEST_CHUNK;
+    uintptr_t bins_end = 0;
+    for (uintptr_t bin = arena; bin < limit; bin += WORD) {
+        if (word_at(bin + HEADER) == bin && word_at(bin + HEADER + WORD) == bin) bins_end = bin + SMALLEST_CHUNK;
+    }
+    for (uintptr_t chunk = roundup(bins_end, HEADER); bins_end && chunk < limit; chunk += HEADER) {
+        if ((word_at(chunk + WORD) & PREVIOUS_IN_USE) && starts_row(memory, holes, chunk, end)) return chunk;
+    }
+    return 0;
 }
 
-/* An aligned block has a second header further in, which says how far. */
+uintptr_t glibc_walk_thread_heap(const mappings *memory, uintptr_t page, struct chunk_visitor visitor, bool *whole) {
+    size_t size = is_glibcs && page % GLIBC_LARGEST_THREAD_HEAP == 0 ? glibc_thread_heap_size((uintptr_t *)page) : 0;
+    if (size < LARGEST_ARENA_STATE || !mappings_cover(memory, page, LARGEST_ARENA_STATE)) return 0;
+    uintptr_t arena = word_at(page);
+    size_t header = arena % GLIBC_LARGEST_THREAD_HEAP;
+    uintptr_t first =
+        arena - page == header ? first_after_state(memory, visitor.holes, arena, page + size) : page + header;
+    if (first) return walk_chunks(memory, first, page + size, visitor, whole);
+    *whole = false;
+    return 0;
+}
+
+/* An aligned block has a second header further in, which says how far. From glibc 2.43 a chunk's size leaves out a
+ * header's worth at the end of its mapping. */
 uintptr_t glibc_walk_mapped_chunk(const mappings *memory, uintptr_t page, struct chunk_visitor visitor) {
     size_t size = word_at(page + WORD) - IS_MAPPED;
     size_t page_size = (size_t)getpagesize();
-    if (!is_glibcs || word_at(page) || size % page_size || size < SMALLEST_MAPPED ||
-        !mappings_cover(memory, page, size))
+    size_t mapped = roundup(size, page_size);
+    if (!is_glibcs || word_at(page) || (mapped != size && mapped != size + HEADER) || mapped < SMALLEST_MAPPED ||
+        !mappings_cover(memory, page, mapped))
         return 0;
-    size_t lead = page_size + SMALLEST_CHUNK;
+    size_t lead = MIN(page_size + SMALLEST_CHUNK, size - HEADER);
     while (lead && (word_at(page + lead) != lead || word_at(page + lead + WORD) != ((size - lead) | IS_MAPPED)))
         lead -= HEADER;
     visitor.visit(visitor.context, page + lead + HEADER, size - lead - HEADER);
-    return page + size;
+    return page + mapped;
 }

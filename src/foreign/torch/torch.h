@@ -139,6 +139,9 @@ struct torch_function torch_function_of(const char *file, const char *function);
 
 /* The library whose only use of posix_memalign is for the data of tensors on the CPU. */
 #define TORCH_CORE_LIBRARY "libc10.so"
+/* c10::alloc_cpu and c10::free_cpu, which that library calls through its own table of imports. */
+#define TORCH_ALLOCATE_CPU "_ZN3c109alloc_cpuEm"
+#define TORCH_FREE_CPU "_ZN3c108free_cpuEPv"
 #define TORCH_ERROR_CLASS "N3c105ErrorE"
 /* Where this is defined, it takes a backtrace apart, and the method after it does not. */
 #define TORCH_ERROR_WHAT "_ZNK3c105Error4whatEv"

@@ -10,9 +10,9 @@
 
 enum { RECORD_SCOPES = 10, RECORD_BYTES_SEARCHED = 320, LIST_BYTES_SEARCHED = 48 };
 
-/* at::RecordFunctionCallback. `start` returns a unique_ptr, whose place the System V ABI for x86-64 passes first. */
+/* at::RecordFunctionCallback. */
 struct record_callback {
-    void *(*start)(void **result, const void *record);
+    void (*start)(void);
     void (*end)(const void *record, void *context);
     double probability;
     bool scopes[RECORD_SCOPES];
@@ -35,6 +35,7 @@ static struct {
     size_t items;  /* in a list: the two ends of its vector */
     uint32_t tensor_tag;
     uint32_t list_tag;
+    bool is_listening;
 } known;
 
 /* While the probe runs. */
@@ -58,11 +59,9 @@ static void see_values(const struct value *value, const struct value *end, bool 
     }
 }
 
-static void *on_operator(void **result, const void *record) {
-    const struct value *inputs = (const struct value *)word_at((uintptr_t)record + known.inputs);
-    if (inputs) see_values(inputs, inputs + word_at((uintptr_t)record + known.inputs + WORD), true);
-    *result = NULL;
-    return result;
+static void see_inputs(uintptr_t record) {
+    const struct value *inputs = (const struct value *)word_at(record + known.inputs);
+    if (inputs) see_values(inputs, inputs + word_at(record + known.inputs + WORD), true);
 }
 
 static bool are_the_probes(uintptr_t address) {
@@ -92,15 +91,18 @@ static void find_items(uintptr_t record) {
     }
 }
 
-static void *on_probe(void **result, const void *record) {
-    if (probing && known.inputs) find_items((uintptr_t)record);
-    if (probing) find_inputs((uintptr_t)record);
-    *result = NULL;
-    return result;
+/* uses_stubs.S has the first, and calls the second. */
+void torch_uses_start(void);
+void torch_uses_see_record(uintptr_t record);
+
+__attribute__((used)) void torch_uses_see_record(uintptr_t record) {
+    if (__atomic_load_n(&known.is_listening, __ATOMIC_ACQUIRE)) see_inputs(record);
+    if (probing && known.inputs) find_items(record);
+    if (probing) find_inputs(record);
 }
 
-static uint64_t add_callback(void *(*start)(void **, const void *)) {
-    struct record_callback callback = {start, .probability = 1, .needs_inputs = true};
+static uint64_t add_callback(void) {
+    struct record_callback callback = {torch_uses_start, .probability = 1, .needs_inputs = true};
     memset(callback.scopes, true, sizeof(callback.scopes));
     return known.add_callback(callback);
 }
@@ -166,7 +168,7 @@ static PyObject *observe_operators(PyObject *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "OOO", &function, &first, &second)) return NULL;
     probing->tensors[0] = tensor_of(first);
     probing->tensors[1] = tensor_of(second);
-    uint64_t handle = add_callback(on_probe);
+    uint64_t handle = add_callback();
     PyObject *result = PyObject_CallObject(function, NULL);
     known.remove_callback(handle);
     if (!result || known.items) return result;
@@ -175,13 +177,11 @@ static PyObject *observe_operators(PyObject *self, PyObject *arguments) {
 }
 
 void torch_uses_find_functions(void) {
-#ifdef __x86_64__
     void *library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
     if (!library) return;
     *(void **)&known.add_callback = dlsym(library, "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE");
     *(void **)&known.remove_callback = dlsym(library, "_ZN2at14removeCallbackEm");
     dlclose(library);
-#endif
 }
 
 bool torch_uses_calibrate(const struct probe *probe, const struct torch_layout *layout, torch_use_listener *listener,
@@ -191,7 +191,7 @@ bool torch_uses_calibrate(const struct probe *probe, const struct torch_layout *
                                       {NULL, NULL, 0, NULL}};
     text_format(problem, problem_size, "%s",
                 !layout->complete                               ? "PyTorch's layout could not be measured"
-                : !known.add_callback || !known.remove_callback ? "that needs PyTorch 2 on x86-64"
+                : !known.add_callback || !known.remove_callback ? "that needs PyTorch 2"
                                                                 : "");
     if (problem[0]) return true;
     known.layout = layout;
@@ -203,6 +203,7 @@ bool torch_uses_calibrate(const struct probe *probe, const struct torch_layout *
 }
 
 void torch_uses_listen(bool on) {
-    if (on) known.handle = add_callback(on_operator);
+    __atomic_store_n(&known.is_listening, on, __ATOMIC_RELEASE);
+    if (on) known.handle = add_callback();
     if (!on) known.remove_callback(known.handle);
 }
