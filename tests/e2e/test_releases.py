@@ -57,6 +57,20 @@ def test_each_kind(stanch, release):
     check_each_kind(stanch)
 
 
+@pytest.mark.parametrize("release", [on("2.14.1"), on("2.16.0")])
+def test_specialised_constructor_has_no_frame_of_its_own(stanch, release):
+    source = """
+        class Page:
+            def __init__(self):
+                self.pixels = bytearray(1 << 20)
+        kept = []
+        for step in range(30):
+            kept.append(Page())
+    """
+    finding = stanch.run_source(source).only("growth")
+    assert ([place["line"] for place in finding["allocated_at"]], finding["step"]["count"]) == ([4, 7], 30)
+
+
 @on_each("release", RELEASES)
 def test_table_of_a_freed_dictionary_is_no_holder(stanch, release):
     check_freed_tables(stanch)

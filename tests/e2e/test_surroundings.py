@@ -417,4 +417,4 @@ def test_python_with_another_layout_is_left_alone_and_named(stanch):
 
 
 def test_late_start_finds_older_blocks_in_every_heap(stanch):
-    assert stanch.execute(stanch.python, PROGRAMS / "older_blocks.py").out == "['blocks'] False\n" * 4
+    assert stanch.execute(stanch.python, PROGRAMS / "older_blocks.py").out == "216 False\n"

@@ -20,7 +20,7 @@ PYTHONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
 # Their interpreters' states differ from those of the newest patch releases, which the wheel is built with.
 EARLY_PATCHES = ["3.12.0", "3.13.1", "3.14.0", "3.14.4"]
 TOOLS = Path(sys.executable).parent
-OLDER_BLOCKS = "['blocks'] False\n" * 4
+OLDER_BLOCKS = "216 False\n"
 
 
 @pytest.fixture(scope="module")

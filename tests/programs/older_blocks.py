@@ -1,35 +1,25 @@
-"""Before Stanch starts, an object is given to a native block in each sort of glibc's heaps. Prints what why() sees."""
+"""Before Stanch starts, a list gets native blocks from each sort of glibc's heaps. Prints the MiB that top() gives it."""
 
 import ctypes
 import threading
-import weakref
 
+MIB = 1 << 20
 libc = ctypes.CDLL(None)
 libc.malloc.restype = libc.memalign.restype = ctypes.c_void_p
 
 
-class Prize:
-    pass
+def add_small_blocks(mebibytes):
+    blocks.extend(libc.malloc(MIB // 16) for _ in range(16 * mebibytes))
 
 
-def hand_to(block):
-    prize = Prize()
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(prize))
-    ctypes.c_void_p.from_address(block).value = id(prize)
-    blocks.append(block)
-    prizes.append(weakref.ref(prize))
-
-
-blocks, prizes = [], []
-hand_to(libc.malloc(2000))
-hand_to(libc.malloc(64 << 20))
-hand_to(libc.memalign(256, 64 << 20))
-thread = threading.Thread(target=lambda: hand_to(libc.malloc(2000)))
+blocks = []
+add_small_blocks(8)
+thread = threading.Thread(target=add_small_blocks, args=[16])
 thread.start()
 thread.join()
+blocks += libc.malloc(64 * MIB), libc.memalign(256, 128 * MIB)
 
 import stanch  # noqa: E402
 
-for prize in prizes:
-    answer = stanch.why(prize)
-    print([hop.via for holder in answer.holders for hop in holder.path][:1], "missing" in str(answer))
+answer = stanch.top(1)
+print(round(answer.holders[0].bytes / MIB), "missing" in str(answer))

@@ -47,13 +47,15 @@ static inline python_frame *cpython_caller(const python_frame *frame) {
 #endif
 }
 
-/* NULL for the frames that the interpreter pushes for its own use. */
+/* NULL for the frames that the interpreter pushes for its own use. From 3.13, one with code of its own comes before an
+ * __init__ once the call is specialised. */
 static inline PyCodeObject *cpython_frame_code(const python_frame *frame) {
 #if PY_VERSION_HEX >= 0x030E0000
-    return frame->owner >= FRAME_OWNED_BY_INTERPRETER ? NULL
-                                                      : (PyCodeObject *)(frame->f_executable.bits & ~(uintptr_t)3);
+    PyCodeObject *code = (PyCodeObject *)(frame->f_executable.bits & ~(uintptr_t)3);
+    return frame->owner >= FRAME_OWNED_BY_INTERPRETER || (code->co_flags & CO_NO_MONITORING_EVENTS) ? NULL : code;
 #elif PY_VERSION_HEX >= 0x030D0000
-    return frame->owner == FRAME_OWNED_BY_CSTACK ? NULL : (PyCodeObject *)frame->f_executable;
+    PyCodeObject *code = (PyCodeObject *)frame->f_executable;
+    return frame->owner == FRAME_OWNED_BY_CSTACK || (code->co_flags & CO_NO_MONITORING_EVENTS) ? NULL : code;
 #elif PY_VERSION_HEX >= 0x030C0000
     return frame->owner == FRAME_OWNED_BY_CSTACK ? NULL : frame->f_code;
 #else
