@@ -51,7 +51,8 @@ def python_of(version, folder):
     if version in PYTHONS:
         return PROJECT / f"build/tools/python-{version}/bin/python"
     return (
-        conda_create(folder / "python", f"python={version}=*_cp{'ython' if version < '3.13' else '3??'}") / "bin/python"
+        conda_create(folder / "python", f"python={version}", f"python_abi=*=*_cp3{version.split('.')[1]}")
+        / "bin/python"
     )
 
 
