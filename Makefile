@@ -12,7 +12,7 @@ C_FILES := $(shell find bench examples include src tests -name '*.[ch]' -o -name
 export PATH := $(BIN):$(PATH)
 
 .PHONY: demo test test-unit test-sanitized test-fuzz test-slow test-releases test-cuda test-exhaustive test-gpu
-.PHONY: test-long test-real lint format bench dist clean
+.PHONY: test-long test-real lint format bench dist hunt clean
 
 demo: $(VENV)/has-stanch $(VENV)/has-torch
 	$(BIN)/stanch run -o build/demo -- $(BIN)/python examples/leaky_training.py
@@ -87,6 +87,12 @@ bench: $(VENV)/has-stanch $(VENV)/has-slow $(VENV)/has-bench
 	$(BIN)/python bench/gauges.py
 	$(BIN)/python bench/steps.py instructions
 	$(BIN)/python bench/runs.py instructions
+
+# The newest PyTorch has an environment of its own.
+hunt:
+	$(PYTHON) -m venv build/newest
+	build/newest/bin/python -m pip install --quiet -r requirements/newest.txt .
+	build/newest/bin/python tools/hunt/hunt.py
 
 dist: $(VENV)/has-dist
 	$(BIN)/python tools/dist.py

@@ -182,7 +182,7 @@ python.install_sources(
   'python/stanch/_generators.py', 'python/stanch/_knock.py', 'python/stanch/_notebook.py', 'python/stanch/_probe.py',
   'python/stanch/_pytest_checks.py', 'python/stanch/_pytest_plugin.py', 'python/stanch/_results.py',
   'python/stanch/_selfcheck.py', 'python/stanch/_session.py', 'python/stanch/_vetting.py', 'python/stanch/py.typed',
-  'python/stanch/_operators.py', 'python/stanch/report.schema.json',
+  'python/stanch/_baseline.py', 'python/stanch/_pytest_gate.py', 'python/stanch/_operators.py', 'python/stanch/report.schema.json',
   subdir: 'stanch',
 )
 

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import os
 import sys
 import weakref
-from typing import Callable
+from collections.abc import Iterable
+from typing import Callable, NamedTuple
 
+from ._collector import collect, collections_paused, isenabled
 from ._results import Answer, Inconclusive, LeakError, PeakReport, Report
 from ._session import CHECK, COUNT, JOB, Session, adopt_device_blocks, agent, answer, in_fresh_thread, make_room, state
 
 FEWEST_REPEATS = 10
 # check() goes up to this many times `repeat` to see a trend.
 MOST_ROUNDS = 8
+# As DEFAULT_MIN_RATE in src/trend/thresholds.h. Small objects do not count, since the collector keeps up with those.
+LEAST_LITTER = 32 << 10
 
 
 def require_at_least(name: str, value: float, least: int, kinds: tuple[type, ...] = (int,)) -> None:
@@ -23,44 +28,97 @@ def require_at_least(name: str, value: float, least: int, kinds: tuple[type, ...
         raise ValueError(f"{name} must be at least {least}, not {value}")
 
 
-def call_repeatedly(fn: Callable[[], object], warmup: int, repeat: int, tolerance: float) -> bool:
-    """Returns whether memory was still unsettled at the last call."""
-    # From another line, the warm-up's blocks would have other sites, and replacing them would look like growth.
-    for call in range(1 - warmup, MOST_ROUNDS * repeat + 1):
-        fn()
-        agent.after_call(call > 0)
-        if call >= repeat and not agent.is_unsettled(tolerance):
-            return False
-    return True
+def checked_suppressions(files: Iterable[str | os.PathLike[str]]) -> list[str]:
+    """Their absolute paths, since a test may change the working folder. Raises ValueError for one that is of no use."""
+    paths = [os.path.abspath(file) for file in ([files] if isinstance(files, (str, os.PathLike)) else files)]
+    try:
+        if paths:
+            answer("suppressions", *paths)
+    except RuntimeError as error:
+        raise ValueError(str(error).removeprefix("stanch: ")) from None
+    return paths
 
 
-def check(fn: Callable[[], object], warmup: int = 3, repeat: int = FEWEST_REPEATS, *, tolerance: float = 0) -> Report:
+class Repeats(NamedTuple):
+    fn: Callable[[], object]
+    warmup: int
+    repeat: int
+    tolerance: float
+    suppressions: list[str]
+
+    def call(self, insists: bool) -> bool:
+        """Returns whether memory had settled by the last call.
+
+        Garbage is collected after each call, so that it costs no snapshot. Once it has held enough memory to be a
+        finding, it is left for a snapshot to see. With `insists` there are two of those, whatever the trend.
+        """
+        litters = False
+        fewest = self.repeat * (1 + insists)
+        # From another line, the warm-up's blocks would have other sites, and replacing them would look like growth.
+        for call in range(1 - self.warmup, MOST_ROUNDS * self.repeat + 1):
+            self.fn()
+            if not litters and not insists and isenabled():
+                with_garbage = agent.seen_bytes()
+                collect(1)
+                litters = call >= 0 and with_garbage - agent.seen_bytes() >= max(self.tolerance, LEAST_LITTER)
+            agent.after_call(call > 0)
+            if insists and call in (self.repeat, fewest):
+                agent.snapshot()
+            if call >= fewest and not agent.is_unsettled(self.tolerance):
+                return True
+        return False
+
+    def judge(self, insists: bool) -> Report:
+        session = Session(CHECK)
+        try:
+            try:
+                with collections_paused() if insists else contextlib.nullcontext():
+                    settled = self.call(insists)
+            finally:
+                session.end(scopes_are_due=True)
+            return Report(session.diagnose(self.tolerance, str(settled), *self.suppressions))
+        finally:
+            session.discard()
+
+    def report(self) -> Report:
+        """A snapshot may have come too early, or just after a collection, or it may take two."""
+        report = self.judge(insists=False)
+        lacks_holder = any(note.code == "unexplained-growth" for note in report.notes)
+        return self.judge(insists=True) if lacks_holder and report.verdict == "inconclusive" else report
+
+
+def check(
+    fn: Callable[[], object],
+    warmup: int = 3,
+    repeat: int = FEWEST_REPEATS,
+    *,
+    tolerance: float = 0,
+    suppressions: Iterable[str | os.PathLike[str]] = (),
+) -> Report:
     """Call `fn` again and again, and report what each call leaves behind beyond `tolerance` bytes.
 
-    It takes ten repeats to judge. There are more than `repeat` if memory rises at only a few of them.
+    It takes ten repeats to judge. There are more than `repeat` if memory rises at only a few of them, or if its holder
+    was not seen. `suppressions` are files, as for `stanch run`.
     """
     if not callable(fn):
         raise TypeError(f"check() takes a function to call, not {type(fn).__name__}")
     require_at_least("warmup", warmup, 0)
     require_at_least("repeat", repeat, 1)
     require_at_least("tolerance", tolerance, 0, (int, float))
-    session = Session(CHECK)
-    try:
-        try:
-            unsettled = call_repeatedly(fn, warmup, repeat, tolerance)
-        finally:
-            session.end(scopes_are_due=True)
-        return Report(session.diagnose(tolerance, *["unsettled"] * unsettled))
-    finally:
-        session.discard()
+    return Repeats(fn, warmup, repeat, tolerance, checked_suppressions(suppressions)).report()
 
 
 def assert_no_leak(
-    fn: Callable[[], object], warmup: int = 3, repeat: int = FEWEST_REPEATS, *, tolerance: float = 0
+    fn: Callable[[], object],
+    warmup: int = 3,
+    repeat: int = FEWEST_REPEATS,
+    *,
+    tolerance: float = 0,
+    suppressions: Iterable[str | os.PathLike[str]] = (),
 ) -> None:
     """As check(), but raise LeakError or Inconclusive unless the verdict is clean."""
     __tracebackhide__ = True
-    report = check(fn, warmup, repeat, tolerance=tolerance)
+    report = check(fn, warmup, repeat, tolerance=tolerance, suppressions=suppressions)
     if report.verdict != "clean":
         raise (LeakError if report.verdict == "leak" else Inconclusive)(report)
 

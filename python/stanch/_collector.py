@@ -10,9 +10,18 @@ import contextlib
 from collections.abc import Iterator
 
 # These are bound now, since a test may mock them.
-from gc import collect, freeze, get_freeze_count, get_stats, unfreeze
+from gc import collect, disable, enable, freeze, get_freeze_count, isenabled, unfreeze
 
-__all__ = ["collect", "collect_before_test", "collect_young", "empty_free_lists", "freed_by_full", "frozen", "outlive"]
+__all__ = [
+    "collect",
+    "collect_before_test",
+    "collect_young",
+    "collections_paused",
+    "empty_free_lists",
+    "frozen",
+    "isenabled",
+    "outlive",
+]
 
 # With more than this frozen, the tests have called gc.freeze() themselves, and that must not be undone.
 FROZEN_BY_PYTHON = 4096
@@ -46,9 +55,15 @@ def collect_young() -> None:
     empty_free_lists()
 
 
-def freed_by_full() -> int:
-    """How many objects all full collections have freed."""
-    return int(get_stats()[-1]["collected"])
+@contextlib.contextmanager
+def collections_paused() -> Iterator[None]:
+    was_enabled = isenabled()
+    disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            enable()
 
 
 def outlive(size: int) -> None:

@@ -16,7 +16,8 @@ from _pytest import unraisableexception
 from _pytest.runner import runtestprotocol
 
 from ._api import require_at_least
-from ._collector import collect_before_test
+from ._collector import collect_before_test, collect_young
+from ._pytest_gate import Gate, Outcome
 from ._results import Finding
 from ._session import agent
 from ._vetting import Level, Unjudged, Vetting, spell
@@ -106,12 +107,16 @@ def set_aside(queue: deque[object]) -> Iterator[None]:
 class Trial:
     """The runs of one test. Only the first is reported."""
 
-    def __init__(self, item: pytest.Item, nextitem: pytest.Item | None, tolerance: float, timer: Any) -> None:
+    def __init__(
+        self, item: pytest.Item, nextitem: pytest.Item | None, tolerance: float, timer: Any, gate: Gate
+    ) -> None:
+        self.gate = gate
+        self.after_setup = Level()
         self.item = item
         self.timer = timer
         self.nextitem = nextitem
         self.reports: list[pytest.TestReport] = []
-        self.vetting = Vetting(self.run, tolerance, is_pytests_own)
+        self.vetting = Vetting(self.run, tolerance, gate.suppressions, is_pytests_own)
 
     @contextlib.contextmanager
     def timed(self, timeouts: int = 1) -> Iterator[None]:
@@ -160,6 +165,11 @@ class Trial:
                 self.item.__dict__["execution_count"] = attempt
         return all(report.passed for report in reports)
 
+    def look_before_wider_teardown(self) -> None:
+        """The last test of a module takes its fixtures along, and with them whatever it has left in those."""
+        collect_young()
+        self.vetting.was_suspect = self.vetting.level().minus(self.after_setup).exceeds(self.vetting.tolerance)
+
     def tear_down_the_rest(self) -> None:
         stack = self.item.session._setupstate
         with self.timed():
@@ -177,17 +187,29 @@ class Trial:
             report, unjudged = None, str(why)
         if self.vetting.runs > 1:
             self.tear_down_the_rest()
-        if leaks := self.vetting.leaks_of(report):
-            blame(self.reports, leaks)
-        elif report and report.verdict == "inconclusive":
+        passed = all(report.passed for report in self.reports)
+        leaks = self.vetting.leaks_of(report)
+        if new := [leak for leak in leaks if not self.gate.allows(leak)]:
+            blame(self.reports, new)
+        if report and report.verdict == "inconclusive":
             unjudged = "; ".join(note.message for note in report.notes if not note.code.startswith("small-"))
-        if unjudged:
-            self.reports[-1].stanch_unjudged = unjudged  # type: ignore[attr-defined]
+        findings = [finding for finding in (report.json["findings"] if report else []) if finding in leaks]
+        Outcome(
+            checked=passed or bool(leaks),
+            runs=self.vetting.runs,
+            unjudged=unjudged,
+            suppressed=report.json["suppressed"] if report else 0,
+            findings=findings,
+            texts={leak.fingerprint: str(leak) for leak in new},
+        ).attach(self.reports[-1])
 
 
 class Checks:
     trial: Trial | None = None
     timer: Any = None
+
+    def __init__(self, gate: Gate) -> None:
+        self.gate = gate
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self, settings: Any) -> None:
@@ -201,7 +223,7 @@ class Checks:
             return None
 
         def vet(*_arguments: object, **_options: object) -> list[pytest.TestReport]:
-            self.trial = trial = Trial(item, nextitem, tolerance, timer)
+            self.trial = trial = Trial(item, nextitem, tolerance, timer, self.gate)
             try:
                 trial.judge()
             finally:
@@ -226,12 +248,25 @@ class Checks:
         yield
         if self.trial:
             agent.excuse_scopes()
+            self.trial.after_setup = self.trial.vetting.level()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
+        """A node's latest finalizer runs first, once the test's own are done."""
+        trial, stack = self.trial, item.session._setupstate.stack
+        if not trial or trial.reports:
+            return
+        leaving = [node for node in stack if node is not item and not (nextitem and node in nextitem.listchain())]
+        # Each node has one finalizer of its own, and the others are those of its fixtures.
+        if any(len(stack[node][0]) > 1 for node in leaving):
+            leaving[-1].addfinalizer(trial.look_before_wider_teardown)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self) -> Iterator[None]:
         """The reports of the first run are kept, and are not what it left behind."""
-        vetting = self.trial.vetting if self.trial and not self.trial.reports else None
-        before = Level.of_blocks() if vetting else Level()
+        trial = self.trial if self.trial and not self.trial.reports else None
+        before = trial.vetting.level() if trial else Level()
         yield
-        if vetting:
-            vetting.start = vetting.start.minus(before.minus(Level.of_blocks()))
+        if trial:
+            fall = before.minus(trial.vetting.level())
+            trial.vetting.start, trial.after_setup = trial.vetting.start.minus(fall), trial.after_setup.minus(fall)

@@ -7,11 +7,12 @@ import functools
 import sys
 import unittest
 import warnings
+from collections.abc import Sequence
 from time import CLOCK_MONOTONIC, clock_gettime
 from typing import Any, Callable, NamedTuple
 
-from ._api import FEWEST_REPEATS, check
-from ._collector import collect, collect_before_test, collect_young, empty_free_lists, freed_by_full, frozen, outlive
+from ._api import FEWEST_REPEATS, Repeats, checked_suppressions
+from ._collector import collect, collect_before_test, collect_young, empty_free_lists, frozen, outlive
 from ._generators import other_random_numbers
 from ._results import Finding, Report
 from ._session import COUNT, Session, agent, stay_on
@@ -33,15 +34,6 @@ class Level(NamedTuple):
     tensors: int = 0
     small_objects: int = 0
 
-    @staticmethod
-    def now() -> Level:
-        return Level(*agent.totals(), sys.getallocatedblocks())
-
-    @staticmethod
-    def of_blocks() -> Level:
-        """Much quicker, since to count small objects Python visits every pool."""
-        return Level(*agent.totals())
-
     def minus(self, other: Level) -> Level:
         return Level(*(mine - theirs for mine, theirs in zip(self, other)))
 
@@ -61,17 +53,30 @@ class Vetting:
     """`run` runs the test, and returns whether it passed. `is_runners` picks the findings that are not its doing."""
 
     def __init__(
-        self, run: Callable[[], bool], tolerance: float, is_runners: Callable[[Finding], bool] = lambda _: False
+        self,
+        run: Callable[[], bool],
+        tolerance: float,
+        suppressions: Sequence[str] = (),
+        is_runners: Callable[[Finding], bool] = lambda _: False,
     ) -> None:
+        self.suppressions = list(suppressions)
         self.run = run
         self.is_runners = is_runners
         self.fastest_run = float(MOST_FILLING_SECONDS)
         self.tolerance = tolerance
         #: Where the run in hand started. A test runner may move it past what it keeps for itself.
         self.start = Level()
+        #: Whether the first run had left something where a test runner's teardown may have taken it along.
+        self.was_suspect = False
+        self.counts_objects = False
         self.runs = 0
         self.has_result = False
         self.after_repeats = contextlib.ExitStack()
+
+    def level(self) -> Level:
+        """Of what this test has made. Under Python's debug allocator, small objects can only be counted as one sum."""
+        level = Level(*agent.counted())
+        return level if self.counts_objects else level._replace(small_objects=sys.getallocatedblocks())
 
     def run_once(self) -> bool:
         self.runs += 1
@@ -83,21 +88,20 @@ class Vetting:
 
     def left_by_run(self, clean_up: Callable[[], object]) -> Level:
         """Nothing, if the run failed or left a scope open."""
-        self.start = Level.now()
+        self.start = self.level()
         if not self.run_once() or agent.has_open_scopes():
+            self.was_suspect = False
             return Level()
         clean_up()
-        return Level.now().minus(self.start)
+        return self.level().minus(self.start)
 
     def first_run_may_leak(self) -> bool:
         """Nothing is frozen in it, since its result is the test's."""
         empty_free_lists()
-        freed = freed_by_full()
+        self.counts_objects = agent.count_anew()
         left = self.left_by_run(collect_young)
         outlive(left.gain())
-        # The garbage of earlier tests, if this one collects it, is taken off its own count of small objects.
-        is_offset = left.small_objects <= -FEWEST_SMALL_OBJECTS and freed_by_full() > freed
-        return is_offset or left.exceeds(self.tolerance)
+        return self.was_suspect or left.exceeds(self.tolerance)
 
     def always_leaves_memory(self) -> bool:
         if not self.first_run_may_leak():
@@ -114,7 +118,7 @@ class Vetting:
                 suspect = self.always_leaves_memory()
             finally:
                 left_open = session.end(scopes_are_due=True)
-            return Report(session.diagnose(0)) if left_open else suspect
+            return Report(session.diagnose(0, "True", *self.suppressions)) if left_open else suspect
         finally:
             session.discard()
             recover_from_captures()
@@ -124,6 +128,9 @@ class Vetting:
         self.run_once()
         collect(1)
         self.fastest_run = min(self.fastest_run, clock_gettime(CLOCK_MONOTONIC) - started)
+
+    def check(self, warmup: int) -> Report:
+        return Repeats(self.repeat, warmup, FEWEST_REPEATS, self.tolerance, self.suppressions).report()
 
     def leaks_of(self, report: Report | None) -> list[Finding]:
         """What the collector frees is no test's leak."""
@@ -140,7 +147,7 @@ class Vetting:
         runs = min(MOST_FILLING_RUNS, in_time, MOST_FILLING_BYTES // rate)
         with contextlib.suppress(Unjudged):
             if runs > FEWEST_REPEATS:
-                return check(self.repeat, warmup=runs - FEWEST_REPEATS, tolerance=self.tolerance)
+                return self.check(warmup=runs - FEWEST_REPEATS)
         return report
 
     def examine(self) -> Report | None:
@@ -148,7 +155,7 @@ class Vetting:
         counted = self.count()
         if isinstance(counted, Report):
             return counted
-        return self.let_caches_fill(check(self.repeat, warmup=1, tolerance=self.tolerance)) if counted else None
+        return self.let_caches_fill(self.check(warmup=1)) if counted else None
 
     def report(self) -> Report | None:
         """Runs the test whatever becomes of Stanch. Raises Unjudged, or what the first run raised."""
@@ -186,6 +193,8 @@ class LeakCheckMixin(unittest.TestCase):
 
     #: Bytes that each run of a test may leave behind.
     stanch_tolerance: float = 0
+    #: Files of suppressions, as for `stanch run`.
+    stanch_suppressions: Sequence[str] = ()
 
     def run(self, result: unittest.TestResult | None = None) -> unittest.TestResult | None:
         name = self._testMethodName
@@ -215,7 +224,7 @@ class LeakCheckMixin(unittest.TestCase):
                 return False
             return True
 
-        vetting = Vetting(run, self.stanch_tolerance)
+        vetting = Vetting(run, self.stanch_tolerance, checked_suppressions(self.stanch_suppressions))
         try:
             report = vetting.report()
         except Unjudged as why:

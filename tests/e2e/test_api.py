@@ -39,6 +39,40 @@ def test_check_repeats_more_for_a_leak_at_only_some_calls(stanch):
     """)
 
 
+def test_check_reports_garbage_only_if_it_holds_more_than_small_objects(stanch):
+    stanch.python_source("""
+        import inspect, stanch
+        def harness(payload=0):
+            frames = [inspect.stack() for _ in range(20)]
+            frames.append((frames, bytearray(payload)))
+        assert stanch.check(harness).verdict == "clean"
+        assert [finding.kind for finding in stanch.check(lambda: harness(1 << 20)).findings] == ["collectable-cycle"]
+    """)
+
+
+def test_check_takes_the_snapshots_that_it_lacks(stanch):
+    """A buffer that was full before the check seems to grow, and it takes two to tell."""
+    stanch.python_source("""
+        import stanch
+        for gain, verdict in ((0, "clean"), (1, "leak")):
+            older = [bytearray(1 << 16) for _ in range(200)]
+            def swap():
+                older.pop(0)
+                older.extend(bytearray(1 << 16) for _ in range(1 + gain))
+            assert (report := stanch.check(swap, warmup=0)).verdict == verdict, report
+    """)
+
+
+def test_check_takes_suppressions(stanch):
+    stanch.write("known", "growth: kept")
+    stanch.python_source("""
+        import pytest, stanch
+        kept = []
+        assert stanch.check(lambda: kept.append(bytearray(1 << 20)), suppressions="known").json["suppressed"] == 1
+        pytest.raises(ValueError, stanch.check, list, suppressions=["job.py"]).match("line 2")
+    """)
+
+
 def test_assert_no_leak(stanch):
     stanch.python_source("""
         import pickle, pytest, stanch

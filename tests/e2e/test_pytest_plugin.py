@@ -1,6 +1,10 @@
+import json
 import re
+from xml.etree import ElementTree
 
 import pytest
+
+from harness import slow
 
 SUITE = """
     import collections, functools, logging, unittest, warnings
@@ -401,3 +405,107 @@ def test_repeats_leave_later_tests_their_random_numbers(stanch):
     """
     bare, checked = (re.search("drew .*", stanch.pytest(source, "-s", *flags).out)[0] for flags in ([], ["--stanch"]))
     assert checked == bare
+
+
+GATED = """
+    import pytest
+    kept, other = [], []
+    @pytest.mark.parametrize("case", range(2))
+    def test_leak(case):
+        kept.append(bytearray(1 << 20))
+    def test_healthy():
+        pass
+    def test_skipped():
+        pytest.skip()
+"""
+NEW_LEAK = "    def test_new():\n        other.append(bytearray(1 << 20))\n"
+
+
+@pytest.mark.parametrize("workers", [[], slow(["-n2"])], ids=["plain", "xdist"])
+def test_summary_and_files(stanch, workers):
+    result = stanch.pytest(GATED, "--stanch", "--stanch-json=found.json", "--junitxml=junit.xml", *workers)
+    assert re.search(r"stanch: 3 tests checked, [23] repeated, 0 not judged, 2 failed for 1 cause\n", result.out)
+    assert (result.out.count("  held by"), result.out.count("\n  for the same cause as test_it.py::")) == (1, 1)
+    (finding,) = json.loads((stanch.folder / "found.json").read_text())["findings"]
+    assert sorted(finding["tests"]) == ["test_it.py::test_leak[0]", "test_it.py::test_leak[1]"]
+    cases = ElementTree.parse(stanch.folder / "junit.xml").findall(".//testcase[failure]")
+    assert [".kept" in case.find("failure").text for case in cases] == [True, True]
+    fingerprints = [json.loads(case.find(".//property").get("value"))["fingerprint"] for case in cases]
+    assert fingerprints == [finding["fingerprint"]] * 2
+
+
+def test_baseline_fails_only_new_leaks(stanch):
+    options = ["--stanch", "--stanch-baseline=leaks.json"]
+    baseline = stanch.folder / "leaks.json"
+    assert stanch.pytest(GATED, *options, "--stanch-update-baseline").status == 0
+    baseline.write_text(baseline.read_text(), encoding="utf-8-sig")
+    result = stanch.pytest(GATED + NEW_LEAK, *options)
+    assert (failures(result), "1 failed for 1 cause, 2 with leaks in the baseline" in result.out) == (
+        {"test_new"},
+        True,
+    )
+
+    fixed = GATED.replace("kept.append", "len") + NEW_LEAK
+    assert "1 leak of the baseline did not show" in stanch.pytest(fixed, *options, "-k", "test_leak").out
+    stanch.pytest(fixed, *options, "--stanch-update-baseline", "-k", "0 or new")
+    tests = sorted(leak["tests"] for leak in json.loads(baseline.read_text())["leaks"])
+    assert tests == [["test_it.py::test_leak[1]"], ["test_it.py::test_new"]]
+
+
+def test_suppressions(stanch):
+    stanch.write("known", "growth: > kept >")
+    result = stanch.pytest(GATED + NEW_LEAK, "--stanch", "-o", "stanch_suppressions=known")
+    assert (failures(result), "2 with suppressed findings" in result.out) == ({"test_new"}, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--stanch-suppressions=test_it.py"], "cannot use the suppressions in"),
+        (["--stanch-baseline=test_it.py", "--stanch-update-baseline"], "cannot use the baseline"),
+        (["--stanch-baseline=missing"], "--stanch-update-baseline makes it"),
+        (["--stanch-update-baseline"], "needs --stanch-baseline FILE"),
+        (["--stanch-json=missing/found.json"], "cannot write"),
+    ],
+)
+def test_bad_option_stops_the_session_before_it_starts(stanch, options, words):
+    result = stanch.pytest(GATED, "--stanch", *options)
+    assert (result.status, words in result.err, result.out) == (4, True, ""), result.err
+
+
+@pytest.mark.parametrize("last", [False, True], ids=["in the middle", "at the end"])
+def test_verdict_does_not_depend_on_the_tests_before(stanch, last):
+    source = """
+        import pytest
+        older = [[str(number)] for number in range(90_000)]
+        @pytest.fixture(scope="module")
+        def hooks():
+            return []
+        def test_first(hooks):
+            pass
+        def test_adds_a_hook(hooks):
+            del older[-1000:]
+            hooks.append([str(number) for number in range(1000, 1300)])
+    """
+    source += "    def test_last(hooks):\n            pass" * (not last)
+    assert failures(stanch.pytest(source, "--stanch")) == {"test_adds_a_hook"}
+
+
+@pytest.mark.slow
+def test_device_generic_suite_of_pytorchs_own(stanch):
+    source = """
+        import torch
+        from torch.testing._internal.common_device_type import dtypes, instantiate_device_type_tests
+        from torch.testing._internal.common_utils import TestCase, parametrize
+        class TestGradient(TestCase):
+            @dtypes(torch.float32, torch.float64)
+            @parametrize("keeps_graph", [False, True])
+            def test_square(self, device, dtype, keeps_graph):
+                weight = torch.ones(64, 64, device=device, dtype=dtype, requires_grad=True)
+                (weight * weight).sum().backward(create_graph=keeps_graph)
+                self.assertEqual(weight.grad, 2 * weight)
+        instantiate_device_type_tests(TestGradient, globals())
+    """
+    result = stanch.pytest(source, "--stanch")
+    assert failures(result) == {f"TestGradientCPU::test_square_keeps_graph_True_cpu_float{bits}" for bits in (32, 64)}
+    assert re.search(r"4 tests checked, . repeated, 0 not judged, 2 failed for 1 cause", result.out), result.out

@@ -1,4 +1,4 @@
-"""Before Stanch starts, a list gets native blocks from each sort of glibc's heaps. Prints the MiB that top() gives it."""
+"""Before Stanch starts, a list gets native blocks from each sort of glibc's heaps. Prints its MiB, by top()."""
 
 import ctypes
 import threading

@@ -38,7 +38,8 @@ static const struct got_hook hooks[] = {
     {"stanch_event_v1", (void (*)(void))forward_event, NULL, NULL},
 };
 
-static struct got_hook_set set = {.hooks = hooks, .count = COUNT_OF(hooks)};
+static struct got_slots slots;
+static struct got_hook_set set = {.hooks = hooks, .count = COUNT_OF(hooks), .slots = &slots};
 
 static void resolve(void) {
     for (const struct got_hook *hook = hooks; hook < hooks + COUNT_OF(hooks); hook++) {

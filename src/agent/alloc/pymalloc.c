@@ -165,19 +165,27 @@ static void forget(void *context, uintptr_t address, struct live_block entry) {
     if (sites_is_pooled(entry.site)) ledger_adjust(entry.site, -(int64_t)shadow_take(address).size);
 }
 
+static void move_window(bool open) {
+    RELAXED_SET(window_open, open);
+    RELAXED_SET(events, 0);
+    for (size_t i = 0; i < COUNT_OF(domains); i++) set_hooks(&domains[i], open);
+    if (open) return;
+    turns_expect_fewer_events();
+    stacks_doubt_all();
+}
+
 void pymalloc_set_window(bool open) {
     if (open == window_open) return;
     if (open && !domains[0].hooked && !cpython_uses_pymalloc()) {
         recording_set_fact(FACT_SMALL_OBJECTS, "not tracked");
         return;
     }
-    RELAXED_SET(window_open, open);
-    RELAXED_SET(events, 0);
-    for (size_t i = 0; i < COUNT_OF(domains); i++) set_hooks(&domains[i], open);
-    if (open) return;
-    shadow_each(forget, NULL);
-    turns_expect_fewer_events();
-    stacks_doubt_all();
+    move_window(open);
+    if (!open) shadow_each(forget, NULL);
+}
+
+void pymalloc_drop_window(void) {
+    if (window_open) move_window(false);
 }
 
 struct window pymalloc_window(void) {

@@ -8,6 +8,8 @@
 void pymalloc_watch_arenas(void);
 /* Opens or closes the window. Needs the GIL. Closing it forgets the objects that it saw. */
 void pymalloc_set_window(bool open);
+/* Closes it and leaves its objects in the ledger, which is much quicker, for a caller that clears that anyway. */
+void pymalloc_drop_window(void);
 struct window pymalloc_window(void);
 
 #endif

@@ -22,9 +22,29 @@ enum { EVENTS_PER_LOOK = 64 };
 static struct stack unaligned = {.site = SITE_NO_FRAME};
 static struct stack aligned = {.site = SITE_NO_FRAME};
 
-void tracking_set_tensors_apart(void) { aligned.site = sites_add(SITES_OF_ALIGNED, (struct site){0}); }
+static void move_to_new_sites(struct stack *stack) {
+    static uint32_t moves;
+    uint32_t site = sites_add(SITES_OF_COUNTS + moves++ % MOST_SITES_OF_COUNTS, (struct site){0});
+    RELAXED_SET(stack->site, site);
+    RELAXED_SET(stack->pooled_site, sites_pooled_of(site));
+    RELAXED_SET(stack->elsewhere, 0);
+}
 
-uint32_t tracking_tensor_site(void) { return aligned.site; }
+void tracking_count_anew(void) {
+    move_to_new_sites(&unaligned);
+    move_to_new_sites(&aligned);
+}
+
+struct counted tracking_counted(void) {
+    struct counted counted = {.tensors = tallies_of(aligned.site).bytes,
+                              .objects = tallies_of(unaligned.pooled_site).blocks};
+    for (int space = SPACE_HOST + 1; space < SPACE_COUNT; space++) {
+        uint32_t site = sites_find_in_space(unaligned.site, (uint8_t)space);
+        if (site) counted.tensors += tallies_of(site).bytes;
+    }
+    counted.blocks = counted.tensors + tallies_of(unaligned.site).bytes;
+    return counted;
+}
 
 static inline struct stack *stack_for(size_t size) {
     if (UNLIKELY(agent.mode == MODE_COUNT)) return this_thread.aligning ? &aligned : &unaligned;

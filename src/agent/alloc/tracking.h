@@ -17,8 +17,16 @@ bool tracking_enter_plainly(const void *block, size_t size);
 bool tracking_skips(size_t size);
 bool tracking_enter_or_skip(const void *block, size_t size);
 
-/* These need the lock. MODE_COUNT has no stacks, and only gives the blocks of posix_memalign a site of their own. */
-void tracking_set_tensors_apart(void);
-uint32_t tracking_tensor_site(void);
+/* Live bytes, of which some are tensors' data or on a device, and a number of Python's small objects. */
+struct counted {
+    int64_t blocks;
+    int64_t tensors;
+    int64_t objects;
+};
+
+/* These need the lock. MODE_COUNT has no stacks. After the first it enters blocks under new sites, so that the count of
+ * the second does not fall when older blocks are freed. */
+void tracking_count_anew(void);
+struct counted tracking_counted(void);
 
 #endif

@@ -91,13 +91,33 @@ static PyObject *adopt(PyObject *self, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
-static void read_totals(void *out) { *(struct ledger_totals *)out = ledger_totals(tracking_tensor_site()); }
-
-static PyObject *totals(PyObject *self, PyObject *unused) {
+static PyObject *count_anew(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
-    struct ledger_totals now = {0};
-    agent_locked(read_totals, &now);
-    return Py_BuildValue("ll", now.all, now.tensors);
+    return PyBool_FromLong(session_count_anew());
+}
+
+static void read_counted(void *out) { *(struct counted *)out = tracking_counted(); }
+
+static PyObject *counted(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    struct counted now = {0};
+    agent_locked_briefly(read_counted, &now);
+    return Py_BuildValue("lll", now.blocks, now.tensors, now.objects);
+}
+
+static void read_seen_bytes(void *out) { *(int64_t *)out = ledger_seen_bytes(); }
+
+static PyObject *seen_bytes(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    int64_t bytes = 0;
+    agent_locked_briefly(read_seen_bytes, &bytes);
+    return PyLong_FromLong(bytes);
+}
+
+static PyObject *snapshot(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    safe_point_defer(WANT_SNAPSHOT);
+    return serve();
 }
 
 static void excuse(void *unused) {
@@ -157,7 +177,10 @@ static PyMethodDef functions[] = {
     {"after_call", after_call, METH_O, NULL},
     {"is_unsettled", is_unsettled, METH_O, NULL},
     {"adopt", adopt, METH_VARARGS, NULL},
-    {"totals", totals, METH_NOARGS, NULL},
+    {"count_anew", count_anew, METH_NOARGS, NULL},
+    {"counted", counted, METH_NOARGS, NULL},
+    {"seen_bytes", seen_bytes, METH_NOARGS, NULL},
+    {"snapshot", snapshot, METH_NOARGS, NULL},
     {"excuse_scopes", excuse_scopes, METH_NOARGS, NULL},
     {"has_open_scopes", has_open_scopes, METH_NOARGS, NULL},
     {"repair_captures", repair_captures, METH_NOARGS, NULL},

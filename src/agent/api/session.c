@@ -20,6 +20,9 @@
 
 enum { POLL_NANOSECONDS = 5 * 1000 * 1000 };
 
+/* From the first count of a test on, small objects are tracked between sessions too, and no block is forgotten. */
+static bool counts_objects;
+
 struct beginning {
     const char *folder;
     const char *name;
@@ -40,7 +43,6 @@ static void begin(void *argument) {
         ledger_adjust(sites_add_older(SPACE_HOST), (int64_t)beginning->older_bytes);
     }
     recording_begin();
-    if (agent.mode == MODE_COUNT) tracking_set_tensors_apart();
     turns_restart();
 }
 
@@ -63,12 +65,25 @@ const char *session_begin(const char *library, const char *folder, const char *n
     const char *problem = agent.on ? NULL : start_late(library, folder);
     if (problem) return problem;
     /* With no folder, it only waits for the next session. */
-    beginning.forgets_blocks = agent.late && agent.mode == MODE_COUNT && folder[0];
+    beginning.forgets_blocks =
+        agent.late && agent.mode == MODE_COUNT && folder[0] && !(mode == MODE_COUNT && counts_objects);
     if (beginning.forgets_blocks && mode != MODE_COUNT) beginning.older_bytes = glibc_totals().used;
-    if (mode == MODE_COUNT) pymalloc_set_window(false);
+    bool wants_window = mode != MODE_COUNT || counts_objects;
+    if (!wants_window) pymalloc_set_window(false);
     if (!agent_locked(begin, &beginning)) return "there is no memory for its tables";
-    pymalloc_set_window(mode != MODE_COUNT);
+    pymalloc_set_window(wants_window);
     return NULL;
+}
+
+static void count_anew(void *unused) {
+    (void)unused;
+    tracking_count_anew();
+}
+
+bool session_count_anew(void) {
+    counts_objects = agent_locked(count_anew, NULL);
+    pymalloc_set_window(counts_objects);
+    return pymalloc_window().is_open;
 }
 
 static void await_snapshots(void) {
@@ -101,7 +116,8 @@ bool session_end(bool scopes_are_due) {
 }
 
 void session_pause(void) {
-    pymalloc_set_window(false);
+    counts_objects = false;
+    pymalloc_drop_window();
     agent_pause();
     late_start_unhook();
 }

@@ -13,6 +13,8 @@ const char *session_begin(const char *library, const char *folder, const char *n
 bool session_end(bool scopes_are_due);
 /* Leaves the process as a late start found it. */
 void session_pause(void);
+/* In MODE_COUNT: see tracking_count_anew. Returns whether Python's small objects are counted too. */
+bool session_count_anew(void);
 /* Enters a block that a device had before a late start. */
 void session_adopt(uintptr_t address, uint64_t size, int device);
 /* Writes a snapshot beside the record, and waits for it. `target` is where the object asked about is, or NULL. */

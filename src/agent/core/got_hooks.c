@@ -106,6 +106,25 @@ static void patch_slot(const struct library *library, struct got_hook_set *set, 
     if (next ? target && target == *next : !target) write_slot(&library->info, slot, (void *)hook->hook);
 }
 
+static bool is_noting(const struct got_hook_set *set) {
+    return set->slots && set->slots->libraries == set->libraries_done && set->slots->count < COUNT_OF(set->slots->list);
+}
+
+static void note_slot(struct got_hook_set *set, struct got_slot slot) {
+    if (is_noting(set)) set->slots->list[set->slots->count++] = slot;
+}
+
+static bool is_noted(const struct got_hook_set *set) {
+    return set->slots && set->libraries_done < set->slots->libraries;
+}
+
+static const struct got_slot *next_noted(const struct got_hook_set *set, const struct got_slot *slot) {
+    for (; slot < set->slots->list + set->slots->count; slot++) {
+        if (slot->library == set->libraries_done) return slot;
+    }
+    return NULL;
+}
+
 static void patch_table(const struct library *library, struct got_hook_set *set, long table, long size) {
     const ElfW(Rela) *entries = elf_table(&library->info, table);
     const ElfW(Sym) *symbols = elf_table(&library->info, DT_SYMTAB);
@@ -117,23 +136,35 @@ static void patch_table(const struct library *library, struct got_hook_set *set,
             continue;
         const char *name = names + symbols[ELF64_R_SYM(entries[i].r_info)].st_name;
         for (const struct got_hook *hook = set->hooks; hook < set->hooks + set->count; hook++) {
-            if (name[0] == hook->name[0] && text_equal(name, hook->name))
-                patch_slot(library, set, hook, (void **)(library->info.dlpi_addr + entries[i].r_offset));
+            if (name[0] != hook->name[0] || !text_equal(name, hook->name)) continue;
+            void **slot = (void **)(library->info.dlpi_addr + entries[i].r_offset);
+            patch_slot(library, set, hook, slot);
+            note_slot(set, (struct got_slot){slot, (uint32_t)set->libraries_done, (uint32_t)(hook - set->hooks)});
         }
     }
 }
 
+static void patch_opened(const struct library *library, struct got_hook_set *set) {
+    if (is_noted(set)) {
+        for (const struct got_slot *slot = set->slots->list; (slot = next_noted(set, slot)); slot++)
+            patch_slot(library, set, &set->hooks[slot->hook], slot->address);
+        return;
+    }
+    /* A weak function is tested through the second, and then called through the first. */
+    patch_table(library, set, DT_JMPREL, DT_PLTRELSZ);
+    patch_table(library, set, DT_RELA, DT_RELASZ);
+}
+
 /* Opening the library waits for another thread that is loading it, and keeps one from unloading it. */
 static void patch_library(struct library *library, struct got_hook_set *set) {
-    if (text_starts_with(text_after_last(library->path, '/'), "libstanch_")) return;
+    if (text_starts_with(text_after_last(library->path, '/'), "libstanch_") ||
+        (is_noted(set) && !next_noted(set, set->slots->list)))
+        return;
     library->handle = dlopen(library->path[0] ? library->path : NULL, RTLD_LAZY | RTLD_NOLOAD);
     const struct link_map *opened = NULL;
     if (library->handle && dlinfo(library->handle, RTLD_DI_LINKMAP, (void *)&opened) == 0 &&
-        opened->l_addr == library->info.dlpi_addr) {
-        /* A weak function is tested through the second, and then called through the first. */
-        patch_table(library, set, DT_JMPREL, DT_PLTRELSZ);
-        patch_table(library, set, DT_RELA, DT_RELASZ);
-    }
+        opened->l_addr == library->info.dlpi_addr)
+        patch_opened(library, set);
     if (library->handle) dlclose(library->handle);
     dlerror();
 }
@@ -148,8 +179,10 @@ bool got_hooks_patch(struct got_hook_set *set) {
         if (library.info.dlpi_subs != set->unloads) {
             set->unloads = library.info.dlpi_subs;
             set->libraries_done = 0;
+            if (set->slots) set->slots->libraries = set->slots->count = 0;
         } else if (found) {
             patch_library(&library, set);
+            if (is_noting(set)) set->slots->libraries++;
             set->libraries_done++;
             patched = true;
         } else {

@@ -17,9 +17,21 @@ struct got_hook {
 
 #define GOT_HOOK(name, hook, next, only_in) {name, (void (*)(void))(hook), (void *)&(next), only_in}
 
+/* Where the first libraries import a set's functions. To find that in PyTorch's takes longer than a whole check. */
+struct got_slots {
+    size_t libraries;
+    size_t count;
+    struct got_slot {
+        void **address;
+        uint32_t library;
+        uint32_t hook;
+    } list[4096];
+};
+
 struct got_hook_set {
     const struct got_hook *hooks;
     size_t count;
+    struct got_slots *slots; /* for a set that is put in again and again, or NULL */
     size_t libraries_done;
     unsigned long long unloads; /* how many the loader had counted by then */
     bool at_work;

@@ -52,16 +52,13 @@ void ledger_clear(void) {
     large_bytes = 0;
 }
 
-struct ledger_totals ledger_totals(uint32_t tensor_site) {
-    struct ledger_totals totals = {0};
+int64_t ledger_seen_bytes(void) {
+    int64_t bytes = 0;
     for (uint32_t id = SITE_IMPORT; id < agent.timeline.sites.count; id++) {
         const struct site *site = &agent.timeline.sites.items[id];
-        if (site->older || site->pooled || site->resource || id == SITE_ARENAS) continue;
-        int64_t bytes = tallies_of(id).bytes;
-        totals.all += bytes;
-        if (id == tensor_site || site->space != SPACE_HOST) totals.tensors += bytes;
+        if (!site->older && !site->pooled && !site->resource && id != SITE_ARENAS) bytes += tallies_of(id).bytes;
     }
-    return totals;
+    return bytes;
 }
 
 static bool is_on_host(const struct site *site) {

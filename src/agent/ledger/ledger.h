@@ -39,13 +39,8 @@ void ledger_count_free(struct live_block entry);
 void ledger_add_work(void);
 bool ledger_is_collecting(void);
 void ledger_adjust(uint32_t site, int64_t bytes);
-/* Needs the lock. The live bytes of the blocks that were seen to be allocated: all of them, and those that are on a
- * device or under `tensor_site`. */
-struct ledger_totals {
-    int64_t all;
-    int64_t tensors;
-};
-struct ledger_totals ledger_totals(uint32_t tensor_site);
+/* Needs the lock. The live bytes of the blocks that were seen to be allocated, less Python's small objects. */
+int64_t ledger_seen_bytes(void);
 /* Likewise. The blocks and arenas on the host. */
 struct tally ledger_on_host(void);
 /* The live bytes of all blocks of a page or more, at this very moment. */

@@ -54,6 +54,8 @@ uint32_t sites_add(uint64_t identity, struct site plain) {
     return *site;
 }
 
+uint32_t sites_find_in_space(uint32_t site, uint8_t space) { return map_get(&sites_by_hash, hash_pair(site, space)); }
+
 uint32_t sites_add_older(uint8_t space) {
     return sites_add(SITES_OF_OLDER, (struct site){.space = space, .older = true});
 }

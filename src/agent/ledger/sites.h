@@ -6,7 +6,7 @@
 #include "agent/core/recording.h"
 
 /* Identities that no stack has. */
-enum { SITES_OF_ALIGNED = 1 << 30, SITES_OF_OLDER };
+enum { SITES_OF_OLDER = 1 << 30, SITES_OF_COUNTS, MOST_SITES_OF_COUNTS = 2048 };
 
 /* Sites come in pairs, of which the second counts Python's small objects. So a hook can tell the sort of a site without
  * the timeline, which needs the lock. */
@@ -24,6 +24,9 @@ uint32_t sites_add_location(struct location location);
 uint32_t sites_add_frame(uint32_t caller, uint32_t location);
 /* Returns the plain site of the pair. */
 uint32_t sites_add(uint64_t identity, struct site plain);
+
+/* What sites_in_space has given for a stack with this site, or 0. */
+uint32_t sites_find_in_space(uint32_t site, uint8_t space);
 
 /* The site that stands for the blocks from before a late start. */
 uint32_t sites_add_older(uint8_t space);

@@ -1,5 +1,7 @@
 /* What the Python API runs, so that the diagnosis takes none of the job's memory. It is private to one version:
- *   _answer report FOLDER SESSION [TOLERANCE [unsettled]]   with a tolerance, the session is a check of one function
+ *   _answer report FOLDER SESSION [TOLERANCE [SETTLED [FILE...]]]   with a tolerance, the session is a check of one
+ *                                                           function; the files have suppressions
+ *   _answer suppressions FILE...                            only checks them
  *   _answer why STEM, _answer top STEM COUNT                STEM is the record's path without its suffix
  * Each reads a notebook's cells, if any, from standard input, and prints JSON. */
 #include <limits.h>
@@ -35,14 +37,23 @@ static void note_unsettled(struct diagnosis *diagnosis) {
     diagnosis->verdict = VERDICT_INCONCLUSIVE;
 }
 
-static int report(const char *folder, const char *session, const char *tolerance, bool unsettled) {
+static bool take_suppressions(char **files, struct judging *judging) {
+    while (*files && judging_take(judging, OPTION_SUPPRESSIONS, *files)) files++;
+    return !*files;
+}
+
+static int report(const char *folder, const char *session, char **details) {
+    const char *tolerance = *details ? *details++ : NULL;
+    bool unsettled = *details && text_equal(*details++, "False");
+    struct judging judging = {0};
+    if (!take_suppressions(details, &judging)) return STATUS_FAILED;
     struct listing runs = {0};
     listing_add(&runs, folder);
     folder_await_snapshots(folder);
     struct job_options options = {.session = session, .one_host = true};
     if (tolerance) options.least = thresholds_of_check(strtod(tolerance, NULL));
     struct diagnosis diagnosis;
-    if (!judging_diagnose(&(struct judging){0}, options, &runs, &diagnosis)) return STATUS_FAILED;
+    if (!judging_diagnose(&judging, options, &runs, &diagnosis)) return STATUS_FAILED;
     if (unsettled && diagnosis.verdict == VERDICT_CLEAN) note_unsettled(&diagnosis);
     if (tolerance) diagnosis.step.calls = true;
     vec_each(struct finding, finding, &diagnosis.findings) finding->step.calls = tolerance != NULL;
@@ -124,7 +135,9 @@ static void read_cells(void) {
 
 int answer_command(int argc, char **argv) {
     read_cells();
-    if (argc >= 4 && argc <= 6 && text_equal(argv[1], "report")) return report(argv[2], argv[3], argv[4], argc == 6);
+    if (argc >= 4 && text_equal(argv[1], "report")) return report(argv[2], argv[3], argv + 4);
+    if (argc >= 2 && text_equal(argv[1], "suppressions"))
+        return take_suppressions(argv + 2, &(struct judging){0}) ? puts("null") < 0 : STATUS_FAILED;
     if ((argc == 3 && text_equal(argv[1], "why")) || (argc == 4 && text_equal(argv[1], "top")))
         return answer_question(argv[2], argv[3]);
     return CLI_FAIL("_answer is for the Python API's own use");
