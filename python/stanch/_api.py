@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Iterable
 from typing import Callable, NamedTuple
 
-from ._collector import collect, collections_paused, isenabled
+from ._collector import collect_young, collections_paused, isenabled
 from ._results import Answer, Inconclusive, LeakError, PeakReport, Report
 from ._session import CHECK, COUNT, JOB, Session, adopt_device_blocks, agent, answer, in_fresh_thread, make_room, state
 
@@ -59,7 +59,7 @@ class Repeats(NamedTuple):
             self.fn()
             if not litters and not insists and isenabled():
                 with_garbage = agent.seen_bytes()
-                collect(1)
+                collect_young()
                 litters = call >= 0 and with_garbage - agent.seen_bytes() >= max(self.tolerance, LEAST_LITTER)
             agent.after_call(call > 0)
             if insists and call in (self.repeat, fewest):

@@ -35,6 +35,8 @@ MOST_BYTES = 16 << 30
 
 def examine(cases: Iterator[Case], path: Path) -> None:
     """A case is written down before it runs, so that a crash has a name."""
+    # This makes the pool of threads anew after the fork. Autograd's threads would race to do so, and abort.
+    torch.set_num_threads(1)
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     with open(path.with_suffix(".log"), "w") as log:
         os.dup2(log.fileno(), sys.stdout.fileno())
@@ -46,12 +48,12 @@ def examine(cases: Iterator[Case], path: Path) -> None:
         path.write_text(json.dumps({**results, name: {"verdict": "crashed"}}))
         signal.alarm(SECONDS_FOR_A_CASE)
         # What the first call compiles or imports need not be traced.
-        function()
+        ran_through = function() > 0
         report = stanch.check(function)
         causes = {finding.fingerprint: str(finding) for finding in report.findings}
         if report.verdict == "inconclusive":
             causes = {"inconclusive": str(report)}
-        results[name] = {"verdict": report.verdict, "causes": causes}
+        results[name] = {"verdict": report.verdict, "causes": causes, "ran_through": ran_through}
     path.write_text(json.dumps(results))
 
 
@@ -69,16 +71,22 @@ def run_all(work: dict[Path, Iterator[Case]], jobs: int) -> None:
 
 def summarise(paths: list[Path]) -> Counter[str]:
     verdicts: Counter[str] = Counter()
+    checks: Counter[str] = Counter()
+    ran_through: Counter[str] = Counter()
     texts: dict[str, str] = {"crashed": "crashed, or did not end in time"}
     places: dict[str, list[str]] = defaultdict(list)
     for path in paths:
         for name, result in json.loads(path.read_text()).items():
             verdicts[result["verdict"]] += 1
+            checks[name] += 1
+            ran_through[name] += result.get("ran_through", False)
             for cause, text in result.get("causes", {"crashed": ""}).items():
                 texts.setdefault(cause, text)
                 places[cause].append(f"{path.stem} ({name})")
     for cause, where in places.items():
         print(f"==== {cause}, in {len(where)} checks: {', '.join(where[:8])}\n\n{texts[cause]}\n")
+    for name, count in checks.items():
+        print(f"{name}: {count} checks, {count - ran_through[name]} of them only of calls that raise")
     return verdicts
 
 
@@ -100,8 +108,8 @@ def main() -> int:
     if not chosen:
         parser.error("no entry has such a name")
     began = time.monotonic()
-    # The children inherit what these two set up.
-    torch.compile(lambda x: x.sin(), backend="aot_eager")(torch.ones(2, requires_grad=True)).sum().backward()
+    # The children inherit what these two set up. After a backward pass here, autograd would refuse to work there.
+    torch.compile(lambda x: x.sin(), backend="aot_eager")(torch.ones(2))
     stanch.check(list)
     run_all({path: cases for path, cases in chosen.items() if not path.exists()}, options.jobs)
     verdicts = summarise(list(chosen))

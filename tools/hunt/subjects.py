@@ -12,9 +12,9 @@ import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.common_modules import module_db
 from torch.testing._internal.common_optimizers import optim_db
-from ways import WAYS, Arguments, Function, Way, backward, forward, fresh
+from ways import WAYS, Arguments, Function, Way, backward, differentiable, forward, fresh
 
-Case = tuple[str, Callable[[], object]]
+Case = tuple[str, Callable[[], int]]
 Call = tuple[Function, Arguments]
 MOST_SAMPLES = 4
 
@@ -25,20 +25,28 @@ def spread(items: Iterable[Any], most: int = MOST_SAMPLES) -> list[Any]:
     return backwards[:: -(-len(backwards) // most) or 1]
 
 
-def attempt(way: Way, calls: Sequence[Call]) -> None:
-    """Many operators refuse a way, and that path is worth checking too."""
+def attempt(way: Way, calls: Sequence[Call]) -> int:
+    """Returns how many succeeded. Many operators refuse a way, and that path is worth checking too."""
+    succeeded = 0
     for function, arguments in calls:
         with contextlib.suppress(Exception):
             way(function, fresh(arguments))
+            succeeded += 1
+    return succeeded
+
+
+def compiled(function: Function, arguments: Arguments, way: Way) -> Iterator[Case]:
+    """A compilation that fails would be tried again in each call."""
+    calls = [(torch.compile(lambda *each, **named: function(*each, **named), backend="aot_eager"), arguments)]
+    if attempt(way, calls):
+        yield "compile", partial(attempt, way, calls)
 
 
 def in_every_way(calls: Sequence[Call], compiles: bool) -> Iterator[Case]:
     for name, way in WAYS.items():
         yield name, partial(attempt, way, calls)
     if compiles and calls:
-        function, arguments = calls[0]
-        compiled = torch.compile(lambda *each, **named: function(*each, **named), backend="aot_eager")
-        yield "compile", partial(attempt, backward, [(compiled, arguments)])
+        yield from compiled(*calls[0], backward if differentiable(calls[0][1]) else forward)
 
 
 def operator_cases(op: Any, compiles: bool) -> Iterator[Case]:
@@ -87,6 +95,8 @@ def optimizer_cases(info: Any, compiles: bool) -> Iterator[Case]:
         optimizer.step(closure)
 
     def build(options: dict[str, Any]) -> Any:
+        # Its history is bounded, but would take a hundred steps to fill.
+        options = {**options, "history_size": 2} if info.optim_cls is torch.optim.LBFGS else options
         return info.optim_cls([torch.nn.Parameter(torch.randn(16, 16))], **options)
 
     def live_and_die(options: dict[str, Any]) -> None:
@@ -107,8 +117,7 @@ def optimizer_cases(info: Any, compiles: bool) -> Iterator[Case]:
         calls: list[Call] = [(partial(refuse, each.optimizer_error_input), ((), {})) for each in errors]
         yield "error inputs", partial(attempt, forward, calls)
     if compiles:
-        compiled = torch.compile(partial(step, build(choices[0])), backend="aot_eager")
-        yield "compile", partial(attempt, forward, [(compiled, ((), {}))])
+        yield from compiled(partial(step, build(choices[0])), ((), {}), forward)
 
 
 def subjects() -> dict[str, Callable[[bool], Iterator[Case]]]:

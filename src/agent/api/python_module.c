@@ -55,8 +55,10 @@ static PyObject *pause_agent(PyObject *self, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
+/* The cache of attribute lookups keeps names that a call has made, and only a snapshot could tell those from a leak. */
 static PyObject *after_call(PyObject *self, PyObject *counts) {
     (void)self;
+    if (agent.mode == MODE_CHECK) PyType_ClearCache();
     if (counts == Py_True) clocks_tick(CLOCK_EXPLICIT, 1);
     safe_point_defer(WANT_LOOK_AROUND);
     return serve();

@@ -8,6 +8,7 @@
 
 enum { LONGEST_PATH = 1024 };
 
+/* Under memory.oom.group=1, as on Kubernetes, a kill of the snapshot would take the job along. */
 #define USUAL_RESERVE (48 * MIB)
 #define RESERVE_IN_OOM_GROUP (128 * MIB)
 

@@ -56,6 +56,10 @@ static int report(const char *folder, const char *session, char **details) {
     if (!judging_diagnose(&judging, options, &runs, &diagnosis)) return STATUS_FAILED;
     if (unsettled && diagnosis.verdict == VERDICT_CLEAN) note_unsettled(&diagnosis);
     if (tolerance) diagnosis.step.calls = true;
+    /* The caller may be a worker, but what it asks about is itself. */
+    vec_each(struct process, process, &diagnosis.processes) {
+        if (process->pid == getppid()) process->role = names_add(&diagnosis.names, ROLE_MAIN);
+    }
     vec_each(struct finding, finding, &diagnosis.findings) finding->step.calls = tolerance != NULL;
     text out = {0};
     struct page page = {0};
