@@ -10,15 +10,13 @@ import weakref
 from collections.abc import Iterable
 from typing import Callable, NamedTuple
 
-from ._collector import collect_young, collections_paused, isenabled
+from ._collector import Garbage, collections_paused
 from ._results import Answer, Inconclusive, LeakError, PeakReport, Report
 from ._session import CHECK, COUNT, JOB, Session, adopt_device_blocks, agent, answer, in_fresh_thread, make_room, state
 
 FEWEST_REPEATS = 10
 # check() goes up to this many times `repeat` to see a trend.
 MOST_ROUNDS = 8
-# As DEFAULT_MIN_RATE in src/trend/thresholds.h. Small objects do not count, since the collector keeps up with those.
-LEAST_LITTER = 32 << 10
 
 
 def require_at_least(name: str, value: float, least: int, kinds: tuple[type, ...] = (int,)) -> None:
@@ -47,20 +45,14 @@ class Repeats(NamedTuple):
     suppressions: list[str]
 
     def call(self, insists: bool) -> bool:
-        """Returns whether memory had settled by the last call.
-
-        Garbage is collected after each call, so that it costs no snapshot. Once it has held enough memory to be a
-        finding, it is left for a snapshot to see. With `insists` there are two of those, whatever the trend.
-        """
-        litters = False
+        """Returns whether memory had settled. With `insists` there are two snapshots, whatever the trend."""
+        garbage = Garbage(self.tolerance)
         fewest = self.repeat * (1 + insists)
         # From another line, the warm-up's blocks would have other sites, and replacing them would look like growth.
         for call in range(1 - self.warmup, MOST_ROUNDS * self.repeat + 1):
             self.fn()
-            if not litters and not insists and isenabled():
-                with_garbage = agent.seen_bytes()
-                collect_young()
-                litters = call >= 0 and with_garbage - agent.seen_bytes() >= max(self.tolerance, LEAST_LITTER)
+            if not insists:
+                garbage.collect_after(call)
             agent.after_call(call > 0)
             if insists and call in (self.repeat, fewest):
                 agent.snapshot()

@@ -12,14 +12,16 @@ from collections.abc import Iterator
 # These are bound now, since a test may mock them.
 from gc import collect, disable, enable, freeze, get_freeze_count, isenabled, unfreeze
 
+from ._session import agent
+
 __all__ = [
+    "Garbage",
     "collect",
     "collect_before_test",
     "collect_young",
     "collections_paused",
     "empty_free_lists",
     "frozen",
-    "isenabled",
     "outlive",
 ]
 
@@ -28,6 +30,12 @@ FROZEN_BY_PYTHON = 4096
 # Quick collections put off Python's own full ones. So a real one is due when tests have left this many bytes behind,
 # which may since have become garbage.
 MOST_OUTLIVING = 32 << 20
+
+# As DEFAULT_MIN_RATE and SMALLEST_RATE in src/trend/thresholds.h.
+LEAST_LITTER = 32 << 10
+LEAST_RISE = 256
+# So a full collection comes just before the first snapshot would.
+CALLS_PER_FULL = 4
 
 outliving = MOST_OUTLIVING
 
@@ -78,3 +86,33 @@ def collect_before_test() -> None:
     else:
         collect()
         outliving = 0
+
+
+class Garbage:
+    """Collects what each call of a check leaves, so that it costs no snapshot.
+
+    Once that has been enough for a finding, it is left for a snapshot to see. Python's small objects do not count
+    there, since the collector keeps up with those by itself.
+    """
+
+    def __init__(self, tolerance: float) -> None:
+        self.tolerance = tolerance
+        self.is_finding = False
+        self.level = 0
+
+    def collect_after(self, call: int) -> None:
+        """The warm-up's calls are those up to 0."""
+        if self.is_finding or not isenabled():
+            return
+        with_garbage, _ = agent.seen_bytes()
+        collect_young()
+        blocks, objects = agent.seen_bytes()
+        freed = with_garbage - blocks
+        is_due = call % CALLS_PER_FULL == CALLS_PER_FULL - 1
+        # What a long call drops may be old by then.
+        if call > 0 and is_due and blocks + objects - self.level > CALLS_PER_FULL * max(self.tolerance, LEAST_RISE):
+            collect()
+            freed += (blocks - agent.seen_bytes()[0]) // CALLS_PER_FULL
+        if call <= 0 or is_due:
+            self.level = sum(agent.seen_bytes())
+        self.is_finding = call >= 0 and freed >= max(self.tolerance, LEAST_LITTER)

@@ -303,11 +303,13 @@ static void fetch_targets(const struct walk *walk, PyObject *object) {
         blocks_fetch_object(walk, word_at((uintptr_t)object + i * WORD));
 }
 
-static void add_data_object(struct reader *reader) {
-    node_id data = objects_node(reader->walk, cpython_data_object(reader->object));
-    if (!data || (walk_node(reader->walk, data)->flags & NODE_ROOT)) return;
-    walk_node(reader->walk, data)->role = ROLE_PLUMBING;
-    graph_add_edge(reader->walk->graph, (struct edge){reader->node, data, 0, EDGE_OWNING, 0});
+static void add_part(void *context, PyObject *name, PyObject *part, bool owned) {
+    (void)name, (void)owned;
+    struct reader *reader = context;
+    node_id node = objects_node(reader->walk, part);
+    if (!node || (walk_node(reader->walk, node)->flags & NODE_ROOT)) return;
+    if (PyBytes_Check(part)) walk_node(reader->walk, node)->role = ROLE_PLUMBING;
+    graph_add_edge(reader->walk->graph, (struct edge){reader->node, node, 0, EDGE_OWNING, 0});
 }
 
 static void read_object(struct walk *walk, const void *argument) {
@@ -348,7 +350,7 @@ static void read_object(struct walk *walk, const void *argument) {
     add_unreported(&reader, NULL, dict, true);
     if (!dict) cpython_each_inline_attribute(object, (struct reference_visitor){add_unreported, &reader});
     if (reader.has_key_nodes) add_string_keys(&reader);
-    add_data_object(&reader);
+    cpython_each_unreported_part(object, (struct reference_visitor){add_part, &reader});
     if (reader.type.wrapper) {
         torch_edges_from_wrapper(walk, found, reader.type.wrapper, reader.hides);
         mark_of(walk, walk->graph->edges.count ? vec_last(&walk->graph->edges)->to : 0)->reported_by = found.node;

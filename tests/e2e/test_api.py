@@ -63,6 +63,28 @@ def test_check_takes_the_snapshots_that_it_lacks(stanch):
     """)
 
 
+def test_a_class_holds_its_own_names(stanch):
+    stanch.python_source("""
+        import stanch
+        kept = []
+        def define():
+            kept.append(type("Row" * 400 + str(len(kept)), (), {"__slots__": ["a" * 999 + str(len(kept))]}))
+        assert [finding.kind for finding in stanch.check(define).findings] == ["growth"]
+    """)
+
+
+def test_classes_that_wait_for_a_full_collection_are_no_growth(stanch):
+    stanch.python_source("""
+        import gc, stanch
+        class Base:
+            pass
+        def define():
+            classes = [type("Row", (Base,), {}) for _ in range(12)]
+            gc.collect(1)
+        assert (report := stanch.check(define)).verdict == "clean", report
+    """)
+
+
 def test_check_takes_suppressions(stanch):
     stanch.write("known", "growth: kept")
     stanch.python_source("""

@@ -107,13 +107,15 @@ static PyObject *counted(PyObject *self, PyObject *unused) {
     return Py_BuildValue("lll", now.blocks, now.tensors, now.objects);
 }
 
-static void read_seen_bytes(void *out) { *(int64_t *)out = ledger_seen_bytes(); }
+static void read_seen_bytes(void *out) {
+    for (int pooled = 0; pooled <= 1; pooled++) ((int64_t *)out)[pooled] = ledger_seen_bytes(pooled);
+}
 
 static PyObject *seen_bytes(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
-    int64_t bytes = 0;
-    agent_locked_briefly(read_seen_bytes, &bytes);
-    return PyLong_FromLong(bytes);
+    int64_t bytes[2] = {0};
+    agent_locked_briefly(read_seen_bytes, bytes);
+    return Py_BuildValue("ll", bytes[0], bytes[1]);
 }
 
 static PyObject *snapshot(PyObject *self, PyObject *unused) {

@@ -34,7 +34,7 @@ static bool is_inside_backward(void) {
 
 static void count_small_blocks(void *unused) {
     (void)unused;
-    pace.small = ledger_seen_bytes() - ledger_large_bytes();
+    pace.small = ledger_seen_bytes(false) - ledger_large_bytes();
 }
 
 static int64_t live_bytes(bool afresh) {

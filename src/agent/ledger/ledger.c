@@ -52,11 +52,12 @@ void ledger_clear(void) {
     large_bytes = 0;
 }
 
-int64_t ledger_seen_bytes(void) {
+int64_t ledger_seen_bytes(bool pooled) {
     int64_t bytes = 0;
     for (uint32_t id = SITE_IMPORT; id < agent.timeline.sites.count; id++) {
         const struct site *site = &agent.timeline.sites.items[id];
-        if (!site->older && !site->pooled && !site->resource && id != SITE_ARENAS) bytes += tallies_of(id).bytes;
+        if (!site->older && site->pooled == pooled && !site->resource && id != SITE_ARENAS && id != SITE_OLDER_OBJECTS)
+            bytes += tallies_of(id).bytes;
     }
     return bytes;
 }

@@ -39,8 +39,8 @@ void ledger_count_free(struct live_block entry);
 void ledger_add_work(void);
 bool ledger_is_collecting(void);
 void ledger_adjust(uint32_t site, int64_t bytes);
-/* Needs the lock. The live bytes of the blocks that were seen to be allocated, less Python's small objects. */
-int64_t ledger_seen_bytes(void);
+/* Needs the lock. The live bytes of the blocks that were seen to be allocated, or of such small objects of Python's. */
+int64_t ledger_seen_bytes(bool pooled);
 /* Likewise. The blocks and arenas on the host. */
 struct tally ledger_on_host(void);
 /* The live bytes of all blocks of a page or more, at this very moment. */

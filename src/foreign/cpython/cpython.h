@@ -229,8 +229,9 @@ void cpython_each_free_variable(PyFunctionObject *function, struct reference_vis
 /* The frame of a frame object, generator or coroutine, while it has one. */
 python_frame *cpython_frame_of(PyObject *object);
 PyObject *cpython_instance_dict(PyObject *object);
-/* The bytes object in which a bytearray has its data from 3.15, and which no tp_traverse shows; or NULL. */
-PyObject *cpython_data_object(PyObject *object);
+/* What an object owns and no tp_traverse shows, since it cannot be in a cycle: a class's names and subclasses, and
+ * from 3.15 the bytes object that has a bytearray's data. */
+void cpython_each_unreported_part(PyObject *object, struct reference_visitor visitor);
 /* An attribute that the instance itself has, borrowed; or NULL. */
 PyObject *cpython_attribute(PyObject *object, const char *name);
 /* Whether it is an instance of the Python class with this name, from this module. */

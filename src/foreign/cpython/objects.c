@@ -41,12 +41,15 @@ PyObject *cpython_instance_dict(PyObject *object) {
     return slot ? *slot : NULL;
 }
 
-PyObject *cpython_data_object(PyObject *object) {
+void cpython_each_unreported_part(PyObject *object, struct reference_visitor visitor) {
 #if PY_VERSION_HEX >= 0x030F0000
-    if (PyByteArray_Check(object)) return ((PyByteArrayObject *)object)->ob_bytes_object;
+    if (PyByteArray_Check(object))
+        visitor.visit(visitor.context, NULL, ((PyByteArrayObject *)object)->ob_bytes_object, true);
 #endif
-    (void)object;
-    return NULL;
+    if (!PyType_Check(object) || !PyType_HasFeature((PyTypeObject *)object, Py_TPFLAGS_HEAPTYPE)) return;
+    const PyHeapTypeObject *type = (PyHeapTypeObject *)object;
+    PyObject *parts[] = {type->ht_name, type->ht_qualname, type->ht_slots, type->ht_type.tp_subclasses};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) visitor.visit(visitor.context, NULL, parts[i], true);
 }
 
 size_t cpython_preheader_size(PyTypeObject *type) {
