@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Iterable
 from typing import Callable, NamedTuple
 
-from ._collector import Garbage, collections_paused
+from ._collector import Garbage
 from ._results import Answer, Inconclusive, LeakError, PeakReport, Report
 from ._session import CHECK, COUNT, JOB, Session, adopt_device_blocks, agent, answer, in_fresh_thread, make_room, state
 
@@ -44,14 +44,15 @@ class Repeats(NamedTuple):
     tolerance: float
     suppressions: list[str]
 
-    def call(self, insists: bool) -> bool:
+    def call(self, garbage: Garbage, insists: bool) -> bool:
         """Returns whether memory had settled. With `insists` there are two snapshots, whatever the trend."""
-        garbage = Garbage(self.tolerance)
         fewest = self.repeat * (1 + insists)
         # From another line, the warm-up's blocks would have other sites, and replacing them would look like growth.
         for call in range(1 - self.warmup, MOST_ROUNDS * self.repeat + 1):
             self.fn()
-            if not insists:
+            if insists:
+                garbage.limit()
+            else:
                 garbage.collect_after(call)
             agent.after_call(call > 0)
             if insists and call in (self.repeat, fewest):
@@ -61,11 +62,12 @@ class Repeats(NamedTuple):
         return False
 
     def judge(self, insists: bool) -> Report:
+        garbage = Garbage(self.tolerance)
         session = Session(CHECK)
         try:
             try:
-                with collections_paused() if insists else contextlib.nullcontext():
-                    settled = self.call(insists)
+                with garbage.kept() if insists else contextlib.nullcontext():
+                    settled = self.call(garbage, insists)
             finally:
                 session.end(scopes_are_due=True)
             return Report(session.diagnose(self.tolerance, str(settled), *self.suppressions))

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 # These are bound now, since a test may mock them.
 from gc import collect, disable, enable, freeze, get_freeze_count, isenabled, unfreeze
+from os import listdir
 
 from ._session import agent
 
@@ -19,7 +20,7 @@ __all__ = [
     "collect",
     "collect_before_test",
     "collect_young",
-    "collections_paused",
+    "count_handles",
     "empty_free_lists",
     "frozen",
     "outlive",
@@ -34,6 +35,7 @@ MOST_OUTLIVING = 32 << 20
 # As DEFAULT_MIN_RATE and SMALLEST_RATE in src/trend/thresholds.h.
 LEAST_LITTER = 32 << 10
 LEAST_RISE = 256
+MOST_KEPT = 256 << 20
 # So a full collection comes just before the first snapshot would.
 CALLS_PER_FULL = 4
 
@@ -63,15 +65,12 @@ def collect_young() -> None:
     empty_free_lists()
 
 
-@contextlib.contextmanager
-def collections_paused() -> Iterator[None]:
-    was_enabled = isenabled()
-    disable()
+def count_handles() -> int:
+    """Descriptors and threads. With no descriptor left to list them, the count is taken to have risen."""
     try:
-        yield
-    finally:
-        if was_enabled:
-            enable()
+        return len(listdir("/proc/self/fd")) + len(listdir("/proc/self/task"))
+    except OSError:
+        return 1 << 30
 
 
 def outlive(size: int) -> None:
@@ -98,13 +97,30 @@ class Garbage:
     def __init__(self, tolerance: float) -> None:
         self.tolerance = tolerance
         self.is_finding = False
+        self.was_enabled = False
         self.level = 0
+
+    @contextlib.contextmanager
+    def kept(self) -> Iterator[None]:
+        """Inside it the collector does not run by itself, for as long as `limit` finds room for that."""
+        self.was_enabled, self.level = isenabled(), sum(agent.seen_bytes())
+        disable()
+        try:
+            yield
+        finally:
+            if self.was_enabled:
+                enable()
+
+    def limit(self) -> None:
+        if self.was_enabled and sum(agent.seen_bytes()) - self.level > MOST_KEPT:
+            enable()
 
     def collect_after(self, call: int) -> None:
         """The warm-up's calls are those up to 0."""
         if self.is_finding or not isenabled():
             return
         with_garbage, _ = agent.seen_bytes()
+        handles = count_handles()
         collect_young()
         blocks, objects = agent.seen_bytes()
         freed = with_garbage - blocks
@@ -115,4 +131,4 @@ class Garbage:
             freed += (blocks - agent.seen_bytes()[0]) // CALLS_PER_FULL
         if call <= 0 or is_due:
             self.level = sum(agent.seen_bytes())
-        self.is_finding = call >= 0 and freed >= max(self.tolerance, LEAST_LITTER)
+        self.is_finding = call >= 0 and (freed >= max(self.tolerance, LEAST_LITTER) or count_handles() < handles)

@@ -9,6 +9,7 @@ import sys
 import warnings
 from collections import deque
 from collections.abc import Iterator
+from json import dumps, loads
 from typing import Any
 
 import pytest
@@ -17,7 +18,7 @@ from _pytest.runner import runtestprotocol
 
 from ._api import require_at_least
 from ._collector import collect_before_test, collect_young
-from ._pytest_gate import Gate, Outcome
+from ._pytest_gate import Gate, Outcome, cause_of
 from ._results import Finding
 from ._session import agent
 from ._vetting import Level, Unjudged, Vetting, spell
@@ -193,14 +194,15 @@ class Trial:
             blame(self.reports, new)
         if report and report.verdict == "inconclusive":
             unjudged = "; ".join(note.message for note in report.notes if not note.code.startswith("small-"))
-        findings = [finding for finding in (report.json["findings"] if report else []) if finding in leaks]
+        # Only plain dictionaries can be sent from a worker of pytest-xdist.
+        findings = [{**leak, "cause": cause_of(leak)} for leak in leaks]
         Outcome(
             checked=passed or bool(leaks),
             runs=self.vetting.runs,
             unjudged=unjudged,
             suppressed=report.json["suppressed"] if report else 0,
-            findings=findings,
-            texts={leak.fingerprint: str(leak) for leak in new},
+            findings=loads(dumps(findings)),
+            texts={cause_of(leak): str(leak) for leak in new},
         ).attach(self.reports[-1])
 
 
@@ -220,6 +222,7 @@ class Checks:
         timer, self.timer = self.timer, None
         tolerance = tolerance_of(item)
         if tolerance is None:
+            agent.stop_counting()
             return None
 
         def vet(*_arguments: object, **_options: object) -> list[pytest.TestReport]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ class Outcome(NamedTuple):
     unjudged: str
     suppressed: int
     findings: list[dict[str, Any]]
-    #: Of the findings that fail the test, by their fingerprints.
+    #: Of the findings that fail the test, by their causes.
     texts: dict[str, str]
 
     def attach(self, report: pytest.TestReport) -> None:
@@ -33,6 +34,19 @@ class Outcome(NamedTuple):
         report.stanch = self._asdict()  # type: ignore[attr-defined]
         report.user_properties += [("stanch_finding", json.dumps(finding)) for finding in self.findings]
         report.user_properties += [("stanch_not_judged", self.unjudged)] * bool(self.unjudged)
+
+
+def cause_of(finding: Finding) -> str:
+    """A fingerprint takes every `cache`, and every fixture that is a list, for one holder.
+
+    So a holder also goes by its module, or else by the function that allocates for it.
+    """
+    if finding.kind not in ("growth", "graph-chain") or "known_leak" in finding:
+        return finding.fingerprint
+    names = [hop.object for hop in finding.path if hop.object.startswith("module ")][-1:]
+    if not names or any(hop.via == "cached_result" for hop in finding.path):
+        names = [f"{os.path.basename(place.file or '')} {place.function}" for place in finding.allocated_at[:1]]
+    return f"{finding.fingerprint}-{zlib.crc32(ascii(names).encode()):08x}"
 
 
 def counted(number: int, noun: str) -> str:
@@ -47,6 +61,7 @@ def require_writable(path: Path) -> None:
 class Gate:
     def __init__(self, config: pytest.Config) -> None:
         self.outcomes: dict[str, Outcome] = {}
+        self.root = config.rootpath
         self.is_worker = hasattr(config, "workerinput")
         self.updates: bool = config.getoption("stanch_update_baseline")
         here = config.invocation_params.dir
@@ -59,7 +74,7 @@ class Gate:
         try:
             self.suppressions = checked_suppressions([*config.getini("stanch_suppressions"), *files])
             self.baseline = self.read_baseline()
-            self.check_outputs()
+            self.check_outputs(config)
         except ValueError as error:
             raise pytest.UsageError(f"stanch: {error}") from None
 
@@ -73,16 +88,19 @@ class Gate:
         except (OSError, ValueError) as error:
             raise ValueError(f"cannot use the baseline {self.baseline_file}: {error}") from None
 
-    def check_outputs(self) -> None:
+    def check_outputs(self, config: pytest.Config) -> None:
         if self.updates and not self.baseline_file:
             raise ValueError("--stanch-update-baseline needs --stanch-baseline FILE")
-        if self.json_file and self.baseline_file and self.json_file.resolve() == self.baseline_file.resolve():
-            raise ValueError(f"--stanch-json would overwrite the baseline {self.baseline_file}")
+        if config.getoption("stanch_json") == "-":
+            raise ValueError("--stanch-json needs a file, since pytest prints to standard output")
+        others = [self.baseline_file, *self.suppressions, config.getoption("xmlpath", None)]
+        if self.json_file and self.json_file.resolve() in [Path(other).resolve() for other in others if other]:
+            raise ValueError(f"--stanch-json would overwrite {self.json_file}, which another option names")
         for path in filter(None, [self.json_file, self.baseline_file if self.updates else None]):
             require_writable(path)
 
     def allows(self, leak: Finding) -> bool:
-        return self.updates or leak.fingerprint in self.baseline
+        return self.updates or cause_of(leak) in self.baseline
 
     def add(self, report: Any) -> None:
         self.outcomes[report.nodeid] = Outcome(**report.stanch)
@@ -103,13 +121,17 @@ class Gate:
         causes: dict[str, dict[str, Any]] = {}
         for test, outcome in self.outcomes.items():
             for finding in outcome.findings:
-                new = {**finding, "in_baseline": finding["fingerprint"] not in outcome.texts, "tests": []}
-                causes.setdefault(finding["fingerprint"], new)["tests"].append(test)
+                new = {**finding, "in_baseline": finding["cause"] not in outcome.texts, "tests": []}
+                causes.setdefault(finding["cause"], new)["tests"].append(test)
         return list(causes.values())
 
     def present_baseline(self) -> _baseline.Baseline:
         judged = {test: each.findings for test, each in self.outcomes.items() if each.checked and not each.unjudged}
-        return _baseline.updated(self.baseline, judged)
+        listed = {test for leak in self.baseline.values() for test in leak["tests"]}
+        deleted: dict[str, list[Any]] = {
+            test: [] for test in listed if not (self.root / test.partition("::")[0]).exists()
+        }
+        return _baseline.updated(self.baseline, {**deleted, **judged})
 
     def pytest_sessionfinish(self) -> None:
         if self.is_worker:
@@ -126,21 +148,21 @@ class Gate:
         first_tests: dict[str, str] = {}
         for report in failures:
             outcome = self.outcomes.get(report.nodeid)
-            for fingerprint, text in outcome.texts.items() if outcome and isinstance(report.longrepr, str) else ():
-                first = first_tests.setdefault(fingerprint, report.nodeid)
+            for cause, text in outcome.texts.items() if outcome and isinstance(report.longrepr, str) else ():
+                first = first_tests.setdefault(cause, report.nodeid)
                 if first != report.nodeid:
                     short = f"{text.splitlines()[0]}\n  for the same cause as {first}"
                     report.longrepr = report.longrepr.replace(text, short)
 
     def summary(self) -> str:
         counts = self.counts()
-        causes = len({fingerprint for outcome in self.outcomes.values() for fingerprint in outcome.texts})
+        causes = len({cause for outcome in self.outcomes.values() for cause in outcome.texts})
         parts = [f"{counted(counts['checked'], 'test')} checked", f"{counts['repeated']} repeated"]
         parts += f"{counts['not_judged']} not judged", f"{counts['failed']} failed"
         parts[-1] += f" for {counted(causes, 'cause')}" * bool(causes)
         parts += [f"{counts['in_baseline']} with leaks in the baseline"] * bool(counts["in_baseline"])
         parts += [f"{counts['suppressed']} with suppressed findings"] * bool(counts["suppressed"])
-        return f"stanch: {', '.join(parts)}"
+        return f"stanch: {', '.join(parts)}" + "; it takes --stanch or a marker to check a test" * (not self.outcomes)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Any:

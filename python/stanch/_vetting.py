@@ -12,7 +12,7 @@ from time import CLOCK_MONOTONIC, clock_gettime
 from typing import Any, Callable, NamedTuple
 
 from ._api import FEWEST_REPEATS, Repeats, checked_suppressions
-from ._collector import collect, collect_before_test, collect_young, empty_free_lists, frozen, outlive
+from ._collector import collect, collect_before_test, collect_young, count_handles, empty_free_lists, frozen, outlive
 from ._generators import other_random_numbers
 from ._results import Finding, Report
 from ._session import COUNT, Session, agent, stay_on
@@ -33,6 +33,7 @@ class Level(NamedTuple):
     blocks: int = 0
     tensors: int = 0
     small_objects: int = 0
+    handles: int = 0
 
     def minus(self, other: Level) -> Level:
         return Level(*(mine - theirs for mine, theirs in zip(self, other)))
@@ -42,7 +43,7 @@ class Level(NamedTuple):
 
     def exceeds(self, tolerance: float) -> bool:
         notable = self.tensors > 0 or self.blocks >= FEWEST_BYTES or self.small_objects >= FEWEST_SMALL_OBJECTS
-        return notable and self.gain() > tolerance
+        return self.handles > 0 or (notable and self.gain() > tolerance)
 
 
 class Unjudged(Exception):
@@ -88,12 +89,12 @@ class Vetting:
 
     def left_by_run(self, clean_up: Callable[[], object]) -> Level:
         """Nothing, if the run failed or left a scope open."""
-        self.start = self.level()
+        self.start = self.level()._replace(handles=count_handles())
         if not self.run_once() or agent.has_open_scopes():
             self.was_suspect = False
             return Level()
         clean_up()
-        return self.level().minus(self.start)
+        return self.level()._replace(handles=count_handles()).minus(self.start)
 
     def first_run_may_leak(self) -> bool:
         """Nothing is frozen in it, since its result is the test's."""

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -35,6 +36,24 @@ int cli_next_option(int argc, char **argv, const char *letters, const struct opt
     bool is_long = text_starts_with(argv[optind - 1], "--");
     exit(CLI_FAIL("%s is not an option of `stanch %s`; see `stanch %s --help`", is_long ? argv[optind - 1] : letter,
                   argv[0], argv[0]));
+}
+
+static VEC(struct stat) inputs;
+
+void cli_note_input(const char *path) {
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode)) vec_push(&inputs, status);
+}
+
+bool cli_spares_inputs(const char *output) {
+    struct stat status;
+    if (!output || cli_is_standard_output(output) || stat(output, &status) != 0) return true;
+    vec_each(const struct stat, input, &inputs) {
+        if (input->st_dev != status.st_dev || input->st_ino != status.st_ino) continue;
+        cli_say("cannot write %s: it is an input too", output);
+        return false;
+    }
+    return true;
 }
 
 bool cli_is_standard_output(const char *path) { return path && text_equal(path, "-"); }

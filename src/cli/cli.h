@@ -36,6 +36,9 @@ void cli_say(const char *format, ...) PRINTF_LIKE(1);
 #define CLI_FAIL(...) (cli_say(__VA_ARGS__), STATUS_FAILED)
 /* getopt_long, but it prints the usage and exits for --help, and explains and exits for a bad option. */
 int cli_next_option(int argc, char **argv, const char *letters, const struct option *options, const char *usage);
+/* The second says why, and returns false, if the output is a file that the first was told of. */
+void cli_note_input(const char *path);
+bool cli_spares_inputs(const char *output);
 bool cli_is_standard_output(const char *path);
 /* Replaces the file, or writes to standard output for NULL or "-". Says why if it fails. */
 bool cli_write(const char *path, const text *content);

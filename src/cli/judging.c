@@ -15,6 +15,7 @@ static bool take_suppressions(struct judging *judging, const char *path) {
     struct suppressions checked = {0};
     char problem[256];
     bool readable = file_read(path, MIB, &source);
+    cli_note_input(path);
     if (!readable) TEXT_SET(problem, "%s", strerror(errno));
     bool valid =
         readable && suppressions_parse((const char *)source.items, source.count, &checked, problem, sizeof(problem));

@@ -23,7 +23,7 @@ bool query_parse(int argc, char **argv, const char *usage, bool takes_pid, struc
             if (!judging_take(&out->judging, option, optarg)) return false;
         }
     }
-    return true;
+    return cli_spares_inputs(out->printing.output);
 }
 
 bool query_find_job(const char *folder, struct listing *runs) {

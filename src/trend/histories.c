@@ -104,9 +104,9 @@ static void add_deaths(const struct histories *histories, uint32_t site, const s
         if (samples->items[after] < death->sample || !after) continue;
         if (previous >= death->sample) previous = previous_death(histories, row);
         size_t i = after;
-        bool rested = previous <= death->born;
+        bool rested = true;
         for (; i > 0 && samples->items[i - 1] >= death->born; i--) {
-            rested &= live[i - 1].bytes == live[after - 1].bytes;
+            rested &= live[i - 1].bytes == live[after - 1].bytes && previous <= samples->items[i - 1];
             if (!rested && live[after - 1].step - live[i - 1].step >= TURNS_TO_AGE) break;
         }
         for (; i < after; i++) {

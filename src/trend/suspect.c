@@ -93,8 +93,12 @@ static bool is_working_set(const struct history *history, const struct stretch *
             vec_push(&runs, (struct point){(double)runs.count, point->bytes});
     }
     double gain = history->rests ? rise_median_slope(runs.items, runs.count) : rate;
-    bool is_chance = (history->rests ? runs.count - 1 : stretch->turns) < STEPS_TO_JUDGE && history->aged.count >= 2 &&
-                     count_uneven_gains(&runs, gain) * RISE_FEWEST_POINTS > runs.count;
+    size_t falls = 0;
+    for (size_t i = 1; i < runs.count && history->rests; i++) falls += runs.items[i].bytes < runs.items[i - 1].bytes;
+    bool may_be_chance =
+        (history->rests ? runs.count - 1 : stretch->turns) < STEPS_TO_JUDGE || falls * RISE_FEWEST_POINTS >= runs.count;
+    bool is_chance =
+        may_be_chance && history->aged.count >= 2 && count_uneven_gains(&runs, gain) * RISE_FEWEST_POINTS > runs.count;
     vec_free(&runs);
     return is_chance;
 }

@@ -47,6 +47,10 @@ def test_check_reports_garbage_only_if_it_holds_more_than_small_objects(stanch):
             frames.append((frames, bytearray(payload)))
         assert stanch.check(harness).verdict == "clean"
         assert [finding.kind for finding in stanch.check(lambda: harness(1 << 20)).findings] == ["collectable-cycle"]
+        def drops_a_file():
+            ring = [open(__file__, "rb", buffering=0)]
+            ring.append(ring)
+        assert stanch.check(drops_a_file).verdict == "leak"
     """)
 
 

@@ -61,6 +61,13 @@ def test_bad_input_gets_one_line(stanch, arguments, status, words):
     assert {path.name: path.read_text() for path in stanch.folder.iterdir() if path.is_file()} == {"plain": "words\n"}
 
 
+@pytest.mark.parametrize("words", [["run", "--json", "known"], ["report", "--output", "./known"]])
+def test_output_does_not_replace_the_suppressions(stanch, words):
+    known = stanch.write("known", "growth: kept")
+    assert_refused(stanch(*words, "--suppressions", "known", "true"), 125, "it is an input too")
+    assert known.read_text() == "growth: kept"
+
+
 def test_dash_is_standard_output(stanch):
     ran = stanch("run", "--json", "-", "--html", "/dev/null", stanch.python, "-c", LEAK)
     assert load_report(ran.out)["verdict"] == "leak"

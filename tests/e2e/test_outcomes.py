@@ -98,6 +98,20 @@ numbers = iter(range(301))
     assert finding["bytes"] == pytest.approx(30 * 2000 * 1033, rel=0.1)
 
 
+@pytest.mark.parametrize("keeps", [False, True])
+def test_evaluation_in_every_tenth_step_whose_outputs_stay_until_the_next(stanch, keeps):
+    source = f"""
+sizes = iter([3, 2, 5, 2, 4, 7, 5, 8, 6, 7])
+for step in range(100):
+    work()
+    if step % 10 == 9:
+        size = next(sizes) * (1 << 19)
+        outputs = [bytes(size) for _ in range(8)]
+        kept.extend(outputs[:{keeps}])
+"""
+    assert ["kept" in path_of(finding) for finding in judge(stanch, source).findings] == [True] * keeps
+
+
 def test_total_leaves_out_a_one_off_block_of_the_same_line(stanch):
     source = "for step in range(40):\n kept.append(bytes(128 << 20 if step == 17 else 128 << 10))"
     finding = judge(stanch, source).only("growth")

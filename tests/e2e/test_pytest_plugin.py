@@ -452,6 +452,30 @@ def test_baseline_fails_only_new_leaks(stanch):
     assert tests == [["test_it.py::test_leak[1]"], ["test_it.py::test_new"]]
 
 
+def test_baseline_tells_holders_of_one_name_apart(stanch):
+    options = ["--stanch", "--stanch-baseline=leaks.json"]
+    source = """
+        import pytest, {name}
+        @pytest.fixture(scope="module")
+        def {name}_rows():
+            return []
+        def test_{name}_module():
+            {name}.cache.append(bytearray(1 << 20))
+        def test_{name}_fixture({name}_rows):
+            {name}_rows.append(bytearray(1 << 20))
+    """
+    for name in ("old", "new"):
+        stanch.write(f"{name}.py", "cache = []")
+    stanch.pytest(source.format(name="old"), *options, "--stanch-update-baseline")
+    result = stanch.pytest(source.format(name="old") + source.format(name="new"), *options)
+    assert failures(result) == {"test_new_module", "test_new_fixture"}
+
+
+def test_descriptor_that_no_object_stands_for(stanch):
+    result = stanch.pytest("import os\ndef test_opens():\n    os.open(os.devnull, os.O_RDONLY)", "--stanch")
+    assert (failures(result), "descriptor" in result.out) == ({"test_opens"}, True), result.out
+
+
 def test_suppressions(stanch):
     stanch.write("known", "growth: > kept >")
     result = stanch.pytest(GATED + NEW_LEAK, "--stanch", "-o", "stanch_suppressions=known")
@@ -465,6 +489,7 @@ def test_suppressions(stanch):
         (["--stanch-baseline=test_it.py", "--stanch-update-baseline"], "cannot use the baseline"),
         (["--stanch-baseline=missing"], "--stanch-update-baseline makes it"),
         (["--stanch-update-baseline"], "needs --stanch-baseline FILE"),
+        (["--stanch-json=both", "--junitxml=both"], "would overwrite"),
         (["--stanch-json=missing/found.json"], "cannot write"),
     ],
 )

@@ -72,6 +72,22 @@ def test_specialised_constructor_has_no_frame_of_its_own(stanch, release):
 
 
 @on_each("release", RELEASES)
+def test_check_leaves_the_bytecodes_caches_right(stanch, release):
+    stanch.python_source("""
+        import itertools, stanch
+        layouts = itertools.cycle([("x", "y"), ("a", "x")])
+        def get(point):
+            return point.x
+        def step():
+            point = type("Point", (), {"__slots__": next(layouts)})()
+            for name in point.__slots__:
+                setattr(point, name, name)
+            assert all(get(point) == "x" for _ in range(1500))
+        stanch.check(step)
+    """)
+
+
+@on_each("release", RELEASES)
 def test_table_of_a_freed_dictionary_is_no_holder(stanch, release):
     check_freed_tables(stanch)
 
@@ -151,6 +167,7 @@ def test_child_with_another_python_is_left_alone_and_named(tmp_path, release):
     assert (result.status, result.out, result.verdict) == (0, "done\n", "inconclusive")
     assert "not watching process" in result.err
     assert "Python 3.10" in result.notes["other-python"]
+    assert Stanch(tmp_path)("doctor", python_with(release)).out.startswith("FAIL Python")
 
 
 def test_free_threaded_python_is_refused_by_name(tmp_path):

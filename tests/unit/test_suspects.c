@@ -196,7 +196,7 @@ static void try_all_swings(bool keeps) {
 TEST(no_swings_hide_the_leak_of_a_few_turns) { try_all_swings(true); }
 TEST(nor_do_they_pass_for_one) { try_all_swings(false); }
 
-/* The line runs in every eighth step, seven to nine times. Its blocks stay for `runs` of those, but for the one that it
+/* The line runs in every eighth step, 7 to 14 times. Its blocks stay for `runs` of those, but for the one that it
  * may keep. */
 static bool rare_crops_leak(unsigned seed, int runs, bool keeps) {
     pid_t child = fork();
@@ -204,7 +204,7 @@ static bool rare_crops_leak(unsigned seed, int runs, bool keeps) {
         struct stack *line = replay_line(NULL);
         const void *blocks[16][MOST_CROPS];
         int counts[16];
-        for (int step = 1, run = 0; step <= 60 + (int)(seed % 20); step++) {
+        for (int step = 1, run = 0; step <= 60 + (int)(seed % 60); step++) {
             if (step % 8 == 0) {
                 counts[run] = runs > 1 ? 3 : 2 + rand_r(&(unsigned){seed * 977 + (unsigned)run}) % (MOST_CROPS - 1);
                 for (int i = 0; i < counts[run]; i++) blocks[run][i] = replay_allocate(line, CROP);

@@ -58,7 +58,7 @@ static PyObject *pause_agent(PyObject *self, PyObject *unused) {
 /* The cache of attribute lookups keeps names that a call has made, and only a snapshot could tell those from a leak. */
 static PyObject *after_call(PyObject *self, PyObject *counts) {
     (void)self;
-    if (agent.mode == MODE_CHECK) PyType_ClearCache();
+    if (agent.mode == MODE_CHECK) cpython_forget_cached_names();
     if (counts == Py_True) clocks_tick(CLOCK_EXPLICIT, 1);
     safe_point_defer(WANT_LOOK_AROUND);
     return serve();
@@ -96,6 +96,12 @@ static PyObject *adopt(PyObject *self, PyObject *arguments) {
 static PyObject *count_anew(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
     return PyBool_FromLong(session_count_anew());
+}
+
+static PyObject *stop_counting(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    session_stop_counting();
+    Py_RETURN_NONE;
 }
 
 static void read_counted(void *out) { *(struct counted *)out = tracking_counted(); }
@@ -182,6 +188,7 @@ static PyMethodDef functions[] = {
     {"is_unsettled", is_unsettled, METH_O, NULL},
     {"adopt", adopt, METH_VARARGS, NULL},
     {"count_anew", count_anew, METH_NOARGS, NULL},
+    {"stop_counting", stop_counting, METH_NOARGS, NULL},
     {"counted", counted, METH_NOARGS, NULL},
     {"seen_bytes", seen_bytes, METH_NOARGS, NULL},
     {"snapshot", snapshot, METH_NOARGS, NULL},

@@ -86,6 +86,11 @@ bool session_count_anew(void) {
     return pymalloc_window().is_open;
 }
 
+void session_stop_counting(void) {
+    if (counts_objects && agent.mode == MODE_COUNT) pymalloc_set_window(false);
+    counts_objects = false;
+}
+
 static void await_snapshots(void) {
     Py_BEGIN_ALLOW_THREADS;
     while (snapshot_reap()) nanosleep(&(struct timespec){.tv_nsec = POLL_NANOSECONDS}, NULL);

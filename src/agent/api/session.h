@@ -15,6 +15,7 @@ bool session_end(bool scopes_are_due);
 void session_pause(void);
 /* In MODE_COUNT: see tracking_count_anew. Returns whether Python's small objects are counted too. */
 bool session_count_anew(void);
+void session_stop_counting(void);
 /* Enters a block that a device had before a late start. */
 void session_adopt(uintptr_t address, uint64_t size, int device);
 /* Writes a snapshot beside the record, and waits for it. `target` is where the object asked about is, or NULL. */

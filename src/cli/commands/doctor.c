@@ -67,7 +67,9 @@ static void check_torch(struct examination *examination) {
 static void examine(struct examination *examination, const char *python) {
     char words[PATH_MAX];
     TEXT_SET(words, "%s; this Stanch watches Python " PYTHON_VERSIONS, python);
-    add_result(examination, WORKS, "Python", words);
+    bool is_watched = !diagnosis_has_note(&examination->diagnosis, NOTE_OTHER_PYTHON);
+    add_result(examination, is_watched ? WORKS : BROKEN, "Python", words);
+    if (!is_watched) return;
     check_leak(examination, "large blocks", KIND_GROWTH, "kept_buffers", "a growing list of buffers");
     check_leak(examination, "small objects", KIND_GROWTH, "kept_words", "a growing list of strings");
     check_torch(examination);

@@ -41,6 +41,7 @@ static bool is_same_file(const struct stat *left, const struct stat *right) {
 
 static bool check_target(struct target *target, const struct target *first) {
     struct stat nothing = {0};
+    if (!cli_spares_inputs(target->path)) return false;
     if (!can_write(target)) {
         cli_say("cannot write %s: %s", target->path, strerror(errno));
         return false;

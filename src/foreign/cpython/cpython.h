@@ -211,6 +211,8 @@ void cpython_each_spare_table(void (*visit)(void *context, const void *table), v
 bool cpython_is_unlisted_spare_table(const void *block, size_t size);
 /* The name that each entry of the cache of attribute lookups owns. Python 3.9 has that cache out of reach. */
 void cpython_each_cached_name(void (*visit)(void *context, PyObject *name), void *context);
+/* Empties that cache, where that is safe. Needs the GIL. */
+void cpython_forget_cached_names(void);
 /* The frame of a frame object, if it is still running, as in a greenlet that waits. Before Python 3.11 such a frame is
  * an object like any other, and this is NULL. */
 python_frame *cpython_running_frame_of(PyObject *frame_object);

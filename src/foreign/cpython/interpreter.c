@@ -107,3 +107,9 @@ void cpython_each_cached_name(void (*visit)(void *context, PyObject *name), void
     (void)visit, (void)context;
 #endif
 }
+
+/* Before 3.11 this would number the classes' versions anew, and the bytecode's caches would take one class for another.
+ */
+void cpython_forget_cached_names(void) {
+    if (PY_VERSION_HEX >= 0x030B0000) PyType_ClearCache();
+}
