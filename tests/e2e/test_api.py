@@ -89,6 +89,19 @@ def test_classes_that_wait_for_a_full_collection_are_no_growth(stanch):
     """)
 
 
+def test_check_in_a_worker_is_about_that_process(stanch):
+    out = stanch.python_source("""
+        import multiprocessing, os, stanch
+        kept = []
+        def work():
+            (process,) = stanch.check(lambda: kept.append(bytearray(1 << 20))).findings[0].processes
+            print(process.pid == os.getpid(), process.role)
+        stanch.check(list)
+        multiprocessing.get_context("fork").Process(target=work).start()
+    """)
+    assert out == "True main\n"
+
+
 def test_check_takes_suppressions(stanch):
     stanch.write("known", "growth: kept")
     stanch.python_source("""

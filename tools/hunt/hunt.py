@@ -1,4 +1,4 @@
-"""Checks all of PyTorch's op_db, module_db and optim_db for leaks, and lists the causes.
+"""Checks PyTorch's op_db, module_db and optim_db, and its hand-written bindings, for leaks, and lists the causes.
 
 Each entry gets a process of its own, since wrong arguments crash some. Its results go to a file, and a later run skips
 the entries that have one. Exits 1 if a check was inconclusive.
@@ -22,6 +22,7 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
+import bindings
 import torch
 import torch._dynamo
 from subjects import Case, subjects
@@ -35,6 +36,7 @@ MOST_BYTES = 16 << 30
 
 def examine(cases: Iterator[Case], path: Path) -> None:
     """A case is written down before it runs, so that a crash has a name."""
+    os.chdir(path.parent)
     # This makes the pool of threads anew after the fork. Autograd's threads would race to do so, and abort.
     torch.set_num_threads(1)
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
@@ -101,8 +103,8 @@ def main() -> int:
     torch.set_num_threads(1)
     options.into.mkdir(parents=True, exist_ok=True)
     chosen = {
-        options.into / f"{name}.json": cases(not options.no_compile)
-        for name, cases in subjects().items()
+        options.into.resolve() / f"{name}.json": cases(not options.no_compile)
+        for name, cases in {**subjects(), **bindings.subjects()}.items()
         if any(fnmatch.fnmatchcase(name, pattern) for pattern in options.patterns)
     }
     if not chosen:

@@ -6,6 +6,7 @@
 #include "agent/alloc/pymalloc.h"
 #include "agent/alloc/tracking.h"
 #include "agent/api/c_api.h"
+#include "agent/core/identity.h"
 #include "agent/core/safe_point.h"
 #include "agent/gpu/cuda_pools.h"
 #include "agent/ledger/sites.h"
@@ -38,6 +39,8 @@ static void begin(void *argument) {
     timeline_set_fact(&agent.timeline, FACT_SESSION, beginning->name);
     agent.mode = beginning->mode;
     if (beginning->was_off) cuda_pools_clear();
+    /* It may have been forked while the agent was off. */
+    if (beginning->was_off) identity_start(false);
     if (beginning->forgets_blocks) {
         late_start_forget_blocks();
         ledger_adjust(sites_add_older(SPACE_HOST), (int64_t)beginning->older_bytes);

@@ -1,5 +1,5 @@
 /* What the Python API runs, so that the diagnosis takes none of the job's memory. It is private to one version:
- *   _answer report FOLDER SESSION [TOLERANCE [SETTLED [FILE...]]]   with a tolerance, the session is a check of one
+ *   _answer report FOLDER SESSION [TOLERANCE SETTLED [FILE...]]     with a tolerance, the session is a check of one
  *                                                           function; the files have suppressions
  *   _answer suppressions FILE...                            only checks them
  *   _answer why STEM, _answer top STEM COUNT                STEM is the record's path without its suffix
@@ -43,10 +43,10 @@ static bool take_suppressions(char **files, struct judging *judging) {
 }
 
 static int report(const char *folder, const char *session, char **details) {
-    const char *tolerance = *details ? *details++ : NULL;
-    bool unsettled = *details && text_equal(*details++, "False");
+    const char *tolerance = details[0];
+    bool unsettled = tolerance && text_equal(details[1], "False");
     struct judging judging = {0};
-    if (!take_suppressions(details, &judging)) return STATUS_FAILED;
+    if (tolerance && !take_suppressions(details + 2, &judging)) return STATUS_FAILED;
     struct listing runs = {0};
     listing_add(&runs, folder);
     folder_await_snapshots(folder);
@@ -139,7 +139,7 @@ static void read_cells(void) {
 
 int answer_command(int argc, char **argv) {
     read_cells();
-    if (argc >= 4 && text_equal(argv[1], "report")) return report(argv[2], argv[3], argv + 4);
+    if ((argc == 4 || argc >= 6) && text_equal(argv[1], "report")) return report(argv[2], argv[3], argv + 4);
     if (argc >= 2 && text_equal(argv[1], "suppressions"))
         return take_suppressions(argv + 2, &(struct judging){0}) ? puts("null") < 0 : STATUS_FAILED;
     if ((argc == 3 && text_equal(argv[1], "why")) || (argc == 4 && text_equal(argv[1], "top")))

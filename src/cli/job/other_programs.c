@@ -31,11 +31,12 @@ static void add_children(uint32_t pid, id_vec *family) {
     byte_vec children = {0};
     TEXT_SET(path, "/proc/%u/task", pid);
     DIR *threads = opendir(path);
-    for (const struct dirent *thread; threads && (thread = readdir(threads));) {
+    if (!threads) return;
+    for (const struct dirent *thread = readdir(threads); thread; thread = readdir(threads)) {
         TEXT_SET(path, "/proc/%u/task/%s/children", pid, thread->d_name);
         if (thread->d_name[0] != '.') file_read(path, MIB, &children);
     }
-    if (threads) closedir(threads);
+    closedir(threads);
     vec_push(&children, 0);
     for (char *rest = (char *)children.items; (pid = (uint32_t)strtoul(rest, &rest, 10));) vec_push(family, pid);
     vec_free(&children);

@@ -76,7 +76,7 @@ static bool find_shift(const void *field, const void *value, ptrdiff_t *out) {
     for (ptrdiff_t distance = 0; distance <= FURTHEST_SHIFT; distance += WORD) {
         for (ptrdiff_t sign = -1; sign <= 1; sign += 2) {
             *out = sign * distance;
-            if (*(void *const *)((const char *)field + *out) == value) return true;
+            if (word_at((uintptr_t)field + (uintptr_t)*out) == (uintptr_t)value) return true;
         }
     }
     return false;
