@@ -1,4 +1,4 @@
-"""Keeps the repeats of one test apart from the random numbers of the tests after it."""
+"""Keeps the repeats of one test apart from the random numbers of the tests after it, and knows what a seed leaves."""
 
 from __future__ import annotations
 
@@ -32,3 +32,13 @@ def other_random_numbers() -> Iterator[None]:
             for generator in (torch.default_generator, *torch.cuda.default_generators):
                 divert(stack, generator.get_state(), generator.set_state, generator.manual_seed)
         yield
+
+
+def seed_traces() -> list[list[str]]:
+    """For each device that has not started, PyTorch keeps the stack of the latest call that seeded it, as text."""
+    traces: list[list[str]] = []
+    for device in ("cuda", "xpu", "mtia"):
+        with contextlib.suppress(Exception):
+            calls = vars(sys.modules[f"torch.{device}"])["_lazy_seed_tracker"].get_calls()
+            traces += (call[1] for call in calls if call)
+    return traces

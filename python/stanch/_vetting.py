@@ -13,7 +13,7 @@ from typing import Any, Callable, NamedTuple
 
 from ._api import FEWEST_REPEATS, Repeats, checked_suppressions
 from ._collector import collect, collect_before_test, collect_young, count_handles, empty_free_lists, frozen, outlive
-from ._generators import other_random_numbers
+from ._generators import other_random_numbers, seed_traces
 from ._results import Finding, Report
 from ._session import COUNT, Session, agent, stay_on
 
@@ -94,13 +94,20 @@ class Vetting:
             self.was_suspect = False
             return Level()
         clean_up()
+        if self.level().minus(self.start).small_objects >= FEWEST_SMALL_OBJECTS:
+            agent.forget_cached_names()
         return self.level()._replace(handles=count_handles()).minus(self.start)
 
     def first_run_may_leak(self) -> bool:
         """Nothing is frozen in it, since its result is the test's."""
         empty_free_lists()
+        older = seed_traces()
         self.counts_objects = agent.count_anew()
         left = self.left_by_run(collect_young)
+        # These only replace the last test's, and would have every test that sets a seed run twice.
+        left = left.minus(
+            Level(small_objects=sum(len(new) for new in seed_traces() if all(new is not old for old in older)))
+        )
         outlive(left.gain())
         return self.was_suspect or left.exceeds(self.tolerance)
 

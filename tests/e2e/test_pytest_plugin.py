@@ -471,6 +471,17 @@ def test_baseline_tells_holders_of_one_name_apart(stanch):
     assert failures(result) == {"test_new_module", "test_new_fixture"}
 
 
+def test_to_set_a_seed_causes_no_repeat(stanch):
+    source = """
+        import pytest, torch
+        torch.manual_seed(0)
+        @pytest.mark.parametrize("case", range(9))
+        def test_seeds(case):
+            torch.manual_seed(case)
+    """
+    assert re.search("9 tests checked, [01] repeated", stanch.pytest(source, "--stanch").out)
+
+
 def test_descriptor_that_no_object_stands_for(stanch):
     result = stanch.pytest("import os\ndef test_opens():\n    os.open(os.devnull, os.O_RDONLY)", "--stanch")
     assert (failures(result), "descriptor" in result.out) == ({"test_opens"}, True), result.out

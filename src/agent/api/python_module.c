@@ -104,6 +104,12 @@ static PyObject *stop_counting(PyObject *self, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
+static PyObject *forget_cached_names(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    cpython_forget_cached_names();
+    Py_RETURN_NONE;
+}
+
 static void read_counted(void *out) { *(struct counted *)out = tracking_counted(); }
 
 static PyObject *counted(PyObject *self, PyObject *unused) {
@@ -189,6 +195,7 @@ static PyMethodDef functions[] = {
     {"adopt", adopt, METH_VARARGS, NULL},
     {"count_anew", count_anew, METH_NOARGS, NULL},
     {"stop_counting", stop_counting, METH_NOARGS, NULL},
+    {"forget_cached_names", forget_cached_names, METH_NOARGS, NULL},
     {"counted", counted, METH_NOARGS, NULL},
     {"seen_bytes", seen_bytes, METH_NOARGS, NULL},
     {"snapshot", snapshot, METH_NOARGS, NULL},
