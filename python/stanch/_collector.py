@@ -132,3 +132,5 @@ class Garbage:
         if call <= 0 or is_due:
             self.level = sum(agent.seen_bytes())
         self.is_finding = call >= 0 and (freed >= max(self.tolerance, LEAST_LITTER) or count_handles() < handles)
+        # The next call would get these lines' lists from there, with this stack.
+        empty_free_lists()

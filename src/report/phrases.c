@@ -297,8 +297,9 @@ void phrases_remarks(const struct diagnosis *diagnosis, const struct finding *fi
             diagnosis_text(diagnosis, finding->containment));
     if (finding->known) {
         char known[512];
-        TEXT_SET(known, "this has the shape of a known leak in PyTorch: %s (%s). PyTorch %s is free of it",
-                 finding->known->summary, finding->known->report, finding->known->free_release);
+        TEXT_SET(known, "this has the shape of a known leak in PyTorch: %s", finding->known->summary);
+        if (finding->known->report[0])
+            TEXT_APPEND(known, " (%s). PyTorch %s is free of it", finding->known->report, finding->known->free_release);
         add(context, GREEN, "help", known);
     }
     add(context, GREEN, finding->proved ? "help" : "help, if so", diagnosis_text(diagnosis, finding->advice));

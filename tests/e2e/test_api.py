@@ -102,6 +102,23 @@ def test_check_in_a_worker_is_about_that_process(stanch):
     assert out == "True main\n"
 
 
+def test_leaks_in_pytorch_that_have_no_report_are_known(stanch):
+    out = stanch.python_source("""
+        import contextlib, stanch, torch, warnings
+        warnings.simplefilter("ignore")
+        def flatten():
+            with contextlib.suppress(RuntimeError):
+                torch._C._jit_flatten({"image": torch.ones(999), "meta": object()})
+        def unflatten():
+            torch._C._jit_unflatten(*torch._C._jit_flatten({"image" * 999: torch.ones(1)}))
+        def get_data():
+            torch.masked.masked_tensor(torch.ones(1 << 16), torch.ones(1 << 16) > 0).get_data()
+        for leak in (flatten, unflatten, get_data):
+            print([finding.known_leak.description[:22] for finding in stanch.check(leak).findings])
+    """)
+    assert out == "['the JIT keeps the item']\n['the JIT keeps a refere']\n['MaskedTensor.get_data(']\n"
+
+
 def test_check_takes_suppressions(stanch):
     stanch.write("known", "growth: kept")
     stanch.python_source("""

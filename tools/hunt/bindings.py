@@ -14,10 +14,10 @@ import numpy
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
 
-# These end the process, wait, start a device, or reach files and other processes.
+# These end the process, wait, start a device, listen on a socket, or reach files and other processes.
 UNSAFE = re.compile(
     "abort|crash|exit|signal|sleep|wait|pid|cuda|xpu|mps|mtia|accelerator|file|save|dump|load|import|export|print|log|"
-    "share|dist|rpc|c10d|thread|init|itt|nvtx",
+    "share|dist|rpc|c10d|nccl|gds|setenv|thread|init|itt|nvtx",
     re.IGNORECASE,
 )
 C_FUNCTIONS = (types.BuiltinFunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
@@ -56,6 +56,9 @@ def call_with_everything(function: Callable[..., Any], make_self: Callable[[], A
 
 
 def cases(function: Any, make_self: Callable[[], Any] | None, _compiles: bool) -> Iterator[Any]:
+    # pybind11 prints the arguments that it refuses, which would take nearly all of the time.
+    torch.Tensor.__repr__ = object.__repr__  # type: ignore[method-assign, assignment]
+    numpy.set_printoptions(override_repr=object.__repr__)
     yield "any arguments", partial(call_with_everything, function, make_self)
 
 

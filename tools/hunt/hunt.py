@@ -47,10 +47,11 @@ def examine(cases: Iterator[Case], path: Path) -> None:
     path.write_text(json.dumps(results))
     del results["its samples"]
     for name, function in cases:
-        path.write_text(json.dumps({**results, name: {"verdict": "crashed"}}))
+        path.write_text(json.dumps({**results, name: {"verdict": "crashed with no Stanch"}}))
         signal.alarm(SECONDS_FOR_A_CASE)
         # What the first call compiles or imports need not be traced.
         ran_through = function() > 0
+        path.write_text(json.dumps({**results, name: {"verdict": "crashed"}}))
         report = stanch.check(function)
         causes = {finding.fingerprint: str(finding) for finding in report.findings}
         if report.verdict == "inconclusive":
@@ -75,14 +76,14 @@ def summarise(paths: list[Path]) -> Counter[str]:
     verdicts: Counter[str] = Counter()
     checks: Counter[str] = Counter()
     ran_through: Counter[str] = Counter()
-    texts: dict[str, str] = {"crashed": "crashed, or did not end in time"}
+    texts: dict[str, str] = {}
     places: dict[str, list[str]] = defaultdict(list)
     for path in paths:
         for name, result in json.loads(path.read_text()).items():
             verdicts[result["verdict"]] += 1
             checks[name] += 1
             ran_through[name] += result.get("ran_through", False)
-            for cause, text in result.get("causes", {"crashed": ""}).items():
+            for cause, text in result.get("causes", {result["verdict"]: "or it did not end in time"}).items():
                 texts.setdefault(cause, text)
                 places[cause].append(f"{path.stem} ({name})")
     for cause, where in places.items():

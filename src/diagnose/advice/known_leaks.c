@@ -34,6 +34,21 @@ static const struct known_leak known_leaks[] = {
      "CUDAGraph::capture_end throws before it tells the allocator",
      "https://github.com/pytorch/pytorch/issues/180395",
      "2.14.1"},
+    {KIND_LOST_REFERENCE,
+     {"list*tuple (2 items)", "jit::python::flatten_rec"},
+     "the JIT keeps the items of a dictionary when it refuses one of its values",
+     "",
+     ""},
+    {KIND_LOST_REFERENCE,
+     {"str", "jit::python::unflatten_rec"},
+     "the JIT keeps a reference to each string that it puts back into a traced function's arguments",
+     "",
+     ""},
+    {KIND_COLLECTABLE_CYCLE,
+     {"class GetData", "MaskedTensor"},
+     "MaskedTensor.get_data() defines a class on each call that captures the tensor",
+     "",
+     ""},
 };
 
 static bool shows(const text *evidence, const char *choices) {
@@ -55,8 +70,8 @@ const struct known_leak *known_leaks_find(const struct diagnosis *diagnosis, con
         text_add(&evidence, "\n%s", diagnosis_text(diagnosis, finding->native_stack[i]));
     const struct known_leak *found = NULL;
     for (const struct known_leak *leak = known_leaks; leak < known_leaks + COUNT_OF(known_leaks); leak++) {
-        if (leak->kind != finding->kind || !torch_version[0] || strverscmp(torch_version, leak->free_release) >= 0)
-            continue;
+        bool is_fixed = leak->free_release[0] && strverscmp(torch_version, leak->free_release) >= 0;
+        if (leak->kind != finding->kind || !torch_version[0] || is_fixed) continue;
         if (shows(&evidence, leak->evidence[0]) && shows(&evidence, leak->evidence[1])) found = leak;
     }
     vec_free(&evidence);

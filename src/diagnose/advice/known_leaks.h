@@ -1,4 +1,4 @@
-/* Leaks in PyTorch itself that have a public report. */
+/* Leaks in PyTorch itself that have a public report, and those of docs/found.md, whose last two fields are empty. */
 #ifndef STANCH_DIAGNOSE_ADVICE_KNOWN_LEAKS_H
 #define STANCH_DIAGNOSE_ADVICE_KNOWN_LEAKS_H
 

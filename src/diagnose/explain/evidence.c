@@ -21,7 +21,10 @@ static uint64_t hash_hop(const struct diagnosis *diagnosis, const struct hop *ho
 /* From names alone, with no size, line or root, so that it is the same in every run and for every layer of a model. */
 uint32_t evidence_fingerprint(const struct diagnosis *diagnosis, const struct finding *finding) {
     uint64_t hash = finding->kind;
-    if (finding->known) return (uint32_t)hash_bytes(hash, finding->known->report, strlen(finding->known->report));
+    const char *known = !finding->known             ? NULL
+                        : finding->known->report[0] ? finding->known->report
+                                                    : finding->known->summary;
+    if (known) return (uint32_t)hash_bytes(hash, known, strlen(known));
     if (kind_has_holder(finding->kind)) {
         const struct hop *holder = finding_holder(finding);
         const struct hop *hop = holder ? holder + 1 : finding->path;
