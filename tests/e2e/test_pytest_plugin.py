@@ -425,7 +425,8 @@ NEW_LEAK = "    def test_new():\n        other.append(bytearray(1 << 20))\n"
 def test_summary_and_files(stanch, workers):
     result = stanch.pytest(GATED, "--stanch", "--stanch-json=found.json", "--junitxml=junit.xml", *workers)
     assert re.search(r"stanch: 3 tests checked, [23] repeated, 0 not judged, 2 failed for 1 cause\n", result.out)
-    assert (result.out.count("  held by"), result.out.count("\n  for the same cause as test_it.py::")) == (1, 1)
+    shown = result.out.partition("short test summary")[0]
+    assert (shown.count("  held by"), shown.count("\n  for the same cause as test_it.py::")) == (1, 1)
     (finding,) = json.loads((stanch.folder / "found.json").read_text())["findings"]
     assert sorted(finding["tests"]) == ["test_it.py::test_leak[0]", "test_it.py::test_leak[1]"]
     cases = ElementTree.parse(stanch.folder / "junit.xml").findall(".//testcase[failure]")

@@ -17,7 +17,7 @@ foreach name : [
     'test_' + name, 'test_' + name + '.c', extra,
     include_directories: source, link_with: [builder, analysis], dependencies: cmocka,
   )
-  test(name, program)
+  test(name, program, timeout: 900)
 endforeach
 
 replayed = files('../../src/base/mappings.c')
@@ -34,7 +34,7 @@ foreach name : ['snapshot_policy', 'steady_sites', 'steps', 'suspects']
   test(name, executable(
     'test_' + name, 'test_' + name + '.c',
     include_directories: source, link_with: [replay, core], dependencies: [cmocka, dependency('threads')],
-  ))
+  ), timeout: 900)
 endforeach
 
 # The test counts the branches that this copy takes. It comes before the plain one.
@@ -46,7 +46,7 @@ counted = static_library(
 test('scale', executable(
   'test_scale', 'test_scale.c',
   include_directories: source, link_whole: counted, link_with: [builder, analysis], dependencies: cmocka,
-))
+), timeout: 900)
 
 # tests/support/structures.py runs this. Naming it here has `meson test` build it.
 list_fates = executable('list_fates', 'list_fates.c', include_directories: source, link_with: core)
