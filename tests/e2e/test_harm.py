@@ -22,11 +22,15 @@ def test_job_prints_the_same(stanch, name):
 
 @pytest.mark.slow
 def test_record_of_many_threads_is_as_thin_as_any(stanch):
-    """Each look at the trend goes through all samples, so the cost of a thread follows their number."""
+    """Each look at the trend goes through all samples, so the cost of a thread follows their number.
+
+    A record's size varies by half with how the threads are scheduled, so each is the mean of several.
+    """
     sizes = []
-    for threads in 2000, 16000:
-        assert stanch.run(HARM / "short_threads.py", threads, options=["-o", threads]).verdict == "clean"
-        sizes += [path.stat().st_size for path in stanch.folder.glob(f"{threads}/*/*.timeline")]
+    for threads, runs in (2000, 12), (16000, 3):
+        for _ in range(runs):
+            assert stanch.run(HARM / "short_threads.py", threads, options=["-o", threads]).verdict == "clean"
+        sizes.append(sum(path.stat().st_size for path in stanch.folder.glob(f"{threads}/*/*.timeline")) / runs)
     assert sizes[1] < 1.5 * sizes[0]
 
 
