@@ -207,5 +207,7 @@ def test_saving_at_the_peak(stanch, release):
     peak = stanch.run(script, "--steps=4", options=["--peak"]).report["peaks"][0]
     if release.startswith("1."):
         assert (peak["savings"], "needs PyTorch 2" in peak["remark"]) == ([], True)
+    elif release == "2.16.0":
+        assert (peak["savings"], "cannot be watched" in peak["remark"]) == ([], True)
     else:
         assert "`del checkpoint` after line 25" in peak["savings"][0]["advice"]
