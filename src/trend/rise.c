@@ -145,7 +145,7 @@ static struct point ranked_gain(const struct point *points, size_t count, size_t
 
 struct strikes rise_count_strikes(struct point *points, size_t count, size_t fewest) {
     struct point usual = ranked_gain(points, count, fewest);
-    struct strikes out = {0};
+    struct strikes out = {.shortest_pause = INFINITY};
     double kept = points[count - 1].bytes;
     double one_offs = 0;
     double pause = 0;
@@ -159,6 +159,7 @@ struct strikes rise_count_strikes(struct point *points, size_t count, size_t few
         out.bytes += gain.bytes - excess;
         bool strikes = gain.bytes > excess && gain.bytes * ONE_OFF_FACTOR * MAX(usual.step, 1) >= usual.bytes;
         if (gain.step <= 1) lead += strikes ? 1 : -1;
+        if (strikes && out.count) out.shortest_pause = MIN(pause, out.shortest_pause);
         if (strikes) *(out.count++ ? &out.longest_pause : &out.since_last) = MAX(pause, out.longest_pause);
         if (strikes) out.in_every_turn = lead > 0;
         pause = gain.step + (strikes ? 0 : pause);

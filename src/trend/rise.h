@@ -23,6 +23,7 @@ struct strikes {
     double bytes;
     double one_offs;      /* the bytes that were left out as such */
     double longest_pause; /* in steps, between two of them */
+    double shortest_pause;
     double since_last;
     bool in_every_turn; /* or most, wherever its points are close enough to tell */
 };

@@ -8,13 +8,20 @@ struct gain {
     struct strikes strikes;
 };
 
+/* A line that strikes in every so many steps is like a loop of its own. */
+static bool has_few_periods(const struct strikes *strikes, double turns, double earlier_peak) {
+    return turns < RISE_FEWEST_POINTS * strikes->shortest_pause && strikes->bytes - earlier_peak >= SMALLEST_KEPT &&
+           strikes->longest_pause < LEVEL_PAUSES * strikes->shortest_pause;
+}
+
 /* A few turns show no trend, so there it is enough that the next strike is not overdue. */
 static bool find_gain(series *points, double earlier_peak, size_t fewest, struct gain *out) {
     if (points->count <= fewest || vec_last(points)->bytes <= 0) return false;
     out->strikes = rise_count_strikes(points->items, points->count, fewest);
     double turns = vec_last(points)->step - points->items[0].step;
     if (out->strikes.count < fewest) return false;
-    if (turns >= RISE_FEWEST_POINTS) return rise_find(points->items, points->count, earlier_peak, &out->rise);
+    if (turns >= RISE_FEWEST_POINTS && rise_find(points->items, points->count, earlier_peak, &out->rise)) return true;
+    if (turns >= RISE_FEWEST_POINTS && !has_few_periods(&out->strikes, turns, earlier_peak)) return false;
     out->rise = (struct rise){0, rise_slope(points->items, points->count)};
     return out->strikes.since_last < out->strikes.longest_pause && out->rise.rate > 0;
 }

@@ -173,8 +173,9 @@ static bool is_in_short_loop(const struct search *search, uint32_t site) {
 /* A queue that takes two in and gives one out may be filled from two lines. */
 static uint64_t twins_of(const struct search *search, uint32_t site) {
     const struct site *own = &search->histories->timeline->sites.items[site];
-    const struct activity *loop = &search->loops->of_clock.items[loops_around(search->loops, site)];
-    if (!is_in_short_loop(search, site) || own->resource) return 0;
+    uint32_t clock = loops_around(search->loops, site);
+    const struct activity *loop = &search->loops->of_clock.items[clock ? clock : search->loops->step];
+    if (!loop->samples || own->resource) return 0;
     struct change last = histories_at(search->histories, site, loop->last_sample);
     if (last.live <= 0 && loop->samples > 1) last = histories_at(search->histories, site, loop->last_sample - 1);
     return last.live * STEPS_TO_JUDGE >= SMALLEST_KEPT && last.blocks > 0

@@ -6,7 +6,7 @@ from generated_jobs import generate
 from harness import exhaustive, path_of, slow
 
 
-@pytest.mark.parametrize("seed", [*map(slow, range(4)), *map(exhaustive, [*range(4, 72), 4151, 4263])])
+@pytest.mark.parametrize("seed", [*map(slow, range(4)), *map(exhaustive, [*range(4, 72), 4151, 4263, 6293])])
 def test_generated_job_gets_its_verdict(stanch, seed):
     job = generate(seed)
     result = stanch.run_source(job.source)

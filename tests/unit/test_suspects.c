@@ -26,6 +26,8 @@ static int64_t once_an_epoch(int64_t step) { return 400 * (step / 10); }
 static int64_t saw(int64_t step) { return 40 * (step % 10); }
 static int64_t one_jump(int64_t step) { return step > 50 ? 4000 : 0; }
 static int64_t fills(int64_t step) { return 40 * (step < 60 ? step : 60); }
+static int64_t three_checkpoints(int64_t step) { return 4000 * (step < 3000 ? step / 1000 : 3); }
+static int64_t three_new_shapes(int64_t step) { return (int64_t)4000 * ((step > 2) + (step > 9) + (step > 60)); }
 static int64_t under_a_saw(int64_t step) { return steady(step) + saw(step); }
 
 TEST(a_steady_leak_has_its_rate) { assert_float_equal(rate_of(steady, 12), 40, 0.01); }
@@ -33,6 +35,9 @@ TEST(so_has_one_in_a_long_run) { assert_float_equal(rate_of(steady, 5000), 40, 0
 TEST(one_that_begins_late_is_found) { assert_float_equal(rate_of(late, 200), 40, 4); }
 TEST(one_that_strikes_rarely_is_spread_over_the_steps) { assert_float_equal(rate_of(once_an_epoch, 100), 40, 4); }
 TEST(one_under_a_saw_is_found) { assert_float_equal(rate_of(under_a_saw, 100), 40, 4); }
+TEST(three_large_strikes_are_enough_until_the_next_is_overdue) { assert_true(rate_of(three_checkpoints, 3900) > 0); }
+TEST(after_which_they_are_none) { assert_float_equal(rate_of(three_checkpoints, 5500), 0, 0); }
+TEST(nor_are_three_with_no_period) { assert_float_equal(rate_of(three_new_shapes, 100), 0, 0); }
 TEST(a_saw_is_none) { assert_float_equal(rate_of(saw, 100), 0, 0); }
 TEST(one_jump_is_none) { assert_float_equal(rate_of(one_jump, 100), 0, 0); }
 TEST(a_buffer_that_has_filled_is_none) { assert_float_equal(rate_of(fills, 100), 0, 0); }
@@ -241,6 +246,32 @@ TEST(a_buffer_that_a_resting_line_makes_anew_and_longer_is_one) {
     assert_float_equal(replay_judge(line).suspect.rate / MIB, 1, 0.1);
 }
 
+/* In every so many steps two lines each add a block to a queue, and so many of the oldest are taken out. */
+static bool queue_leaks(int period, int steps, int taken) {
+    pid_t child = fork();
+    if (!child) {
+        struct stack *lines[] = {replay_line(NULL), replay_line(NULL)};
+        const void *queue[128];
+        for (int step = 1, added = 0, oldest = 0; step <= steps; step++) {
+            for (int i = 0; i < 2 && step % period == 0; i++) queue[added++] = replay_allocate(lines[i], CROP);
+            for (int i = 0; i < taken && step % period == 0 && added > 2 * (taken - 1); i++)
+                replay_free(queue[oldest++]);
+            replay_step();
+        }
+        _exit(replay_judge(lines[0]).suspect.gained + replay_judge(lines[1]).suspect.gained > 0);
+    }
+    return exit_status_of(child);
+}
+
+TEST(a_queue_that_two_resting_lines_fill_is_judged_as_one) {
+    for (int period = 2; period <= 10; period++) {
+        for (int steps = 30; steps < 70; steps++) {
+            if (!queue_leaks(period, steps, 1)) fail_msg("missed in every %d of %d steps", period, steps);
+            if (queue_leaks(period, steps, 2)) fail_msg("a false alarm in every %d of %d steps", period, steps);
+        }
+    }
+}
+
 TEST(a_small_swing_takes_little_from_ever_larger_gains) {
     const struct stack *loop = replay_loop(NULL);
     struct stack *start = replay_line(loop);
@@ -270,6 +301,9 @@ int main(void) {
         cmocka_unit_test_setup(one_that_begins_late_is_found, set_up),
         cmocka_unit_test_setup(one_that_strikes_rarely_is_spread_over_the_steps, set_up),
         cmocka_unit_test_setup(one_under_a_saw_is_found, set_up),
+        cmocka_unit_test_setup(three_large_strikes_are_enough_until_the_next_is_overdue, set_up),
+        cmocka_unit_test_setup(after_which_they_are_none, set_up),
+        cmocka_unit_test_setup(nor_are_three_with_no_period, set_up),
         cmocka_unit_test_setup(a_saw_is_none, set_up),
         cmocka_unit_test_setup(one_jump_is_none, set_up),
         cmocka_unit_test_setup(a_buffer_that_has_filled_is_none, set_up),
@@ -286,6 +320,7 @@ int main(void) {
         cmocka_unit_test_setup(blocks_do_not_age_while_their_line_rests, set_up),
         cmocka_unit_test_setup(a_ring_on_a_resting_line_is_no_leak, set_up),
         cmocka_unit_test_setup(a_buffer_that_a_resting_line_makes_anew_and_longer_is_one, set_up),
+        cmocka_unit_test_setup(a_queue_that_two_resting_lines_fill_is_judged_as_one, set_up),
         cmocka_unit_test_setup(a_small_swing_takes_little_from_ever_larger_gains, set_up),
         cmocka_unit_test_setup(a_loop_knows_whether_another_followed_it, set_up),
     };
