@@ -43,6 +43,27 @@ TEST(an_imports_block_keeps_its_size_and_place) {
     }
 }
 
+TEST(a_block_of_the_job_replaces_an_imports_whose_free_was_missed) {
+    struct live_block replaced;
+    put(0x3000, 64, SITE_IMPORT);
+    assert_true(shadow_put(0x3000, (struct live_block){50, 8, 0}, &replaced));
+    assert_int_equal(replaced.site, SITE_IMPORT);
+    assert_int_equal(shadow_take(0x3000).site, 8);
+    assert_true(shadow_lacks_small(0x3000));
+}
+
+TEST(to_release_a_range_leaves_its_neighbours_and_its_own_large_block) {
+    const uintptr_t start = 0x600000380400;
+    const uintptr_t end = start + MIB;
+    put(start - 32, 24, 7);
+    put(start, MIB, 8);
+    put(end, 24, 9);
+    shadow_release_small(start, end);
+    assert_int_equal(shadow_take(start - 32).site, 7);
+    assert_int_equal(shadow_take(start).site, 8);
+    assert_int_equal(shadow_take(end).site, 9);
+}
+
 static void collect(void *sites, uintptr_t address, struct live_block block) {
     (void)address;
     *(uint32_t *)sites = *(uint32_t *)sites * 10 + block.site;
@@ -61,6 +82,8 @@ int main(void) {
         cmocka_unit_test(a_block_is_found_once_and_only_at_its_start),
         cmocka_unit_test(a_block_whose_free_was_missed_is_handed_back),
         cmocka_unit_test(an_imports_block_keeps_its_size_and_place),
+        cmocka_unit_test(a_block_of_the_job_replaces_an_imports_whose_free_was_missed),
+        cmocka_unit_test(to_release_a_range_leaves_its_neighbours_and_its_own_large_block),
         cmocka_unit_test(blocks_are_visited_in_order_of_address),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

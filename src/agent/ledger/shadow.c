@@ -20,10 +20,12 @@ _Static_assert(SHADOW_LARGE_BLOCK == 1 << LARGE_BITS, "a small block's size must
 typedef uint64_t small_cell;
 enum { SITE_SHIFT = 32 - SHADOW_SITE_BITS, WORD_MASK = 3 << LARGE_BITS };
 
-/* Most of a process's small blocks are those of its imports. They have one site and need no date, so a byte will do:
- * the size in words, above which half of the cell the block starts at. */
-typedef uint8_t import_cell;
-enum { HALF_CELL = 1 << (SMALL_BITS - 1) };
+/* A small cell counts only while its mark says so. Marks lie eight times as close, so most frees read no other table.
+ *
+ * Most of a process's small blocks are those of its imports. They have one site and need no date, so the mark alone
+ * will do: the size in words, above which half of the cell the block starts at. */
+typedef uint8_t mark;
+enum { NO_BLOCK = 0, IN_SMALL_CELL = 1, HALF_CELL = 1 << (SMALL_BITS - 1) };
 
 struct large_cell {
     uint64_t extent; /* the size, above the offset in its KiB */
@@ -32,8 +34,8 @@ struct large_cell {
 
 /* Apart, so that large blocks cost little address space, which a ulimit counts. */
 struct leaves {
+    void *marks;
     void *small;
-    void *imports;
     void *large;
 };
 
@@ -42,7 +44,7 @@ struct branch {
 };
 
 #define SMALL_LEAF_BYTES ((LEAF_SPAN >> SMALL_BITS) * sizeof(small_cell))
-#define IMPORT_LEAF_BYTES ((LEAF_SPAN >> SMALL_BITS) * sizeof(import_cell))
+#define MARK_LEAF_BYTES ((LEAF_SPAN >> SMALL_BITS) * sizeof(mark))
 #define LARGE_LEAF_BYTES ((LEAF_SPAN >> LARGE_BITS) * sizeof(struct large_cell))
 
 static size_t mapped_bytes;
@@ -93,9 +95,9 @@ static inline small_cell *small_at(struct leaves *leaves, uintptr_t address, boo
     return cells ? &cells[address % LEAF_SPAN >> SMALL_BITS] : NULL;
 }
 
-static inline import_cell *import_at(struct leaves *leaves, uintptr_t address, bool create) {
-    import_cell *cells = child_at(&leaves->imports, IMPORT_LEAF_BYTES, create);
-    return cells ? &cells[address % LEAF_SPAN >> SMALL_BITS] : NULL;
+static inline mark *mark_at(struct leaves *leaves, uintptr_t address, bool create) {
+    mark *marks = child_at(&leaves->marks, MARK_LEAF_BYTES, create);
+    return marks ? &marks[address % LEAF_SPAN >> SMALL_BITS] : NULL;
 }
 
 static inline struct large_cell *large_at(struct leaves *leaves, uintptr_t address, bool create) {
@@ -109,24 +111,34 @@ static inline small_cell to_small(uintptr_t address, struct live_block block) {
     return (uint64_t)block.born << 32 | block.site << SITE_SHIFT | word_of(address) | block.size;
 }
 
-static inline bool starts_at(small_cell cell, uintptr_t address) {
-    return cell && (cell & WORD_MASK) == word_of(address);
-}
-
 static inline struct live_block from_small(small_cell cell) {
     return (struct live_block){cell % LARGE_SPAN, (uint32_t)cell >> SITE_SHIFT, (uint32_t)(cell >> 32)};
 }
 
-static inline bool fits_import_cell(uintptr_t address, struct live_block block) {
+static inline bool fits_mark(uintptr_t address, struct live_block block) {
     return block.site == SITE_IMPORT && block.size - 1 < LARGE_SPAN - 1 && block.size % WORD == 0 &&
            address % HALF_CELL == 0;
 }
 
-static inline struct live_block from_import(import_cell cell) {
-    return cell ? (struct live_block){(uint64_t)(cell / 2) * WORD, SITE_IMPORT, 0} : (struct live_block){0};
+/* The small block that starts in the cell of this address, and where. */
+static inline struct live_block small_block(struct leaves *leaves, uintptr_t address, mark seen, uintptr_t *start) {
+    *start = address >> SMALL_BITS << SMALL_BITS;
+    if (seen == NO_BLOCK) return (struct live_block){0};
+    if (seen != IN_SMALL_CELL) {
+        *start += (uintptr_t)(seen % 2) * HALF_CELL;
+        return (struct live_block){(uint64_t)(seen / 2) * WORD, SITE_IMPORT, 0};
+    }
+    const small_cell *place = small_at(leaves, address, false);
+    small_cell cell = place ? RELAXED_GET(*place) : 0;
+    *start += ((cell & WORD_MASK) >> LARGE_BITS) * WORD;
+    return from_small(cell);
 }
 
-static inline uintptr_t import_offset(import_cell cell) { return (uintptr_t)(cell % 2) * HALF_CELL; }
+/* The mark comes last, since a snapshot may stop this thread in between. */
+static inline void set_small(mark *place, small_cell *cell, uintptr_t address, struct live_block block) {
+    RELAXED_SET(*cell, to_small(address, block));
+    __atomic_store_n(place, IN_SMALL_CELL, __ATOMIC_RELEASE);
+}
 
 static inline struct live_block from_large(const struct large_cell *cell) {
     uint64_t origin = RELAXED_GET(cell->origin);
@@ -139,16 +151,13 @@ static inline uintptr_t offset_of(const struct large_cell *cell) { return RELAXE
 bool shadow_put(uintptr_t address, struct live_block block, struct live_block *replaced) {
     struct leaves *leaves = leaves_of(address, true);
     if (!leaves) return false;
-    if (fits_import_cell(address, block)) {
-        import_cell *cell = import_at(leaves, address, true);
-        if (!cell) return false;
-        *replaced = from_import(RELAXED_GET(*cell));
-        RELAXED_SET(*cell, (import_cell)(block.size / WORD * 2 + address / HALF_CELL % 2));
-    } else if (block.size < LARGE_SPAN) {
-        small_cell *cell = small_at(leaves, address, true);
-        if (!cell) return false;
-        *replaced = from_small(RELAXED_GET(*cell));
-        RELAXED_SET(*cell, to_small(address, block));
+    if (block.size < LARGE_SPAN) {
+        mark *place = mark_at(leaves, address, true);
+        small_cell *cell = fits_mark(address, block) ? NULL : small_at(leaves, address, true);
+        if (!place || !(cell || fits_mark(address, block))) return false;
+        *replaced = small_block(leaves, address, RELAXED_GET(*place), &(uintptr_t){0});
+        if (cell) set_small(place, cell, address, block);
+        if (!cell) RELAXED_SET(*place, (mark)(block.size / WORD * 2 + address / HALF_CELL % 2));
     } else {
         struct large_cell *cell = large_at(leaves, address, true);
         if (!cell) return false;
@@ -160,27 +169,20 @@ bool shadow_put(uintptr_t address, struct live_block block, struct live_block *r
 }
 
 static inline struct live_block look_up(uintptr_t address, bool take) {
-    struct live_block block = {0};
     struct leaves *leaves = leaves_of(address, false);
-    if (!leaves) return block;
-    small_cell *small = small_at(leaves, address, false);
-    small_cell found = small ? RELAXED_GET(*small) : 0;
-    if (starts_at(found, address)) {
-        block = from_small(found);
-        if (take) RELAXED_SET(*small, 0);
+    if (!leaves) return (struct live_block){0};
+    mark *place = mark_at(leaves, address, false);
+    uintptr_t start = 0;
+    struct live_block block = small_block(leaves, address, place ? RELAXED_GET(*place) : NO_BLOCK, &start);
+    if (place && block.site && start == address / WORD * WORD) {
+        if (take) RELAXED_SET(*place, NO_BLOCK);
         return block;
     }
-    import_cell *import = import_at(leaves, address, false);
-    import_cell imported = import ? RELAXED_GET(*import) : 0;
-    if (imported && import_offset(imported) == address % (2 * HALF_CELL)) {
-        if (take) RELAXED_SET(*import, 0);
-        return from_import(imported);
-    }
     struct large_cell *large = large_at(leaves, address, false);
-    if (large && RELAXED_GET(large->origin) && offset_of(large) == address % LARGE_SPAN) {
-        block = from_large(large);
-        if (take) RELAXED_SET(large->origin, 0);
-    }
+    if (!large || !RELAXED_GET(large->origin) || offset_of(large) != address % LARGE_SPAN)
+        return (struct live_block){0};
+    block = from_large(large);
+    if (take) RELAXED_SET(large->origin, 0);
     return block;
 }
 
@@ -188,35 +190,38 @@ struct live_block shadow_get(uintptr_t address) { return look_up(address, false)
 
 struct live_block shadow_take(uintptr_t address) { return look_up(address, true); }
 
-static inline small_cell *present_small_cell(uintptr_t address) {
-    struct leaves *leaves = leaves_of(address, false);
-    return leaves ? small_at(leaves, address, false) : NULL;
+/* No address beyond the table is ever entered, so it does no harm that this takes it for a lower one. */
+bool shadow_lacks_small(uintptr_t address) {
+    struct leaves *leaves = leaves_of(address % ((uintptr_t)1 << ADDRESS_BITS), false);
+    const mark *place = leaves ? mark_at(leaves, address, false) : NULL;
+    return UNLIKELY(!place) || RELAXED_GET(*place) == NO_BLOCK;
 }
 
-bool shadow_lacks_small(uintptr_t address) {
+/* NULL unless its mark is this one. */
+static inline small_cell *small_cell_if(uintptr_t address, mark expected, mark **place) {
     struct leaves *leaves = leaves_of(address, false);
-    if (UNLIKELY(!leaves)) return true;
-    const small_cell *small = small_at(leaves, address, false);
-    const import_cell *import = import_at(leaves, address, false);
-    return !(small && RELAXED_GET(*small)) && !(import && RELAXED_GET(*import));
+    *place = leaves ? mark_at(leaves, address, false) : NULL;
+    return UNLIKELY(!*place || RELAXED_GET(**place) != expected) ? NULL : small_at(leaves, address, false);
 }
 
 bool shadow_put_small(uintptr_t address, struct live_block block) {
-    small_cell *cell = present_small_cell(address);
-    if (UNLIKELY(!cell || RELAXED_GET(*cell))) return false;
-    RELAXED_SET(*cell, to_small(address, block));
+    mark *place = NULL;
+    small_cell *cell = small_cell_if(address, NO_BLOCK, &place);
+    if (UNLIKELY(!cell)) return false;
+    set_small(place, cell, address, block);
     return true;
 }
 
 bool shadow_take_small(uintptr_t address, uint32_t born, uint32_t site_limit, struct live_block *out) {
-    small_cell *cell = present_small_cell(address);
+    mark *place = NULL;
+    const small_cell *cell = small_cell_if(address, IN_SMALL_CELL, &place);
     if (UNLIKELY(!cell)) return false;
     small_cell found = RELAXED_GET(*cell);
     small_cell open_bits = to_small(0, (struct live_block){LARGE_SPAN - 1, site_limit - 1, 0});
     if (UNLIKELY((found & ~open_bits) != to_small(address, (struct live_block){.born = born}) || !(found % LARGE_SPAN)))
         return false;
     *out = from_small(found & open_bits);
-    RELAXED_SET(*cell, 0);
+    RELAXED_SET(*place, NO_BLOCK);
     return true;
 }
 
@@ -273,12 +278,16 @@ struct visitor {
     void *context;
 };
 
-/* If both have a block, the free of the import's was not seen. */
-static inline void visit_cell(const struct visitor *visitor, uintptr_t start, small_cell small, import_cell import) {
-    if (small) {
-        visitor->visit(visitor->context, start + ((small & WORD_MASK) >> LARGE_BITS) * WORD, from_small(small));
-    } else if (import) {
-        visitor->visit(visitor->context, start + import_offset(import), from_import(import));
+/* Of one KiB. Eight marks at a time, since most are empty. */
+static inline void visit_small(const struct visitor *visitor, struct leaves *leaves, uintptr_t start) {
+    typedef uint64_t __attribute__((may_alias)) eight_marks;
+    const mark *marks = mark_at(leaves, start, false);
+    for (uintptr_t first = 0; marks && first < LARGE_SPAN >> SMALL_BITS; first += sizeof(eight_marks)) {
+        if (!RELAXED_GET(*(const eight_marks *)(marks + first))) continue;
+        for (uintptr_t i = first, address = 0; i < first + sizeof(eight_marks); i++) {
+            struct live_block block = small_block(leaves, start + (i << SMALL_BITS), RELAXED_GET(marks[i]), &address);
+            if (block.site) visitor->visit(visitor->context, address, block);
+        }
     }
 }
 
@@ -286,11 +295,7 @@ static inline void visit_cell(const struct visitor *visitor, uintptr_t start, sm
 static void visit_leaves(struct leaves *leaves, uintptr_t base, void *argument) {
     const struct visitor *visitor = argument;
     for (uintptr_t start = base; start < base + LEAF_SPAN; start += LARGE_SPAN) {
-        const small_cell *small = small_at(leaves, start, false);
-        const import_cell *import = import_at(leaves, start, false);
-        for (uintptr_t i = 0; (small || import) && i < LARGE_SPAN >> SMALL_BITS; i++)
-            visit_cell(visitor, start + (i << SMALL_BITS), small ? RELAXED_GET(small[i]) : 0,
-                       import ? RELAXED_GET(import[i]) : 0);
+        visit_small(visitor, leaves, start);
         const struct large_cell *large = large_at(leaves, start, false);
         struct live_block block = large ? from_large(large) : (struct live_block){0};
         if (block.site) visitor->visit(visitor->context, start + offset_of(large), block);
@@ -302,8 +307,7 @@ static void each_leaves(void (*visit)(struct leaves *, uintptr_t, void *), void 
         struct branch *branch = child_at(&branches[high], 0, false);
         for (uintptr_t low = 0; branch && low < COUNT_OF(branch->leaves); low++) {
             struct leaves *leaves = &branch->leaves[low];
-            if (child_at(&leaves->small, 0, false) || child_at(&leaves->imports, 0, false) ||
-                child_at(&leaves->large, 0, false))
+            if (child_at(&leaves->marks, 0, false) || child_at(&leaves->large, 0, false))
                 visit(leaves, high << BRANCH_BITS | low << LEAF_BITS, context);
         }
     }
@@ -322,9 +326,9 @@ static void visit_tables(struct leaves *leaves, uintptr_t base, void *argument) 
     (void)base;
     const struct table_visitor *visitor = argument;
     void *small = child_at(&leaves->small, 0, false);
-    void *imports = child_at(&leaves->imports, 0, false);
+    void *marks = child_at(&leaves->marks, 0, false);
     void *large = child_at(&leaves->large, 0, false);
-    if (imports) visitor->visit(visitor->context, (uintptr_t)imports, IMPORT_LEAF_BYTES);
+    if (marks) visitor->visit(visitor->context, (uintptr_t)marks, MARK_LEAF_BYTES);
     if (small) visitor->visit(visitor->context, (uintptr_t)small, SMALL_LEAF_BYTES);
     if (large) visitor->visit(visitor->context, (uintptr_t)large, LARGE_LEAF_BYTES);
 }
@@ -339,6 +343,24 @@ static void clear_table(void *unused, uintptr_t start, size_t size) {
 }
 
 void shadow_clear(void) { shadow_each_table(clear_table, NULL); }
+
+/* Those of its pages that lie wholly within the range. */
+static void clear_pages(const void *start, size_t size) {
+    uintptr_t page = (uintptr_t)getpagesize();
+    uintptr_t first = roundup((uintptr_t)start, page);
+    uintptr_t end = ((uintptr_t)start + size) / page * page;
+    if (start && first < end) clear_table(NULL, first, end - first);
+}
+
+void shadow_release_small(uintptr_t start, uintptr_t end) {
+    for (uintptr_t next = 0; start < end; start = next) {
+        next = MIN((start | (LEAF_SPAN - 1)) + 1, end);
+        struct leaves *leaves = leaves_of(start, false);
+        if (!leaves) continue;
+        clear_pages(mark_at(leaves, start, false), (next - start) >> SMALL_BITS);
+        clear_pages(small_at(leaves, start, false), ((next - start) >> SMALL_BITS) * sizeof(small_cell));
+    }
+}
 
 size_t shadow_mapped_bytes(void) { return RELAXED_GET(mapped_bytes); }
 
@@ -355,7 +377,7 @@ void shadow_unmap(void) {
     while (count--) {
         for (size_t low = 0; low < COUNT_OF(detached[count]->leaves); low++) {
             memory_unmap(RELAXED_GET(detached[count]->leaves[low].small), SMALL_LEAF_BYTES);
-            memory_unmap(RELAXED_GET(detached[count]->leaves[low].imports), IMPORT_LEAF_BYTES);
+            memory_unmap(RELAXED_GET(detached[count]->leaves[low].marks), MARK_LEAF_BYTES);
             memory_unmap(RELAXED_GET(detached[count]->leaves[low].large), LARGE_LEAF_BYTES);
         }
     }

@@ -49,6 +49,8 @@ struct large_block shadow_last_large(uintptr_t start, uintptr_t end);
 void shadow_each(void (*visit)(void *context, uintptr_t address, struct live_block block), void *context);
 /* Forgets them all, and gives back the memory. A thread that is still at work in the map comes to no harm. */
 void shadow_clear(void);
+/* Gives back the memory for small blocks in a range where none starts, and none will meanwhile. */
+void shadow_release_small(uintptr_t start, uintptr_t end);
 /* Visits the memory that the map itself takes. */
 void shadow_each_table(void (*visit)(void *context, uintptr_t start, size_t size), void *context);
 size_t shadow_mapped_bytes(void);
