@@ -37,6 +37,6 @@ void map_remove(struct map *map, uint64_t key) {
 }
 
 void map_free(struct map *map) {
-    memory_unmap(map->entries, map->capacity * sizeof(struct map_entry));
+    memory_release(map->entries, map->capacity * sizeof(struct map_entry));
     *map = (struct map){0};
 }

@@ -1,6 +1,7 @@
 #include "base/memory.h"
 
 #include <stdbool.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -35,7 +36,6 @@ void memory_each(void (*visit)(void *context, uintptr_t start, size_t size), voi
 #if MEMORY_IS_GUARDED
 #include <sanitizer/asan_interface.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Blocks are powers of two with their spare end poisoned, so that to grow by one item is cheap. */
 static size_t capacity_for(size_t size) { return (size_t)2 << (63 - __builtin_clzll(size | 8)); }
@@ -62,7 +62,33 @@ void memory_unmap(void *pages, size_t size) {
     (void)size;
     free(pages);
 }
+
+void memory_release(void *pages, size_t size) { memory_unmap(pages, size); }
 #else
+/* Most vectors last a moment and fit in a page, and to map and unmap one costs far more than to clear it. */
+enum { SPARE_BYTES = 4096, MOST_SPARES = 32 };
+static void *spares[MOST_SPARES];
+
+static void *take_spare(size_t size) {
+    for (size_t i = 0; i < MOST_SPARES && size <= SPARE_BYTES; i++) {
+        void *page = __atomic_load_n(&spares[i], __ATOMIC_RELAXED);
+        if (!page || !(page = __atomic_exchange_n(&spares[i], NULL, __ATOMIC_ACQUIRE))) continue;
+        /* For more at once glibc uses a string instruction, which a profile counts by the byte. */
+        for (size_t start = 0; start < SPARE_BYTES; start += KIB) explicit_bzero((char *)page + start, KIB);
+        return page;
+    }
+    return memory_try_map(size);
+}
+
+void memory_release(void *pages, size_t size) {
+    for (size_t i = 0; i < MOST_SPARES && pages && size <= SPARE_BYTES; i++) {
+        if (!__atomic_load_n(&spares[i], __ATOMIC_RELAXED) &&
+            __atomic_compare_exchange_n(&spares[i], &(void *){NULL}, pages, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+            return;
+    }
+    memory_unmap(pages, size);
+}
+
 /* From NULL it adds an entry, and to NULL it takes one away. */
 static void relist(void *from, void *to, size_t size) {
     for (struct listed *entry = listed; entry < listed + MOST_LISTED && size >= SMALLEST_LISTED; entry++) {
@@ -84,8 +110,7 @@ void *memory_try_map(size_t size) {
 
 void *memory_resize(void *pages, size_t old_size, size_t new_size) {
     if (pages) relist(pages, NULL, old_size);
-    void *moved =
-        pages ? (void *)syscall(SYS_mremap, pages, old_size, new_size, MREMAP_MAYMOVE) : memory_try_map(new_size);
+    void *moved = pages ? (void *)syscall(SYS_mremap, pages, old_size, new_size, MREMAP_MAYMOVE) : take_spare(new_size);
     if (!moved || moved == MAP_FAILED) memory_exhausted();
     if (prefers_huge_pages && new_size >= HUGE_PAGE) syscall(SYS_madvise, moved, new_size, MADV_HUGEPAGE);
     relist(NULL, moved, new_size);

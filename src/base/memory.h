@@ -35,6 +35,8 @@ void *memory_try_map(size_t size);
 /* Resizes a mapping, or makes one from NULL. New bytes are zero. */
 void *memory_resize(void *pages, size_t old_size, size_t new_size);
 void memory_unmap(void *pages, size_t size);
+/* The same for one from memory_resize that was never larger. A single page may be kept for the next. */
+void memory_release(void *pages, size_t size);
 /* Visits the larger mappings from memory_resize. Another thread may unmap one meanwhile, so do not read them. */
 void memory_each(void (*visit)(void *context, uintptr_t start, size_t size), void *context);
 

@@ -32,5 +32,5 @@ void sort_items(void *items, size_t count, size_t item_size, bool (*before)(cons
         }
         memcpy(source, merged, total);
     }
-    memory_unmap(merged, total);
+    memory_release(merged, total);
 }

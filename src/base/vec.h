@@ -37,7 +37,7 @@ __attribute__((returns_nonnull)) void *vec_make_room(void *items, size_t *bytes,
 #define vec_pop(vec) ((vec)->items[--(vec)->count])
 #define vec_last(vec) (&(vec)->items[(vec)->count - 1])
 #define vec_free(vec) \
-    (memory_unmap((vec)->items, (vec)->bytes), (vec)->items = NULL, (void)((vec)->count = (vec)->bytes = 0))
+    (memory_release((vec)->items, (vec)->bytes), (vec)->items = NULL, (void)((vec)->count = (vec)->bytes = 0))
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares its argument */
 #define vec_each(type, item, vec) for (type *item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
 
