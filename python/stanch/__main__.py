@@ -1,19 +1,21 @@
-"""Hands over to the `stanch` executable, which is installed beside this file."""
+"""Hands over to the `stanch` executable, which is installed beside this file.
 
-from __future__ import annotations
+Every job waits for this, so it imports only what Python starts with. `signal` would bring in `enum`, and much else.
+"""
 
-import contextlib
+import _signal as signal  # type: ignore[import-not-found]
 import os
-import signal
 import sys
 
 
 def original_environment() -> dict[bytes, bytes]:
     """The environment as it was before Python started, which may add LC_CTYPE to it."""
-    with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:
-        entries = (entry.partition(b"=") for entry in file.read().split(b"\0"))
-        return {name: value for name, separator, value in entries if name and separator}
-    return dict(os.environb)
+    try:
+        with open("/proc/self/environ", "rb") as file:
+            entries = (entry.partition(b"=") for entry in file.read().split(b"\0"))
+    except OSError:
+        return dict(os.environb)
+    return {name: value for name, separator, value in entries if name and separator}
 
 
 def main() -> None:

@@ -19,17 +19,18 @@ def probe(torch: "Any", agent: "Any") -> None:
         probe_function(torch, agent)
 
 
-def zeros(torch: "Any", *shape: int, dtype: str = "float32") -> "Any":
-    return torch.zeros(shape, dtype=getattr(torch, dtype), device="cpu")
+def empty(torch: "Any", *shape: int, dtype: str = "float32") -> "Any":
+    """Each kernel that runs adds pages of PyTorch's code to the job, so none fills it."""
+    return torch.empty(shape, dtype=getattr(torch, dtype), device="cpu")
 
 
 def probe_tensors(torch: "Any", agent: "Any") -> None:
-    tensor = zeros(torch, 3, 5, 7)
+    tensor = empty(torch, 3, 5, 7)
     storage = getattr(tensor, "untyped_storage", tensor.storage)()
     storage = getattr(storage, "_storage", storage)
     agent.observe_storage(tensor, tensor.data_ptr())
-    agent.observe_shapes(tensor, zeros(torch, 9, 11))
-    agent.observe_dtypes({name: (zeros(torch, 1, dtype=name), zeros(torch, 2, dtype=name)) for name in DTYPES.split()})
+    agent.observe_shapes(tensor, empty(torch, 9, 11))
+    agent.observe_dtypes({name: (empty(torch, 1, dtype=name), empty(torch, 2, dtype=name)) for name in DTYPES.split()})
 
     agent.remember_counts(tensor)
     alias = tensor.detach()
@@ -49,9 +50,9 @@ def probe_tensors(torch: "Any", agent: "Any") -> None:
 
 
 def probe_autograd(torch: "Any", agent: "Any") -> None:
-    leaf = zeros(torch, 2).requires_grad_()
-    leaf.grad = grad = zeros(torch, 2)
-    result = leaf.neg()
+    leaf = empty(torch, 2).requires_grad_()
+    leaf.grad = grad = empty(torch, 2)
+    result = leaf.clone()
     node = result.grad_fn
     agent.observe_autograd(leaf, grad, node.next_functions[0][0], result, node, result.view(1, 2))
 
@@ -66,11 +67,11 @@ def probe_autograd(torch: "Any", agent: "Any") -> None:
 
 def probe_function(torch: "Any", agent: "Any") -> None:
     def forward(_context: "Any", values: "Any") -> "Any":
-        return values.neg()
+        return values.clone()
 
     base = torch.autograd.Function
     function = type(base)("StanchProbe", (base,), {"forward": staticmethod(forward)})
-    result = function.apply(zeros(torch, 2).requires_grad_())
+    result = function.apply(empty(torch, 2).requires_grad_())
     node = result.grad_fn
     agent.observe_shared("Python node", node)
     del result

@@ -56,12 +56,12 @@ bool loops_is_substantial(const struct loops *loops, uint32_t clock, uint32_t ot
 }
 
 /* Seeding PyTorch formats the stack, which reads each frame's source. In a short worker that is most of the work. A
- * queue's feeder thread turns in step with the worker's own loop, which is the one to name. */
+ * queue's feeder thread turns in step with the worker's own loop, which is the one to name. Finalizers run at exit. */
 static bool is_housekeeping(const struct timeline *timeline, uint32_t clock) {
     const char *file =
         names_get(&timeline->names, timeline->locations.items[timeline->clocks.items[clock].location].file);
     return text_ends_with(file, "/traceback.py") || text_ends_with(file, "/inspect.py") ||
-           text_ends_with(file, "/multiprocessing/queues.py");
+           text_ends_with(file, "/multiprocessing/queues.py") || text_ends_with(file, "/weakref.py");
 }
 
 /* A job that trained for a few steps, or ran a few short turns, is too short, whatever loops ran before or inside. */
@@ -126,11 +126,21 @@ static uint32_t choose_nearest(const struct loops *loops) {
 }
 
 void loops_survey(const struct timeline *timeline, uint64_t fewest_steps, struct loops *out) {
-    *out = (struct loops){.timeline = timeline, .fewest_steps = fewest_steps};
-    vec_resize(&out->of_clock, timeline->clocks.count);
-    link_clocks(out);
-    uint32_t next = 0;
-    vec_each(const struct sample, sample, &timeline->samples) {
+    *out = (struct loops){0};
+    loops_update(timeline, fewest_steps, out);
+}
+
+/* A new clock may replace an old one, which changes what the earlier samples say. */
+void loops_update(const struct timeline *timeline, uint64_t fewest_steps, struct loops *out) {
+    if (out->of_clock.count != timeline->clocks.count) {
+        loops_free(out);
+        *out = (struct loops){.timeline = timeline, .fewest_steps = fewest_steps};
+        vec_resize(&out->of_clock, timeline->clocks.count);
+        link_clocks(out);
+    }
+    uint32_t next = out->of_sample.count ? timeline->samples.items[out->of_sample.count - 1].ticks_end : 0;
+    while (out->of_sample.count < timeline->samples.count) {
+        const struct sample *sample = &timeline->samples.items[out->of_sample.count];
         for (; next < sample->ticks_end; next++) {
             const struct tick *tick = &timeline->ticks.items[next];
             struct activity *activity = &out->of_clock.items[tick->clock];

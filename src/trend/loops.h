@@ -37,6 +37,8 @@ struct loops {
 };
 
 void loops_survey(const struct timeline *timeline, uint64_t fewest_steps, struct loops *out);
+/* The same for a timeline that may have grown since `out` was made of it. `out` may be all zeroes. */
+void loops_update(const struct timeline *timeline, uint64_t fewest_steps, struct loops *out);
 void loops_free(struct loops *loops);
 /* The innermost loop around the site, or 0. */
 uint32_t loops_around(const struct loops *loops, uint32_t site);

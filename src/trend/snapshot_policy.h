@@ -21,6 +21,7 @@ struct clock_watch {
     bool leaks_objects;
     uint64_t pooled_turn; /* a recent one, at which they took so many bytes; 0 while they are tracked */
     int64_t pooled;
+    bool was_tried; /* for closing the window early */
 };
 
 /* What a suspect had when a snapshot was last taken for it. */
@@ -35,13 +36,15 @@ struct sighting {
 /* All zeroes before the first review. */
 struct snapshot_policy {
     struct histories histories;
+    struct loops loops;
     VEC(struct clock_watch) watches;
     VEC(struct sighting) sightings;
     size_t reviewed; /* of the timeline's samples */
     uint64_t spent;  /* on looks, in rows */
     bool has_begun;
-    uint32_t step;  /* the clock that stands for the job so far */
-    uint64_t steps; /* its turns so far */
+    uint32_t step;   /* the clock that stands for the job so far */
+    uint64_t steps;  /* its turns so far */
+    uint32_t spared; /* the step for which the window was closed early, until anything grows */
     int64_t most_arenas;
     int64_t live_at_snapshot;
 };

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 
 enum { FURTHEST_OWN_LINE = 4096, MOST_LATER_LOOPS = 16, SMALL_SWING = 64 << 10 };
+enum { SMALLEST_TWIN = SMALLEST_KEPT / STEPS_TO_JUDGE };
 
 struct relative {
     uint64_t family;
@@ -157,11 +158,14 @@ static bool place(struct search *search, const uint32_t *sites, size_t count, bo
     return true;
 }
 
+static uint32_t line_of(const struct timeline *timeline, uint32_t site) {
+    return timeline->frames.items[timeline->sites.items[site].frame].location;
+}
+
 /* The innermost line, the innermost of the user's own, and the loop. */
 static uint64_t family_of(const struct timeline *timeline, uint32_t site) {
     const struct site *own = &timeline->sites.items[site];
-    uint64_t lines = hash_pair(timeline->frames.items[own->frame].location,
-                               timeline_users_location(timeline, site, FURTHEST_OWN_LINE));
+    uint64_t lines = hash_pair(line_of(timeline, site), timeline_users_location(timeline, site, FURTHEST_OWN_LINE));
     return hash_mix(hash_mix(lines, own->clock), hash_mix(hash_pair(own->pooled, own->space), own->resource));
 }
 
@@ -175,10 +179,10 @@ static uint64_t twins_of(const struct search *search, uint32_t site) {
     const struct site *own = &search->histories->timeline->sites.items[site];
     uint32_t clock = loops_around(search->loops, site);
     const struct activity *loop = &search->loops->of_clock.items[clock ? clock : search->loops->step];
-    if (!loop->samples || own->resource) return 0;
+    if (!loop->samples || own->resource || search->histories->highs.items[site].bytes < SMALLEST_TWIN) return 0;
     struct change last = histories_at(search->histories, site, loop->last_sample);
     if (last.live <= 0 && loop->samples > 1) last = histories_at(search->histories, site, loop->last_sample - 1);
-    return last.live * STEPS_TO_JUDGE >= SMALLEST_KEPT && last.blocks > 0
+    return last.live >= SMALLEST_TWIN && last.blocks > 0
                ? hash_pair(own->clock, (uint64_t)(last.live / last.blocks) / KIB)
                : 0;
 }
@@ -217,6 +221,24 @@ static bool has_news(const struct search *search, uint32_t site, uint32_t old_ro
     return (only_swings ? high.row : search->histories->changes.latest.items[site]) > old_rows;
 }
 
+/* A site with no news matters only to a relative that has some. This gives the others their families. */
+static void drop_old_news(struct search *search) {
+    const struct timeline *timeline = search->histories->timeline;
+    struct map changed_lines = {0};
+    vec_each(const struct relative, relative, &search->others) {
+        if (relative->has_changed) *map_slot(&changed_lines, line_of(timeline, relative->site)) = 1;
+    }
+    size_t kept = 0;
+    vec_each(struct relative, relative, &search->others) {
+        bool may_be_twin = search->histories->highs.items[relative->site].bytes >= SMALLEST_TWIN;
+        if (!may_be_twin && !map_get(&changed_lines, line_of(timeline, relative->site))) continue;
+        relative->family = family_of(timeline, relative->site);
+        search->others.items[kept++] = *relative;
+    }
+    search->others.count = kept;
+    map_free(&changed_lines);
+}
+
 static void place_sites(struct search *search) {
     const struct timeline *timeline = search->histories->timeline;
     uint32_t old_rows = search->since ? timeline_changes_until(timeline, *search->since) : 0;
@@ -234,8 +256,9 @@ static void place_sites(struct search *search) {
         /* One twin may rise by itself, and yet have too little without the other. */
         bool waits = is_new && twins_of(search, site);
         if (!(is_new && place(search, &site, 1, waits)) && site >= SITE_FIRST_STACK && row > MIN(first_rows, old_rows))
-            vec_push(&search->others, (struct relative){family_of(timeline, site), site, has_changed, waits});
+            vec_push(&search->others, (struct relative){0, site, has_changed, waits});
     }
+    drop_old_news(search);
     place_families(search);
     place_families(search);
     vec_each(const struct relative, relative, &search->others) {

@@ -260,6 +260,25 @@ def test_small_objects_that_leak_more_rarely_than_a_window_lasts_are_counted(sta
     assert "chain" in path_of(run_rare_leak_of_small_objects(stanch, steps).only("growth"))
 
 
+@pytest.mark.parametrize("strikes", ["step % 13 == 12", "step % 15 == 14", "step >= 38"])
+def test_small_objects_that_leak_after_the_window_has_closed_early_are_counted(stanch, strikes):
+    result = stanch.run_source(f"""
+        kept = []
+        for step in range(50):
+            text = ",".join(list(map(str, range(3000))))
+            if {strikes}:
+                kept.append([i + 0.5 for i in range(60_000)])
+    """)
+    assert "kept" in path_of(result.only("growth"))
+    assert result.report["step"]["count"] == 50
+
+
+def test_neither_calibration_nor_the_exit_is_a_loop_of_the_job(stanch):
+    result = stanch.run_source("import torch")
+    assert (result.verdict, result.findings) == ("inconclusive", [])
+    assert "StanchProbe" not in str(result.report)
+
+
 def test_loop_after_thousands_of_a_librarys_loops_is_counted(stanch):
     stanch.write("site-packages/vast.py", "def load():\n" + "    for _ in range(2): bytearray(600)\n" * 100)
     stanch.write("site-packages/setup.py", "import vast\ndef load():\n" + "    vast.load()\n" * 50)

@@ -38,6 +38,7 @@ void urgent_snapshots_catch_up(void) {}
 void models_see_signs(const struct stack *stack, size_t size) { (void)stack, (void)size; }
 uint8_t backtraces_wanted[MOST_SITES];
 void backtraces_want(uint32_t site) { (void)site; }
+void backtraces_want_none(void) {}
 void backtraces_capture(const void *block, uint32_t site, size_t size) { (void)block, (void)site, (void)size; }
 
 static bool is_ready(unsigned wants) { return wants & WANT_REVIEW; }
@@ -125,7 +126,7 @@ static const void *next_block(void) {
 const void *replay_allocate(struct stack *line, size_t size) {
     const void *block = next_block();
     current = line;
-    if (!tracking_enter_plainly(block, size)) tracking_enter(block, size, false);
+    if (!tracking_enter_plainly(block, size, false)) tracking_enter(block, size, false);
     safe_point_serve();
     return block;
 }
@@ -134,7 +135,7 @@ const void *replay_malloc(struct stack *line, size_t size) {
     const void *block = next_block();
     current = line;
     bool is_entered =
-        !tracking_skips(size) && (tracking_enter_plainly(block, size) || tracking_enter_or_skip(block, size));
+        !tracking_skips(size) && (tracking_enter_plainly(block, size, false) || tracking_enter_or_skip(block, size));
     safe_point_serve();
     return is_entered ? block : NULL;
 }

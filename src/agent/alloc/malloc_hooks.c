@@ -37,7 +37,7 @@ static __attribute__((noinline, cold)) void *fail(size_t size) {
 static inline void *leave(void *block, size_t size, bool zero, const void *caller) {
     if (!block) return fail(size);
     if (zero && size <= LARGEST_ZEROED) memset(block, 0, size);
-    if (!tracking_enter_plainly(block, size)) {
+    if (!tracking_enter_plainly(block, size, false)) {
         tracking_enter(block, size, false);
         if (caller && size >= SMALLEST_DATA_BLOCK) tensor_tags_tag(block, caller);
     }
@@ -63,7 +63,8 @@ _Static_assert(SHADOW_LARGE_BLOCK <= (int)LARGEST_ZEROED && SHADOW_LARGE_BLOCK <
 static WHOLE APART void *malloc_small_block(size_t size) {
     if (!agent_enter()) return next_allocator.malloc(size);
     void *block = next_allocator.malloc(shadow_padded(size));
-    if (block && (tracking_enter_plainly(block, size) || tracking_enter_or_skip(block, size))) memset(block, 0, size);
+    if (block && (tracking_enter_plainly(block, size, false) || tracking_enter_or_skip(block, size)))
+        memset(block, 0, size);
     agent_leave();
     return block ? block : fail_small_block(size);
 }

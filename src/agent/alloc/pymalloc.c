@@ -97,7 +97,7 @@ static void *track(void *block, size_t size, size_t kept) {
     size_t whole = roundup(shadow_padded(size), SIZE_CLASS);
     if (kept < whole) memset((char *)block + kept, 0, whole - kept);
     this_thread.busy = true;
-    if (tracking_enter(block, whole, true)) RELAXED_ADD(events, 1);
+    if (tracking_enter_plainly(block, whole, true) || tracking_enter(block, whole, true)) RELAXED_ADD(events, 1);
     this_thread.busy = false;
     return block;
 }
@@ -181,7 +181,10 @@ void pymalloc_set_window(bool open) {
         return;
     }
     move_window(open);
-    if (!open) shadow_each(forget, NULL);
+    if (open) return;
+    shadow_each(forget, NULL);
+    for (size_t i = 0; i < arenas.count; i++)
+        shadow_release_small(arenas.addresses[i], arenas.addresses[i] + arenas.size);
 }
 
 void pymalloc_drop_window(void) {

@@ -62,6 +62,7 @@ static APART void see_overdue_review(uint32_t site) {
 
 static void look_for_steps(struct stack *stack, size_t size, bool pooled) {
     this_thread.settled = turns_observe(stack, size, pooled) ? stack : NULL;
+    this_thread.settled_for_objects = pooled && turns_have_settled_for_objects(stack) ? stack : NULL;
     this_thread.skips_until = this_thread.settled && steady_sites_skip_next(stack->site) ? EVENTS_PER_LOOK : 0;
     models_see_allocation(stack, size);
     if (++this_thread.events < EVENTS_PER_LOOK && size < LARGE_BLOCK) return;
@@ -82,7 +83,7 @@ static inline void observe(struct stack *stack, const void *block, size_t size, 
     if (agent.mode == MODE_JOB) look_for_steps(stack, size, pooled);
     if (UNLIKELY(RELAXED_GET(backtraces_wanted[site]))) {
         backtraces_capture(block, site, size);
-        this_thread.settled = NULL;
+        this_thread.settled = this_thread.settled_for_objects = NULL;
         this_thread.skips_until = 0;
     }
 }
@@ -113,11 +114,11 @@ bool tracking_skips(size_t size) {
     return true;
 }
 
-bool tracking_enter_plainly(const void *block, size_t size) {
-    const struct stack *stack = this_thread.settled;
+bool tracking_enter_plainly(const void *block, size_t size, bool pooled) {
+    const struct stack *stack = pooled ? this_thread.settled_for_objects : this_thread.settled;
     if (size - 1 >= SHADOW_LARGE_BLOCK - 1 || this_thread.events >= EVENTS_PER_LOOK || !stacks_is_current(stack))
         return false;
-    struct live_block entry = {size, stack->site, recording_birth()};
+    struct live_block entry = {size, pooled ? stack->pooled_site : stack->site, recording_birth()};
     if (!shadow_put_small((uintptr_t)block, entry)) return false;
     this_thread.events++;
     this_thread.work += (uint32_t)size + WORK_PER_BLOCK;

@@ -10,7 +10,7 @@ bool tracking_enter(const void *block, size_t size, bool pooled);
 struct live_block tracking_observe(const void *block, size_t size, uint8_t space);
 /* Nine in ten calls are for a small block with nothing else to it, such as a new stack. This counts such a block at
  * half the cost, and returns false, with nothing done, for any other. */
-bool tracking_enter_plainly(const void *block, size_t size);
+bool tracking_enter_plainly(const void *block, size_t size, bool pooled);
 /* These two are for a block below SHADOW_LARGE_BLOCK that holds no tensor's data. The first is the short cut: it says,
  * before the block is made, that it needs no more than this count of its work. The second returns whether it entered
  * it. */

@@ -24,6 +24,7 @@ struct stack;
 struct agent_thread {
     bool busy; /* inside the agent or the real allocator, so that a nested call is passed straight on */
     bool in_optimizer;
+    bool runs_own_script;
     bool resizing;        /* the allocation in hand is a realloc */
     bool aligning;        /* or a posix_memalign, as for a tensor */
     bool may_be_segment;  /* or one that a caching allocator may be about to cut up */
@@ -36,10 +37,11 @@ struct agent_thread {
     uint8_t skips_until; /* that count; see steady_sites.h */
     uint32_t dice;
     uint64_t all_work;
-    uint32_t work;               /* not yet added to the agent's */
-    struct lane *lane;           /* see tallies.h */
-    const struct stack *settled; /* more small blocks under this stack say nothing about steps */
-    const void *lasting_state;   /* the thread's in Python at the latest look, if that is one that is never freed */
+    uint32_t work;                           /* not yet added to the agent's */
+    struct lane *lane;                       /* see tallies.h */
+    const struct stack *settled;             /* more small blocks under this stack say nothing about steps */
+    const struct stack *settled_for_objects; /* likewise, of Python's small ones */
+    const void *lasting_state; /* the thread's in Python at the latest look, if that is one that is never freed */
     /* The innermost frame at the latest allocation, and its stack. */
     const void *frame;
     uintptr_t position;

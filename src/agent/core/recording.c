@@ -55,7 +55,7 @@ void recording_begin(void) {
     for (size_t i = 0; i < COUNT_OF(of_one_record); i++) timeline_set_fact(&agent.timeline, of_one_record[i], "");
     if (!agent.contains) timeline_set_fact(&agent.timeline, FACT_CONTAINS, "");
     if (!agent.explains_peak) timeline_set_fact(&agent.timeline, FACT_USES, "");
-    this_thread.settled = this_thread.observed = NULL;
+    this_thread.settled = this_thread.settled_for_objects = this_thread.observed = NULL;
     this_thread.work = this_thread.skips_until = 0;
 }
 

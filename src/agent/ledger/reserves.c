@@ -24,8 +24,10 @@ static struct reserve read_counts(uint8_t space) {
 bool reserves_add_rows(void) {
     bool stirred = false;
     for (int space = 0; space < SPACE_COUNT; space++) {
-        struct reserve now = read_counts((uint8_t)space);
         const struct reserve *before = &recording.reserves_written[space];
+        if (!(before->reserved | RELAXED_GET(reserves_of_torch[space].reserved) | reserves_of_others[space].reserved))
+            continue;
+        struct reserve now = read_counts((uint8_t)space);
         if (now.reserved == before->reserved && now.allocated == before->allocated && now.waiting == before->waiting &&
             now.in_pools == before->in_pools)
             continue;

@@ -4,6 +4,7 @@
 
 #include "agent/peak/peak_watch.h"
 #include "agent/process/torch_import.h"
+#include "agent/stacks/stacks.h"
 #include "base/text.h"
 #include "foreign/torch/torch.h"
 #include "record/facts.h"
@@ -79,5 +80,8 @@ bool torch_import_look(void) {
     if (!torch_is_imported()) return true;
     tried = true;
     note_version();
-    return measure_layout() && tensor_uses_look();
+    stacks_run_own_script(true);
+    bool undisturbed = measure_layout() && tensor_uses_look();
+    stacks_run_own_script(false);
+    return undisturbed;
 }

@@ -49,6 +49,9 @@ static void review(void *argument) {
         return;
     }
     snapshot_policy_review(&recording.policy, &agent.timeline, request->window, recording.ledger.live, decision);
+    /* What rose by the second was only a slow set-up. */
+    if (RELAXED_GET(recording.followed_clock) == CLOCK_SECONDS && recording.policy.step != CLOCK_SECONDS)
+        backtraces_want_none();
     RELAXED_SET(recording.followed_clock, recording.policy.step);
     if (decision->looks_closer) clocks_look_closer();
     vec_each(const struct suspects, suspects, &decision->trends) {

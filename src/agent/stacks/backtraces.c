@@ -45,6 +45,15 @@ void backtraces_want(uint32_t site) {
     RELAXED_SET(backtraces_wanted[sites_pooled_of(site)], ALLOCATIONS_PER_SITE);
 }
 
+void backtraces_want_none(void) {
+    for (const struct map_entry *entry = asked.entries; entry && entry < asked.entries + asked.capacity; entry++) {
+        if (!entry->used) continue;
+        RELAXED_SET(backtraces_wanted[entry->key], 0);
+        RELAXED_SET(backtraces_wanted[sites_pooled_of((uint32_t)entry->key)], 0);
+    }
+    map_free(&asked);
+}
+
 /* The linker defines these two. */
 extern const char __ehdr_start[], etext[]; /* NOLINT(bugprone-reserved-identifier) */
 

@@ -12,7 +12,9 @@
 void stacks_start(void);
 /* For a block of this size. A small block trusts the innermost frame to tell whether the stack has changed. */
 struct stack *stacks_current(size_t size);
-/* Only for Python. For when fewer allocations are seen, so that a move between two of them is easier to miss. */
+/* Only for Python. What a script of Stanch's allocates counts as an import, and so as no turn or work of the job's. */
+void stacks_run_own_script(bool begins);
+/* Likewise. For when fewer allocations are seen, so that a move between two of them is easier to miss. */
 void stacks_doubt_all(void);
 /* Whether that is sure to give this stack again for a small block. `stack` may be NULL. */
 bool stacks_is_current(const struct stack *stack);

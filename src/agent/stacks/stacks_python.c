@@ -15,6 +15,7 @@
 enum {
     MOST_STACKS = (MOST_SITES - SITE_FIRST_STACK) / SITES_IN_A_PAIR,
     SLOTS = MOST_SITES,
+    FIRST_SLOTS = 1 << 14,
     RECENT = 4096,
     SMALL_BLOCK = 4096
 };
@@ -25,6 +26,8 @@ enum { EVENTS_PER_CHECK = 31 };
 
 /* The upper half of a hash, and the stack's index plus one. Readers need no lock: a slot is written once. */
 static uint64_t *slots;
+/* Each stack would take a page of those, so the first ones go here. */
+static uint64_t first_slots[FIRST_SLOTS];
 static struct known_stack {
     uint64_t hash;
     struct stack stack;
@@ -47,13 +50,18 @@ void stacks_start(void) {
     stacks = stable_table_make(MOST_STACKS * sizeof(*stacks));
 }
 
-static struct known_stack *find(uint64_t hash, uint64_t **free_slot) {
-    for (size_t at = hash % SLOTS;; at = (at + 1) % SLOTS) {
-        uint64_t slot = __atomic_load_n(&slots[at], __ATOMIC_ACQUIRE);
-        *free_slot = &slots[at];
+static struct known_stack *find_in(uint64_t *table, size_t size, uint64_t hash, uint64_t **free_slot) {
+    for (size_t at = hash % size;; at = (at + 1) % size) {
+        uint64_t slot = __atomic_load_n(&table[at], __ATOMIC_ACQUIRE);
+        *free_slot = &table[at];
         if (!slot) return NULL;
         if (slot >> 32 == hash >> 32 && stacks[(uint32_t)slot - 1].hash == hash) return &stacks[(uint32_t)slot - 1];
     }
+}
+
+static struct known_stack *find(uint64_t hash, uint64_t **free_slot) {
+    struct known_stack *known = find_in(first_slots, FIRST_SLOTS, hash, free_slot);
+    return known || RELAXED_GET(stack_count) < FIRST_SLOTS / 2 ? known : find_in(slots, SLOTS, hash, free_slot);
 }
 
 struct request {
@@ -171,6 +179,7 @@ static struct stack *change_stack(python_frame *top) {
     while (top && !cpython_frame_code(top)) top = cpython_caller(top);
     bool was_steady = this_thread.skips_until;
     this_thread.skips_until = 0;
+    if (UNLIKELY(this_thread.runs_own_script)) return &importing;
     struct stack *caller = this_thread.serves_backward ? __atomic_load_n(&backward_caller, __ATOMIC_ACQUIRE) : NULL;
     if (!top) return caller ? caller : &no_frame;
     struct stack *stack = was_steady && !caller ? look_up_by_positions(top) : look_up(top, caller ? caller->site : 0);
@@ -210,6 +219,11 @@ struct stack *stacks_current(size_t size) {
     if (size >= SMALL_BLOCK || !has_not_moved(top)) return change_stack(top);
     bool is_trusted = !RELAXED_GET(this_thread.stack->doubts) && ++this_thread.unchecked < EVENTS_PER_CHECK;
     return is_trusted ? this_thread.stack : check_callers(top);
+}
+
+void stacks_run_own_script(bool begins) {
+    this_thread.runs_own_script = begins;
+    this_thread.frame = NULL;
 }
 
 void stacks_doubt_all(void) {

@@ -12,6 +12,8 @@ uint32_t turns_clock(const struct loop *loop);
 /* Called for an allocation. Ticks the clock of every loop or optimizer that has begun a new turn. Returns whether the
  * stack has settled, so that the calls for small blocks can be left out until it changes. */
 bool turns_observe(struct stack *stack, size_t size, bool pooled);
+/* The same answer for Python's small objects, after that call. */
+bool turns_have_settled_for_objects(const struct stack *stack);
 /* Called for an allocation with no frame, on a thread that had some. */
 void turns_see_no_frame(void);
 /* Small objects are no longer tracked, so a loop may need a weaker sign of its turns from now on. */

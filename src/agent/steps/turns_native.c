@@ -52,4 +52,6 @@ bool turns_observe(struct stack *stack, size_t size, bool pooled) {
     return false;
 }
 
+bool turns_have_settled_for_objects(const struct stack *stack) { return (void)stack, false; }
+
 void turns_see_no_frame(void) {}

@@ -339,7 +339,7 @@ static APART bool leave_loops(const struct stack *before, const struct stack *no
 
 void turns_see_no_frame(void) {
     if (agent.mode == MODE_JOB) leave_loops(this_thread.observed, NULL);
-    this_thread.observed = this_thread.settled = NULL;
+    this_thread.observed = this_thread.settled = this_thread.settled_for_objects = NULL;
 }
 
 /* Where the thread has moved in every turn so far, a move is enough of a reason to ask. */
@@ -358,6 +358,16 @@ static bool has_settled(const struct stack *stack) {
     if (!stack->loop_count || stack->runs_backward) return true;
     const struct loop *loop = stack->loops[stack->loop_count - 1].loop;
     return loop->is_call || (RELAXED_GET(loop->certain_natively) && RELAXED_GET(loop->sign) > SIGN_REPEAT);
+}
+
+/* An object under the same stack as the one before is a turn only by an iterator. */
+bool turns_have_settled_for_objects(const struct stack *stack) {
+    for (size_t i = 0; i < stack->loop_count && stack->has_iterators; i++) {
+        const struct loop *loop = stack->loops[i].loop;
+        if (stack->loops[i].iterators && (RELAXED_GET(loop->turns_in_place) || RELAXED_GET(loop->certain_turns) <= 1))
+            return false;
+    }
+    return stack->pooled_site && !RELAXED_GET(stack->doubts) && !this_thread.resizing;
 }
 
 /* A loop with a sure count has nothing to learn for as long as its thread stays in one inner loop. Two calls on one
