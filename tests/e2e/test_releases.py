@@ -11,6 +11,7 @@ from structures import (
     check_containment,
     check_each_kind,
     check_freed_tables,
+    check_loops_after_a_jump_back,
     check_random_structures,
     check_shared_hook,
 )
@@ -85,6 +86,11 @@ def test_check_leaves_the_bytecodes_caches_right(stanch, release):
             assert all(get(point) == "x" for _ in range(1500))
         stanch.check(step)
     """)
+
+
+@on_each("release", RELEASES, first="2.14.1")
+def test_loops_nest_rightly_after_a_jump_back(stanch, release):
+    check_loops_after_a_jump_back(stanch)
 
 
 @on_each("release", RELEASES)

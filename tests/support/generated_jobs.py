@@ -22,7 +22,7 @@ LEAST_TOTAL = 12 * MIB
 
 LEVELS = ("batch", "every k-th batch", "late batch", "evaluation batch", "queue item", "epoch", "fold")
 HOLDERS = ("kept_outputs", "debug_trail", "seen_inputs", "snapshots_so_far", "audit_log", "activations_by_id")
-MODULES = ("collections", "copy", "functools", "gc", "hashlib", "queue", "random", "threading", "time", "zlib")
+MODULES = "collections contextlib copy functools gc hashlib queue random threading time zlib".split()
 
 
 @dataclass(frozen=True)
@@ -141,6 +141,8 @@ class Writer:
     def __init__(self, seed):
         self.seed = seed
         self.random = random.Random(seed)
+        # Apart, so that how a job is spelled does not change what it does.
+        self.spelling = random.Random(f"spelling {seed}")
         self.torch = self.chance(1 / 3)
         self.layout = self.random.choice(["script", "main", "class"])
         self.level = self.random.choice(LEVELS) if seed % 2 else None
@@ -238,9 +240,21 @@ class Writer:
 
     # ---- Loops, functions and threads ----
 
+    def guarded(self, body):
+        """Sometimes under a statement that changes nothing but the bytecode."""
+        ways = [
+            [*under("try:", body), *under("except FloatingPointError:", ["pass"])],
+            [*under("try:", body), *under("finally:", ["pass"])],
+            under("with contextlib.nullcontext():", body),
+            under("if ROWS:", body),
+        ]
+        return self.spelling.choice(ways) if self.spelling.random() < 0.3 else body
+
     def loop(self, variable, count, body):
+        body = self.guarded(body)
         if self.chance(0.75):
-            return under(f"for {variable} in range({count}):", body)
+            skip = under(f"if {variable} < 0:", ["continue"]) if self.spelling.random() < 0.25 else []
+            return under(f"for {variable} in range({count}):", skip + body)
         return [f"{variable} = 0", *under(f"while {variable} < {count}:", [*body, f"{variable} += 1"])]
 
     def define(self, name, body, takes=(), gives=()):

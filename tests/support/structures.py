@@ -116,6 +116,22 @@ def check_freed_tables(stanch):
     """).only("lost-reference")
 
 
+def check_loops_after_a_jump_back(stanch):
+    """Each `if` jumps to the head of the outer loop, the second only from Python 3.12."""
+    result = stanch.run_source("""
+        kept = []
+        for step in range(60):
+            scratch = bytearray(5000)
+            if step % 7 == 6:
+                continue
+            if step >= 14:
+                kept.append([bytearray(4000) for _ in range(30)])
+                for _ in range(30):
+                    kept.append(bytearray(4000))
+    """)
+    assert [(each["step"]["count"], each["step"]["loop"]["line"]) for each in result.findings] == [(60, 3)]
+
+
 def check_cached_names(stanch):
     """Python's cache of attribute lookups has a fixed size. The same names in a list do leak."""
     source = """

@@ -75,12 +75,14 @@ static bool starts_moved_handlers(int opcode) {
 #endif
 }
 
-/* A `continue` makes a second jump for the same loop. Ranges that share a start or overlap without nesting are one. */
+/* A `continue` makes a second jump for the same loop, and from 3.12 so does an `if` that ends its body. Ranges that
+ * share a start or overlap without nesting are one. They stay in the order of their ends. */
 static void add_jump(struct code_range *loops, size_t *count, struct code_range jump) {
     for (size_t i = 0; i < *count; i++) {
         if (jump.start >= loops[i].start && jump.start <= loops[i].end) {
-            loops[i].end = jump.end;
-            return;
+            jump.start = loops[i].start;
+            memmove(&loops[i], &loops[i + 1], (--*count - i) * sizeof(*loops));
+            break;
         }
     }
     if (*count < MOST_LOOPS) loops[(*count)++] = jump;
