@@ -3,6 +3,7 @@
 import pytest
 
 from harness import HEALTHY, LEAK, PROJECT, path_of
+from structures import check_loops_after_a_jump_back
 
 TRAINING = """
 import torch
@@ -77,6 +78,10 @@ def test_turn_that_allocates_only_in_two_calls_on_one_line_is_counted(stanch):
     """)
     assert result.report["step"]["count"] == 2000
     assert "+1 per turn" in path_of(result.only("growth"))
+
+
+def test_loops_nest_rightly_after_a_jump_back(stanch):
+    check_loops_after_a_jump_back(stanch)
 
 
 def test_explicit_steps_come_first(stanch):
@@ -260,17 +265,26 @@ def test_small_objects_that_leak_more_rarely_than_a_window_lasts_are_counted(sta
     assert "chain" in path_of(run_rare_leak_of_small_objects(stanch, steps).only("growth"))
 
 
-@pytest.mark.parametrize("strikes", ["step % 13 == 12", "step % 15 == 14", "step >= 38"])
-def test_small_objects_that_leak_after_the_window_has_closed_early_are_counted(stanch, strikes):
-    result = stanch.run_source(f"""
+def run_on_small_objects(stanch, strikes, steps):
+    """They are most of its work and stay flat at first, so the window closes early."""
+    return stanch.run_source(f"""
         kept = []
-        for step in range(50):
+        for step in range({steps}):
             text = ",".join(list(map(str, range(3000))))
             if {strikes}:
                 kept.append([i + 0.5 for i in range(60_000)])
     """)
+
+
+@pytest.mark.parametrize("strikes", ["step % 13 == 12", "step % 15 == 14", "step >= 52"])
+def test_small_objects_that_leak_after_the_window_has_closed_early_are_counted(stanch, strikes):
+    result = run_on_small_objects(stanch, strikes, 64)
     assert "kept" in path_of(result.only("growth"))
-    assert result.report["step"]["count"] == 50
+    assert result.report["step"]["count"] == 64
+
+
+def test_three_strikes_of_which_the_first_came_then_are_not_clean(stanch):
+    assert run_on_small_objects(stanch, "step % 13 == 12", 50).verdict != "clean"
 
 
 def test_neither_calibration_nor_the_exit_is_a_loop_of_the_job(stanch):
