@@ -22,7 +22,19 @@ LEAST_TOTAL = 12 * MIB
 
 LEVELS = ("batch", "every k-th batch", "late batch", "evaluation batch", "queue item", "epoch", "fold")
 HOLDERS = ("kept_outputs", "debug_trail", "seen_inputs", "snapshots_so_far", "audit_log", "activations_by_id")
-MODULES = "collections contextlib copy functools gc hashlib queue random threading time zlib".split()
+MODULES = [
+    "collections",
+    "contextlib",
+    "copy",
+    "functools",
+    "gc",
+    "hashlib",
+    "queue",
+    "random",
+    "threading",
+    "time",
+    "zlib",
+]
 
 
 @dataclass(frozen=True)
