@@ -14,7 +14,19 @@ void timeline_start(struct timeline *timeline) {
     for (int kind = 0; kind < CLOCK_LOOP; kind++) vec_push(&timeline->clocks, (struct clock){.kind = (uint8_t)kind});
 }
 
+static void drop_replaced_facts(struct timeline *timeline) {
+    size_t kept = 0;
+    vec_each(const struct fact, fact, &timeline->facts) {
+        size_t place = 0;
+        while (place < kept && timeline->facts.items[place].key != fact->key) place++;
+        timeline->facts.items[place] = *fact;
+        kept += place == kept;
+    }
+    timeline->facts.count = kept;
+}
+
 void timeline_clear_history(struct timeline *timeline) {
+    drop_replaced_facts(timeline);
     timeline->samples.count = timeline->changes.count = timeline->ticks.count = 0;
     timeline->gauges.count = timeline->forks.count = timeline->child_frees.count = 0;
     timeline->reserves.count = timeline->open_scopes.count = timeline->deaths.count = 0;

@@ -297,7 +297,7 @@ struct timeline {
 
 /* Adds the fixed rows to an all-zero timeline. */
 void timeline_start(struct timeline *timeline);
-/* Empties the tables that grow with time, and keeps the stacks, the clocks and the facts. */
+/* Empties the tables that grow with time, and keeps the stacks, the clocks and the latest facts. */
 void timeline_clear_history(struct timeline *timeline);
 /* Ends a sample whose changes and ticks have just been appended. */
 void timeline_add_sample(struct timeline *timeline, struct sample sample);

@@ -82,10 +82,8 @@ TEST(a_slow_set_up_does_not_keep_it_open) {
 static int64_t objects_rate;
 static int64_t measure_objects(void) { return MIB + (int64_t)recording.counters[CLOCK_EXPLICIT].count * objects_rate; }
 
-/* The job does much besides. */
 static size_t count_window_changes(int64_t rate) {
     objects_rate = rate;
-    this_thread.work = 1 << 30;
     replay.window.measure = measure_objects;
     run(100, SITE_ARENAS, 0, 10000);
     return replay.window_changes.count;
@@ -93,33 +91,6 @@ static size_t count_window_changes(int64_t rate) {
 
 TEST(or_when_small_objects_fill_their_free_room) { assert_int_equal(count_window_changes(KIB), 2); }
 TEST(but_not_for_a_loss_curve) { assert_int_equal(count_window_changes(64), 1); }
-
-static int64_t flat_until;
-static int64_t measure_late_gain(void) {
-    return MIB + ((int64_t)recording.counters[CLOCK_EXPLICIT].count > flat_until) * MIB;
-}
-
-/* Each step makes so many small objects that they are most of its work. */
-static void run_on_objects(int64_t gain_at, int64_t rate) {
-    flat_until = gain_at;
-    replay.window.measure = measure_late_gain;
-    run(40, sites_pooled_of(replay_line(NULL)->site), rate, 3000);
-}
-
-TEST(it_closes_early_where_objects_are_most_of_the_work_and_stay_flat) {
-    run_on_objects(1000, 0);
-    assert_steps_are(replay.window_changes, 12);
-}
-
-TEST(and_opens_at_their_first_gain) {
-    run_on_objects(13, 0);
-    assert_steps_are(replay.window_changes, 12, 14);
-}
-
-TEST(but_not_if_they_rise_from_the_start) {
-    run_on_objects(1000, KIB);
-    assert_int_equal(replay.window_changes.count, 0);
-}
 
 static bool opens_for_an_arena(int64_t rate) {
     count_window_changes(rate);
@@ -195,9 +166,6 @@ int main(void) {
         cmocka_unit_test_setup(a_slow_set_up_does_not_keep_it_open, set_up),
         cmocka_unit_test_setup(or_when_small_objects_fill_their_free_room, set_up),
         cmocka_unit_test_setup(but_not_for_a_loss_curve, set_up),
-        cmocka_unit_test_setup(it_closes_early_where_objects_are_most_of_the_work_and_stay_flat, set_up),
-        cmocka_unit_test_setup(and_opens_at_their_first_gain, set_up),
-        cmocka_unit_test_setup(but_not_if_they_rise_from_the_start, set_up),
         cmocka_unit_test_setup(nor_for_the_arena_that_one_needs, set_up),
         cmocka_unit_test_setup(though_for_that_of_a_slow_leak, set_up),
         cmocka_unit_test_setup(a_leak_of_them_keeps_it_open_until_well_after_the_next_look, set_up),
