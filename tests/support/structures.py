@@ -117,7 +117,7 @@ def check_freed_tables(stanch):
 
 
 def check_loops_after_a_jump_back(stanch):
-    """Each `if` jumps to the head of the outer loop, the second only from Python 3.12."""
+    """Each `if` jumps to the head of the outer loop, the last two only in some releases of Python."""
     result = stanch.run_source("""
         kept = []
         for step in range(60):
@@ -126,8 +126,11 @@ def check_loops_after_a_jump_back(stanch):
                 continue
             if step >= 14:
                 kept.append([bytearray(4000) for _ in range(30)])
-                for _ in range(30):
+                for i in range(100):
                     kept.append(bytearray(4000))
+                    if i == 29:
+                        break
+                    scratch = bytearray(6000)
     """)
     assert [(each["step"]["count"], each["step"]["loop"]["line"]) for each in result.findings] == [(60, 3)]
 

@@ -75,11 +75,23 @@ static bool starts_moved_handlers(int opcode) {
 #endif
 }
 
-/* A `continue` makes a second jump for the same loop, and from 3.12 so does an `if` that ends its body. Ranges that
- * share a start or overlap without nesting are one. They stay in the order of their ends. */
-static void add_jump(struct code_range *loops, size_t *count, struct code_range jump) {
+static struct instruction first_of(PyCodeObject *code, struct code_range loop) {
+    struct instruction first = decode(code, loop.start);
+    while (first.opcode == EXTENDED_ARG) first = decode(code, first.next);
+    return first;
+}
+
+/* All jumps of a `for` go to its head, and those of a `while` to its test or its body. */
+static bool is_same_loop(PyCodeObject *code, struct code_range loop, struct code_range jump) {
+    if (jump.start <= loop.start || jump.start > loop.end) return jump.start == loop.start;
+    return first_of(code, loop).opcode != FOR_ITER && first_of(code, jump).opcode != FOR_ITER;
+}
+
+/* A loop may have more jumps: for a `continue`, an `if` that ends its body, or a `break` from a loop that does so. The
+ * loops stay in the order of their ends. */
+static void add_jump(PyCodeObject *code, struct code_range *loops, size_t *count, struct code_range jump) {
     for (size_t i = 0; i < *count; i++) {
-        if (jump.start >= loops[i].start && jump.start <= loops[i].end) {
+        if (is_same_loop(code, loops[i], jump)) {
             jump.start = loops[i].start;
             memmove(&loops[i], &loops[i + 1], (--*count - i) * sizeof(*loops));
             break;
@@ -98,7 +110,7 @@ static size_t find_loops(PyCodeObject *code, struct code_range *loops, int *hand
         high_bits = instruction.opcode == EXTENDED_ARG ? (unsigned)instruction.argument << 8 : 0;
         if (!handlers && starts_moved_handlers(instruction.opcode)) handlers = offset;
         int target = jump_target(instruction);
-        if (target <= offset && target >= handlers) add_jump(loops, &count, (struct code_range){target, offset});
+        if (target <= offset && target >= handlers) add_jump(code, loops, &count, (struct code_range){target, offset});
         offset = instruction.next;
     }
     *handlers_out = handlers;
@@ -132,8 +144,7 @@ uint8_t cpython_iterators_at(PyCodeObject *code, int offset, const struct code_r
     uint8_t iterators = 0;
     bool in_body = false;
     for (size_t i = 0; i < count; i++) {
-        struct instruction first = decode(code, loops[i].start);
-        while (first.opcode == EXTENDED_ARG) first = decode(code, first.next);
+        struct instruction first = first_of(code, loops[i]);
         iterators += first.opcode == FOR_ITER;
         in_body = first.opcode == FOR_ITER && offset >= first.next;
     }
