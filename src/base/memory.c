@@ -81,7 +81,7 @@ static void *take_spare(size_t size) {
 }
 
 void memory_release(void *pages, size_t size) {
-    for (size_t i = 0; i < MOST_SPARES && pages && size <= SPARE_BYTES; i++) {
+    for (size_t i = 0; i < MOST_SPARES && pages && size - 1 < SPARE_BYTES; i++) {
         if (!__atomic_load_n(&spares[i], __ATOMIC_RELAXED) &&
             __atomic_compare_exchange_n(&spares[i], &(void *){NULL}, pages, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED))
             return;

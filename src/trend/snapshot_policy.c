@@ -6,12 +6,11 @@
 enum { EVERY_STEP_UNTIL = 32, SAMPLES_PER_LOOK = 3 };
 /* A look reads the whole timeline. In a job with thousands of loops, the others then wait for the job's own steps. */
 enum { FREE_ROWS = 1 << 23, WORK_PER_ROW = 256 };
-/* The window on small objects stays open for at least this long, and while they grow by this much a turn. */
+/* The window on small objects stays open for at least this long, and while they grow by this much a turn. A shorter
+ * one misses leaks in the first dozens of steps: a loop that makes nothing else has no ticks once it is closed. */
 enum { WINDOW_STEPS = 48, WINDOW_EVENTS = 100000, WINDOW_RATE = 768, WINDOW_GAIN = 8 << 10 };
 /* So many objects cost the job a few seconds. It then stays open only for a leak of them. */
 enum { COSTLY_EVENTS = 64000000 };
-/* With less work than this for each, tracking them is most of a step's cost, and so many flat steps will do. */
-enum { WORK_PER_COSTLY_OBJECT = 256, FLAT_STEPS = 12, FLAT_EVENTS = WINDOW_EVENTS / 4 };
 
 /* What an inner loop gains counts by the job's step too. */
 static bool gains_objects(const struct snapshot_policy *policy, const struct suspects *suspects) {
@@ -92,12 +91,10 @@ static void choose_snapshot(struct snapshot_policy *policy, uint32_t since, int6
 
 /* Arenas are large, and have room to hide a slow leak for long. What filled them may strike only now and then, so the
  * window lasts until the loop has doubled in length, and then rests for a while. `bytes` is 0 while it is open. */
-static void follow_objects(struct snapshot_policy *policy, struct clock_watch *watch, uint64_t turn, int64_t bytes) {
+static void follow_objects(struct clock_watch *watch, uint64_t turn, int64_t bytes) {
     uint64_t turns = turn - watch->pooled_turn;
     bool grows = watch->pooled_turn && bytes - watch->pooled >= MAX(WINDOW_GAIN, WINDOW_RATE * (int64_t)turns);
-    if (grows && (policy->spared || turn >= watch->window_until * 3 / 2))
-        watch->window_until = MAX(watch->window_until, 2 * turn + STEPS_TO_RECUR);
-    if (grows) policy->spared = 0;
+    if (grows && turn >= watch->window_until * 3 / 2) watch->window_until = 2 * turn + STEPS_TO_RECUR;
     if (watch->pooled_turn && bytes >= watch->pooled && (grows || turns < MAX(WINDOW_STEPS, turn / 8))) return;
     watch->pooled = bytes;
     watch->pooled_turn = bytes ? turn : 0;
@@ -108,34 +105,8 @@ static bool is_trickle(const struct clock_watch *step, uint64_t turn, int64_t by
     return bytes && step->pooled_turn && bytes - step->pooled < (int64_t)(turn - step->pooled_turn) * SMALLEST_RATE;
 }
 
-/* From the end of its first turn, which has the warm-up, to its latest tick. */
-static int64_t objects_gained(const struct snapshot_policy *policy, const struct activity *loop) {
-    const struct timeline *timeline = policy->histories.timeline;
-    uint32_t second = policy->loops.of_sample.items[loop->first_sample].next;
-    int64_t gain = 0;
-    for (uint32_t site = SITE_FIRST_STACK; site < timeline->sites.count; site++) {
-        if (timeline->sites.items[site].pooled)
-            gain += histories_at(&policy->histories, site, loop->last_tick).live -
-                    histories_at(&policy->histories, site, second).live;
-    }
-    return gain;
-}
-
-static void spare_flat_job(struct snapshot_policy *policy, struct window window, const trends *found) {
-    struct clock_watch *step = &policy->watches.items[policy->step];
-    if (policy->steps < FLAT_STEPS || policy->steps >= WINDOW_STEPS || window.objects < FLAT_EVENTS ||
-        step->was_tried ||
-        window.objects * WORK_PER_COSTLY_OBJECT < vec_last(&policy->histories.timeline->samples)->work)
-        return;
-    bool is_flat = window.measure && objects_gained(policy, &policy->loops.of_clock.items[policy->step]) < WINDOW_GAIN;
-    vec_each(const struct suspects, suspects, found) is_flat &= suspects->rate < SMALLEST_RATE;
-    step->was_tried = true;
-    policy->spared = is_flat ? policy->step : 0;
-}
-
 /* Samples thin out as a loop goes on. A window that closed between two would empty the sites that rise. */
-static void keep_window(struct snapshot_policy *policy, struct clock_watch *watch, uint64_t turn) {
-    policy->spared = 0;
+static void keep_window(struct clock_watch *watch, uint64_t turn) {
     watch->window_until = MAX(watch->window_until, turn + MAX(turn, (uint64_t)WINDOW_STEPS));
 }
 
@@ -148,14 +119,13 @@ static bool wants_window(struct snapshot_policy *policy, const struct loops *loo
         /* A compiler or a driver takes much at first, and then only a trickle. */
         vec_each(const struct suspect, pile, &suspects->piles) {
             double at_its_rate = MIN(pile->gained, pile->rate * (double)suspects->stretch.turns);
-            if (needs_holder(loops->timeline, pile->site, at_its_rate)) keep_window(policy, watch, turn);
+            if (needs_holder(loops->timeline, pile->site, at_its_rate)) keep_window(watch, turn);
         }
         if (!gains_objects(policy, suspects) && (suspects->pooled_rate <= 0 || suspects->gained < SMALLEST_KEPT))
             continue;
-        keep_window(policy, watch, turn);
+        keep_window(watch, turn);
         watch->leaks_objects |= !suspects->stretch.is_run;
     }
-    if (policy->spared) return false;
     for (uint32_t clock = 1; clock < loops->of_clock.count; clock++) {
         const struct activity *loop = &loops->of_clock.items[clock];
         struct clock_watch *watch = &policy->watches.items[clock];
@@ -180,7 +150,6 @@ static bool look(struct snapshot_policy *policy, struct window window, uint32_t 
     bool is_measured = !window.is_open && window.measure;
     int64_t bytes = is_measured && window.arenas > policy->most_arenas ? window.measure() : 0;
     bool swells = window.arenas > policy->most_arenas && !is_trickle(step, turn, bytes);
-    if (swells || loops->step != policy->spared) policy->spared = 0;
     if (swells) step->window_until = MAX(step->window_until, 2 * turn);
     /* Seconds stand in for the steps in a slow set-up, and unlike a loop they never end. */
     if (policy->step == CLOCK_SECONDS && loops->step != CLOCK_SECONDS)
@@ -194,12 +163,11 @@ static bool look(struct snapshot_policy *policy, struct window window, uint32_t 
             (clock != loops->step && (!loop->is_users || clock < CLOCK_LOOP || loops_is_inner(loops, clock))))
             continue;
         if (is_measured && !bytes) bytes = window.measure();
-        follow_objects(policy, &policy->watches.items[clock], loop->turns, bytes);
+        follow_objects(&policy->watches.items[clock], loop->turns, bytes);
     }
     suspects_find(&policy->histories, loops, &since, &out->trends);
     choose_snapshot(policy, since, live, out);
     out->has_looked = out->due || loops->of_clock.items[loops->step].last_sample >= policy->reviewed;
-    spare_flat_job(policy, window, &out->trends);
     out->window_is_open = wants_window(policy, loops, window, &out->trends);
     out->looks_closer = out->window_is_open != window.is_open;
     return swells;

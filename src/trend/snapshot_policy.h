@@ -21,7 +21,6 @@ struct clock_watch {
     bool leaks_objects;
     uint64_t pooled_turn; /* a recent one, at which they took so many bytes; 0 while they are tracked */
     int64_t pooled;
-    bool was_tried; /* for closing the window early */
 };
 
 /* What a suspect had when a snapshot was last taken for it. */
@@ -42,9 +41,8 @@ struct snapshot_policy {
     size_t reviewed; /* of the timeline's samples */
     uint64_t spent;  /* on looks, in rows */
     bool has_begun;
-    uint32_t step;   /* the clock that stands for the job so far */
-    uint64_t steps;  /* its turns so far */
-    uint32_t spared; /* the step for which the window was closed early, until anything grows */
+    uint32_t step;  /* the clock that stands for the job so far */
+    uint64_t steps; /* its turns so far */
     int64_t most_arenas;
     int64_t live_at_snapshot;
 };

@@ -265,26 +265,20 @@ def test_small_objects_that_leak_more_rarely_than_a_window_lasts_are_counted(sta
     assert "chain" in path_of(run_rare_leak_of_small_objects(stanch, steps).only("growth"))
 
 
-def run_on_small_objects(stanch, strikes, steps):
-    """They are most of its work and stay flat at first, so the window closes early."""
-    return stanch.run_source(f"""
-        kept = []
-        for step in range({steps}):
-            text = ",".join(list(map(str, range(3000))))
+@pytest.mark.parametrize("strikes", ["step % 13 == 12", "step >= 15"])
+def test_small_objects_that_leak_in_the_first_dozens_of_steps_are_counted(stanch, strikes):
+    """The loop makes nothing else, and the arenas have room for the leak."""
+    result = stanch.run_source(f"""
+        room = list(map(str, range(500_000)))[::50]
+        chain = None
+        for step in range(45):
+            for i in range(3000):
+                label = str(i)
             if {strikes}:
-                kept.append([i + 0.5 for i in range(60_000)])
+                for i in range(20_000):
+                    chain = (chain, i + 0.5)
     """)
-
-
-@pytest.mark.parametrize("strikes", ["step % 13 == 12", "step % 15 == 14", "step >= 52"])
-def test_small_objects_that_leak_after_the_window_has_closed_early_are_counted(stanch, strikes):
-    result = run_on_small_objects(stanch, strikes, 64)
-    assert "kept" in path_of(result.only("growth"))
-    assert result.report["step"]["count"] == 64
-
-
-def test_three_strikes_of_which_the_first_came_then_are_not_clean(stanch):
-    assert run_on_small_objects(stanch, "step % 13 == 12", 50).verdict != "clean"
+    assert "chain" in path_of(result.only("growth"))
 
 
 def test_neither_calibration_nor_the_exit_is_a_loop_of_the_job(stanch):

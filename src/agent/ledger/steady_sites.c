@@ -81,10 +81,8 @@ static APART void see_between_samples(uint32_t site) {
 /* Zero stands for never. */
 static bool has_come(uint32_t birth) { return birth - 1 < recording_birth(); }
 
-bool steady_sites_are_calm(void) { return has_come(RELAXED_GET(recording.steady_from)); }
-
 bool steady_sites_skip_next(uint32_t site) {
-    if (!steady_sites_are_calm()) return false;
+    if (!has_come(RELAXED_GET(recording.steady_from))) return false;
     if (UNLIKELY(!has_come(RELAXED_GET(highs[site].steady_from)))) return false;
     if (UNLIKELY(is_sampled())) {
         see_between_samples(site);

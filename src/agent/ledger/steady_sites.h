@@ -19,8 +19,6 @@ void steady_sites_see(uint32_t site, struct tally tally);
 
 /* No site is steady in a record until this says so. */
 void steady_sites_allow(bool is_allowed);
-/* Whether any may be steady now, which none is while one keeps rising. */
-bool steady_sites_are_calm(void);
 /* Whether the calling thread's next few small blocks under this site are to be skipped. */
 bool steady_sites_skip_next(uint32_t site);
 

@@ -7,7 +7,6 @@
 #include "agent/core/stable_table.h"
 #include "agent/ledger/ledger.h"
 #include "agent/ledger/sites.h"
-#include "agent/ledger/steady_sites.h"
 #include "agent/stacks/autograd_threads.h"
 #include "agent/stacks/stack_builder.h"
 #include "base/hash.h"
@@ -163,8 +162,8 @@ static uint64_t hash_positions(const python_frame *top) {
     return hash_mix(hash, 0);
 }
 
-/* Code that has taken the address of other code would pass for that. So this is only for while sites are steady:
- * once anything rises they are not, and the blocks that a finding is made of have their true stacks. */
+/* Code that has taken the address of other code would pass for that. So this is only for a move from a steady site:
+ * once anything rises there are none, and the blocks that a finding is made of have their true stacks. */
 static struct stack *look_up_by_positions(python_frame *top) {
     uint64_t hash = hash_positions(top);
     struct stack *stack = __atomic_load_n(&by_positions[hash % RECENT], __ATOMIC_ACQUIRE);
@@ -178,12 +177,12 @@ static struct stack *look_up_by_positions(python_frame *top) {
 
 static struct stack *change_stack(python_frame *top) {
     while (top && !cpython_frame_code(top)) top = cpython_caller(top);
-    bool is_calm = this_thread.skips_until || steady_sites_are_calm();
+    bool was_steady = this_thread.skips_until;
     this_thread.skips_until = 0;
     if (UNLIKELY(this_thread.runs_own_script)) return &importing;
     struct stack *caller = this_thread.serves_backward ? __atomic_load_n(&backward_caller, __ATOMIC_ACQUIRE) : NULL;
     if (!top) return caller ? caller : &no_frame;
-    struct stack *stack = is_calm && !caller ? look_up_by_positions(top) : look_up(top, caller ? caller->site : 0);
+    struct stack *stack = was_steady && !caller ? look_up_by_positions(top) : look_up(top, caller ? caller->site : 0);
     autograd_threads_see_stack(stack);
     this_thread.frame = top;
     this_thread.position = cpython_frame_position(top);
