@@ -36,6 +36,16 @@ struct change histories_at(const struct histories *histories, uint32_t site, uin
     return change_at(histories, back_to(histories, histories->changes.latest.items[site], sample));
 }
 
+uint32_t histories_last_move(const struct histories *histories, uint32_t site, uint32_t sample) {
+    const struct timeline *timeline = histories->timeline;
+    uint32_t change = back_to(histories, histories->changes.latest.items[site], sample);
+    uint32_t death = histories->deaths.latest.items[site];
+    while (death && timeline->deaths.items[death - 1].sample > sample)
+        death = histories->deaths.previous.items[death - 1];
+    while (sample && timeline_changes_until(timeline, sample) >= change) sample--;
+    return MAX(sample, death ? timeline->deaths.items[death - 1].sample : 0);
+}
+
 struct change histories_fall(const struct histories *histories, uint32_t site, uint32_t sample, double bytes) {
     struct change fall = {0};
     uint32_t end = histories->timeline->samples.items[sample].changes_end;
@@ -86,6 +96,12 @@ static uint32_t previous_death(const struct histories *histories, uint32_t row) 
     return row ? deaths[row - 1].sample : 0;
 }
 
+static void note_drop(struct history *history, double step, uint64_t bytes) {
+    struct point *first = &history->first_drop;
+    if (first->bytes <= 0 || step < first->step) *first = (struct point){step, 0};
+    if (step == first->step) first->bytes += (double)bytes;
+}
+
 /* A block that dies is taken out of the last few points at which it was alive. It does not age while its line rests, so
  * one that only waited for the line to run again is taken out of all. */
 static void add_deaths(const struct histories *histories, uint32_t site, const struct stretch *stretch,
@@ -109,6 +125,7 @@ static void add_deaths(const struct histories *histories, uint32_t site, const s
             rested &= live[i - 1].bytes == live[after - 1].bytes && previous <= samples->items[i - 1];
             if (!rested && live[after - 1].step - live[i - 1].step >= TURNS_TO_AGE) break;
         }
+        if (!rested && i > 0 && samples->items[i - 1] >= death->born) note_drop(out, live[after].step, death->bytes);
         for (; i < after; i++) {
             bool is_old = live[after - 1].step - live[i].step >= TURNS_TO_AGE;
             if (rested || !is_old) out->aged.items[i].bytes -= (double)death->bytes;
@@ -119,7 +136,7 @@ static void add_deaths(const struct histories *histories, uint32_t site, const s
 
 void histories_read(const struct histories *histories, const uint32_t *sites, size_t count,
                     const struct stretch *stretch, struct history *out) {
-    *out = (struct history){out->live, out->total, out->aged, 0, 0, 0, false};
+    *out = (struct history){.live = out->live, .total = out->total, .aged = out->aged};
     vec_resize(&out->live, stretch->steps.count);
     for (size_t i = 0; i < stretch->steps.count; i++) out->live.items[i] = (struct point){stretch->steps.items[i], 0};
     vec_copy(&out->total, &out->live);

@@ -33,7 +33,8 @@ struct history {
     double earlier_peak; /* of `total`, before the stretch began */
     double new_blocks;
     double contained;
-    bool rests; /* for turns on end, with blocks that it frees when it next runs */
+    struct point first_drop; /* of aged blocks: the step by which they were gone, and their bytes */
+    bool rests;              /* for turns on end, with blocks that it frees when it next runs */
 };
 
 /* Takes in the rows that are new. */
@@ -41,6 +42,8 @@ void histories_update(struct histories *histories, const struct timeline *timeli
 void histories_free(struct histories *histories);
 /* The site's row as of this sample, or all zeroes. */
 struct change histories_at(const struct histories *histories, uint32_t site, uint32_t sample);
+/* The latest sample up to this one before which the site gained or lost blocks, or 0. */
+uint32_t histories_last_move(const struct histories *histories, uint32_t site, uint32_t sample);
 /* The first row after this sample in which the site has less than so many bytes, or all zeroes. Its `spent` and
  * `halved` are only those since the row before. */
 struct change histories_fall(const struct histories *histories, uint32_t site, uint32_t sample, double bytes);

@@ -132,6 +132,15 @@ static bool is_full(const struct history *history, double rate) {
     return turns > TURNS_TO_AGE && MAX(measure_swings(&history->live, &(double){0}), swing) * REAL_SHARE < rate * turns;
 }
 
+/* A ring is full from the first time that it drops as much as it adds, however seldom its line runs. */
+static bool replaces_oldest(const struct history *history, const struct strikes *strikes) {
+    struct point drop = history->first_drop;
+    const struct point *before = vec_last(&history->live);
+    if (drop.bytes * 2 * strikes->count < strikes->bytes || drop.step > before->step) return false;
+    while (before > history->live.items && before->step >= drop.step) before--;
+    return fabs(vec_last(&history->live)->bytes - before->bytes) * REAL_SHARE < drop.bytes;
+}
+
 /* Aged bytes show a leak under the swings of short-lived ones. What is resized, or made anew and longer, never ages. */
 bool suspect_examine(struct history *history, const struct stretch *stretch, size_t fewest, struct suspect *out) {
     double young_turns = turns_to_age(history, stretch);
@@ -149,7 +158,8 @@ bool suspect_examine(struct history *history, const struct stretch *stretch, siz
     /* Garbage that is collected as fast as it is made takes no room. */
     litters &= out->peak >= STEPS_TO_RECUR * all.rise.rate || history->contained > 0;
     if (!litters && (!keeps || (!ages && kept.strikes.bytes < collected))) return false;
-    if (!litters && is_working_set(history, stretch, kept.rise.rate)) return false;
+    if (!litters && (is_working_set(history, stretch, kept.rise.rate) || replaces_oldest(history, &kept.strikes)))
+        return false;
     if (!litters) all = kept;
     out->first_sample = stretch->samples.items[all.rise.first];
     out->rate = all.rise.rate;

@@ -174,7 +174,7 @@ static bool is_in_short_loop(const struct search *search, uint32_t site) {
     return loop->is_users && loop->turns < STEPS_TO_JUDGE && loop->samples;
 }
 
-/* A queue that takes two in and gives one out may be filled from two lines. */
+/* A queue that takes two in and gives one out may be filled from two lines, which then run in the same turns. */
 static uint64_t twins_of(const struct search *search, uint32_t site) {
     const struct site *own = &search->histories->timeline->sites.items[site];
     uint32_t clock = loops_around(search->loops, site);
@@ -182,9 +182,11 @@ static uint64_t twins_of(const struct search *search, uint32_t site) {
     if (!loop->samples || own->resource || search->histories->highs.items[site].bytes < SMALLEST_TWIN) return 0;
     struct change last = histories_at(search->histories, site, loop->last_sample);
     if (last.live <= 0 && loop->samples > 1) last = histories_at(search->histories, site, loop->last_sample - 1);
-    return last.live >= SMALLEST_TWIN && last.blocks > 0
-               ? hash_pair(own->clock, (uint64_t)(last.live / last.blocks) / KIB)
-               : 0;
+    if (last.live < SMALLEST_TWIN || last.blocks <= 0) return 0;
+    uint32_t tick = loop->first_sample;
+    for (uint32_t moved = histories_last_move(search->histories, site, loop->last_tick); tick < moved;)
+        tick = search->loops->of_sample.items[tick].next;
+    return hash_mix(hash_pair(own->clock, tick), (uint64_t)(last.live / last.blocks) / KIB);
 }
 
 static bool by_family(const void *left, const void *right) {

@@ -272,6 +272,39 @@ TEST(a_queue_that_two_resting_lines_fill_is_judged_as_one) {
     }
 }
 
+TEST(lines_that_each_run_once_are_no_queue) {
+    struct stack *lines[] = {replay_line(NULL), replay_line(NULL), replay_line(NULL)};
+    for (int step = 1; step <= 90; step++) {
+        if (step % 25 == 0) replay_allocate(lines[step / 25 - 1], CROP);
+        replay_step();
+    }
+    for (size_t i = 0; i < COUNT_OF(lines); i++) assert_float_equal(replay_judge(lines[i]).suspect.rate, 0, 0);
+}
+
+static bool checkpoints_leak(int steps, int kept) {
+    pid_t child = fork();
+    if (!child) {
+        struct stack *line = replay_line(NULL);
+        const void *blocks[16];
+        for (int step = 1, run = 0; step <= steps; step++) {
+            if (step % 25 == 0) blocks[run++] = replay_allocate(line, CROP);
+            if (step % 25 == 0 && run > kept) replay_free(blocks[run - kept - 1]);
+            replay_step();
+        }
+        _exit(replay_judge(line).suspect.gained > 0);
+    }
+    return exit_status_of(child);
+}
+
+TEST(a_ring_of_checkpoints_is_full_once_it_has_dropped_one) {
+    for (int kept = 3; kept <= 8; kept++) {
+        for (int steps = 25 * (kept + 1) + 15; steps < 25 * (kept + 4); steps += 6) {
+            if (checkpoints_leak(steps, kept)) fail_msg("a false alarm for %d in %d steps", kept, steps);
+            if (!checkpoints_leak(steps, 16)) fail_msg("missed in %d steps", steps);
+        }
+    }
+}
+
 TEST(a_small_swing_takes_little_from_ever_larger_gains) {
     const struct stack *loop = replay_loop(NULL);
     struct stack *start = replay_line(loop);
@@ -321,6 +354,8 @@ int main(void) {
         cmocka_unit_test_setup(a_ring_on_a_resting_line_is_no_leak, set_up),
         cmocka_unit_test_setup(a_buffer_that_a_resting_line_makes_anew_and_longer_is_one, set_up),
         cmocka_unit_test_setup(a_queue_that_two_resting_lines_fill_is_judged_as_one, set_up),
+        cmocka_unit_test_setup(lines_that_each_run_once_are_no_queue, set_up),
+        cmocka_unit_test_setup(a_ring_of_checkpoints_is_full_once_it_has_dropped_one, set_up),
         cmocka_unit_test_setup(a_small_swing_takes_little_from_ever_larger_gains, set_up),
         cmocka_unit_test_setup(a_loop_knows_whether_another_followed_it, set_up),
     };
