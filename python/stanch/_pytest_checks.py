@@ -117,7 +117,7 @@ class Trial:
         self.timer = timer
         self.nextitem = nextitem
         self.reports: list[pytest.TestReport] = []
-        self.vetting = Vetting(self.run, tolerance, gate.suppressions, is_pytests_own)
+        self.vetting = Vetting(self.run, tolerance, gate.suppressions, is_pytests_own, gate.known_cycles)
 
     @contextlib.contextmanager
     def timed(self, timeouts: int = 1) -> Iterator[None]:
@@ -192,6 +192,9 @@ class Trial:
         leaks = self.vetting.leaks_of(report)
         if new := [leak for leak in leaks if not self.gate.allows(leak)]:
             blame(self.reports, new)
+        # One that is allowed must not hide another in the same test.
+        for leak in new:
+            self.gate.known_cycles.add(leak, self.item.nodeid)
         if report and report.verdict == "inconclusive":
             unjudged = "; ".join(note.message for note in report.notes if not note.code.startswith("small-"))
         # Only plain dictionaries can be sent from a worker of pytest-xdist.

@@ -15,6 +15,7 @@ import pytest
 
 from . import _baseline
 from ._api import checked_suppressions
+from ._known_cycles import KnownCycles
 from ._results import Finding
 
 
@@ -61,6 +62,7 @@ def require_writable(path: Path) -> None:
 class Gate:
     def __init__(self, config: pytest.Config) -> None:
         self.outcomes: dict[str, Outcome] = {}
+        self.known_cycles = KnownCycles()
         self.root = config.rootpath
         self.is_worker = hasattr(config, "workerinput")
         self.updates: bool = config.getoption("stanch_update_baseline")

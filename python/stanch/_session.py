@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _socket
 import _thread
+import atexit
 import contextlib
 import importlib.machinery
 import itertools
@@ -12,6 +13,7 @@ import sys
 
 # These are bound now, since a test may mock them.
 from json import loads
+from os import listdir
 from shutil import rmtree
 from subprocess import PIPE, Popen
 from tempfile import mkdtemp
@@ -50,6 +52,8 @@ __all__ = [
 _turn = _thread.RLock()
 _numbers = itertools.count(1)
 _has_met_torch = False
+#: By process, since a forked child must leave its parent's alone.
+_spare_folders: dict[int, bytes] = {}
 #: The connections of `stanch attach`. A guest's session ends when there is no more to read from its connection.
 guests: set[_socket.socket] = set()
 
@@ -167,6 +171,26 @@ def answer(*question: str | bytes) -> Any:
     return loads(out)
 
 
+def take_folder() -> bytes:
+    spare = _spare_folders.pop(os.getpid(), b"")
+    return spare if os.path.isdir(spare) else os.fsencode(mkdtemp(prefix="stanch-"))
+
+
+def give_back_folder(folder: bytes) -> None:
+    """To remove one can take longer than a test does, so a caller that stays on keeps an empty one for the next."""
+    with contextlib.suppress(OSError):
+        if state() and os.getpid() not in _spare_folders and not listdir(folder):
+            _spare_folders[os.getpid()] = folder
+            return
+    rmtree(folder, ignore_errors=True)
+
+
+@atexit.register
+def remove_spare_folder() -> None:
+    if spare := _spare_folders.pop(os.getpid(), None):
+        rmtree(spare, ignore_errors=True)
+
+
 class Session:
     """One inside another shares its folder, so that the outer one is judged on both."""
 
@@ -182,7 +206,7 @@ class Session:
         self.marker = b""
         self.folder = b""
         try:
-            self.folder = shared.folder if shared else folder or os.fsencode(mkdtemp(prefix="stanch-"))
+            self.folder = shared.folder if shared else folder or take_folder()
             if not shared and mode == JOB:
                 self.marker = os.path.join(self.folder, OPEN_FILE)
                 open(self.marker, "x").close()
@@ -219,4 +243,4 @@ class Session:
 
     def discard(self) -> None:
         if self.is_temporary and self.folder and self.pid == os.getpid():
-            rmtree(self.folder, ignore_errors=True)
+            give_back_folder(self.folder)

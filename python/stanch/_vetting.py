@@ -14,6 +14,7 @@ from typing import Any, Callable, NamedTuple
 from ._api import FEWEST_REPEATS, Repeats, checked_suppressions
 from ._collector import collect, collect_before_test, collect_young, count_handles, empty_free_lists, frozen, outlive
 from ._generators import other_random_numbers, seed_traces
+from ._known_cycles import KnownCycles
 from ._results import Finding, Report
 from ._session import COUNT, Session, agent, stay_on
 
@@ -59,7 +60,10 @@ class Vetting:
         tolerance: float,
         suppressions: Sequence[str] = (),
         is_runners: Callable[[Finding], bool] = lambda _: False,
+        known_cycles: KnownCycles | None = None,
     ) -> None:
+        self.known_cycles = known_cycles
+        self.shared: list[Finding] = []
         self.suppressions = list(suppressions)
         self.run = run
         self.is_runners = is_runners
@@ -142,7 +146,7 @@ class Vetting:
 
     def leaks_of(self, report: Report | None) -> list[Finding]:
         """What the collector frees is no test's leak."""
-        findings = [found for found in (report.findings if report else []) if not self.is_runners(found)]
+        findings = [found for found in (report.findings if report else self.shared) if not self.is_runners(found)]
         return [found for found in findings if found.kind not in ("collectable-cycle", "fork-hazard")]
 
     def let_caches_fill(self, report: Report) -> Report:
@@ -163,7 +167,9 @@ class Vetting:
         counted = self.count()
         if isinstance(counted, Report):
             return counted
-        return self.let_caches_fill(self.check(warmup=1)) if counted else None
+        if counted and self.known_cycles and not self.tolerance:
+            self.shared = self.known_cycles.made_by(self.run_once)
+        return self.let_caches_fill(self.check(warmup=1)) if counted and not self.shared else None
 
     def report(self) -> Report | None:
         """Runs the test whatever becomes of Stanch. Raises Unjudged, or what the first run raised."""

@@ -435,6 +435,45 @@ def test_summary_and_files(stanch, workers):
     assert fingerprints == [finding["fingerprint"]] * 2
 
 
+CYCLES = """
+    import pytest, torch
+    kept = []
+    def watch(closes):
+        output = torch.ones(1 << 16, requires_grad=True) * 2
+        seen = [output] if closes else []
+        output.grad_fn.register_hook(lambda *_: seen.clear())
+        return output
+    @pytest.mark.parametrize("case", range(2))
+    def test_cycle(case):
+        watch(True)
+    def test_other_leak():
+        watch(False)
+        kept.append(bytearray(1 << 20))
+"""
+
+
+def test_a_known_cycle_is_not_diagnosed_again(stanch):
+    stanch.environment["TMPDIR"] = str(stanch.write("temporary/empty", "").parent)
+    result = stanch.pytest(CYCLES, "--stanch", "--junitxml=junit.xml")
+    assert "3 failed for 2 causes" in result.out
+    cases = ElementTree.parse(stanch.folder / "junit.xml").findall(".//testcase[failure]")
+    findings = [json.loads(case.find(".//property").get("value")) for case in cases]
+    assert [(finding["kind"], finding.get("diagnosed_in")) for finding in findings] == [
+        ("unbreakable-cycle", None),
+        ("unbreakable-cycle", "test_it.py::test_cycle[0]"),
+        ("growth", None),
+    ]
+    assert "closes the cycle" in cases[1].find("failure").text
+    assert not list((stanch.folder / "temporary").glob("stanch-*"))
+
+
+@pytest.mark.slow
+def test_a_cycle_in_the_baseline_hides_no_other_leak(stanch):
+    options = ["--stanch", "--stanch-baseline=leaks.json"]
+    assert stanch.pytest(CYCLES, *options, "--stanch-update-baseline", "-k", "test_cycle and 0").status == 0
+    assert failures(stanch.pytest(CYCLES.replace("watch(False)", "watch(True)"), *options)) == {"test_other_leak"}
+
+
 def test_baseline_fails_only_new_leaks(stanch):
     options = ["--stanch", "--stanch-baseline=leaks.json"]
     baseline = stanch.folder / "leaks.json"

@@ -130,6 +130,25 @@ static PyObject *seen_bytes(PyObject *self, PyObject *unused) {
     return Py_BuildValue("ll", bytes[0], bytes[1]);
 }
 
+struct line_count {
+    const char *file;
+    unsigned line;
+    int64_t blocks;
+};
+
+static void count_at_line(void *argument) {
+    struct line_count *count = argument;
+    count->blocks = ledger_blocks_made_at(names_find(&agent.timeline.names, count->file), count->line);
+}
+
+static PyObject *blocks_made_at(PyObject *self, PyObject *arguments) {
+    (void)self;
+    struct line_count count = {0};
+    if (!PyArg_ParseTuple(arguments, "yI", &count.file, &count.line)) return NULL;
+    agent_locked(count_at_line, &count);
+    return PyLong_FromLong(count.blocks);
+}
+
 static PyObject *snapshot(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
     safe_point_defer(WANT_SNAPSHOT);
@@ -198,6 +217,7 @@ static PyMethodDef functions[] = {
     {"forget_cached_names", forget_cached_names, METH_NOARGS, NULL},
     {"counted", counted, METH_NOARGS, NULL},
     {"seen_bytes", seen_bytes, METH_NOARGS, NULL},
+    {"blocks_made_at", blocks_made_at, METH_VARARGS, NULL},
     {"snapshot", snapshot, METH_NOARGS, NULL},
     {"excuse_scopes", excuse_scopes, METH_NOARGS, NULL},
     {"has_open_scopes", has_open_scopes, METH_NOARGS, NULL},
