@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "foreign/cpython/cpython.h"
+#include "trend/timeline.h"
 
 /* Records hold short keys, but not the users' data that large dictionaries are keyed by. */
 enum { LONGEST_KEY = 40, MOST_PLAIN_KEYS = 16 };
@@ -76,12 +77,30 @@ static void label_plumbing(struct reader *reader, PyObject *target) {
     if (node) walk_node(reader->walk, node)->role = ROLE_PLUMBING;
 }
 
+/* A class has a table of its subclasses, from the address of each to a weak reference. */
+static bool is_subclass_entry(PyObject *key, PyObject *value) {
+    if (!PyWeakref_CheckRefExact(value) || !PyLong_CheckExact(key)) return false;
+    PyObject *referent = ((PyWeakReference *)value)->wr_object;
+    return PyLong_AsUnsignedLongLongMask(key) == (uintptr_t)referent && PyType_Check(referent);
+}
+
+/* Each entry goes when its subclass does, so whatever holds those is the cause. */
+static void excuse_subclass_entry(struct reader *reader, PyObject *key, PyObject *value) {
+    struct walk *walk = reader->walk;
+    const void *parts[] = {key, value, ((PyDictObject *)reader->object)->ma_keys};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        node_id block = blocks_find(walk, (uintptr_t)parts[i]);
+        if (block) walk_node(walk, block)->site = SITE_NONE;
+    }
+}
+
 static void label_dict(struct reader *reader) {
     bool small = PyDict_GET_SIZE(reader->object) <= MOST_PLAIN_KEYS;
     PyObject *key = NULL;
     PyObject *value = NULL;
     for (Py_ssize_t position = 0; PyDict_Next(reader->object, &position, &key, &value);) {
         node_id item = objects_node(reader->walk, value);
+        if (item && is_subclass_entry(key, value)) excuse_subclass_entry(reader, key, value);
         if (item) {
             bool shown = PyUnicode_CheckExact(key) && PyUnicode_GET_LENGTH(key) <= LONGEST_KEY &&
                          (small || PyUnicode_CHECK_INTERNED(key));

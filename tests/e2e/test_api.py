@@ -187,6 +187,19 @@ def test_buffer_that_was_full_before_the_start_is_no_leak(stanch):
     """)
 
 
+def test_classes_that_wait_for_the_collector_are_no_growth_of_their_base(stanch):
+    out = stanch.python_source("""
+        import gc, stanch
+        class Base: pass
+        def define():
+            for _ in range(30):
+                class Local(Base): pass
+        gc.disable()
+        print([finding.kind for finding in stanch.check(define).findings])
+    """)
+    assert out == "['collectable-cycle']\n"
+
+
 BLOCK, WORDS = "bytearray(256 << 10)", "[f'word {step} {i}' for i in range(2000)]"
 
 
