@@ -27,7 +27,8 @@ def probe(torch: "Any", agent: "Any") -> None:
         (methods, "const_data_ptr", OF_ADDRESS),
         (torch._C, "_to_dlpack", OF_ADDRESS),
         (torch._C, "_to_dlpack_versioned", OF_ADDRESS),
-        (torch._C._dynamo.guards, "assert_size_stride", IN_GRAPH),  # Inductor's code calls it on each input
+        (torch._C._dynamo.guards, "assert_size_stride", IN_GRAPH),  # Inductor's code calls one of these on each input
+        (torch._C._dynamo.guards, "assert_size_stride_grouped", IN_GRAPH),
     ):
         if hasattr(owner, name):
             agent.wrap(getattr(owner, name), use)

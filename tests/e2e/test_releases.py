@@ -213,7 +213,23 @@ def test_saving_at_the_peak(stanch, release):
     peak = stanch.run(script, "--steps=4", options=["--peak"]).report["peaks"][0]
     if release.startswith("1."):
         assert (peak["savings"], "needs PyTorch 2" in peak["remark"]) == ([], True)
-    elif release == "2.16.0":
-        assert (peak["savings"], "cannot be watched" in peak["remark"]) == ([], True)
     else:
         assert "`del checkpoint` after line 25" in peak["savings"][0]["advice"]
+
+
+@pytest.mark.parametrize("release", [on("2.16.0")])
+def test_inputs_that_a_compiled_graph_checks_together_are_in_use(stanch, release):
+    stanch.environment["TORCHINDUCTOR_CACHE_DIR"] = str(stanch.folder / "compiled")
+    source = """
+        import torch
+        blend = torch.compile(lambda left, right: (left * right).sum())
+        def main():
+            for step in range(6):
+                left, right, idle = (torch.ones(5 << 20) for _ in range(3))
+                torch.ones(40 << 20).sum()
+                blend(left, right)
+                del left, right, idle
+        main()
+    """
+    savings = stanch.run_source(source, options=["--peak"]).report["peaks"][0]["savings"]
+    assert [saving["path"][0]["via"] for saving in savings] == ["idle"]

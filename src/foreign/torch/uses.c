@@ -112,33 +112,42 @@ static uintptr_t tensor_of(PyObject *object) {
     return object && PyObject_TypeCheck(object, wrapper->base) ? word_at((uintptr_t)object + wrapper->to_native) : 0;
 }
 
-enum { MOST_WRAPPED = 8 };
+enum { MOST_WRAPPED = 9 };
+
+/* Every calling convention has `self` and up to three words, and a function is not harmed by more than it takes. */
+typedef PyObject *any_function(PyObject *self, void *arguments, intptr_t third, void *fourth);
 
 static struct wrapped {
     PyMethodDef definition; /* a copy, with a stub in the function's place */
-    PyCFunctionWithKeywords function;
+    any_function *function;
     enum torch_use use;
     bool is_method;
 } wrapped[MOST_WRAPPED];
 static size_t wrapped_count;
 
-/* A function that takes no keywords is not harmed by a third argument. */
-static PyObject *call(const struct wrapped *own, PyObject *self, PyObject *arguments, PyObject *keywords) {
-    PyObject *first = arguments;
-    if (own->definition.ml_flags & METH_VARARGS)
-        first = PyTuple_GET_SIZE(arguments) ? PyTuple_GET_ITEM(arguments, 0) : NULL;
-    see_tensor(tensor_of(own->is_method ? self : first), own->use);
-    return own->function(self, arguments, keywords);
+static PyObject *first_argument(int flags, void *arguments, intptr_t count) {
+    if (flags & METH_FASTCALL) return count ? *(PyObject **)arguments : NULL;
+    if (flags & METH_VARARGS) return PyTuple_GET_SIZE(arguments) ? PyTuple_GET_ITEM(arguments, 0) : NULL;
+    return arguments;
+}
+
+/* It uses one tensor, or a tuple of them. */
+static PyObject *call(const struct wrapped *own, PyObject *self, void *arguments, intptr_t third, void *fourth) {
+    PyObject *used = own->is_method ? self : first_argument(own->definition.ml_flags, arguments, third);
+    see_tensor(tensor_of(used), own->use);
+    for (Py_ssize_t i = 0; used && PyTuple_Check(used) && i < PyTuple_GET_SIZE(used); i++)
+        see_tensor(tensor_of(PyTuple_GET_ITEM(used, i)), own->use);
+    return own->function(self, arguments, third, fourth);
 }
 
 #define STUB(index) \
-    static PyObject *stub_##index(PyObject *self, PyObject *arguments, PyObject *keywords) { \
-        return call(&wrapped[index], self, arguments, keywords); \
+    static PyObject *stub_##index(PyObject *self, void *arguments, intptr_t third, void *fourth) { \
+        return call(&wrapped[index], self, arguments, third, fourth); \
     }
 /* clang-format off */
-STUB(0) STUB(1) STUB(2) STUB(3) STUB(4) STUB(5) STUB(6) STUB(7)
-static const PyCFunctionWithKeywords stubs[MOST_WRAPPED] = {stub_0, stub_1, stub_2, stub_3,
-                                                            stub_4, stub_5, stub_6, stub_7};
+STUB(0) STUB(1) STUB(2) STUB(3) STUB(4) STUB(5) STUB(6) STUB(7) STUB(8)
+static any_function *const stubs[MOST_WRAPPED] = {stub_0, stub_1, stub_2, stub_3, stub_4,
+                                                  stub_5, stub_6, stub_7, stub_8};
 /* clang-format on */
 
 /* The object stays the same one, so PyTorch and Dynamo still know it. */
@@ -150,11 +159,11 @@ static PyObject *wrap(PyObject *self, PyObject *arguments) {
     PyMethodDef **definition = is_method                   ? &((PyMethodDescrObject *)target)->d_method
                                : PyCFunction_Check(target) ? &((PyCFunctionObject *)target)->m_ml
                                                            : NULL;
-    if (!definition || ((*definition)->ml_flags & METH_FASTCALL) || wrapped_count == MOST_WRAPPED)
+    if (!definition || ((*definition)->ml_flags & METH_METHOD) || wrapped_count == MOST_WRAPPED)
         return PyErr_Format(PyExc_RuntimeError, "%R is of a sort that cannot be watched", target);
     struct wrapped *own = &wrapped[wrapped_count];
-    *own = (struct wrapped){**definition, (PyCFunctionWithKeywords)(void (*)(void))(*definition)->ml_meth,
-                            (enum torch_use)use, is_method};
+    *own = (struct wrapped){**definition, (any_function *)(void (*)(void))(*definition)->ml_meth, (enum torch_use)use,
+                            is_method};
     own->definition.ml_meth = (PyCFunction)(void (*)(void))stubs[wrapped_count++];
     *definition = &own->definition;
     Py_RETURN_NONE;
