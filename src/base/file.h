@@ -2,6 +2,8 @@
 #ifndef STANCH_BASE_FILE_H
 #define STANCH_BASE_FILE_H
 
+#include <sys/stat.h>
+
 #include "base/vec.h"
 
 /* A descriptor that closes on exec, or -1. New files are private to their owner. */
@@ -15,6 +17,10 @@ bool file_append(const char *path, const void *bytes, size_t length);
 bool file_append_with(int (*open_file)(const char *, int), const char *path, const void *bytes, size_t length);
 /* Appends the file to `out`, with a zero byte after its count. Fails with EFBIG beyond `limit` bytes. */
 bool file_read(const char *path, size_t limit, byte_vec *out);
+
+static inline bool file_is_same(const struct stat *left, const struct stat *right) {
+    return left->st_dev == right->st_dev && left->st_ino == right->st_ino;
+}
 
 /* For files of /proc and /sys. These allocate nothing, so they are safe in a signal handler. The text ends in a zero.
  */

@@ -49,7 +49,7 @@ bool cli_spares_inputs(const char *output) {
     struct stat status;
     if (!output || cli_is_standard_output(output) || stat(output, &status) != 0) return true;
     vec_each(const struct stat, input, &inputs) {
-        if (input->st_dev != status.st_dev || input->st_ino != status.st_ino) continue;
+        if (!file_is_same(input, &status)) continue;
         cli_say("cannot write %s: it is an input too", output);
         return false;
     }

@@ -13,6 +13,7 @@
 #include "agent/books/stocks.h"
 #include "agent/snapshot/headroom.h"
 #include "agent/snapshot/snapshot_child.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "foreign/glibc/glibc.h"
@@ -26,13 +27,7 @@
 
 enum { MOST_DESCENDANTS = 4096, OWED_SHARE = 6, LONG_LOOP = 24 };
 
-static double seconds(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
-double gauges_cpu_seconds(void) { return seconds(CLOCK_THREAD_CPUTIME_ID); }
+double gauges_cpu_seconds(void) { return clock_seconds(CLOCK_THREAD_CPUTIME_ID); }
 
 /* 0 for a snapshot's child. One that has ended keeps its id until it is waited for. */
 static long parent_of(long pid) {
@@ -150,7 +145,7 @@ static void take_turn(void *argument) {
 }
 
 void gauges_read(bool is_at_step) {
-    double now = seconds(CLOCK_MONOTONIC);
+    double now = clock_seconds(CLOCK_MONOTONIC);
     if (recording.gauges.first_read == 0) recording.gauges.first_read = now;
     double earned = SHARE_OF_TIME * (now - recording.gauges.first_read);
     bool has_time = (double)RELAXED_GET(recording.gauges.microseconds) / 1e6 <= FREE_SECONDS + earned;

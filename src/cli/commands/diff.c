@@ -1,5 +1,6 @@
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "cli/query.h"
 #include "report/text/diff_report.h"
 
@@ -20,7 +21,7 @@ static bool are_one_job(const struct input *before, const struct input *after) {
     struct stat left;
     struct stat right;
     return stat(listing_path(&before->runs, 0), &left) == 0 && stat(listing_path(&after->runs, 0), &right) == 0 &&
-           left.st_dev == right.st_dev && left.st_ino == right.st_ino;
+           file_is_same(&left, &right);
 }
 
 static bool diagnose_reported(const struct judging *judging, struct input *input) {

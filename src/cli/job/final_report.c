@@ -35,10 +35,6 @@ static bool can_write(struct target *target) {
     return writable && stat(target->path, &target->status) == 0;
 }
 
-static bool is_same_file(const struct stat *left, const struct stat *right) {
-    return left->st_dev == right->st_dev && left->st_ino == right->st_ino;
-}
-
 static bool check_target(struct target *target, const struct target *first) {
     struct stat nothing = {0};
     if (!cli_spares_inputs(target->path)) return false;
@@ -46,9 +42,9 @@ static bool check_target(struct target *target, const struct target *first) {
         cli_say("cannot write %s: %s", target->path, strerror(errno));
         return false;
     }
-    if (stat("/dev/null", &nothing) == 0 && is_same_file(&target->status, &nothing)) return true;
+    if (stat("/dev/null", &nothing) == 0 && file_is_same(&target->status, &nothing)) return true;
     for (const struct target *other = first; other < target; other++) {
-        if (!other->path || !is_same_file(&other->status, &target->status)) continue;
+        if (!other->path || !file_is_same(&other->status, &target->status)) continue;
         cli_say("%s and %s would both write to %s", other->option, target->option,
                 cli_is_standard_output(target->path) ? "standard output" : target->path);
         return false;

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "agent/contract.h"
+#include "base/clock.h"
 #include "base/elf.h"
 #include "base/file.h"
 #include "cli/cli.h"
@@ -18,12 +18,6 @@
 #define SHORTEST_PAUSE 0.1
 #define LONGEST_PAUSE 60.0
 enum { PAUSE_PER_COST = 500, LOOKS_PER_DOUBLING = 32, MOST_PROCESSES = 4096 };
-
-static double seconds_of(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
 
 /* Each thread lists its own. */
 static void add_children(uint32_t pid, id_vec *family) {
@@ -100,10 +94,10 @@ static void judge_ended(struct other_programs *programs, double now) {
 }
 
 double other_programs_poll(struct other_programs *programs) {
-    if (programs->began <= 0) programs->began = seconds_of(CLOCK_MONOTONIC);
-    double now = seconds_of(CLOCK_MONOTONIC) - programs->began;
+    if (programs->began <= 0) programs->began = clock_seconds(CLOCK_MONOTONIC);
+    double now = clock_seconds(CLOCK_MONOTONIC) - programs->began;
     if (now < programs->next_look) return programs->next_look - now;
-    double spent = seconds_of(CLOCK_THREAD_CPUTIME_ID);
+    double spent = clock_seconds(CLOCK_THREAD_CPUTIME_ID);
     id_vec family = {0};
     vec_push(&family, (uint32_t)programs->job);
     for (size_t i = 0; i < MIN(family.count, (size_t)MOST_PROCESSES); i++) {
@@ -112,13 +106,13 @@ double other_programs_poll(struct other_programs *programs) {
     }
     judge_ended(programs, now);
     vec_free(&family);
-    spent = seconds_of(CLOCK_THREAD_CPUTIME_ID) - spent;
+    spent = clock_seconds(CLOCK_THREAD_CPUTIME_ID) - spent;
     double pause = MAX(MIN(SHORTEST_PAUSE + now / LOOKS_PER_DOUBLING, LONGEST_PAUSE), spent * PAUSE_PER_COST);
     programs->next_look = now + pause;
     return pause;
 }
 
 void other_programs_finish(struct other_programs *programs) {
-    judge_ended(programs, seconds_of(CLOCK_MONOTONIC) - programs->began);
+    judge_ended(programs, clock_seconds(CLOCK_MONOTONIC) - programs->began);
     vec_free(&programs->list);
 }
