@@ -1,6 +1,6 @@
 project(
   'stanch', 'c',
-  version: '0.4.0',
+  version: '0.4.1',
   meson_version: '>=1.1',
   default_options: ['c_std=c11', 'warning_level=2', 'optimization=2'],
 )

@@ -119,6 +119,51 @@ def test_leaks_in_pytorch_that_have_no_report_are_known(stanch):
     assert out == "['the JIT keeps the item']\n['the JIT keeps a refere']\n['MaskedTensor.get_data(']\n"
 
 
+@pytest.mark.slow
+def test_those_of_hooks_futures_and_bindings_are_known_too(stanch):
+    out = stanch.python_source("""
+        import contextlib, copy, stanch, torch
+        from torch.autograd.graph import register_multi_grad_hook
+        from torch.futures import Future
+        leaf = lambda: torch.ones(64, 64, requires_grad=True)
+        model, lasting = torch.nn.Linear(64, 64), leaf()
+        model.register_full_backward_hook(lambda *_: None)
+        register_multi_grad_hook([lasting], len, mode="any")
+        def storage():
+            with contextlib.suppress(RuntimeError):
+                torch.UntypedStorage([1] * 9999 + [None])
+        def post_accumulate():
+            weight = leaf()
+            weight.register_post_accumulate_grad_hook(lambda _: weight.shape)
+        def failed_future():
+            future, batch = Future(), leaf()
+            future.set_exception(ValueError())
+            with contextlib.suppress(ValueError):
+                future.wait()
+        for leak in (
+            lambda: copy.deepcopy(torch.Generator()),
+            storage,
+            lambda: register_multi_grad_hook([leaf()], len),
+            lambda: [lasting.sum().backward() for _ in range(100)],
+            lambda: torch.autograd.grad(model(leaf()).square().sum(), model.weight, create_graph=True),
+            post_accumulate,
+            failed_future,
+            lambda: Future().add_done_callback(lambda _, batch=leaf(): None),
+        ):
+            print(*(" ".join(each.known_leak.description.split()[:2]) for each in stanch.check(leak).findings))
+    """)
+    assert out.splitlines() == [
+        "Generator.__setstate__ keeps",
+        "a storage",
+        "register_multi_grad_hook captures",
+        "register_multi_grad_hook remembers",
+        "a module's",
+        "a tensor",
+        "a failed",
+        "a Future",
+    ]
+
+
 def test_check_takes_suppressions(stanch):
     stanch.write("known", "growth: kept")
     stanch.python_source("""

@@ -49,6 +49,46 @@ static const struct known_leak known_leaks[] = {
      "MaskedTensor.get_data() defines a class on each call that captures the tensor",
      "",
      ""},
+    {KIND_LOST_REFERENCE,
+     {"Generator*CPUGeneratorImpl", "_reconstruct"},
+     "Generator.__setstate__ keeps two references to the generator",
+     "",
+     ""},
+    {KIND_LOST_REFERENCE,
+     {"UntypedStorage", "THPStorage_pynew"},
+     "a storage is never freed if its constructor refuses one of its items",
+     "",
+     ""},
+    {KIND_UNBREAKABLE_CYCLE,
+     {"register_multi_grad_hook*grad_fns", "AccumulateGrad"},
+     "register_multi_grad_hook captures the nodes that own its tensors",
+     "",
+     ""},
+    {KIND_GROWTH,
+     {"ran_hook > defaultdict", "wrapped_fn"},
+     "register_multi_grad_hook remembers each backward pass in its mode any",
+     "",
+     ""},
+    {KIND_UNBREAKABLE_CYCLE,
+     {"BackwardHook > grad_outputs", "setup_output_hook"},
+     "a module's backward hook keeps its grad_outputs if the gradient of its input is not asked for",
+     "",
+     ""},
+    {KIND_UNBREAKABLE_CYCLE,
+     {"PyFunctionTensorPostAccGradHooks", "_post_accumulate_grad_hooks"},
+     "a tensor does not show its post-accumulate hooks to the collector",
+     "",
+     ""},
+    {KIND_UNBREAKABLE_CYCLE,
+     {"__traceback__", "PythonFutureWrapper"},
+     "a failed Future hides its exception from the collector",
+     "",
+     ""},
+    {KIND_UNBREAKABLE_CYCLE,
+     {"ivalue::Future*PythonFutureWrapper", "PythonFunctionGuard"},
+     "a Future with a callback owns itself until it is completed",
+     "",
+     ""},
 };
 
 static bool shows(const text *evidence, const char *choices) {
@@ -68,6 +108,7 @@ const struct known_leak *known_leaks_find(const struct diagnosis *diagnosis, con
     finding_spell_path(diagnosis, finding, &evidence);
     for (size_t i = 0; i < finding->native_line_count; i++)
         text_add(&evidence, "\n%s", diagnosis_text(diagnosis, finding->native_stack[i]));
+    if (finding->line_count) text_add(&evidence, "\n%s", diagnosis_text(diagnosis, finding->allocated_at[0].function));
     const struct known_leak *found = NULL;
     for (const struct known_leak *leak = known_leaks; leak < known_leaks + COUNT_OF(known_leaks); leak++) {
         bool is_fixed = leak->free_release[0] && strverscmp(torch_version, leak->free_release) >= 0;
