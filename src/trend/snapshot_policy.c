@@ -11,6 +11,8 @@ enum { FREE_ROWS = 1 << 23, WORK_PER_ROW = 256 };
 enum { WINDOW_STEPS = 48, WINDOW_EVENTS = 100000, WINDOW_RATE = 768, WINDOW_GAIN = 8 << 10 };
 /* So many objects cost the job a few seconds. It then stays open only for a leak of them. */
 enum { COSTLY_EVENTS = 64000000 };
+/* So many cost it a fraction of one. */
+enum { PATIENT_EVENTS = COSTLY_EVENTS / 16 };
 
 /* What an inner loop gains counts by the job's step too. */
 static bool gains_objects(const struct snapshot_policy *policy, const struct suspects *suspects) {
@@ -110,6 +112,12 @@ static void keep_window(struct clock_watch *watch, uint64_t turn) {
     watch->window_until = MAX(watch->window_until, turn + MAX(turn, (uint64_t)WINDOW_STEPS));
 }
 
+/* A slight loop only stands in for the one around it, which may have no ticks once the window is closed. */
+static bool awaits_outer_loop(const struct loops *loops) {
+    const struct activity *step = &loops->of_clock.items[loops->step];
+    return step->outer && loops->of_clock.items[step->outer].is_users && step->effort / WORK_OF_A_STEP < step->turns;
+}
+
 /* A loop that ended before the job's steps began has no more say. */
 static bool wants_window(struct snapshot_policy *policy, const struct loops *loops, struct window window,
                          const trends *found) {
@@ -135,7 +143,8 @@ static bool wants_window(struct snapshot_policy *policy, const struct loops *loo
             loop->last_work >= loops->of_clock.items[loops->step].first_work)
             return true;
     }
-    return window.is_open && (window.objects < WINDOW_EVENTS || !loops->step);
+    return window.is_open &&
+           (window.objects < (awaits_outer_loop(loops) ? PATIENT_EVENTS : WINDOW_EVENTS) || !loops->step);
 }
 
 /* Returns whether the arenas have swollen for no known reason. */
