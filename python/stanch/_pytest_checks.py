@@ -105,6 +105,24 @@ def set_aside(queue: deque[object]) -> Iterator[None]:
         queue.extend(saved)
 
 
+@contextlib.contextmanager
+def lenient_hypothesis(item: pytest.Item) -> Iterator[None]:
+    """A repeat is slower, and calls a method on a new instance. Hypothesis would fail it for either."""
+    test = getattr(item, "function", None)
+    settings = getattr(test, "_hypothesis_internal_use_settings", None)
+    with pytest.MonkeyPatch.context() as patch:
+        if settings:
+            checks = list(sys.modules["hypothesis"].HealthCheck)
+            lenient = type(settings)(settings, deadline=None, suppress_health_check=checks)
+            patch.setattr(test, "_hypothesis_internal_use_settings", lenient)
+        yield
+
+
+def failure_in(reports: list[pytest.TestReport]) -> str:
+    crashes = (getattr(report.longrepr, "reprcrash", None) for report in reports if report.failed)
+    return next((": " + crash.message.partition("\n")[0] for crash in crashes if crash), "")
+
+
 class Trial:
     """The runs of one test. Only the first is reported."""
 
@@ -112,6 +130,7 @@ class Trial:
         self, item: pytest.Item, nextitem: pytest.Item | None, tolerance: float, timer: Any, gate: Gate
     ) -> None:
         self.gate = gate
+        self.failure = ""
         self.after_setup = Level()
         self.item = item
         self.timer = timer
@@ -148,6 +167,8 @@ class Trial:
                 self.reports = runtestprotocol(self.item, log=False, nextitem=self.nextitem)
             return all(report.passed for report in self.reports)
         self.hide_unraisable_exceptions()
+        if self.vetting.runs == 2:
+            self.vetting.after_repeats.enter_context(lenient_hypothesis(self.item))
         sections, properties = list(self.item._report_sections), list(self.item.user_properties)
         # With its parent as the next item, only the test's own fixtures are torn down.
         # Where pytest-rerunfailures expects to rerun a failure, it puts the wider fixtures aside.
@@ -164,6 +185,7 @@ class Trial:
             self.item._report_sections[:], self.item.user_properties[:] = sections, properties
             if attempt:
                 self.item.__dict__["execution_count"] = attempt
+        self.failure = failure_in(reports)
         return all(report.passed for report in reports)
 
     def look_before_wider_teardown(self) -> None:
@@ -185,7 +207,7 @@ class Trial:
         try:
             report = self.vetting.report()
         except Unjudged as why:
-            report, unjudged = None, str(why)
+            report, unjudged = None, f"{why}{self.failure}"
         if self.vetting.runs > 1:
             self.tear_down_the_rest()
         passed = all(report.passed for report in self.reports)

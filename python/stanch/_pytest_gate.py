@@ -65,6 +65,7 @@ class Gate:
         self.known_cycles = KnownCycles()
         self.root = config.rootpath
         self.is_worker = hasattr(config, "workerinput")
+        self.checks_all: bool = config.getoption("stanch")
         self.updates: bool = config.getoption("stanch_update_baseline")
         here = config.invocation_params.dir
         typed, configured = config.getoption("stanch_baseline"), config.getini("stanch_baseline")
@@ -164,7 +165,8 @@ class Gate:
         parts[-1] += f" for {counted(causes, 'cause')}" * bool(causes)
         parts += [f"{counts['in_baseline']} with leaks in the baseline"] * bool(counts["in_baseline"])
         parts += [f"{counts['suppressed']} with suppressed findings"] * bool(counts["suppressed"])
-        return f"stanch: {', '.join(parts)}" + "; it takes --stanch or a marker to check a test" * (not self.outcomes)
+        hint = "" if self.outcomes or self.checks_all else "; it takes --stanch or a marker to check a test"
+        return f"stanch: {', '.join(parts)}{hint}"
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Any:

@@ -435,6 +435,26 @@ def test_summary_and_files(stanch, workers):
     assert fingerprints == [finding["fingerprint"]] * 2
 
 
+@pytest.mark.slow
+def test_hypothesis_lets_a_method_be_repeated_and_a_failed_repeat_says_why(stanch):
+    source = """
+        import hypothesis, hypothesis.strategies, unittest
+        kept, once = [], []
+        class Test(unittest.TestCase):
+            @hypothesis.settings(max_examples=2, database=None)
+            @hypothesis.given(hypothesis.strategies.integers())
+            def test_given(self, number):
+                kept.append(bytearray(1 << 20))
+        def test_once():
+            once.append(bytearray(1 << 20))
+            assert len(once) == 1, "only once"
+    """
+    result = stanch.pytest(source, "--stanch")
+    assert "1 not judged, 1 failed" in result.out
+    assert "test_once: it left memory behind, and failed when it was repeated: AssertionError: only once" in result.out
+    assert "it takes --stanch" not in stanch.pytest(source, "--stanch", "-k", "nothing").out
+
+
 CYCLES = """
     import pytest, torch
     kept = []
