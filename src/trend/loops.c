@@ -132,7 +132,7 @@ void loops_survey(const struct timeline *timeline, uint64_t fewest_steps, struct
 
 /* A new clock may replace an old one, which changes what the earlier samples say. */
 void loops_update(const struct timeline *timeline, uint64_t fewest_steps, struct loops *out) {
-    if (out->of_clock.count != timeline->clocks.count) {
+    if (!out->of_clock.items || out->of_clock.count != timeline->clocks.count) {
         loops_free(out);
         *out = (struct loops){.timeline = timeline, .fewest_steps = fewest_steps};
         vec_resize(&out->of_clock, timeline->clocks.count);
