@@ -94,17 +94,19 @@ static void choose_snapshot(struct snapshot_policy *policy, uint32_t since, int6
 /* Arenas are large, and have room to hide a slow leak for long. What filled them may strike only now and then, so the
  * window lasts until the loop has doubled in length, and then rests for a while. `bytes` is 0 while it is open. */
 static void follow_objects(struct clock_watch *watch, uint64_t turn, int64_t bytes) {
-    uint64_t turns = turn - watch->pooled_turn;
-    bool grows = watch->pooled_turn && bytes - watch->pooled >= MAX(WINDOW_GAIN, WINDOW_RATE * (int64_t)turns);
+    uint64_t turns = turn - watch->recent.turn;
+    bool grows = watch->recent.turn && bytes - watch->recent.bytes >= MAX(WINDOW_GAIN, WINDOW_RATE * (int64_t)turns);
     if (grows && turn >= watch->window_until * 3 / 2) watch->window_until = 2 * turn + STEPS_TO_RECUR;
-    if (watch->pooled_turn && bytes >= watch->pooled && (grows || turns < MAX(WINDOW_STEPS, turn / 8))) return;
-    watch->pooled = bytes;
-    watch->pooled_turn = bytes ? turn : 0;
+    if (watch->recent.turn && bytes >= watch->recent.bytes && (grows || turns < MAX(WINDOW_STEPS, turn / 8))) return;
+    struct pooled_bytes now = {bytes ? turn : 0, bytes};
+    watch->earlier = bytes && watch->recent.turn ? watch->recent : now;
+    watch->recent = now;
 }
 
 /* A loss curve needs a new arena too, now and then. */
 static bool is_trickle(const struct clock_watch *step, uint64_t turn, int64_t bytes) {
-    return bytes && step->pooled_turn && bytes - step->pooled < (int64_t)(turn - step->pooled_turn) * SMALLEST_RATE;
+    return bytes && step->earlier.turn &&
+           bytes - step->earlier.bytes < (int64_t)(turn - step->earlier.turn) * SMALLEST_RATE;
 }
 
 /* Samples thin out as a loop goes on. A window that closed between two would empty the sites that rise. */

@@ -13,14 +13,20 @@ enum { WORK_OF_A_FORK = 8192 };
 /* Bytes a step. A worker that leaks less is not worth a snapshot if one like it has taken one. */
 enum { NOTABLE_RATE = 16 * 1024 };
 
+/* What Python's small objects took at one turn. All zeroes while they are tracked. */
+struct pooled_bytes {
+    uint64_t turn;
+    int64_t bytes;
+};
+
 /* How far the watch of one clock has come. */
 struct clock_watch {
     uint32_t samples;
     uint32_t looked;       /* how many the timeline had at its last look */
     uint64_t window_until; /* the turn until which it wants small objects tracked */
     bool leaks_objects;
-    uint64_t pooled_turn; /* a recent one, at which they took so many bytes; 0 while they are tracked */
-    int64_t pooled;
+    struct pooled_bytes recent;
+    struct pooled_bytes earlier; /* the one before, since that may be of this very turn */
 };
 
 /* What a suspect had when a snapshot was last taken for it. */

@@ -14,9 +14,19 @@ static bool has_few_periods(const struct strikes *strikes, double turns, double 
            strikes->longest_pause < LEVEL_PAUSES * strikes->shortest_pause;
 }
 
+/* Most series only swing, and this says so at a fraction of the cost. */
+static bool has_lasting_gains(const series *points, size_t wanted) {
+    double kept = vec_last(points)->bytes;
+    for (size_t i = points->count - 1; i-- > 0 && wanted;) {
+        wanted -= points->items[i].bytes < kept;
+        kept = MIN(kept, points->items[i].bytes);
+    }
+    return !wanted;
+}
+
 /* A few turns show no trend, so there it is enough that the next strike is not overdue. */
 static bool find_gain(series *points, double earlier_peak, size_t fewest, struct gain *out) {
-    if (points->count <= fewest || vec_last(points)->bytes <= 0) return false;
+    if (points->count <= fewest || vec_last(points)->bytes <= 0 || !has_lasting_gains(points, fewest)) return false;
     out->strikes = rise_count_strikes(points->items, points->count, fewest);
     double turns = vec_last(points)->step - points->items[0].step;
     if (out->strikes.count < fewest) return false;

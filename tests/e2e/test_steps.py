@@ -246,6 +246,27 @@ def test_small_objects_that_leak_once_an_epoch_are_counted(stanch):
     assert finding["bytes_per_step"] > 32 << 10
 
 
+@pytest.mark.parametrize(("use", "is_tracked"), [("del shape", False), ("kept.append(shape)", True)])
+def test_tuples_that_fill_a_free_list_do_not_open_the_window(stanch, use, is_tracked):
+    """Each tuple is made long and then cut, so it goes back to a list that nothing takes from."""
+    result = stanch.run_source(f"""
+        import ctypes
+        allocator = ctypes.pythonapi._PyMem_GetCurrentAllocatorName
+        allocator.restype = ctypes.c_char_p
+        kept = []
+        was_tracked = False
+        for step in range(250):
+            labels = list(map(str, range(3000)))
+            scratch = bytearray(5000)
+            for _ in range(10 * (step > 70)):
+                shape = tuple(size for size in (1, 2, 3, 4, 5, 6, 7))
+                {use}
+            was_tracked |= step > 70 and allocator() is None
+        print(was_tracked)
+    """)
+    assert result.out.strip() == str(is_tracked)
+
+
 def run_rare_leak_of_small_objects(stanch, steps):
     """No block of the leak comes from malloc, and it begins after the window has closed."""
     return stanch.run_source(f"""

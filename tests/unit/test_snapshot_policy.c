@@ -1,6 +1,7 @@
 /* When snapshots are taken, and when Python's small objects are tracked. */
 #include "agent/ledger/sites.h"
 #include "agent/ledger/tallies.h"
+#include "agent/snapshot/trend_review.h"
 #include "check.h"
 #include "replay.h"
 
@@ -104,6 +105,14 @@ static bool opens_for_an_arena(int64_t rate) {
 TEST(nor_for_the_arena_that_one_needs) { assert_false(opens_for_an_arena(64)); }
 TEST(though_for_that_of_a_slow_leak) { assert_true(opens_for_an_arena(2 * SMALLEST_RATE)); }
 
+TEST(a_loss_curve_may_need_its_arena_just_after_a_measure) {
+    count_window_changes(64);
+    const struct clock_watch *watch = &recording.policy.watches.items[CLOCK_EXPLICIT];
+    while (watch->recent.turn != recording.counters[CLOCK_EXPLICIT].count) run(1, SITE_ARENAS, 0, 10000);
+    replay.window.arenas += MIB;
+    assert_false(trend_review_make(replay.window).window_is_open);
+}
+
 /* A look for another clock, such as that of seconds, may come at any turn. */
 TEST(a_leak_of_them_keeps_it_open_until_well_after_the_next_look) {
     uint32_t site = sites_pooled_of(replay_line(NULL)->site);
@@ -167,6 +176,7 @@ int main(void) {
         cmocka_unit_test_setup(or_when_small_objects_fill_their_free_room, set_up),
         cmocka_unit_test_setup(but_not_for_a_loss_curve, set_up),
         cmocka_unit_test_setup(nor_for_the_arena_that_one_needs, set_up),
+        cmocka_unit_test_setup(a_loss_curve_may_need_its_arena_just_after_a_measure, set_up),
         cmocka_unit_test_setup(though_for_that_of_a_slow_leak, set_up),
         cmocka_unit_test_setup(a_leak_of_them_keeps_it_open_until_well_after_the_next_look, set_up),
         cmocka_unit_test_setup(untracked_memory_that_keeps_rising_keeps_it_open, set_up),

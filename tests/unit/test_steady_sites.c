@@ -86,6 +86,34 @@ TEST(one_long_call_cannot_keep_many_unseen) {
     assert_in_range(tallies_of(lines[0]->site).blocks, KEPT / 5 * 4, KEPT);
 }
 
+/* As in another thread, which each sample finds at a new point of its step. */
+static void hold_for_two_turns(int count) {
+    const void *blocks[TURNS];
+    for (int i = 0; i < count; i++) blocks[i] = replay_allocate(lines[1], BLOCK_SIZE);
+    for (int turn = 0; turn < 2; turn++) {
+        replay_use(lines[1], BLOCK_SIZE);
+        run(1, 0);
+    }
+    for (int i = 0; i < count; i++) replay_free(blocks[i]);
+    run(2 * STEPS_TO_JUDGE, 0);
+}
+
+TEST(work_in_hand_may_have_new_highs_and_yet_be_steady) {
+    run(STEPS_TO_JUDGE, 0);
+    for (int high = 1; high <= STEPS_TO_RECUR; high++) hold_for_two_turns(high * BLOCKS_PER_VISIT);
+    run(TURNS, 0);
+    assert_in_range(run(TURNS, 0), 1, 10);
+}
+
+TEST(but_what_has_filled_up_never_is) {
+    for (int turn = 0; turn < STEPS_TO_JUDGE; turn++) {
+        replay_malloc(lines[1], BLOCK_SIZE);
+        run(1, 0);
+    }
+    run(TURNS, 0);
+    assert_int_equal(run(TURNS, 0), 100);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(a_new_site_has_all_entered, set_up),
@@ -97,6 +125,8 @@ int main(void) {
         cmocka_unit_test_setup(or_in_the_last_tenth_of_a_long_run, set_up),
         cmocka_unit_test_setup(a_leak_of_tensors_has_all_entered_before_its_snapshot, set_up),
         cmocka_unit_test_setup(one_long_call_cannot_keep_many_unseen, set_up),
+        cmocka_unit_test_setup(work_in_hand_may_have_new_highs_and_yet_be_steady, set_up),
+        cmocka_unit_test_setup(but_what_has_filled_up_never_is, set_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

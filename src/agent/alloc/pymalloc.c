@@ -59,7 +59,7 @@ static void unlist_arena(const void *arena) {
 }
 
 static int64_t measure_arenas(void) {
-    int64_t bytes = 0;
+    int64_t bytes = arenas.count ? -cpython_spare_tuple_bytes() : 0;
     for (size_t i = 0; i < arenas.count; i++) bytes += cpython_arena_use(arenas.addresses[i], arenas.size);
     return bytes;
 }

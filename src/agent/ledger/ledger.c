@@ -106,7 +106,7 @@ static void add_change(uint32_t site) {
                          RELAXED_GET(account->spent),
                          RELAXED_GET(account->halved)};
     high_water_catch_up(site);
-    steady_sites_see(site, tally);
+    steady_sites_see(site, tally, RELAXED_GET(account->until_halved) >= 0);
     RELAXED_SET(account->until_halved, tally.bytes / 2);
     const struct site *own = &agent.timeline.sites.items[site];
     if (own->resource == RESOURCE_RESERVED) return;

@@ -13,11 +13,11 @@ enum { SAMPLED_BITS = 5 };
 enum { RISING_RUNS = 4 };
 
 struct highs {
-    struct tally last;  /* at the sample before */
-    struct tally floor; /* the most that it has had at two samples in a row, since one may come in mid-step */
-    uint32_t risen_at;  /* a birth */
-    uint32_t rises;
-    uint32_t streak;      /* of those, with no calm in between */
+    struct tally last;    /* at the sample before */
+    struct tally floor;   /* the most that it has had at two samples in a row, since one may come in mid-step */
+    uint32_t risen_at;    /* a birth */
+    uint32_t rises;       /* at which it had kept its blocks, since it last lost half */
+    uint32_t streak;      /* of any rises, with no calm in between */
     uint32_t steady_from; /* a birth; atomic, like the next two */
     uint32_t rising_runs;
     int64_t most_at_runs;
@@ -47,16 +47,20 @@ static bool has_risen(struct highs *high, struct tally tally) {
     return rises;
 }
 
-/* One that has risen again and again is never steady: if it filled a ring, to enter its blocks anew would look like a
- * leak. While it goes on rising no other is either, since a snapshot will want the dates of what holds its blocks. */
-void steady_sites_see(uint32_t site, struct tally tally) {
+/* One that has kept more again and again is never steady: if it filled a ring, to enter its blocks anew would look like
+ * a leak. While it goes on rising no other is either, since a snapshot will want the dates of what holds its blocks.
+ * A sample finds other threads in mid-step, so their work in hand has a new high now and then, by chance. */
+void steady_sites_see(uint32_t site, struct tally tally, bool has_kept) {
     const struct site *own = &agent.timeline.sites.items[site];
     struct highs *high = &highs[site];
-    if (site < SITE_FIRST_STACK || own->pooled || own->resource || !has_risen(high, tally)) return;
+    if (site < SITE_FIRST_STACK || own->pooled || own->resource) return;
+    if (high->rises < STEPS_TO_RECUR && tally.blocks * 2 < high->last.blocks) high->rises = 0;
+    if (!has_risen(high, tally)) return;
     high->streak = recording_birth() - high->risen_at < CALM_SAMPLES ? high->streak + 1 : 1;
     high->risen_at = recording_birth();
-    if (high->streak == 1) RELAXED_ADD(recording.stirs, 1);
-    RELAXED_SET(high->steady_from, ++high->rises >= STEPS_TO_RECUR ? UINT32_MAX : after_calm());
+    if (high->streak == 1 ? has_kept : high->streak == STEPS_TO_RECUR) RELAXED_ADD(recording.stirs, 1);
+    high->rises += has_kept;
+    RELAXED_SET(high->steady_from, high->rises >= STEPS_TO_RECUR ? UINT32_MAX : after_calm());
     if (high->streak >= STEPS_TO_RECUR && RELAXED_GET(recording.steady_from))
         RELAXED_SET(recording.steady_from, after_calm());
 }

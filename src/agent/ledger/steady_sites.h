@@ -11,11 +11,12 @@
 /* Whether a live block may be missing from the ledger for that reason. It is never cleared. */
 extern bool steady_sites_have_skipped;
 
-/* These four need the lock. The last is for each site that has moved since the sample before. */
+/* These four need the lock. The last is for each site that has moved since the sample before, and is told
+ * whether half of the bytes that it had then have lasted. */
 void steady_sites_start(void);
 void steady_sites_make_room(size_t sites);
 void steady_sites_add(uint32_t site);
-void steady_sites_see(uint32_t site, struct tally tally);
+void steady_sites_see(uint32_t site, struct tally tally, bool has_kept);
 
 /* No site is steady in a record until this says so. */
 void steady_sites_allow(bool is_allowed);

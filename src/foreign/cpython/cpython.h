@@ -192,6 +192,8 @@ size_t cpython_pooled_size(const void *pointer);
 size_t cpython_pool_at(uintptr_t page);
 /* The bytes of the objects in an arena. */
 int64_t cpython_arena_use(uintptr_t arena, size_t size);
+/* Of those, what rests on the free lists of tuples, which a job may take thousands of steps to fill. Needs the GIL. */
+int64_t cpython_spare_tuple_bytes(void);
 bool cpython_starts_pooled_block(const void *pointer);
 
 /* ---- Objects. These run no Python code and allocate nothing. ---- */

@@ -2,6 +2,7 @@
 #include "foreign/cpython/internals.h"
 
 #include <dlfcn.h>
+#include <sys/param.h>
 
 #include "base/text.h"
 
@@ -34,6 +35,30 @@ int64_t cpython_arena_use(uintptr_t arena, size_t size) {
     for (uintptr_t pool = (arena + POOL_BYTES - 1) / POOL_BYTES * POOL_BYTES;
          pool + POOL_BYTES <= arena + size && cpython_pool_at(pool); pool += POOL_BYTES)
         bytes += (int64_t)(*(const unsigned *)pool * cpython_pooled_size((void *)pool));
+    return bytes;
+}
+
+/* Each length has a list of its own. In 3.9 they are private to their file. */
+static int64_t count_spare_tuples(size_t length) {
+#if PY_VERSION_HEX >= 0x030E0000
+    return SHIFTED(&PyInterpreterState_Main()->object_state.freelists.tuples[length - 1], caches)->size;
+#elif PY_VERSION_HEX >= 0x030D0000
+    return PyInterpreterState_Main()->object_state.freelists.tuples.numfree[length - 1];
+#elif PY_VERSION_HEX >= 0x030A0000
+    return PyInterpreterState_Main()->tuple.numfree[length - (PY_VERSION_HEX >= 0x030B0000)];
+#else
+    (void)length;
+    return 0;
+#endif
+}
+
+int64_t cpython_spare_tuple_bytes(void) {
+    enum { LONGEST_SPARE = 19, COLLECTORS_HEADER = 2 * sizeof(void *) };
+    int64_t bytes = 0;
+    for (size_t length = 1; length <= LONGEST_SPARE; length++) {
+        size_t size = COLLECTORS_HEADER + (size_t)PyTuple_Type.tp_basicsize + length * sizeof(void *);
+        bytes += count_spare_tuples(length) * (int64_t)roundup(size, 16);
+    }
     return bytes;
 }
 
