@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 from os import fsencode
 from typing import Callable
 
-from ._collector import collect, frozen
+from ._collector import collect
 from ._results import Finding
-from ._session import CHECK, Session, agent
+from ._session import agent
 
 
 def lines_of(cycle: Finding) -> set[tuple[bytes, int]]:
@@ -31,15 +30,16 @@ class KnownCycles:
         self.by_fingerprint.setdefault(leak.fingerprint, Finding({**leak, "diagnosed_in": test}, text))
 
     def made_by(self, run: Callable[[], object]) -> list[Finding]:
-        """Those of which every line gains blocks in each of two runs, since one run may only fill a variable."""
+        """Those of which every line gains blocks in each of two runs, since one run may only fill a variable.
+
+        It needs a session that counts.
+        """
         cycles = list(self.by_fingerprint.values())
         if not cycles:
             return []
         lines = {line for cycle in cycles for line in lines_of(cycle)}
-        with frozen(), contextlib.ExitStack() as stack:
-            session = Session(CHECK)
-            stack.callback(session.discard)
-            stack.callback(session.end)
+        agent.count_by_line(True)
+        try:
             blocks = {line: agent.blocks_made_at(*line) for line in lines}
             for _ in range(2):
                 run()
@@ -48,4 +48,6 @@ class KnownCycles:
                 cycles = [cycle for cycle in cycles if all(blocks[line] > before[line] for line in lines_of(cycle))]
                 if not cycles:
                     break
+        finally:
+            agent.count_by_line(False)
         return cycles

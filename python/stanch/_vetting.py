@@ -22,7 +22,6 @@ from ._session import COUNT, Session, agent, stay_on
 FEWEST_BYTES = 4096
 FEWEST_SMALL_OBJECTS = 128
 SMALL_OBJECT_SIZE = 64
-COUNTED_RUNS = 3
 # What growth is given to level off in. The runs are enough to fill an lru_cache of the default size.
 MOST_FILLING_RUNS = 160
 MOST_FILLING_SECONDS = 5
@@ -115,12 +114,19 @@ class Vetting:
         outlive(left.gain())
         return self.was_suspect or left.exceeds(self.tolerance)
 
+    def repeat_leaves_memory(self) -> bool:
+        return self.left_by_run(collect).exceeds(self.tolerance)
+
     def always_leaves_memory(self) -> bool:
         if not self.first_run_may_leak():
             return False
         self.after_repeats.enter_context(other_random_numbers())
         with frozen():
-            return all(self.left_by_run(collect).exceeds(self.tolerance) for _ in range(COUNTED_RUNS - 1))
+            if not self.repeat_leaves_memory():
+                return False
+            if self.known_cycles and not self.tolerance:
+                self.shared = self.known_cycles.made_by(self.run_once)
+            return bool(self.shared) or self.repeat_leaves_memory()
 
     def count(self) -> Report | bool:
         """A report if a scope was left open, and otherwise whether every run left memory behind."""
@@ -167,8 +173,6 @@ class Vetting:
         counted = self.count()
         if isinstance(counted, Report):
             return counted
-        if counted and self.known_cycles and not self.tolerance:
-            self.shared = self.known_cycles.made_by(self.run_once)
         return self.let_caches_fill(self.check(warmup=1)) if counted and not self.shared else None
 
     def report(self) -> Report | None:

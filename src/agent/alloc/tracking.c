@@ -47,7 +47,8 @@ struct counted tracking_counted(void) {
 }
 
 static inline struct stack *stack_for(size_t size) {
-    if (UNLIKELY(agent.mode == MODE_COUNT)) return this_thread.aligning ? &aligned : &unaligned;
+    if (UNLIKELY(agent.mode == MODE_COUNT) && !RELAXED_GET(agent.counts_by_line))
+        return this_thread.aligning ? &aligned : &unaligned;
     return stacks_current(size);
 }
 

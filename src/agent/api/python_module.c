@@ -98,6 +98,12 @@ static PyObject *count_anew(PyObject *self, PyObject *unused) {
     return PyBool_FromLong(session_count_anew());
 }
 
+static PyObject *count_by_line(PyObject *self, PyObject *on) {
+    (void)self;
+    RELAXED_SET(agent.counts_by_line, on == Py_True);
+    Py_RETURN_NONE;
+}
+
 static PyObject *stop_counting(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
     session_stop_counting();
@@ -213,6 +219,7 @@ static PyMethodDef functions[] = {
     {"is_unsettled", is_unsettled, METH_O, NULL},
     {"adopt", adopt, METH_VARARGS, NULL},
     {"count_anew", count_anew, METH_NOARGS, NULL},
+    {"count_by_line", count_by_line, METH_O, NULL},
     {"stop_counting", stop_counting, METH_NOARGS, NULL},
     {"forget_cached_names", forget_cached_names, METH_NOARGS, NULL},
     {"counted", counted, METH_NOARGS, NULL},

@@ -38,6 +38,7 @@ static void begin(void *argument) {
     TEXT_SET(agent.folder, "%s", beginning->folder);
     timeline_set_fact(&agent.timeline, FACT_SESSION, beginning->name);
     agent.mode = beginning->mode;
+    RELAXED_SET(agent.counts_by_line, false);
     if (beginning->was_off) cuda_pools_clear();
     /* It may have been forked while the agent was off. */
     if (beginning->was_off) identity_start(false);

@@ -64,6 +64,7 @@ struct agent {
     bool on;
     bool late; /* it was not preloaded, so there are older blocks than it knows of */
     enum agent_mode mode;
+    bool counts_by_line; /* MODE_COUNT then has stacks after all, of only their innermost frames */
     bool contains;
     bool explains_peak;
     bool forked;

@@ -63,12 +63,12 @@ int64_t ledger_seen_bytes(bool pooled) {
 }
 
 int64_t ledger_blocks_made_at(name_id file, uint32_t line) {
-    enum { INNERMOST = 4 };
     const struct timeline *timeline = &agent.timeline;
     int64_t blocks = 0;
     for (uint32_t id = SITE_FIRST_STACK; id < timeline->sites.count; id++) {
         bool is_there = false;
-        for (uint32_t at = timeline->sites.items[id].frame, depth = 0; at && depth < INNERMOST && !is_there; depth++) {
+        for (uint32_t at = timeline->sites.items[id].frame, depth = 0; at && depth < INNERMOST_FRAMES && !is_there;
+             depth++) {
             const struct location *place = &timeline->locations.items[timeline->frames.items[at].location];
             is_there = place->file == file && place->line == line;
             at = timeline->frames.items[at].caller;

@@ -263,6 +263,21 @@ uint64_t stack_builder_read(python_frame *top, uint32_t under, bool abridges) {
     return builder.key;
 }
 
+void stack_builder_read_innermost(python_frame *top, size_t depth) {
+    frames.count = 0;
+    for (python_frame *frame = top; frame && frames.count < depth; frame = cpython_caller(frame)) {
+        if (cpython_frame_code(frame)) vec_push(&frames, frame);
+    }
+    builder = (struct builder){.expressions = depth};
+    while (frames.count) {
+        python_frame *frame = vec_pop(&frames);
+        PyCodeObject *code = cpython_frame_code(frame);
+        uint32_t location = place_of(code, cpython_frame_offset(frame, code)).location;
+        builder.site.frame = sites_add_frame(builder.site.frame, location);
+        builder.expressions = hash_mix(builder.expressions, location);
+    }
+}
+
 void stack_builder_finish(struct stack *out) {
     *out = builder.stack;
     out->doubts = FIRST_DOUBTS;

@@ -69,12 +69,14 @@ struct request {
     python_frame *top;
     uint32_t under;
     struct stack *stack;
+    size_t depth; /* 0 for all of its frames */
 };
 
 static void add(void *argument) {
     struct request *request = argument;
-    bool abridges = stack_count >= MOST_WHOLE_STACKS;
-    uint64_t key = stack_builder_read(request->top, request->under, abridges);
+    bool abridges = stack_count >= MOST_WHOLE_STACKS && !request->depth;
+    if (request->depth) stack_builder_read_innermost(request->top, request->depth);
+    uint64_t key = request->depth ? 0 : stack_builder_read(request->top, request->under, abridges);
     uint64_t hash = abridges ? key : request->hash;
     uint64_t *slot = NULL;
     struct known_stack *known = find(hash, &slot);
@@ -119,10 +121,12 @@ static bool is_importing(python_frame *top) {
     return false;
 }
 
-static uint64_t hash_frames(python_frame *top, uint64_t hash) {
-    for (python_frame *frame = top; frame; frame = cpython_caller(frame)) {
+static inline uint64_t hash_frames(python_frame *top, uint64_t hash, size_t depth) {
+    size_t count = 0;
+    for (python_frame *frame = top; frame && (!depth || count < depth); frame = cpython_caller(frame)) {
         const PyCodeObject *code = cpython_frame_code(frame);
         if (!code) continue;
+        count++;
         /* The name and the line tell a code object from an earlier one at the same address. A notebook's cells all
          * have the same of both. */
         if (UNLIKELY(!(code->co_flags & CO_OPTIMIZED))) hash += cpython_code_mark(code);
@@ -147,12 +151,17 @@ static APART struct stack *find_or_add(struct request request) {
 }
 
 /* No stack of an import is in the table, so outside one that question can wait for a miss. */
-static WHOLE APART struct stack *look_up(python_frame *top, uint32_t under) {
+static inline struct stack *look_up_to_depth(python_frame *top, uint32_t under, size_t depth) {
     if (this_thread.stack == &importing && is_importing(top)) return &importing;
-    uint64_t hash = hash_frames(top, under);
+    uint64_t hash = hash_frames(top, under + depth * MOST_SITES, depth);
     uint32_t index = __atomic_load_n(&recent[hash % RECENT], __ATOMIC_ACQUIRE);
     if (index && stacks[index - 1].hash == hash) return &stacks[index - 1].stack;
-    return find_or_add((struct request){hash, top, under, &overflow});
+    return find_or_add((struct request){hash, top, under, &overflow, depth});
+}
+
+static WHOLE APART struct stack *look_up(python_frame *top, uint32_t under) {
+    return UNLIKELY(RELAXED_GET(agent.counts_by_line)) ? look_up_to_depth(top, 0, INNERMOST_FRAMES)
+                                                       : look_up_to_depth(top, under, 0);
 }
 
 static uint64_t hash_positions(const python_frame *top) {
