@@ -191,7 +191,7 @@ class Trial:
     def look_before_wider_teardown(self) -> None:
         """The last test of a module takes its fixtures along, and with them whatever it has left in those."""
         collect_young()
-        self.vetting.was_suspect = self.vetting.level().minus(self.after_setup).exceeds(self.vetting.tolerance)
+        self.vetting.was_suspect = self.vetting.gain_since(self.after_setup).exceeds(self.vetting.tolerance)
 
     def tear_down_the_rest(self) -> None:
         stack = self.item.session._setupstate

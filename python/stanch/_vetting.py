@@ -82,6 +82,12 @@ class Vetting:
         level = Level(*agent.counted())
         return level if self.counts_objects else level._replace(small_objects=sys.getallocatedblocks())
 
+    def gain_since(self, earlier: Level) -> Level:
+        """The cache of attribute lookups keeps names that a test has made."""
+        if self.level().minus(earlier).small_objects >= FEWEST_SMALL_OBJECTS:
+            agent.forget_cached_names()
+        return self.level().minus(earlier)
+
     def run_once(self) -> bool:
         self.runs += 1
         passed = self.run()
@@ -97,9 +103,7 @@ class Vetting:
             self.was_suspect = False
             return Level()
         clean_up()
-        if self.level().minus(self.start).small_objects >= FEWEST_SMALL_OBJECTS:
-            agent.forget_cached_names()
-        return self.level()._replace(handles=count_handles()).minus(self.start)
+        return self.gain_since(self.start)._replace(handles=count_handles() - self.start.handles)
 
     def first_run_may_leak(self) -> bool:
         """Nothing is frozen in it, since its result is the test's."""
