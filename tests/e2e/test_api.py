@@ -119,6 +119,16 @@ def test_leaks_in_pytorch_that_have_no_report_are_known(stanch):
     assert out == "['the JIT keeps the item']\n['the JIT keeps a refere']\n['MaskedTensor.get_data(']\n"
 
 
+def test_a_known_leak_with_no_report_has_empty_strings(stanch):
+    out = stanch.python_source("""
+        import stanch, torch
+        flat = lambda: torch._C._jit_flatten({"image" * 999: torch.ones(1)})
+        (finding,) = stanch.check(lambda: torch._C._jit_unflatten(*flat())).findings
+        print([finding.known_leak[field] for field in ("report", "free_release")])
+    """)
+    assert out == "['', '']\n"
+
+
 @pytest.mark.slow
 def test_those_of_hooks_futures_and_bindings_are_known_too(stanch):
     out = stanch.python_source("""

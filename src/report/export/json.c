@@ -215,9 +215,11 @@ static void add_particulars(const struct diagnosis *diagnosis, const struct find
     if (finding->pile_rates[RESOURCE_SHARED_FILES] > 0)
         text_add(out, "   \"shared_file_bytes_per_step\": %.0f,\n", finding->pile_rates[RESOURCE_SHARED_FILES]);
     if (finding->known) {
-        json_add_text(out, "   \"known_leak\": {\"report\": ", finding->known->report);
+        text_add(out, "   \"known_leak\": {\"report\": ");
+        json_add_string(out, finding->known->report);
         json_add_text(out, ", \"description\": ", finding->known->summary);
-        json_add_text(out, ", \"free_release\": ", finding->known->free_release);
+        text_add(out, ", \"free_release\": ");
+        json_add_string(out, finding->known->free_release);
         text_add(out, "},\n");
     }
     add_names(diagnosis, "evidence", finding->remarks, finding->remark_count, out);
