@@ -69,6 +69,16 @@ TEST(or_in_the_last_tenth_of_a_long_run) {
     assert_float_equal(replay_judge(lines[0]).suspect.rate, BLOCKS_PER_VISIT * BLOCK_SIZE, BLOCK_SIZE);
 }
 
+TEST(the_larger_its_blocks_the_sooner) {
+    enum { BLOCKS = 40, SIZE = 900 };
+    run(8 * TURNS, 0);
+    for (int turn = 0; turn < TURNS / 3; turn++) {
+        for (int i = 0; i < BLOCKS; i++) replay_malloc(lines[0], SIZE);
+        replay_use(lines[1], BLOCK_SIZE);
+    }
+    assert_in_range(tallies_of(lines[0]->site).blocks, TURNS / 3 * BLOCKS * 2 / 3, TURNS / 3 * BLOCKS);
+}
+
 TEST(a_leak_of_tensors_has_all_entered_before_its_snapshot) {
     run(TURNS, 0);
     int whole_turns = 0;
@@ -123,6 +133,7 @@ int main(void) {
         cmocka_unit_test_setup(beside_a_leak_none_is_ever_skipped, set_up),
         cmocka_unit_test_setup(the_sample_shows_a_leak_that_begins_late, set_up),
         cmocka_unit_test_setup(or_in_the_last_tenth_of_a_long_run, set_up),
+        cmocka_unit_test_setup(the_larger_its_blocks_the_sooner, set_up),
         cmocka_unit_test_setup(a_leak_of_tensors_has_all_entered_before_its_snapshot, set_up),
         cmocka_unit_test_setup(one_long_call_cannot_keep_many_unseen, set_up),
         cmocka_unit_test_setup(work_in_hand_may_have_new_highs_and_yet_be_steady, set_up),

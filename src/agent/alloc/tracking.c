@@ -17,6 +17,8 @@ enum { WORK_PER_BLOCK = 64, MOST_WORK_PER_BLOCK = 256 * 1024 };
 
 /* Under a stack that has settled, only every so many small blocks are looked at. */
 enum { EVENTS_PER_LOOK = 64 };
+/* A run of skipped blocks ends after a few KiB, so that the sample shows a leak of larger ones after as few bytes. */
+enum { BYTES_PER_EVENT = 64 };
 
 /* What stands for every stack in MODE_COUNT. */
 static struct stack unaligned = {.site = SITE_NO_FRAME};
@@ -110,7 +112,7 @@ WHOLE APART bool tracking_enter_or_skip(const void *block, size_t size) {
 
 bool tracking_skips(size_t size) {
     if (this_thread.events >= this_thread.skips_until || !stacks_has_not_moved()) return false;
-    this_thread.events++;
+    this_thread.events += (uint8_t)(size / BYTES_PER_EVENT | 1);
     this_thread.work += (uint32_t)size + WORK_PER_BLOCK;
     return true;
 }

@@ -58,7 +58,8 @@ void steady_sites_see(uint32_t site, struct tally tally, bool has_kept) {
     if (!has_risen(high, tally)) return;
     high->streak = recording_birth() - high->risen_at < CALM_SAMPLES ? high->streak + 1 : 1;
     high->risen_at = recording_birth();
-    if (high->streak == 1 ? has_kept : high->streak == STEPS_TO_RECUR) RELAXED_ADD(recording.stirs, 1);
+    bool is_news = (high->streak == 1 && has_kept) || high->streak == STEPS_TO_RECUR;
+    if (is_news) RELAXED_ADD(recording.stirs, 1);
     high->rises += has_kept;
     RELAXED_SET(high->steady_from, high->rises >= STEPS_TO_RECUR ? UINT32_MAX : after_calm());
     if (high->streak >= STEPS_TO_RECUR && RELAXED_GET(recording.steady_from))
