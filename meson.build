@@ -81,6 +81,7 @@ in_every_job = files(
 )
 with_python = files(
   'src/agent/alloc/late_start.c', 'src/agent/alloc/pymalloc.c', 'src/agent/api/python_module.c',
+  'src/agent/api/held_objects.c',
   'src/agent/api/session.c', 'src/agent/contain/census.c', 'src/agent/contain/contain.c',
   'src/agent/contain/cycle_breaking.c', 'src/agent/contain/lock_waits.c', 'src/agent/contain/owning_pointers.c',
   'src/agent/contain/pacing.c', 'src/agent/contain/proof.c', 'src/agent/contain/scanned_links.c',

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gc import get_objects
 from os import fsencode
 from typing import Callable
 
@@ -30,9 +31,9 @@ class KnownCycles:
         self.by_fingerprint.setdefault(leak.fingerprint, Finding({**leak, "diagnosed_in": test}, text))
 
     def made_by(self, run: Callable[[], object]) -> list[Finding]:
-        """Those of which every line gains blocks in each of two runs, since one run may only fill a variable.
+        """Those of which every line gains blocks in each of two runs, and makes nothing that an older object leads to.
 
-        It needs a session that counts.
+        It needs a session that counts, with the older objects frozen.
         """
         cycles = list(self.by_fingerprint.values())
         if not cycles:
@@ -47,7 +48,8 @@ class KnownCycles:
                 before, blocks = blocks, {line: agent.blocks_made_at(*line) for line in lines}
                 cycles = [cycle for cycle in cycles if all(blocks[line] > before[line] for line in lines_of(cycle))]
                 if not cycles:
-                    break
+                    return []
         finally:
             agent.count_by_line(False)
-        return cycles
+        held = agent.held_among(get_objects())
+        return [cycle for cycle in cycles if not any(agent.blocks_made_at(*line, held) for line in lines_of(cycle))]

@@ -472,6 +472,31 @@ CYCLES = """
 """
 
 
+HOOKS_THAT_ARE_REMOVED = """
+    import torch
+    recent, kept = [], []
+    def watch():
+        output = torch.ones(1 << 16, requires_grad=True) * 2
+        seen = [output]
+        return output, output.grad_fn.register_hook(lambda *_: seen.clear())
+    def test_cycle():
+        watch()
+    def test_ring():
+        recent.append(watch())
+        if len(recent) > 4:
+            recent.pop(0)[1].remove()
+    def test_growth():
+        kept.append(watch())
+"""
+
+
+def test_a_known_cycle_is_not_taken_for_what_a_list_holds(stanch):
+    result = stanch.pytest(HOOKS_THAT_ARE_REMOVED, "--stanch", "--junitxml=junit.xml")
+    cases = ElementTree.parse(stanch.folder / "junit.xml").findall(".//testcase[failure]")
+    kinds = {case.get("name"): json.loads(case.find(".//property").get("value"))["kind"] for case in cases}
+    assert kinds == {"test_cycle": "unbreakable-cycle", "test_growth": "growth"}, result.out
+
+
 def test_a_known_cycle_is_not_diagnosed_again(stanch):
     stanch.environment["TMPDIR"] = str(stanch.write("temporary/empty", "").parent)
     result = stanch.pytest(CYCLES, "--stanch", "--junitxml=junit.xml")

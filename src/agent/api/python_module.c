@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 
 #include "agent/alloc/tracking.h"
+#include "agent/api/held_objects.h"
 #include "agent/core/safe_point.h"
 #include "agent/gpu/cuda_pools.h"
 #include "agent/ledger/steady_sites.h"
@@ -139,20 +140,33 @@ static PyObject *seen_bytes(PyObject *self, PyObject *unused) {
 struct line_count {
     const char *file;
     unsigned line;
+    PyObject *objects; /* a list; NULL for all blocks */
     int64_t blocks;
 };
 
 static void count_at_line(void *argument) {
     struct line_count *count = argument;
-    count->blocks = ledger_blocks_made_at(names_find(&agent.timeline.names, count->file), count->line);
+    name_id file = names_find(&agent.timeline.names, count->file);
+    if (!count->objects) count->blocks = ledger_blocks_made_at(file, count->line);
+    for (Py_ssize_t i = 0; count->objects && i < PyList_GET_SIZE(count->objects); i++) {
+        PyObject *object = PyList_GET_ITEM(count->objects, i);
+        uint32_t site = shadow_get((uintptr_t)object - cpython_preheader_size(Py_TYPE(object))).site;
+        count->blocks += ledger_is_made_at(site, file, count->line);
+    }
 }
 
 static PyObject *blocks_made_at(PyObject *self, PyObject *arguments) {
     (void)self;
     struct line_count count = {0};
-    if (!PyArg_ParseTuple(arguments, "yI", &count.file, &count.line)) return NULL;
+    if (!PyArg_ParseTuple(arguments, "yI|O!", &count.file, &count.line, &PyList_Type, &count.objects)) return NULL;
     agent_locked(count_at_line, &count);
     return PyLong_FromLong(count.blocks);
+}
+
+static PyObject *held_among(PyObject *self, PyObject *arguments) {
+    (void)self;
+    PyObject *young = NULL;
+    return PyArg_ParseTuple(arguments, "O!", &PyList_Type, &young) ? held_objects_among(young) : NULL;
 }
 
 static PyObject *snapshot(PyObject *self, PyObject *unused) {
@@ -225,6 +239,7 @@ static PyMethodDef functions[] = {
     {"counted", counted, METH_NOARGS, NULL},
     {"seen_bytes", seen_bytes, METH_NOARGS, NULL},
     {"blocks_made_at", blocks_made_at, METH_VARARGS, NULL},
+    {"held_among", held_among, METH_VARARGS, NULL},
     {"snapshot", snapshot, METH_NOARGS, NULL},
     {"excuse_scopes", excuse_scopes, METH_NOARGS, NULL},
     {"has_open_scopes", has_open_scopes, METH_NOARGS, NULL},

@@ -62,18 +62,20 @@ int64_t ledger_seen_bytes(bool pooled) {
     return bytes;
 }
 
-int64_t ledger_blocks_made_at(name_id file, uint32_t line) {
+bool ledger_is_made_at(uint32_t site, name_id file, uint32_t line) {
     const struct timeline *timeline = &agent.timeline;
+    for (uint32_t at = timeline->sites.items[site].frame, depth = 0; at && depth < INNERMOST_FRAMES; depth++) {
+        const struct location *place = &timeline->locations.items[timeline->frames.items[at].location];
+        if (place->file == file && place->line == line) return true;
+        at = timeline->frames.items[at].caller;
+    }
+    return false;
+}
+
+int64_t ledger_blocks_made_at(name_id file, uint32_t line) {
     int64_t blocks = 0;
-    for (uint32_t id = SITE_FIRST_STACK; id < timeline->sites.count; id++) {
-        bool is_there = false;
-        for (uint32_t at = timeline->sites.items[id].frame, depth = 0; at && depth < INNERMOST_FRAMES && !is_there;
-             depth++) {
-            const struct location *place = &timeline->locations.items[timeline->frames.items[at].location];
-            is_there = place->file == file && place->line == line;
-            at = timeline->frames.items[at].caller;
-        }
-        if (is_there) blocks += tallies_of(id).blocks;
+    for (uint32_t id = SITE_FIRST_STACK; id < agent.timeline.sites.count; id++) {
+        if (ledger_is_made_at(id, file, line)) blocks += tallies_of(id).blocks;
     }
     return blocks;
 }

@@ -41,8 +41,9 @@ bool ledger_is_collecting(void);
 void ledger_adjust(uint32_t site, int64_t bytes);
 /* Needs the lock. The live bytes of the blocks that were seen to be allocated, or of such small objects of Python's. */
 int64_t ledger_seen_bytes(bool pooled);
-/* Likewise. The live blocks and small objects with this line among their innermost few. */
+/* Likewise. Whether a site has this line among its innermost few, and the live blocks and small objects of all such. */
 enum { INNERMOST_FRAMES = 4 };
+bool ledger_is_made_at(uint32_t site, name_id file, uint32_t line);
 int64_t ledger_blocks_made_at(name_id file, uint32_t line);
 /* Likewise. The blocks and arenas on the host. */
 struct tally ledger_on_host(void);

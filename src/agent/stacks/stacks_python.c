@@ -74,10 +74,15 @@ struct request {
 
 static void add(void *argument) {
     struct request *request = argument;
-    bool abridges = stack_count >= MOST_WHOLE_STACKS && !request->depth;
-    if (request->depth) stack_builder_read_innermost(request->top, request->depth);
-    uint64_t key = request->depth ? 0 : stack_builder_read(request->top, request->under, abridges);
-    uint64_t hash = abridges ? key : request->hash;
+    bool abridges = false;
+    uint64_t hash = request->hash;
+    if (request->depth) {
+        stack_builder_read_innermost(request->top, request->depth);
+    } else {
+        abridges = stack_count >= MOST_WHOLE_STACKS;
+        uint64_t key = stack_builder_read(request->top, request->under, abridges);
+        if (abridges) hash = key;
+    }
     uint64_t *slot = NULL;
     struct known_stack *known = find(hash, &slot);
     if (!known && stack_count == MOST_STACKS) {
