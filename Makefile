@@ -40,7 +40,7 @@ test-long: test-unit $(VENV)/has-stanch $(VENV)/has-slow
 	@tools/get ccache chromium gdb allocators libdw zsh
 	$(PYTEST) -m '(slow or releases or cuda) and not exhaustive'
 
-test-exhaustive: test-unit $(VENV)/has-stanch $(VENV)/has-slow
+test-exhaustive: test-unit $(VENV)/has-stanch $(VENV)/has-slow $(VENV)/has-real
 	@tools/get ccache chromium gdb allocators libdw aarch64 debootstrap
 	$(PYTEST) -m exhaustive
 
