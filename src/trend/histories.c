@@ -46,6 +46,18 @@ uint32_t histories_last_move(const struct histories *histories, uint32_t site, u
     return MAX(sample, death ? timeline->deaths.items[death - 1].sample : 0);
 }
 
+uint64_t histories_least_gain(const struct histories *histories, uint32_t site, uint64_t at_least) {
+    uint64_t least = 0;
+    for (uint32_t row = histories->changes.latest.items[site]; row;) {
+        int64_t after = change_at(histories, row).live;
+        row = histories->changes.previous.items[row - 1];
+        int64_t before = change_at(histories, row).live;
+        uint64_t gain = after > before ? (uint64_t)after - (uint64_t)before : 0;
+        if (gain >= at_least && (!least || gain < least)) least = gain;
+    }
+    return least;
+}
+
 struct change histories_fall(const struct histories *histories, uint32_t site, uint32_t sample, double bytes) {
     struct change fall = {0};
     uint32_t end = histories->timeline->samples.items[sample].changes_end;

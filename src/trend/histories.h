@@ -44,6 +44,8 @@ void histories_free(struct histories *histories);
 struct change histories_at(const struct histories *histories, uint32_t site, uint32_t sample);
 /* The latest sample up to this one before which the site gained or lost blocks, or 0. */
 uint32_t histories_last_move(const struct histories *histories, uint32_t site, uint32_t sample);
+/* Of its gains from one sample to the next that come to so many bytes; 0 with none. */
+uint64_t histories_least_gain(const struct histories *histories, uint32_t site, uint64_t at_least);
 /* The first row after this sample in which the site has less than so many bytes, or all zeroes. Its `spent` and
  * `halved` are only those since the row before. */
 struct change histories_fall(const struct histories *histories, uint32_t site, uint32_t sample, double bytes);

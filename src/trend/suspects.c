@@ -5,7 +5,7 @@
 #include "base/hash.h"
 
 enum { FURTHEST_OWN_LINE = 4096, MOST_LATER_LOOPS = 16, SMALL_SWING = 64 << 10 };
-enum { SMALLEST_TWIN = SMALLEST_KEPT / STEPS_TO_JUDGE };
+enum { SMALLEST_TWIN = SMALLEST_KEPT / STEPS_TO_JUDGE, SMALLEST_ITEM = 4096 };
 
 struct relative {
     uint64_t family;
@@ -174,7 +174,15 @@ static bool is_in_short_loop(const struct search *search, uint32_t site) {
     return loop->is_users && loop->turns < STEPS_TO_JUDGE && loop->samples;
 }
 
-/* A queue that takes two in and gives one out may be filled from two lines, which then run in the same turns. */
+/* To four bits, since a line may make a few small blocks besides its item. */
+static uint64_t roughly(uint64_t bytes) {
+    uint64_t unit = 1;
+    while (bytes / unit >= 16) unit *= 2;
+    return (bytes + unit / 2) / unit * unit;
+}
+
+/* A queue that takes two in and gives one out may be filled from two lines. They run in the same turns, and their items
+ * have one size. */
 static uint64_t twins_of(const struct search *search, uint32_t site) {
     const struct site *own = &search->histories->timeline->sites.items[site];
     uint32_t clock = loops_around(search->loops, site);
@@ -182,11 +190,11 @@ static uint64_t twins_of(const struct search *search, uint32_t site) {
     if (!loop->samples || own->resource || search->histories->highs.items[site].bytes < SMALLEST_TWIN) return 0;
     struct change last = histories_at(search->histories, site, loop->last_sample);
     if (last.live <= 0 && loop->samples > 1) last = histories_at(search->histories, site, loop->last_sample - 1);
-    if (last.live < SMALLEST_TWIN || last.blocks <= 0) return 0;
+    if (last.live < SMALLEST_TWIN) return 0;
     uint32_t tick = loop->first_sample;
     for (uint32_t moved = histories_last_move(search->histories, site, loop->last_tick); tick < moved;)
         tick = search->loops->of_sample.items[tick].next;
-    return hash_mix(hash_pair(own->clock, tick), (uint64_t)(last.live / last.blocks) / KIB);
+    return hash_mix(hash_pair(own->clock, tick), roughly(histories_least_gain(search->histories, site, SMALLEST_ITEM)));
 }
 
 static bool by_family(const void *left, const void *right) {

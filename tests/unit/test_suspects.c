@@ -252,6 +252,8 @@ static bool queue_leaks(int period, int steps, int taken) {
     if (!child) {
         struct stack *lines[] = {replay_line(NULL), replay_line(NULL)};
         const void *queue[128];
+        /* As an operator's first call does. */
+        replay_allocate(lines[0], KIB);
         for (int step = 1, added = 0, oldest = 0; step <= steps; step++) {
             for (int i = 0; i < 2 && step % period == 0; i++) queue[added++] = replay_allocate(lines[i], CROP);
             for (int i = 0; i < taken && step % period == 0 && added > 2 * (taken - 1); i++)

@@ -38,6 +38,7 @@ struct site_total {
     double accepted;
     double one_offs;
     step_set steps;
+    step_set growing_steps; /* with no one-offs */
     int widest_span;
     bool waits_for_collector;
 };
@@ -209,11 +210,13 @@ static void collect_stakes(struct election *election) {
 
 static int span_of(step_set steps) { return steps_newest(steps) - steps_oldest(steps); }
 
-/* What a site made once, early on, such as a library's scratch buffer, is no part of its growth. */
+/* What a site made once, early on, such as a library's scratch buffer, is no part of its growth. Among a few strikes,
+ * only its size tells it from the first of them. */
 static bool is_one_off(const struct election *election, const struct stake *stake) {
     step_set all = election->totals.items[stake->suspect].steps;
+    bool is_sliver = stake->bytes * ONE_OFF_FACTOR < election->suspects->list.items[stake->suspect].rate;
     return steps_count(election->candidates.items[stake->candidate].steps) < STEPS_TO_RECUR &&
-           election->dates.steps_to_recur == STEPS_TO_RECUR &&
+           (election->dates.steps_to_recur == STEPS_TO_RECUR || is_sliver) &&
            steps_newest(stake->steps) * 2 < steps_oldest(all) + steps_newest(all);
 }
 
@@ -227,6 +230,7 @@ static void accept_stakes(struct election *election) {
     vec_each(const struct stake, stake, &election->stakes) {
         struct site_total *total = &election->totals.items[stake->suspect];
         *(is_one_off(election, stake) ? &total->one_offs : &total->bytes) += stake->bytes;
+        if (!is_one_off(election, stake)) total->growing_steps |= stake->steps;
     }
     vec_each(struct stake, stake, &election->stakes) {
         if (is_one_off(election, stake)) continue;
@@ -234,10 +238,10 @@ static void accept_stakes(struct election *election) {
         struct site_total *total = &election->totals.items[stake->suspect];
         bool collectable = candidate->cause.kind == KIND_COLLECTABLE_CYCLE;
         double rate = election->suspects->list.items[stake->suspect].rate;
-        if (election->dates.steps_to_recur < STEPS_TO_RECUR && steps_count(total->steps) <= STEPS_TO_RECUR &&
-            steps_count(total->steps) > 1) {
+        if (election->dates.steps_to_recur < STEPS_TO_RECUR && steps_count(total->growing_steps) <= STEPS_TO_RECUR &&
+            steps_count(total->growing_steps) > 1) {
             /* The newest of so few is still in hand, and the timeline has shown that the oldest stays. */
-            stake->accepted = steps_oldest(stake->steps) == steps_oldest(total->steps);
+            stake->accepted = steps_oldest(stake->steps) == steps_oldest(total->growing_steps);
         } else if (candidate->cause.recurs) {
             stake->accepted = steps_count(candidate->steps) >= election->dates.steps_to_recur &&
                               (collectable || span_of(stake->steps) * 2 >= total->widest_span);
