@@ -20,6 +20,8 @@ STEPS_PER_TURN = {"tiny_ops": 25, "transformer": 1, "pure_python": 100, "two_thr
 # Stanch tracks Python's small objects too, in the first steps and again in the first turns of the driver's own loop.
 WARM_UP_TURNS = 56
 WARM_UP_STEPS = {"tiny_ops": 10, "transformer": 1, "pure_python": 60, "two_threads": 1, "flat_loop": 1}
+# Enough for several looks at the trend, of which a few steps may have none or two.
+COUNTED_STEPS = {**STEPS_PER_TURN, "tiny_ops": 500, "pure_python": 1000, "two_threads": 25}
 OURS = ("stanch", "peak")
 CONTROL = "bare again"
 
@@ -43,8 +45,8 @@ def count_instructions(workload: str, tool: str) -> float:
         with start(tool, workload, counter.prefix) as job:
             # A step of the transformer takes half a minute here, so it is counted with the window open.
             warm_up(job, workload, tool in OURS and workload != "transformer")
-            pid = int(job.ask("count", STEPS_PER_TURN[workload]))
-        return counter.total(pid) / STEPS_PER_TURN[workload]
+            pid = int(job.ask("count", COUNTED_STEPS[workload]))
+        return counter.total(pid) / COUNTED_STEPS[workload]
 
 
 def show_times(workloads: list[str], tools: list[str], sets: int, rounds: int) -> None:
