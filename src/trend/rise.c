@@ -30,9 +30,13 @@ double rise_median_slope(const struct point *points, size_t count) {
     return median;
 }
 
-/* The floor is the lowest value in each quarter of the steps. The top of a saw-tooth moves; its floor does not.
- * Returns it from the second quarter to the last, or zeroes unless it keeps rising. */
-static struct swing floor_of(const struct point *points, size_t count) {
+struct floor {
+    struct swing swing; /* from the second quarter to the last */
+    bool keeps_rising;
+};
+
+/* The floor is the lowest value in each quarter of the steps. The top of a saw-tooth moves; its floor does not. */
+static struct floor floor_of(const struct point *points, size_t count) {
     double floors[PARTS] = {INFINITY, INFINITY, INFINITY, INFINITY};
     double span = points[count - 1].step - points[0].step;
     for (size_t i = 0; i < count && span > 0; i++) {
@@ -44,7 +48,7 @@ static struct swing floor_of(const struct point *points, size_t count) {
     double last_gain = floors[3] - floors[2];
     bool rises = isfinite(floors[1]) && isfinite(floors[2]) && floors[1] >= floors[0] && middle_gain > 0 &&
                  last_gain * SLOWING_SHARE > middle_gain;
-    return rises ? (struct swing){floors[3] - floors[1], span / 2, floors[3]} : (struct swing){0};
+    return (struct floor){{floors[3] - floors[1], span / 2, floors[3]}, rises};
 }
 
 static struct swing peaks_of(const struct point *points, size_t count) {
@@ -60,9 +64,11 @@ static struct swing peaks_of(const struct point *points, size_t count) {
 struct swing rise_of_swings(const struct point *points, size_t count) {
     if (!count) return (struct swing){0};
     struct swing peaks = peaks_of(points, count);
-    struct swing floor = floor_of(points, count);
+    struct floor floor = floor_of(points, count);
     if (peaks.gain * REAL_SHARE >= peaks.level) return peaks;
-    return floor.gain * REAL_SHARE >= floor.level ? floor : (struct swing){0};
+    if (!isfinite(floor.swing.gain) || floor.swing.gain * REAL_SHARE < floor.swing.level) return (struct swing){0};
+    if (floor.keeps_rising) return floor.swing;
+    return peaks.gain > 0 ? peaks : (struct swing){0};
 }
 
 /* A leak that strikes every tenth step is flat for nine, so a flat end counts only beyond the longest earlier pause.
@@ -95,7 +101,7 @@ static bool stands_out_of_noise(const struct point *points, size_t count, double
 }
 
 static bool rises_over(const struct point *points, size_t count, double earlier_peak, struct rise *out) {
-    if (floor_of(points, count).gain <= 0 || rise_level_turns(points, count) > 0) return false;
+    if (!floor_of(points, count).keeps_rising || rise_level_turns(points, count) > 0) return false;
     double last = points[count - 1].bytes;
     /* One more tooth of a saw is no rise: most of the gain must be new ground. */
     if ((last - earlier_peak) * 2 <= last - points[0].bytes) return false;

@@ -37,7 +37,8 @@ struct swing {
 
 /* `points` are in order of step. `earlier_peak` is the most that the series held before its first point. */
 bool rise_find(const struct point *points, size_t count, double earlier_peak, struct rise *out);
-/* For a series whose falls may hide its trend: its peaks if they have risen by a real share, or else its floor. */
+/* For a series whose falls may hide its trend: its peaks if they have risen by a real share, or else its floor.
+ * A floor that has risen and then paused counts only as far as the peaks have. */
 struct swing rise_of_swings(const struct point *points, size_t count);
 /* Takes the one-off jumps out of the points, which are all of them unless there are `fewest`, and counts the rest. */
 struct strikes rise_count_strikes(struct point *points, size_t count, size_t fewest);

@@ -44,10 +44,16 @@ static long gain_under_swings(int (*bytes_at)(int step)) {
 
 static int widening_saw(int step) { return 1000 * step * (step % 10 == 9); }
 static int steady_with_an_early_spike(int step) { return step == 28 ? 70000 : 1000 * step; }
+/* As an allocator has it that takes large segments, and gives one back. */
+static int uneven_segments(int step) {
+    static const int levels[] = {20, 62, 62, 90, 158, 158, 109, 109, 120, 192};
+    return 1000 * levels[step / (STEPS / 10)];
+}
 static int saw_after_warm_up(int step) { return 1000 * (step < 20 ? step : 20 + step % 12); }
 
 TEST(rising_peaks_are_a_rise_of_swings) { assert_int_equal(gain_under_swings(widening_saw), 30000); }
 TEST(a_spike_does_not_hide_a_rising_floor) { assert_int_equal(gain_under_swings(steady_with_an_early_spike), 30000); }
+TEST(nor_does_a_pause_of_the_floor_hide_both) { assert_int_equal(gain_under_swings(uneven_segments), 34000); }
 TEST(level_swings_do_not_rise) {
     assert_int_equal(gain_under_swings(saw), 0);
     assert_int_equal(gain_under_swings(saw_after_warm_up), 0);
@@ -67,6 +73,7 @@ int main(void) {
         cmocka_unit_test(uneven_gains_are_one),
         cmocka_unit_test(rising_peaks_are_a_rise_of_swings),
         cmocka_unit_test(a_spike_does_not_hide_a_rising_floor),
+        cmocka_unit_test(nor_does_a_pause_of_the_floor_hide_both),
         cmocka_unit_test(level_swings_do_not_rise),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
