@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Iterable
 from typing import Callable, NamedTuple
 
-from ._collector import Garbage
+from ._collector import Garbage, collect
 from ._results import Answer, Inconclusive, LeakError, PeakReport, Report
 from ._session import CHECK, COUNT, JOB, Session, adopt_device_blocks, agent, answer, in_fresh_thread, make_room, state
 
@@ -46,14 +46,17 @@ class Repeats(NamedTuple):
 
     def call(self, garbage: Garbage, insists: bool) -> bool:
         """Returns whether memory had settled. With `insists` there are two snapshots, whatever the trend."""
-        fewest = self.repeat * (1 + insists)
+        fewest, most = self.repeat * (1 + insists), MOST_ROUNDS * self.repeat
         # From another line, the warm-up's blocks would have other sites, and replacing them would look like growth.
-        for call in range(1 - self.warmup, MOST_ROUNDS * self.repeat + 1):
+        for call in range(1 - self.warmup, most + 1):
             self.fn()
             if insists:
                 garbage.limit()
             else:
                 garbage.collect_after(call)
+            # What has only waited for a full collection is no lasting rise.
+            if call == most:
+                collect()
             agent.after_call(call > 0)
             if insists and call in (self.repeat, fewest):
                 agent.snapshot()

@@ -39,6 +39,21 @@ def test_check_repeats_more_for_a_leak_at_only_some_calls(stanch):
     """)
 
 
+def test_check_takes_no_old_garbage_for_a_rare_leak(stanch):
+    stanch.python_source("""
+        import gc, itertools, stanch
+        calls = itertools.count(-2)
+        def litters():
+            call = next(calls)
+            ring = [bytearray(1 << 16 if call == 0 else 1 << 13 if call in (4, 8, 16, 32, 64) else 0)]
+            ring.append(ring)
+            if call > 0 and ring[0]:
+                gc.collect(1)
+        report = stanch.check(litters)
+        assert report.verdict == "clean", report
+    """)
+
+
 def test_check_reports_garbage_only_if_it_holds_more_than_small_objects(stanch):
     stanch.python_source("""
         import inspect, stanch
