@@ -72,6 +72,7 @@ class Vetting:
         self.start = Level()
         #: Whether the first run had left something where a test runner's teardown may have taken it along.
         self.was_suspect = False
+        self.left_tensors = False
         self.counts_objects = False
         self.runs = 0
         self.has_result = False
@@ -116,21 +117,28 @@ class Vetting:
             Level(small_objects=sum(len(new) for new in seed_traces() if all(new is not old for old in older)))
         )
         outlive(left.gain())
+        self.left_tensors = left.tensors > 0
         return self.was_suspect or left.exceeds(self.tolerance)
 
     def repeat_leaves_memory(self) -> bool:
         return self.left_by_run(collect).exceeds(self.tolerance)
+
+    def makes_known_cycle(self) -> bool:
+        if self.known_cycles and not self.tolerance:
+            self.shared = self.known_cycles.made_by(self.run_once)
+        return bool(self.shared)
 
     def always_leaves_memory(self) -> bool:
         if not self.first_run_may_leak():
             return False
         self.after_repeats.enter_context(other_random_numbers())
         with frozen():
+            # Few healthy tests leave a tensor, so one that does is tried for the known cycles at once.
+            if self.left_tensors and self.makes_known_cycle():
+                return True
             if not self.repeat_leaves_memory():
                 return False
-            if self.known_cycles and not self.tolerance:
-                self.shared = self.known_cycles.made_by(self.run_once)
-            return bool(self.shared) or self.repeat_leaves_memory()
+            return (not self.left_tensors and self.makes_known_cycle()) or self.repeat_leaves_memory()
 
     def count(self) -> Report | bool:
         """A report if a scope was left open, and otherwise whether every run left memory behind."""

@@ -17,8 +17,10 @@ static int reach(PyObject *object, void *context) {
     return 0;
 }
 
-static void follow(void *search, PyObject *object, bool is_held) {
-    if (is_held) Py_TYPE(object)->tp_traverse(object, reach, search);
+static void follow(struct search *search, PyObject *object) { Py_TYPE(object)->tp_traverse(object, reach, search); }
+
+static void follow_if_frozen(void *search, PyObject *object, bool frozen) {
+    if (frozen) follow(search, object);
 }
 
 static PyObject *find(struct search *search, PyObject *young) {
@@ -26,8 +28,8 @@ static PyObject *find(struct search *search, PyObject *young) {
         uintptr_t address = (uintptr_t)PyList_GET_ITEM(young, i);
         *map_probe(&search->unseen, address) = (struct map_entry){address, 1, true};
     }
-    cpython_each_tracked(follow, search);
-    for (Py_ssize_t i = 0; i < search->count; i++) follow(search, search->held[i], true);
+    cpython_each_tracked(follow_if_frozen, search);
+    for (Py_ssize_t i = 0; i < search->count; i++) follow(search, search->held[i]);
     PyObject *held = PyList_New(search->count);
     for (Py_ssize_t i = 0; held && i < search->count; i++) {
         Py_INCREF(search->held[i]);

@@ -6,7 +6,7 @@
 #include "foreign/cpython/cpython.h"
 
 /* `young` is a list of all that the collector tracks and has not frozen. Returns a new list of those that a frozen
- * object leads to, or NULL with an exception. Needs the GIL, and costs about half of a full collection. */
+ * object leads to, or NULL with an exception. Needs the GIL, and follows every frozen object's references once. */
 PyObject *held_objects_among(PyObject *young);
 
 #endif

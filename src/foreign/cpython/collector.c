@@ -66,6 +66,7 @@ void cpython_each_tracked(void (*visit)(void *context, PyObject *object, bool fr
     for (int index = 0; index <= NUM_GENERATIONS; index++) {
         PyGC_Head *list = collector_list(index);
         for (PyGC_Head *link = list; (link = next_link(link)) != list;) {
+            __builtin_prefetch(next_link(link));
             visit(context, (PyObject *)(link + 1), index == NUM_GENERATIONS);
         }
     }
