@@ -53,10 +53,11 @@ static int64_t count_spare_tuples(size_t length) {
 }
 
 int64_t cpython_spare_tuple_bytes(void) {
-    enum { LONGEST_SPARE = 19, COLLECTORS_HEADER = 2 * sizeof(void *) };
+    enum { LONGEST_SPARE = 19 };
+    size_t empty = cpython_preheader_size(&PyTuple_Type) + (size_t)PyTuple_Type.tp_basicsize;
     int64_t bytes = 0;
     for (size_t length = 1; length <= LONGEST_SPARE; length++) {
-        size_t size = COLLECTORS_HEADER + (size_t)PyTuple_Type.tp_basicsize + length * sizeof(void *);
+        size_t size = empty + length * sizeof(void *);
         bytes += count_spare_tuples(length) * (int64_t)roundup(size, 16);
     }
     return bytes;
