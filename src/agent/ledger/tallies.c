@@ -46,9 +46,10 @@ void tallies_clear(void) {
     }
 }
 
+/* Lanes are claimed in order, and never lose their owner but to another. */
 struct tally tallies_of(uint32_t site) {
     struct tally sum = {RELAXED_GET(shared[site].bytes), RELAXED_GET(shared[site].blocks)};
-    for (size_t i = 0; i < MOST_LANES && site < SITES_PER_LANE; i++) {
+    for (size_t i = 0; i < MOST_LANES && site < SITES_PER_LANE && RELAXED_GET(owners[i]); i++) {
         struct lane *lane = lane_at(i);
         if (!lane) continue;
         sum.bytes += RELAXED_GET(lane->tallies[site].bytes);
