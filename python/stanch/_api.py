@@ -69,6 +69,7 @@ class Repeats(NamedTuple):
         session = Session(CHECK)
         try:
             try:
+                agent.pin_callers()
                 with garbage.kept() if insists else contextlib.nullcontext():
                     settled = self.call(garbage, insists)
             finally:

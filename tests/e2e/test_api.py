@@ -39,6 +39,24 @@ def test_check_repeats_more_for_a_leak_at_only_some_calls(stanch):
     """)
 
 
+def test_check_names_its_own_callers_each_time(stanch):
+    stanch.python_source("""
+        import stanch
+        kept = []
+        def leaks():
+            kept.append([str(number) * 9 for number in range(500)])
+        def callers():
+            [finding] = stanch.check(leaks).findings
+            return {place.function for place in finding.allocated_at}
+        def first():
+            return callers()
+        def second():
+            return callers()
+        assert {"first", "second"} & first() == {"first"}
+        assert {"first", "second"} & second() == {"second"}
+    """)
+
+
 def test_check_takes_no_old_garbage_for_a_rare_leak(stanch):
     stanch.python_source("""
         import gc, itertools, stanch

@@ -12,6 +12,7 @@
 #include "agent/gpu/cuda_pools.h"
 #include "agent/ledger/steady_sites.h"
 #include "agent/peak/peak_watch.h"
+#include "agent/stacks/stacks.h"
 #include "agent/steps/clocks.h"
 #include "agent/steps/scopes.h"
 #include "base/text.h"
@@ -53,6 +54,13 @@ static PyObject *end(PyObject *self, PyObject *scopes_are_due) {
 static PyObject *pause_agent(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
     if (agent.late) session_pause();
+    Py_RETURN_NONE;
+}
+
+/* Until the session ends. */
+static PyObject *pin_callers(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    stacks_pin_callers(true);
     Py_RETURN_NONE;
 }
 
@@ -229,6 +237,7 @@ static PyMethodDef functions[] = {
     {"begin", begin, METH_VARARGS, NULL},
     {"end", end, METH_O, NULL},
     {"pause", pause_agent, METH_NOARGS, NULL},
+    {"pin_callers", pin_callers, METH_NOARGS, NULL},
     {"after_call", after_call, METH_O, NULL},
     {"is_unsettled", is_unsettled, METH_O, NULL},
     {"adopt", adopt, METH_VARARGS, NULL},

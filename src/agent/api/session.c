@@ -12,6 +12,7 @@
 #include "agent/ledger/sites.h"
 #include "agent/process/process.h"
 #include "agent/snapshot/snapshot.h"
+#include "agent/stacks/stacks.h"
 #include "agent/steps/clocks.h"
 #include "agent/steps/scopes.h"
 #include "agent/steps/turns.h"
@@ -118,6 +119,7 @@ static void end(void *argument) {
 
 bool session_end(bool scopes_are_due) {
     struct closing closing = {.scopes_are_due = scopes_are_due};
+    stacks_pin_callers(false);
     agent_locked(end, &closing);
     safe_point_restart();
     await_snapshots();

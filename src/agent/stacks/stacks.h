@@ -16,6 +16,9 @@ struct stack *stacks_current(size_t size);
 void stacks_run_own_script(bool begins);
 /* Likewise. For when fewer allocations are seen, so that a move between two of them is easier to miss. */
 void stacks_doubt_all(void);
+/* Likewise, with the GIL. The callers of the running function stay as they are for as long as it runs, so they are read
+ * once. It must unpin them before it returns. */
+void stacks_pin_callers(bool pins);
 /* Whether that is sure to give this stack again for a small block. `stack` may be NULL. */
 bool stacks_is_current(const struct stack *stack);
 /* For a thread that has settled: whether its innermost frame, or the call of backward that it serves, is the same. */

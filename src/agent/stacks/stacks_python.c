@@ -44,6 +44,9 @@ static struct stack importing = {.site = SITE_IMPORT};
 /* With tokens, what it allocates counts as the job's work, and a step with no work is not judged. */
 static struct stack overflow = {.site = SITE_NO_FRAME, .pooled_site = SITE_OTHER_OBJECTS, .tokens = no_tokens};
 static bool imported = true;
+/* See stacks_pin_callers(). */
+static python_frame *pinned_frame;
+static uint64_t pinned_hash;
 
 void stacks_start(void) {
     slots = memory_resize(NULL, 0, SLOTS * sizeof(*slots));
@@ -126,9 +129,10 @@ static bool is_importing(python_frame *top) {
     return false;
 }
 
-static inline uint64_t hash_frames(python_frame *top, uint64_t hash, size_t depth) {
+static inline uint64_t hash_frames(python_frame *top, uint64_t hash, size_t depth, const python_frame *pinned) {
     size_t count = 0;
     for (python_frame *frame = top; frame && (!depth || count < depth); frame = cpython_caller(frame)) {
+        if (frame == pinned) return hash_mix(hash, pinned_hash);
         const PyCodeObject *code = cpython_frame_code(frame);
         if (!code) continue;
         count++;
@@ -156,17 +160,24 @@ static APART struct stack *find_or_add(struct request request) {
 }
 
 /* No stack of an import is in the table, so outside one that question can wait for a miss. */
-static inline struct stack *look_up_to_depth(python_frame *top, uint32_t under, size_t depth) {
+static inline struct stack *look_up_until(python_frame *top, uint32_t under, size_t depth, const python_frame *pinned) {
     if (this_thread.stack == &importing && is_importing(top)) return &importing;
-    uint64_t hash = hash_frames(top, under + depth * MOST_SITES, depth);
+    uint64_t hash = hash_frames(top, under + depth * MOST_SITES, depth, pinned);
     uint32_t index = __atomic_load_n(&recent[hash % RECENT], __ATOMIC_ACQUIRE);
     if (index && stacks[index - 1].hash == hash) return &stacks[index - 1].stack;
     return find_or_add((struct request){hash, top, under, &overflow, depth});
 }
 
 static WHOLE APART struct stack *look_up(python_frame *top, uint32_t under) {
-    return UNLIKELY(RELAXED_GET(agent.counts_by_line)) ? look_up_to_depth(top, 0, INNERMOST_FRAMES)
-                                                       : look_up_to_depth(top, under, 0);
+    if (agent.mode == MODE_JOB) return look_up_until(top, under, 0, NULL);
+    if (RELAXED_GET(agent.counts_by_line)) return look_up_until(top, 0, INNERMOST_FRAMES, NULL);
+    return look_up_until(top, under, 0, RELAXED_GET(pinned_frame));
+}
+
+void stacks_pin_callers(bool pins) {
+    python_frame *caller = pins ? cpython_caller(cpython_top_frame(cpython_this_thread())) : NULL;
+    pinned_hash = hash_frames(caller, 0, 0, NULL);
+    RELAXED_SET(pinned_frame, caller);
 }
 
 static uint64_t hash_positions(const python_frame *top) {
