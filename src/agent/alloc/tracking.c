@@ -76,13 +76,6 @@ static void look_for_steps(struct stack *stack, size_t size, bool pooled) {
         see_overdue_review(stack->site);
 }
 
-/* A check counts its own steps, so there is nothing more to learn under a stack that is sure. */
-static void settle_in_check(struct stack *stack, bool pooled) {
-    this_thread.settled = RELAXED_GET(stack->doubts) || this_thread.resizing ? NULL : stack;
-    this_thread.settled_for_objects = pooled && stack->pooled_site ? this_thread.settled : NULL;
-    this_thread.events = 0;
-}
-
 static inline void observe(struct stack *stack, const void *block, size_t size, uint32_t site, bool pooled) {
     if (!stack->tokens) {
         if (UNLIKELY(this_thread.observed) && stack->site == SITE_NO_FRAME) turns_see_no_frame();
@@ -91,7 +84,6 @@ static inline void observe(struct stack *stack, const void *block, size_t size, 
     this_thread.work += (uint32_t)MIN(size, (size_t)MOST_WORK_PER_BLOCK) + WORK_PER_BLOCK;
     ledger_add_work();
     if (agent.mode == MODE_JOB) look_for_steps(stack, size, pooled);
-    if (agent.mode == MODE_CHECK) settle_in_check(stack, pooled);
     if (UNLIKELY(RELAXED_GET(backtraces_wanted[site]))) {
         backtraces_capture(block, site, size);
         this_thread.settled = this_thread.settled_for_objects = NULL;
