@@ -57,6 +57,17 @@ def test_check_names_its_own_callers_each_time(stanch):
     """)
 
 
+def test_check_notes_growth_within_its_tolerance_in_its_own_terms(stanch):
+    stanch.python_source("""
+        import stanch
+        kept = []
+        report = stanch.check(lambda: kept.append(bytearray(8192)), tolerance=1 << 20)
+        [note] = report.notes
+        assert report.verdict == "clean" and "too little for a finding" in note.message, report
+        assert "--min-rate" not in str(report) and "stanch.step()" not in str(report), report
+    """)
+
+
 def test_check_takes_no_old_garbage_for_a_rare_leak(stanch):
     stanch.python_source("""
         import gc, itertools, stanch

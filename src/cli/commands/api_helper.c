@@ -28,7 +28,8 @@ static void add_page(text *out, const char *before, struct page *page) {
 
 /* A test's leak is a few KiB, but a small cycle that the collector frees is no leak there either. */
 static struct thresholds thresholds_of_check(double tolerance) {
-    return (struct thresholds){MAX(tolerance, SMALLEST_RATE), MAX(tolerance, DEFAULT_MIN_RATE), tolerance, 4 * KIB};
+    return (struct thresholds){MAX(tolerance, SMALLEST_RATE), MAX(tolerance, DEFAULT_MIN_RATE), tolerance, 4 * KIB,
+                               true};
 }
 
 static void note_unsettled(struct diagnosis *diagnosis) {

@@ -149,6 +149,7 @@ static void note_harmless(const struct trial *trial, const struct lead *lead, co
 void outcomes_file(const struct trial *trial, const struct lead *lead) {
     struct finding finding = lead->finding;
     finding.step = trial->step;
+    finding.step.calls = trial->least.of_check;
     if (lead->bound.name && lead->holding.has_second_holder)
         finding_add_remark(&finding,
                            diagnosis_format(trial->diagnosis,
@@ -169,11 +170,12 @@ void outcomes_file(const struct trial *trial, const struct lead *lead) {
     } else if (!is_large(trial, lead)) {
         if (finding.rate >= NOTEWORTHY_RATE)
             add_note(trial, &finding, finding.kind == KIND_GROWTH ? NOTE_SMALL_GROWTH : NOTE_SMALL_CYCLE,
-                     "that is below --min-rate");
+                     trial->least.of_check ? "that is too little for a finding" : "that is below --min-rate");
     } else if (is_trickle(trial, lead)) {
         if (finding.rate >= SMALLEST_RATE)
             add_note(trial, &finding, NOTE_SMALL_GROWTH,
-                     "native code loses these, but all of them together are below --min-rate");
+                     trial->least.of_check ? "native code loses these, but too little for a finding"
+                                           : "native code loses these, but all of them together are below --min-rate");
     } else if (lead->may_replace) {
         add_note(trial, &finding, NOTE_UNEXPLAINED_GROWTH,
                  "memory from before the watch is freed meanwhile, and it takes a second snapshot to tell a full "
