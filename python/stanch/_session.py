@@ -194,10 +194,14 @@ def remove_spare_folder() -> None:
 class Session:
     """One inside another shares its folder, so that the outer one is judged on both."""
 
+    #: How many have traced so far. A count that one of them interrupts is lost.
+    traced = 0
+
     def __init__(self, mode: int, folder: bytes = b"") -> None:
         """Only a guest brings a folder."""
         if not (_turn.acquire(blocking=False) if folder else take_turn()):
             raise RuntimeError("Stanch is already checking or watching from another thread")
+        Session.traced += mode != COUNT
         self.pid = os.getpid()
         self.outer = outer = state()
         shared = outer if outer and (outer.mode != COUNT or not outer.late) else None

@@ -100,9 +100,12 @@ class Vetting:
     def left_by_run(self, clean_up: Callable[[], object]) -> Level:
         """Nothing, if the run failed or left a scope open."""
         self.start = self.level()._replace(handles=count_handles())
+        traced = Session.traced
         if not self.run_once() or agent.has_open_scopes():
             self.was_suspect = False
             return Level()
+        if Session.traced != traced:
+            raise Unjudged("it calls Stanch itself, which ends the count")
         clean_up()
         return self.gain_since(self.start)._replace(handles=count_handles() - self.start.handles)
 

@@ -143,6 +143,7 @@ struct process {
     name_id stem; /* the path of its files, without their suffixes */
     name_id host;
     name_id role;
+    name_id session; /* of the Python API, or 0; one inside another cuts the outer one's record in two */
     long pid;
     long parent;
     long rank;  /* negative for none */

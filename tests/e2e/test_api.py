@@ -68,6 +68,23 @@ def test_check_notes_growth_within_its_tolerance_in_its_own_terms(stanch):
     """)
 
 
+def test_check_blames_the_later_of_two_lines_that_call_a_helper(stanch):
+    stanch.python_source("""
+        import stanch
+        kept = []
+        def make(sink):
+            sink(bytes(size))
+        def work():
+            for _ in healthy:
+                make(len)
+            for _ in leaking:
+                make(keep)
+        size, keep, healthy, leaking = 300, kept.append, [0] * 1000, [0] * 100
+        [finding] = stanch.check(work).findings
+        assert finding.allocated_at[1].line - work.__code__.co_firstlineno == 4, finding
+    """)
+
+
 def test_check_takes_no_old_garbage_for_a_rare_leak(stanch):
     stanch.python_source("""
         import gc, itertools, stanch
@@ -365,6 +382,28 @@ def test_api_under_stanch_run_hides_nothing_from_it(stanch):
         assert watch.report.verdict == "leak"
     """)
     assert "kept" in path_of(result.only("growth"))
+
+
+def test_a_clean_check_in_each_step_does_not_vouch_for_the_loop(stanch):
+    stanch.python_source("""
+        import stanch
+        kept = []
+        def step():
+            stanch.check(list)
+            kept.append(bytearray(1 << 20))
+        with stanch.watch() as watch:
+            for _ in range(12):
+                step()
+                stanch.step()
+        for report in (watch.report, stanch.check(step)):
+            assert report.verdict == "inconclusive" and "outside the loop" in report.notes[-1].message, report
+        with stanch.watch() as watch:
+            for number in range(30):
+                if number == 4:
+                    stanch.check(list)
+                stanch.step()
+        assert watch.report.verdict == "clean", watch.report
+    """)
 
 
 def test_why_names_every_holder_through_cpp_too(stanch):

@@ -497,6 +497,21 @@ def test_a_known_cycle_is_not_taken_for_what_a_list_holds(stanch):
     assert kinds == {"test_cycle": "unbreakable-cycle", "test_growth": "growth"}, result.out
 
 
+def test_a_test_that_runs_a_check_is_not_passed_as_judged(stanch):
+    source = """
+        import stanch
+        kept = []
+        def test_checks():
+            kept.append(bytearray(1 << 20))
+            stanch.assert_no_leak(list)
+        def test_asks():
+            assert stanch.why(kept).holders
+    """
+    result = stanch.pytest(source, "--stanch")
+    assert (result.status, "1 not judged" in result.out) == (0, True), result.out
+    assert "test_checks: it calls Stanch itself" in result.out
+
+
 def test_a_known_cycle_is_not_diagnosed_again(stanch):
     stanch.environment["TMPDIR"] = str(stanch.write("temporary/empty", "").parent)
     result = stanch.pytest(CYCLES, "--stanch", "--junitxml=junit.xml")

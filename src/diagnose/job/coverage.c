@@ -1,5 +1,7 @@
 #include "diagnose/job/coverage.h"
 
+#include <sys/param.h>
+
 #include "base/hash.h"
 #include "record/facts.h"
 #include "trend/thresholds.h"
@@ -128,6 +130,23 @@ static void note_short_processes(struct diagnosis *diagnosis) {
     vec_free(&judged_ranks);
 }
 
+/* Whether sessions inside another have left too many of its steps in pieces that are too short to judge. */
+static bool is_cut_up(const struct diagnosis *diagnosis) {
+    struct map unjudged_steps = {0};
+    bool has_sessions = false;
+    uint32_t most = 0;
+    vec_each(const struct process, piece, &diagnosis->processes) {
+        has_sessions |= piece->session != 0;
+        if (piece->step.count >= STEPS_TO_JUDGE || piece->judged || importance_of(piece) != TRAINS) continue;
+        uint32_t *steps =
+            map_slot(&unjudged_steps, hash_mix(hash_pair(piece->host, (uint64_t)piece->pid), piece->session));
+        *steps += (uint32_t)piece->step.count;
+        most = MAX(most, *steps);
+    }
+    map_free(&unjudged_steps);
+    return has_sessions && most >= STEPS_TO_JUDGE;
+}
+
 static bool has_lost_record(const struct diagnosis *diagnosis) {
     vec_each(const struct note, note, &diagnosis->notes) {
         if (note->inconclusive && (note->code == NOTE_AGENT_STOPPED || note->code == NOTE_DAMAGED_RECORD)) return true;
@@ -151,7 +170,13 @@ void coverage_judge(struct diagnosis *diagnosis, bool one_host) {
                            "or lies outside the system's folders");
         return;
     }
-    if (!lead->judged && lead->step.count >= STEPS_TO_JUDGE) {
+    if (is_cut_up(diagnosis)) {
+        diagnosis_add_note(
+            diagnosis, NOTE_TOO_FEW_STEPS, true,
+            "each call of stanch.check, watch or peak starts the count of the steps around it again, and "
+            "it takes %d in a row to judge; make those calls outside the loop",
+            STEPS_TO_JUDGE);
+    } else if (!lead->judged && lead->step.count >= STEPS_TO_JUDGE) {
         diagnosis_add_note(diagnosis, NOTE_TOO_FEW_STEPS, true,
                            "the job failed outside its loops, so those that ran may only have been setting it up");
     } else if (!lead->judged) {

@@ -219,6 +219,8 @@ static struct process identify(struct diagnosis *diagnosis, const struct timelin
     measure(diagnosis, timeline, &process);
     process.host = names_add(&diagnosis->names, timeline_fact(timeline, FACT_HOST));
     process.role = names_add(&diagnosis->names, role[0] ? role : ROLE_MAIN);
+    const char *session = timeline_fact(timeline, FACT_SESSION);
+    process.session = session[0] ? names_add(&diagnosis->names, session) : 0;
     return process;
 }
 
