@@ -150,7 +150,7 @@ static void diagnose(struct process_files *own, struct thresholds least, struct 
 static uint64_t digest_inputs(const struct process_files *own, struct thresholds least) {
     return hash_bytes(hash_mix(hash_pair(own->timeline->samples.count, own->timeline->changes.count),
                                own->timeline->high_waters.count),
-                      (const char *)&least, offsetof(struct thresholds, of_check) + sizeof(least.of_check));
+                      (const char *)&least, offsetof(struct thresholds, of_check));
 }
 
 static void diagnose_or_recall(struct process_files *own, const struct job_options *options, struct process *process) {
@@ -219,8 +219,7 @@ static struct process identify(struct diagnosis *diagnosis, const struct timelin
     measure(diagnosis, timeline, &process);
     process.host = names_add(&diagnosis->names, timeline_fact(timeline, FACT_HOST));
     process.role = names_add(&diagnosis->names, role[0] ? role : ROLE_MAIN);
-    const char *session = timeline_fact(timeline, FACT_SESSION);
-    process.session = session[0] ? names_add(&diagnosis->names, session) : 0;
+    process.session = names_add(&diagnosis->names, timeline_fact(timeline, FACT_SESSION));
     return process;
 }
 
