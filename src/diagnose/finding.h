@@ -319,7 +319,7 @@ struct chart {
 struct diagnosis {
     struct names names;
     enum verdict verdict;
-    struct step step;
+    struct step step; /* its `calls` is set from the start, and goes to every other step */
     VEC(struct process) processes;
     VEC(struct finding) findings;
     VEC(struct finding) other_holders; /* with little but a path; see next_holder */

@@ -28,8 +28,7 @@ static void add_page(text *out, const char *before, struct page *page) {
 
 /* A test's leak is a few KiB, but a small cycle that the collector frees is no leak there either. */
 static struct thresholds thresholds_of_check(double tolerance) {
-    return (struct thresholds){MAX(tolerance, SMALLEST_RATE), MAX(tolerance, DEFAULT_MIN_RATE), tolerance, 4 * KIB,
-                               true};
+    return (struct thresholds){MAX(tolerance, SMALLEST_RATE), MAX(tolerance, DEFAULT_MIN_RATE), tolerance, 4 * KIB};
 }
 
 static void note_unsettled(struct diagnosis *diagnosis) {
@@ -51,17 +50,15 @@ static int report(const char *folder, const char *session, char **details) {
     struct listing runs = {0};
     listing_add(&runs, folder);
     folder_await_snapshots(folder);
-    struct job_options options = {.session = session, .one_host = true};
+    struct job_options options = {.session = session, .of_check = tolerance != NULL, .one_host = true};
     if (tolerance) options.least = thresholds_of_check(strtod(tolerance, NULL));
     struct diagnosis diagnosis;
     if (!judging_diagnose(&judging, options, &runs, &diagnosis)) return STATUS_FAILED;
     if (unsettled && diagnosis.verdict == VERDICT_CLEAN) note_unsettled(&diagnosis);
-    if (tolerance) diagnosis.step.calls = true;
     /* The caller may be a worker, but what it asks about is itself. */
     vec_each(struct process, process, &diagnosis.processes) {
         if (process->pid == getppid()) process->role = names_add(&diagnosis.names, ROLE_MAIN);
     }
-    vec_each(struct finding, finding, &diagnosis.findings) finding->step.calls = tolerance != NULL;
     text out = {0};
     struct page page = {0};
     text_add(&out, "{\"report\": ");

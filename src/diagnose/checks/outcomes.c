@@ -149,7 +149,6 @@ static void note_harmless(const struct trial *trial, const struct lead *lead, co
 void outcomes_file(const struct trial *trial, const struct lead *lead) {
     struct finding finding = lead->finding;
     finding.step = trial->step;
-    finding.step.calls = trial->least.of_check;
     if (lead->bound.name && lead->holding.has_second_holder)
         finding_add_remark(&finding,
                            diagnosis_format(trial->diagnosis,
@@ -170,11 +169,11 @@ void outcomes_file(const struct trial *trial, const struct lead *lead) {
     } else if (!is_large(trial, lead)) {
         if (finding.rate >= NOTEWORTHY_RATE)
             add_note(trial, &finding, finding.kind == KIND_GROWTH ? NOTE_SMALL_GROWTH : NOTE_SMALL_CYCLE,
-                     trial->least.of_check ? "that is too little for a finding" : "that is below --min-rate");
+                     trial->step.calls ? "that is too little for a finding" : "that is below --min-rate");
     } else if (is_trickle(trial, lead)) {
         if (finding.rate >= SMALLEST_RATE)
             add_note(trial, &finding, NOTE_SMALL_GROWTH,
-                     trial->least.of_check ? "native code loses these, but too little for a finding"
+                     trial->step.calls ? "native code loses these, but too little for a finding"
                                            : "native code loses these, but all of them together are below --min-rate");
     } else if (lead->may_replace) {
         add_note(trial, &finding, NOTE_UNEXPLAINED_GROWTH,

@@ -12,7 +12,6 @@ struct thresholds {
     double collectable;
     double others;
     double unexplained; /* and from which growth with no holder rules out a clean verdict, if that is more */
-    bool of_check;      /* its steps are repeats, and it has no --min-rate; last, as it only changes words */
 };
 
 /* Adds the process's findings and notes, none of which names it yet. Sets `step`, `judged` and the rates in `process`.

@@ -47,7 +47,7 @@ struct step describe_step(struct diagnosis *diagnosis, const struct timeline *ti
                          describe_location(diagnosis, timeline, &timeline->locations.items[clock->location]),
                          clock->calls,
                          timeline_fact(timeline, FACT_NO_PYTHON)[0] != '\0',
-                         false};
+                         diagnosis->step.calls};
 }
 
 /* These only pass calls on to C++, so the line that made an object is their caller's. */

@@ -117,7 +117,7 @@ static void add_run(struct job *job, const char *run) {
 }
 
 bool job_diagnose(const struct listing *runs, const struct job_options *options, struct diagnosis *out, text *problem) {
-    *out = (struct diagnosis){0};
+    *out = (struct diagnosis){.step.calls = options->of_check};
     struct listing timelines = {0};
     for (size_t i = 0; options->progress && i < listing_count(runs); i++)
         folder_list(listing_path(runs, i), "", TIMELINE_SUFFIX, &timelines);

@@ -19,6 +19,7 @@ struct job_options {
     const char *session; /* if not NULL, only the records of this session of the Python API, and of those inside it */
     struct suppressions suppressions;
     enum job_depth depth;
+    bool of_check;                             /* the session is a call of stanch.check() */
     bool stores;                               /* keep each process's diagnosis beside its record */
     bool one_host;                             /* other hosts may have the ranks that are missing */
     void (*progress)(size_t done, size_t all); /* may be NULL */

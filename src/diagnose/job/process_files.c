@@ -150,7 +150,7 @@ static void diagnose(struct process_files *own, struct thresholds least, struct 
 static uint64_t digest_inputs(const struct process_files *own, struct thresholds least) {
     return hash_bytes(hash_mix(hash_pair(own->timeline->samples.count, own->timeline->changes.count),
                                own->timeline->high_waters.count),
-                      (const char *)&least, offsetof(struct thresholds, of_check));
+                      (const char *)&least, sizeof(least));
 }
 
 static void diagnose_or_recall(struct process_files *own, const struct job_options *options, struct process *process) {
