@@ -72,7 +72,6 @@ class Vetting:
         self.start = Level()
         #: Whether the first run had left something where a test runner's teardown may have taken it along.
         self.was_suspect = False
-        self.left_tensors = False
         self.counts_objects = False
         self.runs = 0
         self.has_result = False
@@ -109,7 +108,7 @@ class Vetting:
         clean_up()
         return self.gain_since(self.start)._replace(handles=count_handles() - self.start.handles)
 
-    def first_run_may_leak(self) -> bool:
+    def left_by_first_run(self) -> Level:
         """Nothing is frozen in it, since its result is the test's."""
         empty_free_lists()
         older = seed_traces()
@@ -120,8 +119,7 @@ class Vetting:
             Level(small_objects=sum(len(new) for new in seed_traces() if all(new is not old for old in older)))
         )
         outlive(left.gain())
-        self.left_tensors = left.tensors > 0
-        return self.was_suspect or left.exceeds(self.tolerance)
+        return left
 
     def repeat_leaves_memory(self) -> bool:
         return self.left_by_run(collect).exceeds(self.tolerance)
@@ -132,16 +130,17 @@ class Vetting:
         return bool(self.shared)
 
     def always_leaves_memory(self) -> bool:
-        if not self.first_run_may_leak():
+        left = self.left_by_first_run()
+        if not (self.was_suspect or left.exceeds(self.tolerance)):
             return False
         self.after_repeats.enter_context(other_random_numbers())
         with frozen():
             # Few healthy tests leave a tensor, so one that does is tried for the known cycles at once.
-            if self.left_tensors and self.makes_known_cycle():
-                return True
-            if not self.repeat_leaves_memory():
+            if left.tensors <= 0 and not self.repeat_leaves_memory():
                 return False
-            return (not self.left_tensors and self.makes_known_cycle()) or self.repeat_leaves_memory()
+            if self.makes_known_cycle():
+                return True
+            return all(self.repeat_leaves_memory() for _ in range(1 + (left.tensors > 0)))
 
     def count(self) -> Report | bool:
         """A report if a scope was left open, and otherwise whether every run left memory behind."""
