@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Iterable
 from typing import Callable, NamedTuple
 
-from ._collector import Garbage, collect
+from ._collector import Garbage
 from ._results import Answer, Inconclusive, LeakError, PeakReport, Report
 from ._session import CHECK, COUNT, JOB, Session, adopt_device_blocks, agent, answer, in_fresh_thread, make_room, state
 
@@ -54,9 +54,8 @@ class Repeats(NamedTuple):
                 garbage.limit()
             else:
                 garbage.collect_after(call)
-            # What has only waited for a full collection is no lasting rise.
             if call == most:
-                collect()
+                garbage.collect_at_last()
             agent.after_call(call > 0)
             if insists and call in (self.repeat, fewest):
                 agent.snapshot()

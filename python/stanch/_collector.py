@@ -115,6 +115,11 @@ class Garbage:
         if self.was_enabled and sum(agent.seen_bytes()) - self.level > MOST_KEPT:
             enable()
 
+    def collect_at_last(self) -> None:
+        """What has only waited for a full collection is no lasting rise, unless the caller has those turned off."""
+        if self.was_enabled or isenabled():
+            collect()
+
     def collect_after(self, call: int) -> None:
         """The warm-up's calls are those up to 0."""
         if self.is_finding or not isenabled():

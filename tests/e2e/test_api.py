@@ -39,6 +39,21 @@ def test_check_repeats_more_for_a_leak_at_only_some_calls(stanch):
     """)
 
 
+def test_check_runs_no_collection_that_its_caller_has_turned_off(stanch):
+    stanch.python_source("""
+        import gc, itertools, stanch
+        calls = itertools.count(1)
+        def rarely_litters():
+            if next(calls) in (4, 8, 16, 32, 64):
+                cycle = [bytearray(1 << 20)]
+                cycle.append(cycle)
+        gc.disable()
+        collections = [generation["collections"] for generation in gc.get_stats()]
+        assert stanch.check(rarely_litters, warmup=0).verdict != "clean"
+        assert [generation["collections"] for generation in gc.get_stats()] == collections
+    """)
+
+
 def test_check_names_its_own_callers_each_time(stanch):
     stanch.python_source("""
         import stanch
