@@ -57,6 +57,52 @@ def test_untracked_growth_says_where_it_is(stanch, route, place):
     assert memory_of(result)["unexplained_bytes"] > 30 * MIB
 
 
+@pytest.mark.parametrize("first_leak", [1, 7, 10])
+def test_check_sees_untracked_growth_whenever_it_begins(stanch, first_leak):
+    stanch.python_source(f"""
+        import ctypes, itertools, mmap, platform, stanch
+        syscall = ctypes.CDLL(None).syscall
+        syscall.restype, syscall.argtypes = ctypes.c_void_p, [ctypes.c_long] * 7
+        number = {{"x86_64": 9, "aarch64": 222}}[platform.machine()]
+        calls = itertools.count(1)
+        def leaks():
+            if next(calls) >= {first_leak}:
+                ctypes.memset(syscall(number, 0, 4 << 20, 3, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0), 1, 4 << 20)
+        report = stanch.check(leaks)
+        assert (report.verdict, [note.code for note in report.notes]) == ("inconclusive", ["untracked-growth"])
+    """)
+
+
+@pytest.mark.parametrize("touches_at", [(10,), range(1, 14), range(9, 14)])
+def test_check_takes_no_first_touch_for_growth(stanch, touches_at):
+    stanch.python_source(f"""
+        import ctypes, itertools, stanch
+        calloc = ctypes.CDLL(None).calloc
+        calloc.restype = ctypes.c_void_p
+        calls, blocks = itertools.count(1), []
+        def fills():
+            if not blocks:
+                blocks.append(calloc(14, 16 << 20))
+            if (call := next(calls)) in {touches_at}:
+                ctypes.memset(blocks[0] + call * (16 << 20), 1, 16 << 20)
+        assert stanch.check(fills).verdict == "clean"
+    """)
+
+
+def test_flat_check_does_not_go_through_the_pages_of_its_process(stanch):
+    stanch.python_source("""
+        import mmap, stanch
+        def bytes_read():
+            with open("/proc/thread-self/io") as counts:
+                return int(counts.readline().split()[1])
+        weights = bytes(4 << 30)
+        stanch.check(list)
+        before = bytes_read()
+        stanch.check(list)
+        assert bytes_read() - before < len(weights) // mmap.PAGESIZE
+    """)
+
+
 def test_parts_add_up_to_what_the_kernel_says(stanch):
     source = "weights = bytearray(b'x') * (100 << 20)\nuntouched = bytes(500 << 20)\n" + HEALTHY
     result = stanch.run_source(source + "print(open('/proc/self/statm').read().split()[1])")
