@@ -64,7 +64,7 @@ static bool is_due(const struct snapshot_policy *policy, const struct suspects *
     const struct timeline *timeline = policy->histories.timeline;
     const struct stretch *stretch = &suspects->stretch;
     if (stretch->turns < STEPS_TO_SNAPSHOT &&
-        (suspects->gained + suspects->rate < SMALLEST_KEPT || stretch->constructs))
+        (policy->is_patient || suspects->gained + suspects->rate < SMALLEST_KEPT || stretch->constructs))
         return false;
     bool has_swollen = live * 2 > policy->live_at_snapshot * 3 && stretch->turns >= 2 * (uint64_t)STEPS_TO_SNAPSHOT;
     double rate = 0;

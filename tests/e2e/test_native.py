@@ -331,3 +331,20 @@ def test_leak_inside_one_long_call_from_python_has_its_native_stack(stanch):
     result = stanch.run_source("import ctypes\nctypes.CDLL('./a.so').solve()\nprint(len([]))")
     result.only("native-leak")
     assert "make_residual" in result.err
+
+
+@pytest.mark.parametrize("blocks", [10, 70])
+def test_each_check_has_native_stacks_of_its_own(stanch, blocks):
+    source = "#include <stdlib.h>\n" + "".join(
+        f"void lose_{number}(void) {{ *(char *)malloc(1 << 16) = {number}; }}\n" for number in range(3)
+    )
+    build(stanch, stanch.write("a.c", source), "-shared", "-fPIC", output="a.so")
+    stanch.python_source(f"""
+        import ctypes, stanch
+        library = ctypes.CDLL("./a.so")
+        for name in "lose_0", "lose_1", "lose_2":
+            lose = library[name]
+            lose.restype = None
+            (finding,) = stanch.check(lambda: [lose() for _ in range({blocks})]).findings
+            assert name in finding["native_stack"][0], finding
+    """)

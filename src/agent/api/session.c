@@ -12,6 +12,7 @@
 #include "agent/ledger/sites.h"
 #include "agent/process/process.h"
 #include "agent/snapshot/snapshot.h"
+#include "agent/stacks/backtraces.h"
 #include "agent/stacks/stacks.h"
 #include "agent/steps/clocks.h"
 #include "agent/steps/scopes.h"
@@ -49,6 +50,7 @@ static void begin(void *argument) {
     }
     recording_begin();
     turns_restart();
+    backtraces_forget();
 }
 
 static const char *start_late(const char *library, const char *folder) {

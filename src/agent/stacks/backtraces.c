@@ -54,6 +54,13 @@ void backtraces_want_none(void) {
     map_free(&asked);
 }
 
+void backtraces_forget(void) {
+    backtraces_want_none();
+    map_free(&stack_of_hash);
+    map_free(&witness_of_address);
+    kept.count = witnesses.count = 0;
+}
+
 /* The linker defines these two. */
 extern const char __ehdr_start[], etext[]; /* NOLINT(bugprone-reserved-identifier) */
 

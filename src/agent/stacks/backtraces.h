@@ -12,6 +12,8 @@ extern uint8_t backtraces_wanted[MOST_SITES];
 void backtraces_want(uint32_t site);
 /* Withdraws all such requests, which may then be made anew. Needs the lock. */
 void backtraces_want_none(void);
+/* Drops the stacks too, since the same lines may call other native code in the next session. Needs the lock. */
+void backtraces_forget(void);
 /* Must be called without the lock: unwinding can call the loader. */
 APART void backtraces_capture(const void *block, uint32_t site, size_t size);
 /* For a snapshot's child: names the frames and adds them to the graph. */
