@@ -57,29 +57,32 @@ def test_untracked_growth_says_where_it_is(stanch, route, place):
     assert memory_of(result)["unexplained_bytes"] > 30 * MIB
 
 
+@pytest.mark.parametrize("dropped_at", [5, 11, None])
 @pytest.mark.parametrize("first_leak", [1, 7, 10])
-def test_check_sees_untracked_growth_whenever_it_begins(stanch, first_leak):
+def test_check_sees_untracked_growth_whenever_it_begins(stanch, first_leak, dropped_at):
     stanch.python_source(f"""
         import ctypes, itertools, mmap, platform, stanch
         syscall = ctypes.CDLL(None).syscall
         syscall.restype, syscall.argtypes = ctypes.c_void_p, [ctypes.c_long] * 7
         number = {{"x86_64": 9, "aarch64": 222}}[platform.machine()]
-        calls = itertools.count(1)
+        calls, older = itertools.count(1), [bytearray(b"x") * (100 << 20)]
         def leaks():
-            if next(calls) >= {first_leak}:
+            if (call := next(calls)) == {dropped_at}:
+                older.clear()
+            if call >= {first_leak}:
                 ctypes.memset(syscall(number, 0, 4 << 20, 3, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0), 1, 4 << 20)
         report = stanch.check(leaks)
-        assert (report.verdict, [note.code for note in report.notes]) == ("inconclusive", ["untracked-growth"])
+        assert (report.verdict, report.notes[0].code) == ("inconclusive", "untracked-growth"), report
     """)
 
 
-@pytest.mark.parametrize("touches_at", [(10,), range(1, 14), range(9, 14)])
+@pytest.mark.parametrize("touches_at", [(10,), (12,), (13,), range(1, 14), range(9, 14)])
 def test_check_takes_no_first_touch_for_growth(stanch, touches_at):
     stanch.python_source(f"""
         import ctypes, itertools, stanch
         calloc = ctypes.CDLL(None).calloc
         calloc.restype = ctypes.c_void_p
-        calls, blocks = itertools.count(1), []
+        calls, blocks, older = itertools.count(1), [], bytearray(b"x") * (100 << 20)
         def fills():
             if not blocks:
                 blocks.append(calloc(14, 16 << 20))

@@ -8,7 +8,6 @@
 
 #include "agent/alloc/tracking.h"
 #include "agent/api/held_objects.h"
-#include "agent/books/gauges.h"
 #include "agent/core/safe_point.h"
 #include "agent/gpu/cuda_pools.h"
 #include "agent/ledger/steady_sites.h"
@@ -70,7 +69,6 @@ static PyObject *after_call(PyObject *self, PyObject *counts) {
     (void)self;
     if (agent.mode == MODE_CHECK) cpython_forget_cached_names();
     if (counts == Py_True) clocks_tick(CLOCK_EXPLICIT, 1);
-    if (counts != Py_True && agent.mode == MODE_CHECK) gauges_end_warm_up();
     safe_point_defer(WANT_LOOK_AROUND);
     return serve();
 }

@@ -1,5 +1,6 @@
 #include "agent/books/books.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "agent/books/page_audit.h"
@@ -15,8 +16,8 @@
  * of resident memory. Less than the first cannot pass for untracked growth. */
 enum { SMALLEST_RISE = NOTEWORTHY_GAIN / 2, RISE_SHARE = 4, LARGE_SHARE = 16 };
 
-/* An audit takes longer than most checks do, so one of those has none until memory has risen by this much. */
-enum { RISE_IN_A_CHECK = SMALLEST_RISE / 8 };
+/* An audit takes longer than most checks do, so their books are not opened until the estimate has moved so far. */
+enum { MOVE_IN_A_CHECK = SMALLEST_RISE / 8 };
 
 /* A block with a mapping of its own has up to a page more, and 128 KiB or more. */
 enum { ROUNDING_SHARE = 32 };
@@ -29,18 +30,10 @@ struct balance {
 
 static int64_t at_least_zero(int64_t bytes) { return MAX(bytes, 0); }
 
-static int64_t beyond_ledger(const struct totals *totals) {
-    return totals->anonymous + totals->shared - recording.ledger.on_host;
-}
-
 /* It moves with untracked memory, but also as blocks are first touched or free space is given back. */
 static int64_t estimate_of(const struct totals *totals) {
-    return beyond_ledger(totals) - at_least_zero(totals->malloc_free) - totals->other_free;
-}
-
-void books_end_warm_up(const struct totals *totals) {
-    recording.books.spared_below = beyond_ledger(totals) + RISE_IN_A_CHECK;
-    recording.books.is_spared = true;
+    return totals->anonymous + totals->shared - recording.ledger.on_host - at_least_zero(totals->malloc_free) -
+           totals->other_free;
 }
 
 static bool is_audit_due(const struct totals *totals, bool has_time) {
@@ -81,8 +74,6 @@ static void sort_pages(const struct totals *totals, const struct page_audit *pag
 static void audit(struct balance *balance) {
     struct page_audit pages;
     bool is_first = !recording.page_audit.mappings;
-    bool is_put_off = recording.books.is_spared && agent.timeline.books.count;
-    recording.books.is_spared = false;
     if (!page_audit_run(balance->allowance.seconds, &pages)) {
         recording.books.seconds_needed = 4 * balance->allowance.seconds;
         recording.books.doubts_estimate = false;
@@ -95,8 +86,7 @@ static void audit(struct balance *balance) {
     recording.books.estimate += drift;
     recording.books.malloc_free = at_least_zero(balance->totals.malloc_free);
     recording.books.other_mappings = (int64_t)recording.page_audit.mappings - recording.ledger.mapped_files;
-    /* The rise that it has waited for may have been untracked memory's first. */
-    if (is_first) recording.books.lowest = recording.books.untracked - (is_put_off ? at_least_zero(drift) : 0);
+    if (is_first) recording.books.lowest = recording.books.untracked;
     balance->origin = page_audit_conclude();
 }
 
@@ -130,15 +120,19 @@ static void balance_locked(void *argument) {
     struct balance *balance = argument;
     balance->totals.other_free +=
         at_least_zero(reserves_of_others[SPACE_HOST].reserved - reserves_of_others[SPACE_HOST].allocated);
-    if (recording.books.is_spared && beyond_ledger(&balance->totals) < recording.books.spared_below) {
-        recording.books.estimate = estimate_of(&balance->totals);
-    } else if (is_audit_due(&balance->totals, balance->allowance.is_ample) &&
-               balance->allowance.seconds > recording.books.seconds_needed) {
-        audit(balance);
+    int64_t before_books = 0;
+    if (agent.mode == MODE_CHECK && !agent.timeline.books.count) {
+        if (agent.timeline.gauges.count == 1) recording.books.estimate = estimate_of(&balance->totals);
+        before_books = estimate_of(&balance->totals) - recording.books.estimate;
+        if (llabs(before_books) < MOVE_IN_A_CHECK) return;
     }
+    if (is_audit_due(&balance->totals, balance->allowance.is_ample) &&
+        balance->allowance.seconds > recording.books.seconds_needed)
+        audit(balance);
     int64_t untracked = recording.books.untracked;
     if (!recording.books.doubts_estimate) untracked += estimate_of(&balance->totals) - recording.books.estimate;
-    recording.books.lowest = agent.timeline.books.count ? MIN(recording.books.lowest, untracked) : untracked;
+    recording.books.lowest =
+        agent.timeline.books.count ? MIN(recording.books.lowest, untracked) : untracked - at_least_zero(before_books);
     add_row(&balance->totals, untracked);
     int64_t gain = untracked - recording.books.lowest;
     recording.page_audit.spans_matter = gain >= SMALLEST_RISE;

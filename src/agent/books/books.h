@@ -21,7 +21,5 @@ struct allowance {
 
 /* Takes the lock. If the totals have moved in a way that the ledger has not, it audits the pages. */
 void books_balance(struct totals totals, struct allowance allowance);
-/* With the lock. The first audit then waits for a rise from these totals of the kernel's. */
-void books_end_warm_up(const struct totals *totals);
 
 #endif

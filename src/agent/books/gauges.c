@@ -110,15 +110,6 @@ static void read_status(void *argument) {
     out->threads = field_of(status, "Threads:");
 }
 
-static void end_warm_up(void *unused) {
-    (void)unused;
-    struct status status = {0};
-    read_status(&status);
-    books_end_warm_up(&status.totals);
-}
-
-void gauges_end_warm_up(void) { agent_locked(end_warm_up, NULL); }
-
 static void read_all(struct allowance allowance) {
     struct glibc_totals heaps = glibc_totals();
     struct status status = {.totals = {.malloc_free = heaps.used ? (int64_t)heaps.free : -1,

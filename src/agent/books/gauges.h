@@ -8,8 +8,6 @@
 
 /* For a safe point. Takes the lock. In other loops than that of the steps, it reads less often. */
 void gauges_read(bool is_at_step);
-/* For a check, before its first repeat. Takes the lock. */
-void gauges_end_warm_up(void);
 /* The calling thread's CPU time. */
 double gauges_cpu_seconds(void);
 

@@ -187,8 +187,6 @@ struct recording {
         int64_t lowest;         /* of `untracked` */
         bool doubts_estimate;   /* its last move was explained in some other way */
         double seconds_needed;  /* more than an audit that was cut short had */
-        bool is_spared;         /* its first audit, while what the ledger lacks is below the next */
-        int64_t spared_below;
     } books;
     struct {
         struct origin {

@@ -16,7 +16,7 @@ static void read_series(const struct timeline *timeline, const struct suspects *
                         double (*value_of)(struct figures), series *out) {
     static const struct books none;
     size_t passed = 0;
-    size_t row = 0;
+    size_t row = timeline->books.count > 0; /* in a check, the first stands for the gauges before it too */
     vec_each(const struct gauge, gauge, &timeline->gauges) {
         while (row < timeline->books.count && timeline->books.items[row].samples <= gauge->samples) row++;
         struct figures figures = {gauge, row ? &timeline->books.items[row - 1] : &none};
@@ -79,8 +79,9 @@ static void note_pages(struct diagnosis *diagnosis, const struct timeline *timel
     const char *unit = step_unit_name(describe_step(diagnosis, timeline, &suspects->stretch));
     struct movement touched = movement_of(timeline, suspects, first_touched_of);
     struct movement files = movement_of(timeline, suspects, files_of);
-    if (touched.keeps_rising &&
-        MIN(touched.gain, movement_of(timeline, suspects, touched_of).gain) >= NOTEWORTHY_GAIN) {
+    double untouched_at_first = touched.gain - touched.last;
+    if (touched.keeps_rising && MIN(touched.gain, untouched_at_first) >= NOTEWORTHY_GAIN &&
+        movement_of(timeline, suspects, touched_of).gain >= NOTEWORTHY_GAIN) {
         weigh(diagnosis_add_note(
                   diagnosis, NOTE_FIRST_TOUCH, false,
                   "resident memory rises by %s per %s as memory that was allocated earlier is first written "

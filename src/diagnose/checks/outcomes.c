@@ -174,7 +174,7 @@ void outcomes_file(const struct trial *trial, const struct lead *lead) {
         if (finding.rate >= SMALLEST_RATE)
             add_note(trial, &finding, NOTE_SMALL_GROWTH,
                      trial->step.calls ? "native code loses these, but too little for a finding"
-                                           : "native code loses these, but all of them together are below --min-rate");
+                                       : "native code loses these, but all of them together are below --min-rate");
     } else if (lead->may_replace) {
         add_note(trial, &finding, NOTE_UNEXPLAINED_GROWTH,
                  "memory from before the watch is freed meanwhile, and it takes a second snapshot to tell a full "
