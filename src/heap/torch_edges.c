@@ -142,8 +142,10 @@ void torch_edges_refine(struct walk *walk, size_t offset, struct edge *edge) {
         edge->label = walk_constant_name(walk, accumulates ? "variable" : field->label);
         return;
     }
-    /* A SavedVariable keeps a weak pointer to the accumulator of the leaf that it saved. */
+    /* A SavedVariable may point to the accumulator of the leaf that it saved. Only in old releases is that pointer
+     * weak, and the leaf's own is then not the only one. */
     if (family_of(walk, edge->from) == FAMILY_NODE && family_of(walk, edge->to) == FAMILY_NODE &&
+        walk_node(walk, edge->to)->weak > 1 &&
         text_ends_with(names_get(&walk->graph->names, walk_node(walk, edge->to)->type), "AccumulateGradE")) {
         edge->strength = EDGE_WEAK;
     }
