@@ -56,6 +56,9 @@ const struct advice_rule advice_rules[] = {
     {GROWTH, {.via = "_hooks", .next_traits = GROWS}, {0},
      "a hook is registered again and again, and {via} keeps every one with all that it refers to. "
      "Register it once, or keep the handle and call handle.remove()"},
+    {GROWTH, {.traits = IS_TENSOR, .via = "=(reference)", .next_traits = GROWS, .next_name = "=OrderedDict"}, {0},
+     "a hook is registered on this {object} again and again, and it keeps every one with all that it refers to. "
+     "Register it once, or keep the handle and call handle.remove()"},
     {GROWTH, {.name = "_lru_cache_wrapper"}, {.traits = VIA_KEY},
      "the cache on {holder} keeps its arguments as keys, and on a method that includes self. "
      "Cache on the instance (functools.cached_property), key it by plain values, or give it a small maxsize"},
