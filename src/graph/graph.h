@@ -48,7 +48,14 @@ enum node_flag {
 };
 
 /* What limits a container's items. The kind is the low bits of a node's `bound`, and the limit the rest. */
-enum bound_kind { BOUND_NONE = 0, BOUND_MAXLEN = 1, BOUND_MAXSIZE = 2, BOUND_FLIGHT_RECORDER = 3, BOUND_KINDS };
+enum bound_kind {
+    BOUND_NONE = 0,
+    BOUND_MAXLEN = 1,
+    BOUND_MAXSIZE = 2,
+    BOUND_FLIGHT_RECORDER = 3,
+    BOUND_LIMIT = 4,
+    BOUND_KINDS
+};
 enum { BOUND_KIND_BITS = 3 };
 
 struct node {

@@ -298,6 +298,7 @@ static void read_bound(struct reader *reader) {
     node_id store = objects_node(reader->walk, capacity.store);
     if (!store || walk_node(reader->walk, store)->role != ROLE_CONTAINER) return;
     enum bound_kind kind = reader->type.container == CONTAINER_DEQUE ? BOUND_MAXLEN : BOUND_MAXSIZE;
+    if (reader->type.container == CONTAINER_SHARED_CACHE) kind = BOUND_LIMIT;
     graph_declare_bound(walk_node(reader->walk, store), kind, capacity.limit);
     if (reader->type.container != CONTAINER_LRU_CACHE) return;
     graph_declare_bound(walk_node(reader->walk, reader->node), kind, capacity.limit);

@@ -1,7 +1,9 @@
 #include "diagnose/holders/bounds.h"
 
-static const char *const names[BOUND_KINDS] = {
-    [BOUND_MAXLEN] = "maxlen", [BOUND_MAXSIZE] = "maxsize", [BOUND_FLIGHT_RECORDER] = "TORCH_FR_BUFFER_SIZE"};
+static const char *const names[BOUND_KINDS] = {[BOUND_MAXLEN] = "maxlen",
+                                               [BOUND_MAXSIZE] = "maxsize",
+                                               [BOUND_FLIGHT_RECORDER] = "TORCH_FR_BUFFER_SIZE",
+                                               [BOUND_LIMIT] = "limit"};
 
 static bool is_inner(const struct analysis *analysis, node_id id) {
     const struct edge *edge = paths_way_in(&analysis->paths, analysis->graph, id);

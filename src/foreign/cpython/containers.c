@@ -1,5 +1,5 @@
-/* The bounds that the standard library's containers declare. No header has these structs. The fields that are read
- * here have the same places from 3.9 to 3.15. */
+/* The bounds that the standard library's containers declare, and PyTorch's table of shared storages. No header has
+ * these structs. The fields that are read here have the same places from 3.9 to 3.15. */
 #include "foreign/cpython/cpython.h"
 
 #include "base/text.h"
@@ -45,6 +45,9 @@ static enum container_sort own_sort(const PyTypeObject *type) {
     if (text_equal(type->tp_name, "collections.deque") && size >= sizeof(struct deque)) return CONTAINER_DEQUE;
     if (text_equal(type->tp_name, "functools._lru_cache_wrapper") && size >= sizeof(struct lru_cache))
         return CONTAINER_LRU_CACHE;
+    if (text_equal(type->tp_name, "SharedCache") &&
+        reads(value_in(type->tp_dict, "__module__"), "torch.multiprocessing.reductions"))
+        return CONTAINER_SHARED_CACHE;
     PyObject *module = text_equal(type->tp_name, "Queue") ? value_in(type->tp_dict, "__module__") : NULL;
     if (reads(module, "queue")) return CONTAINER_QUEUE;
     return reads(module, "asyncio.queues") ? CONTAINER_ASYNCIO_QUEUE : CONTAINER_OTHER;
@@ -105,6 +108,7 @@ struct capacity cpython_capacity(PyObject *object, enum container_sort sort) {
     case CONTAINER_LRU_CACHE: return cache_capacity((struct lru_cache *)object);
     case CONTAINER_QUEUE: return queue_capacity(object, "queue", "maxsize");
     case CONTAINER_ASYNCIO_QUEUE: return queue_capacity(object, "_queue", "_maxsize");
+    case CONTAINER_SHARED_CACHE: return (struct capacity){object, number_of(cpython_attribute(object, "limit"))};
     default: return (struct capacity){0};
     }
 }

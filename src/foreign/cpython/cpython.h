@@ -252,7 +252,14 @@ size_t cpython_interpreter_size(void);
 
 /* ---- Containers that may declare a bound. These too run no Python code and allocate nothing. ---- */
 
-enum container_sort { CONTAINER_OTHER, CONTAINER_DEQUE, CONTAINER_LRU_CACHE, CONTAINER_QUEUE, CONTAINER_ASYNCIO_QUEUE };
+enum container_sort {
+    CONTAINER_OTHER,
+    CONTAINER_DEQUE,
+    CONTAINER_LRU_CACHE,
+    CONTAINER_QUEUE,
+    CONTAINER_ASYNCIO_QUEUE,
+    CONTAINER_SHARED_CACHE
+};
 
 struct capacity {
     PyObject *store; /* borrowed: the deque itself, a cache's dictionary, a queue's deque or list; or NULL */
