@@ -104,7 +104,7 @@ class Vetting:
             self.was_suspect = False
             return Level()
         if Session.traced != traced:
-            raise Unjudged("it calls Stanch itself, which ends the count")
+            raise Unjudged("it or one of its fixtures calls Stanch itself, which ends the count")
         clean_up()
         return self.gain_since(self.start)._replace(handles=count_handles() - self.start.handles)
 
@@ -136,11 +136,9 @@ class Vetting:
         self.after_repeats.enter_context(other_random_numbers())
         with frozen():
             # Few healthy tests leave a tensor, so one that does is tried for the known cycles at once.
-            if left.tensors <= 0 and not self.repeat_leaves_memory():
-                return False
-            if self.makes_known_cycle():
-                return True
-            return all(self.repeat_leaves_memory() for _ in range(1 + (left.tensors > 0)))
+            if left.tensors > 0:
+                return self.makes_known_cycle() or (self.repeat_leaves_memory() and self.repeat_leaves_memory())
+            return self.repeat_leaves_memory() and (self.makes_known_cycle() or self.repeat_leaves_memory())
 
     def count(self) -> Report | bool:
         """A report if a scope was left open, and otherwise whether every run left memory behind."""

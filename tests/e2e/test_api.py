@@ -54,6 +54,37 @@ def test_check_runs_no_collection_that_its_caller_has_turned_off(stanch):
     """)
 
 
+def test_check_takes_no_saved_leaf_for_a_lost_reference(stanch):
+    stanch.python_source("""
+        import stanch, torch
+        def forward():
+            model = torch.nn.Sequential(torch.nn.Linear(16, 32), torch.nn.BatchNorm1d(32), torch.nn.ReLU())
+            with torch.autograd.graph.saved_tensors_hooks(lambda tensor: tensor, lambda tensor: tensor):
+                model(torch.randn(4, 16)).softmax(1)
+        report = stanch.check(forward)
+        assert [finding.kind for finding in report.findings] == ["unbreakable-cycle"], report
+    """)
+
+
+def test_check_knows_the_hooks_of_a_parameter(stanch):
+    stanch.python_source("""
+        import stanch, torch
+        model = torch.nn.Linear(4, 4)
+        for register in model.weight.register_hook, model.bias.register_post_accumulate_grad_hook:
+            (finding,) = stanch.check(lambda: register(lambda _, mask=torch.ones(999): None)).findings
+            assert "handle.remove()" in str(finding), finding
+    """)
+
+
+def test_check_knows_the_limit_on_shared_storages(stanch):
+    stanch.python_source("""
+        import stanch, torch
+        loader = torch.utils.data.DataLoader(torch.randn(64, 16), 16, num_workers=1)
+        report = stanch.check(lambda: [batch.sum() for batch in loader])
+        assert (report.verdict, [note.code for note in report.notes]) == ("clean", ["bounded"]), report
+    """)
+
+
 def test_check_names_its_own_callers_each_time(stanch):
     stanch.python_source("""
         import stanch
@@ -412,6 +443,12 @@ def test_a_clean_check_in_each_step_does_not_vouch_for_the_loop(stanch):
                 stanch.step()
         for report in (watch.report, stanch.check(step)):
             assert report.verdict == "inconclusive" and "outside the loop" in report.notes[-1].message, report
+        with stanch.watch() as watch:
+            for _ in range(3):
+                for _ in range(20):
+                    stanch.step()
+                step()
+        assert watch.report.verdict == "inconclusive", watch.report
         with stanch.watch() as watch:
             for number in range(30):
                 if number == 4:

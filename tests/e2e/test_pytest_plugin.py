@@ -509,7 +509,7 @@ def test_a_test_that_runs_a_check_is_not_passed_as_judged(stanch):
     """
     result = stanch.pytest(source, "--stanch")
     assert (result.status, "1 not judged" in result.out) == (0, True), result.out
-    assert "test_checks: it calls Stanch itself" in result.out
+    assert "test_checks: it or one of its fixtures calls Stanch itself" in result.out
 
 
 def test_a_known_cycle_is_not_diagnosed_again(stanch):

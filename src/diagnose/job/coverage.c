@@ -130,21 +130,24 @@ static void note_short_processes(struct diagnosis *diagnosis) {
     vec_free(&judged_ranks);
 }
 
-/* Whether sessions inside another have left too many of its steps in pieces that are too short to judge. */
+/* Whether sessions inside another have cut its steps into so many pieces that what is kept once in each could recur, or
+ * have left too many in pieces that are too short to judge. */
 static bool is_cut_up(const struct diagnosis *diagnosis) {
+    struct map pieces = {0};
     struct map unjudged_steps = {0};
     bool has_sessions = false;
-    uint32_t most = 0;
+    bool is_cut = false;
     vec_each(const struct process, piece, &diagnosis->processes) {
         has_sessions |= piece->session != 0;
-        if (piece->step.count >= STEPS_TO_JUDGE || piece->judged || importance_of(piece) != TRAINS) continue;
-        uint32_t *steps =
-            map_slot(&unjudged_steps, hash_mix(hash_pair(piece->host, (uint64_t)piece->pid), piece->session));
-        *steps += (uint32_t)piece->step.count;
-        most = MAX(most, *steps);
+        if (importance_of(piece) != TRAINS) continue;
+        uint64_t whole = hash_mix(hash_pair(piece->host, (uint64_t)piece->pid), piece->session);
+        uint32_t *steps = map_slot(&unjudged_steps, whole);
+        if (piece->step.count < STEPS_TO_JUDGE && !piece->judged) *steps += (uint32_t)piece->step.count;
+        is_cut |= ++*map_slot(&pieces, whole) >= STEPS_TO_RECUR || *steps >= STEPS_TO_JUDGE;
     }
+    map_free(&pieces);
     map_free(&unjudged_steps);
-    return has_sessions && most >= STEPS_TO_JUDGE;
+    return has_sessions && is_cut;
 }
 
 static bool has_lost_record(const struct diagnosis *diagnosis) {
@@ -173,9 +176,8 @@ void coverage_judge(struct diagnosis *diagnosis, bool one_host) {
     if (is_cut_up(diagnosis)) {
         diagnosis_add_note(
             diagnosis, NOTE_TOO_FEW_STEPS, true,
-            "each call of stanch.check, watch or peak starts the count of the steps around it again, and "
-            "it takes %d in a row to judge; make those calls outside the loop",
-            STEPS_TO_JUDGE);
+            "each call of stanch.check, watch or peak starts the count of the steps around it again, so "
+            "what is kept from one such call to the next is not judged; make those calls outside the loop");
     } else if (!lead->judged && lead->step.count >= STEPS_TO_JUDGE) {
         diagnosis_add_note(diagnosis, NOTE_TOO_FEW_STEPS, true,
                            "the job failed outside its loops, so those that ran may only have been setting it up");
