@@ -451,7 +451,7 @@ def test_a_clean_check_in_each_step_does_not_vouch_for_the_loop(stanch):
         assert watch.report.verdict == "inconclusive", watch.report
         with stanch.watch() as watch:
             for number in range(30):
-                if number == 4:
+                if number in (4, 28):
                     stanch.check(list)
                 stanch.step()
         assert watch.report.verdict == "clean", watch.report

@@ -1,6 +1,5 @@
 #include "agent/books/books.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "agent/books/page_audit.h"
@@ -15,9 +14,6 @@
 /* An audit is due once the estimate has risen by this much and by a share of its gain so far, or has moved by a share
  * of resident memory. Less than the first cannot pass for untracked growth. */
 enum { SMALLEST_RISE = NOTEWORTHY_GAIN / 2, RISE_SHARE = 4, LARGE_SHARE = 16 };
-
-/* An audit takes longer than most checks do, so their books are not opened until the estimate has moved so far. */
-enum { MOVE_IN_A_CHECK = SMALLEST_RISE / 8 };
 
 /* A block with a mapping of its own has up to a page more, and 128 KiB or more. */
 enum { ROUNDING_SHARE = 32 };
@@ -120,19 +116,12 @@ static void balance_locked(void *argument) {
     struct balance *balance = argument;
     balance->totals.other_free +=
         at_least_zero(reserves_of_others[SPACE_HOST].reserved - reserves_of_others[SPACE_HOST].allocated);
-    int64_t before_books = 0;
-    if (agent.mode == MODE_CHECK && !agent.timeline.books.count) {
-        if (agent.timeline.gauges.count == 1) recording.books.estimate = estimate_of(&balance->totals);
-        before_books = estimate_of(&balance->totals) - recording.books.estimate;
-        if (llabs(before_books) < MOVE_IN_A_CHECK) return;
-    }
     if (is_audit_due(&balance->totals, balance->allowance.is_ample) &&
         balance->allowance.seconds > recording.books.seconds_needed)
         audit(balance);
     int64_t untracked = recording.books.untracked;
     if (!recording.books.doubts_estimate) untracked += estimate_of(&balance->totals) - recording.books.estimate;
-    recording.books.lowest =
-        agent.timeline.books.count ? MIN(recording.books.lowest, untracked) : untracked - at_least_zero(before_books);
+    recording.books.lowest = agent.timeline.books.count ? MIN(recording.books.lowest, untracked) : untracked;
     add_row(&balance->totals, untracked);
     int64_t gain = untracked - recording.books.lowest;
     recording.page_audit.spans_matter = gain >= SMALLEST_RISE;

@@ -141,9 +141,11 @@ static bool is_cut_up(const struct diagnosis *diagnosis) {
         has_sessions |= piece->session != 0;
         if (importance_of(piece) != TRAINS) continue;
         uint64_t whole = hash_mix(hash_pair(piece->host, (uint64_t)piece->pid), piece->session);
-        uint32_t *steps = map_slot(&unjudged_steps, whole);
-        if (piece->step.count < STEPS_TO_JUDGE && !piece->judged) *steps += (uint32_t)piece->step.count;
-        is_cut |= ++*map_slot(&pieces, whole) >= STEPS_TO_RECUR || *steps >= STEPS_TO_JUDGE;
+        if (piece->step.count >= STEPS_TO_JUDGE || piece->judged) {
+            is_cut |= ++*map_slot(&pieces, whole) >= STEPS_TO_RECUR;
+        } else {
+            is_cut |= (*map_slot(&unjudged_steps, whole) += (uint32_t)piece->step.count) >= STEPS_TO_JUDGE;
+        }
     }
     map_free(&pieces);
     map_free(&unjudged_steps);
