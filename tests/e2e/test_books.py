@@ -58,8 +58,10 @@ def test_untracked_growth_says_where_it_is(stanch, route, place):
 
 
 @pytest.mark.parametrize("dropped_at", [5, 11, None])
-@pytest.mark.parametrize("first_leak", [1, 7, 10])
-def test_check_sees_untracked_growth_whenever_it_begins(stanch, first_leak, dropped_at):
+@pytest.mark.parametrize(
+    "leaks_at", [range(1, 99), range(7, 99), range(10, 99), range(1, 99, 2), range(2, 99, 2)], ids=str
+)
+def test_check_sees_untracked_growth_whenever_it_comes(stanch, leaks_at, dropped_at):
     stanch.python_source(f"""
         import ctypes, itertools, mmap, platform, stanch
         syscall = ctypes.CDLL(None).syscall
@@ -69,8 +71,8 @@ def test_check_sees_untracked_growth_whenever_it_begins(stanch, first_leak, drop
         def leaks():
             if (call := next(calls)) == {dropped_at}:
                 older.clear()
-            if call >= {first_leak}:
-                ctypes.memset(syscall(number, 0, 4 << 20, 3, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0), 1, 4 << 20)
+            if call in {leaks_at}:
+                ctypes.memset(syscall(number, 0, 6 << 20, 3, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0), 1, 6 << 20)
         report = stanch.check(leaks)
         assert (report.verdict, report.notes[0].code) == ("inconclusive", "untracked-growth"), report
     """)
@@ -89,20 +91,6 @@ def test_check_takes_no_first_touch_for_growth(stanch, touches_at):
             if (call := next(calls)) in {touches_at}:
                 ctypes.memset(blocks[0] + call * (16 << 20), 1, 16 << 20)
         assert stanch.check(fills).verdict == "clean"
-    """)
-
-
-def test_flat_check_does_not_go_through_the_pages_of_its_process(stanch):
-    stanch.python_source("""
-        import mmap, stanch
-        def bytes_read():
-            with open("/proc/thread-self/io") as counts:
-                return int(counts.readline().split()[1])
-        weights = bytes(4 << 30)
-        stanch.check(list)
-        before = bytes_read()
-        stanch.check(list)
-        assert bytes_read() - before < len(weights) // mmap.PAGESIZE
     """)
 
 

@@ -114,7 +114,8 @@ static bool review_and_look_around(unsigned wants) {
     struct window window = pymalloc_window();
     struct decision decision =
         wants & WANT_REVIEW ? trend_review_make(window) : (struct decision){.window_is_open = window.is_open};
-    if (wants & WANT_REVIEW) gauges_read(decision.has_looked);
+    /* A check is too short to do without its first steps. */
+    if (wants & WANT_REVIEW) gauges_read(decision.has_looked || agent.mode == MODE_CHECK);
     bool lacks_hooks = stocks_are_rising() && !resource_hooks_are_in();
     if (wants == WANT_REVIEW && !decision.has_looked && !lacks_hooks && decision.window_is_open == window.is_open)
         return true;

@@ -16,7 +16,7 @@ static void read_series(const struct timeline *timeline, const struct suspects *
                         double (*value_of)(struct figures), series *out) {
     static const struct books none;
     size_t passed = 0;
-    size_t row = timeline->books.count > 0; /* in a check, the first stands for the gauges before it too */
+    size_t row = 0;
     vec_each(const struct gauge, gauge, &timeline->gauges) {
         while (row < timeline->books.count && timeline->books.items[row].samples <= gauge->samples) row++;
         struct figures figures = {gauge, row ? &timeline->books.items[row - 1] : &none};
