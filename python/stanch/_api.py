@@ -63,8 +63,7 @@ class Repeats(NamedTuple):
                 return True
         return False
 
-    def judge(self, insists: bool) -> Report:
-        garbage = Garbage(self.tolerance)
+    def judge(self, garbage: Garbage, insists: bool = False) -> Report:
         session = Session(CHECK)
         try:
             try:
@@ -78,10 +77,17 @@ class Repeats(NamedTuple):
             session.discard()
 
     def report(self) -> Report:
-        """A snapshot may have come too early, or just after a collection, or it may take two."""
-        report = self.judge(insists=False)
-        lacks_holder = any(note.code == "unexplained-growth" for note in report.notes)
-        return self.judge(insists=True) if lacks_holder and report.verdict == "inconclusive" else report
+        garbage = Garbage(self.tolerance)
+        report = self.judge(garbage)
+        if report.verdict == "clean":
+            return report
+        # A snapshot may have come too early, or just after a collection, or it may take two.
+        if not report.findings and any(note.code == "unexplained-growth" for note in report.notes):
+            return self.judge(Garbage(self.tolerance), insists=True)
+        # Garbage that was left for a snapshot swells what lists it, such as a WeakSet or a class's subclasses.
+        if garbage.is_finding and all(finding.kind != "collectable-cycle" for finding in report.findings):
+            return self.judge(Garbage(self.tolerance, may_be_finding=False))
+        return report
 
 
 def check(

@@ -94,8 +94,9 @@ class Garbage:
     there, since the collector keeps up with those by itself.
     """
 
-    def __init__(self, tolerance: float) -> None:
+    def __init__(self, tolerance: float, may_be_finding: bool = True) -> None:
         self.tolerance = tolerance
+        self.may_be_finding = may_be_finding
         self.is_finding = False
         self.was_enabled = False
         self.level = 0
@@ -136,6 +137,7 @@ class Garbage:
             freed += (blocks - agent.seen_bytes()[0]) // CALLS_PER_FULL
         if call <= 0 or is_due:
             self.level = sum(agent.seen_bytes())
-        self.is_finding = call >= 0 and (freed >= max(self.tolerance, LEAST_LITTER) or count_handles() < handles)
+        if self.may_be_finding and call >= 0:
+            self.is_finding = freed >= max(self.tolerance, LEAST_LITTER) or count_handles() < handles
         # The next call would get these lines' lists from there, with this stack.
         empty_free_lists()

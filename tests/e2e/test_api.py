@@ -39,6 +39,27 @@ def test_check_repeats_more_for_a_leak_at_only_some_calls(stanch):
     """)
 
 
+def test_check_takes_no_table_that_garbage_has_swollen_for_a_leak(stanch):
+    stanch.python_source("""
+        import gc, stanch, weakref
+        listed = weakref.WeakSet()
+        class Node:
+            def __init__(self, data):
+                self.data, self.me = data, self
+                listed.add(self)
+        class Edge(Node):
+            pass
+        def litters():
+            for _ in range(10):
+                Node(bytearray(2000))
+            for _ in range(10):
+                Edge(bytearray(2000))
+        gc.set_threshold(100_000)
+        report = stanch.check(litters)
+        assert report.verdict == "clean", report
+    """)
+
+
 def test_check_runs_no_collection_that_its_caller_has_turned_off(stanch):
     stanch.python_source("""
         import gc, itertools, stanch
