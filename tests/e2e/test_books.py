@@ -81,15 +81,13 @@ def test_check_sees_untracked_growth_whenever_it_comes(stanch, leaks_at, dropped
 @pytest.mark.parametrize("touches_at", [(10,), (12,), (13,), range(1, 14), range(9, 14)])
 def test_check_takes_no_first_touch_for_growth(stanch, touches_at):
     stanch.python_source(f"""
-        import ctypes, itertools, stanch
-        calloc = ctypes.CDLL(None).calloc
-        calloc.restype = ctypes.c_void_p
+        import itertools, numpy, stanch
         calls, blocks, older = itertools.count(1), [], bytearray(b"x") * (100 << 20)
         def fills():
             if not blocks:
-                blocks.append(calloc(14, 16 << 20))
+                blocks.append(numpy.zeros((14, 16 << 20), numpy.uint8))
             if (call := next(calls)) in {touches_at}:
-                ctypes.memset(blocks[0] + call * (16 << 20), 1, 16 << 20)
+                blocks[0][call] = 1
         assert stanch.check(fills).verdict == "clean"
     """)
 
