@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import re
 import sys
 import warnings
 from collections import deque
@@ -21,40 +19,11 @@ from ._collector import collect_before_test, collect_young
 from ._pytest_gate import Gate, Outcome, cause_of
 from ._results import Finding
 from ._session import agent
+from ._test_runner import is_pytests_own
 from ._vetting import Level, Unjudged, Vetting, spell
 
-# A module of each package, such as a user's own package of that name would not have.
-RUNNERS = f"_pytest pytest pluggy xdist.plugin execnet.gateway_base coverage.control pytest_cov.plugin {__name__}"
-RUNNER_FRAME = re.compile(r"running function (pytest_|_?main$|wrap_session|_multicall|_hookexec)")
 # A repeat is slower than the first run, since its every allocation is traced to a line.
 TIMEOUTS_FOR_A_REPEAT = 3
-STANDARD_FILE = re.compile(r"^<frozen |/lib(64)?/python3\.\d+/(?!site-packages|dist-packages)")
-
-
-def file_of(module: str) -> str:
-    return getattr(sys.modules.get(module), "__file__", None) or ""
-
-
-def is_runner_file(file: str) -> bool:
-    homes = filter(None, map(file_of, RUNNERS.split()))
-    folders = tuple(os.path.dirname(os.path.realpath(home)) + os.sep for home in homes)
-    return bool(file) and os.path.realpath(file).startswith(folders)
-
-
-def is_pytests_own(finding: Finding) -> bool:
-    """A fixture's value is kept by pytest, and what grows in it is the test's doing."""
-    if finding.kind == "open-scope" or any(hop.via == "cached_result" for hop in finding.path):
-        return False
-    if (
-        any(hop.object == "FixtureDef" and hop.via == "_finalizers" for hop in finding.path)
-        and not finding.allocated_at
-    ):
-        return True
-    root = finding.path[0].object if finding.kind == "growth" and finding.path else ""
-    if RUNNER_FRAME.match(root) or is_runner_file(file_of(root.partition("module ")[2])):
-        return True
-    files = (place.file for place in finding.allocated_at if place.file and not STANDARD_FILE.search(place.file))
-    return is_runner_file(next(files, ""))
 
 
 def tolerance_of(item: pytest.Item) -> float | None:
@@ -211,7 +180,7 @@ class Trial:
         if self.vetting.runs > 1:
             self.tear_down_the_rest()
         passed = all(report.passed for report in self.reports)
-        leaks = self.vetting.leaks_of(report)
+        leaks, earlier_tests = self.gate.leaked_items.sift(self.vetting.leaks_of(report), self.item.nodeid)
         if new := [leak for leak in leaks if not self.gate.allows(leak)]:
             blame(self.reports, new)
         # One that is allowed must not hide another in the same test.
@@ -219,6 +188,8 @@ class Trial:
             self.gate.known_cycles.add(leak, self.item.nodeid)
         if report and report.verdict == "inconclusive":
             unjudged = "; ".join(note.message for note in report.notes if not note.code.startswith("small-"))
+        elif earlier_tests:
+            unjudged = f"it adds to what {earlier_tests[0]} has leaked; mend that first, or run this one alone"
         # Only plain dictionaries can be sent from a worker of pytest-xdist.
         findings = [{**leak, "cause": cause_of(leak)} for leak in leaks]
         Outcome(
@@ -293,8 +264,8 @@ class Checks:
     def pytest_runtest_makereport(self) -> Iterator[None]:
         """The reports of the first run are kept, and are not what it left behind."""
         trial = self.trial if self.trial and not self.trial.reports else None
-        before = trial.vetting.level() if trial else Level()
+        before = trial.vetting.counted() if trial else Level()
         yield
         if trial:
-            fall = before.minus(trial.vetting.level())
+            fall = before.minus(trial.vetting.counted())
             trial.vetting.start, trial.after_setup = trial.vetting.start.minus(fall), trial.after_setup.minus(fall)

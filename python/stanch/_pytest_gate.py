@@ -16,6 +16,7 @@ import pytest
 from . import _baseline
 from ._api import checked_suppressions
 from ._known_cycles import KnownCycles
+from ._leaked_items import LeakedItems
 from ._results import Finding
 
 
@@ -63,6 +64,7 @@ class Gate:
     def __init__(self, config: pytest.Config) -> None:
         self.outcomes: dict[str, Outcome] = {}
         self.known_cycles = KnownCycles()
+        self.leaked_items = LeakedItems()
         self.root = config.rootpath
         self.is_worker = hasattr(config, "workerinput")
         self.checks_all: bool = config.getoption("stanch")

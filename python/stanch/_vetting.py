@@ -17,6 +17,7 @@ from ._generators import other_random_numbers, seed_traces
 from ._known_cycles import KnownCycles
 from ._results import Finding, Report
 from ._session import COUNT, Session, agent, stay_on
+from ._test_runner import count_tests_objects
 
 # A run that leaves no tensor, and less than this of anything else, is not repeated.
 FEWEST_BYTES = 4096
@@ -34,15 +35,18 @@ class Level(NamedTuple):
     tensors: int = 0
     small_objects: int = 0
     handles: int = 0
+    #: Those of the small objects that pytest cannot have left. They are counted only for a test that leaves a tensor.
+    tests_objects: int = 0
 
     def minus(self, other: Level) -> Level:
         return Level(*(mine - theirs for mine, theirs in zip(self, other)))
 
     def gain(self) -> int:
-        return max(self.blocks, 0) + SMALL_OBJECT_SIZE * max(self.small_objects, 0)
+        return max(self.blocks, 0) + SMALL_OBJECT_SIZE * max(self.small_objects, self.tests_objects, 0)
 
     def exceeds(self, tolerance: float) -> bool:
-        notable = self.tensors > 0 or self.blocks >= FEWEST_BYTES or self.small_objects >= FEWEST_SMALL_OBJECTS
+        is_large = self.blocks >= FEWEST_BYTES or self.small_objects >= FEWEST_SMALL_OBJECTS
+        notable = is_large or self.tensors > 0 or self.tests_objects > 0
         return self.handles > 0 or (notable and self.gain() > tolerance)
 
 
@@ -73,19 +77,27 @@ class Vetting:
         #: Whether the first run had left something where a test runner's teardown may have taken it along.
         self.was_suspect = False
         self.counts_objects = False
+        self.older_traces: list[list[str]] = []
         self.runs = 0
         self.has_result = False
         self.after_repeats = contextlib.ExitStack()
 
-    def level(self) -> Level:
-        """Of what this test has made. Under Python's debug allocator, small objects can only be counted as one sum."""
+    def counted(self) -> Level:
+        """What this test has made. Under Python's debug allocator, small objects can only be counted as one sum."""
         level = Level(*agent.counted())
         return level if self.counts_objects else level._replace(small_objects=sys.getallocatedblocks())
 
+    def level(self) -> Level:
+        """The traces of a seed only replace the last test's, and would have every test that sets one run twice."""
+        traces = (new for new in seed_traces() if all(new is not old for old in self.older_traces))
+        return self.counted().minus(Level(small_objects=sum(map(len, traces))))
+
     def gain_since(self, earlier: Level) -> Level:
         """The cache of attribute lookups keeps names that a test has made."""
-        if self.level().minus(earlier).small_objects >= FEWEST_SMALL_OBJECTS:
-            agent.forget_cached_names()
+        gain = self.level().minus(earlier)
+        if gain.small_objects < FEWEST_SMALL_OBJECTS:
+            return gain
+        agent.forget_cached_names()
         return self.level().minus(earlier)
 
     def run_once(self) -> bool:
@@ -111,18 +123,19 @@ class Vetting:
     def left_by_first_run(self) -> Level:
         """Nothing is frozen in it, since its result is the test's."""
         empty_free_lists()
-        older = seed_traces()
+        self.older_traces = seed_traces()
         self.counts_objects = agent.count_anew()
         left = self.left_by_run(collect_young)
-        # These only replace the last test's, and would have every test that sets a seed run twice.
-        left = left.minus(
-            Level(small_objects=sum(len(new) for new in seed_traces() if all(new is not old for old in older)))
-        )
         outlive(left.gain())
         return left
 
     def repeat_leaves_memory(self) -> bool:
         return self.left_by_run(collect).exceeds(self.tolerance)
+
+    def repeat_leaves_any_object(self) -> bool:
+        """A further hook that saves the same tensor as the last one did is less than what pytest itself leaves."""
+        before = count_tests_objects()
+        return self.left_by_run(collect)._replace(tests_objects=count_tests_objects() - before).exceeds(self.tolerance)
 
     def makes_known_cycle(self) -> bool:
         if self.known_cycles and not self.tolerance:
@@ -135,9 +148,9 @@ class Vetting:
             return False
         self.after_repeats.enter_context(other_random_numbers())
         with frozen():
-            # Few healthy tests leave a tensor, so one that does is tried for the known cycles at once.
+            # Few healthy tests leave a tensor, so one that does is looked at closely, and for the known cycles first.
             if left.tensors > 0:
-                return self.makes_known_cycle() or (self.repeat_leaves_memory() and self.repeat_leaves_memory())
+                return self.makes_known_cycle() or all(self.repeat_leaves_any_object() for _ in range(2))
             return self.repeat_leaves_memory() and (self.makes_known_cycle() or self.repeat_leaves_memory())
 
     def count(self) -> Report | bool:

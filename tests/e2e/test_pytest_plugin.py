@@ -582,6 +582,18 @@ def test_to_set_a_seed_causes_no_repeat(stanch):
     assert re.search("9 tests checked, [01] repeated", stanch.pytest(source, "--stanch").out)
 
 
+def test_a_seed_in_the_last_test_of_a_class_causes_no_repeat(stanch):
+    source = """
+        import torch, unittest
+        class Seeds:
+            def test_seeds(self):
+                torch.manual_seed(1)
+        for number in range(9):
+            globals()[f"Test{number}"] = type(f"Test{number}", (Seeds, unittest.TestCase), {})
+    """
+    assert re.search("9 tests checked, [01] repeated", stanch.pytest(source, "--stanch").out)
+
+
 def test_descriptor_that_no_object_stands_for(stanch):
     result = stanch.pytest("import os\ndef test_opens():\n    os.open(os.devnull, os.O_RDONLY)", "--stanch")
     assert (failures(result), "descriptor" in result.out) == ({"test_opens"}, True), result.out
@@ -625,6 +637,76 @@ def test_verdict_does_not_depend_on_the_tests_before(stanch, last):
     """
     source += "    def test_last(hooks):\n            pass" * (not last)
     assert failures(stanch.pytest(source, "--stanch")) == {"test_adds_a_hook"}
+
+
+HOOKS_ON_A_SHARED_MODEL = """
+    import functools, pytest, torch
+
+    @pytest.fixture(scope="module")
+    def model():
+        return torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Linear(8, 8))
+
+    @pytest.fixture
+    def batch(model):
+        return torch.ones(4, model[0].in_features)
+
+    class Extractor:
+        def __init__(self, model):
+            self.features = {}
+            self.handles = [layer.register_forward_hook(functools.partial(self.save, id(layer))) for layer in model]
+
+        def save(self, name, layer, inputs, output):
+            self.features[name] = output
+
+    def test_trains(model, batch):
+        model.zero_grad()
+        model(batch).sum().backward()
+"""
+
+
+def test_hook_that_only_replaces_what_it_saved(stanch):
+    source = """
+    def test_removes_its_hooks(model, batch):
+        extractor = Extractor(model)
+        model.last = model(batch)
+        for handle in extractor.handles:
+            handle.remove()
+
+    def test_leaves_its_hooks(model, batch):
+        Extractor(model)
+        model(batch)
+
+    def test_evaluates(model, batch):
+        model(batch)
+    """
+    result = stanch.pytest(HOOKS_ON_A_SHARED_MODEL + source, "--stanch")
+    assert failures(result) == {"test_leaves_its_hooks"}, result.out
+    assert ("_forward_hooks" in result.out, "0 not judged" in result.out) == (True, True)
+
+
+@pytest.mark.slow
+def test_a_test_is_not_blamed_for_feeding_an_earlier_tests_leak(stanch):
+    source = """
+    kept = []
+
+    @pytest.mark.parametrize("case", range(2))
+    def test_leaves_a_hook(model, batch, case):
+        seen = []
+        model[0].register_forward_hook(lambda layer, inputs, output: seen.append(output.detach().clone()))
+        model(batch)
+
+    def test_evaluates(model, batch):
+        model(batch)
+
+    def test_has_its_own_leak(model, batch):
+        kept.append(model(batch).detach().repeat(99, 9))
+
+    def test_last(model):
+        pass
+    """
+    result = stanch.pytest(HOOKS_ON_A_SHARED_MODEL + source, "--stanch")
+    assert failures(result) == {"test_leaves_a_hook[0]", "test_leaves_a_hook[1]", "test_has_its_own_leak"}, result.out
+    assert "test_evaluates: it adds to what test_it.py::test_leaves_a_hook[0] has leaked" in result.out
 
 
 @pytest.mark.slow
