@@ -24,10 +24,10 @@ def test_job_prints_the_same(stanch, name):
 def test_record_of_many_threads_is_as_thin_as_any(stanch):
     """Each look at the trend goes through all samples, so the cost of a thread follows their number.
 
-    A record's size varies by half with how the threads are scheduled, so each is the mean of several.
+    A record's size varies by half with how the threads are scheduled, so each is the mean of many.
     """
     sizes = []
-    for threads, runs in (2000, 12), (16000, 3):
+    for threads, runs in (2000, 24), (16000, 16):
         for _ in range(runs):
             assert stanch.run(HARM / "short_threads.py", threads, options=["-o", threads]).verdict == "clean"
         sizes.append(sum(path.stat().st_size for path in stanch.folder.glob(f"{threads}/*/*.timeline")) / runs)
