@@ -85,6 +85,7 @@ bench: $(VENV)/has-stanch $(VENV)/has-slow $(VENV)/has-bench
 	$(BIN)/python bench/snapshots.py
 	$(BIN)/python bench/weights.py
 	$(BIN)/python bench/gauges.py
+	$(BIN)/python bench/checks.py
 	$(BIN)/python bench/steps.py instructions
 	$(BIN)/python bench/runs.py instructions
 
