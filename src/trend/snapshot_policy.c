@@ -14,8 +14,9 @@ enum { COSTLY_EVENTS = 64000000 };
 /* So many cost it a fraction of one. */
 enum { PATIENT_EVENTS = COSTLY_EVENTS / 16 };
 
-/* What an inner loop gains counts by the job's step too. */
+/* What an inner loop gains counts by the job's step too. A check has its window open anyway. */
 static bool gains_objects(const struct snapshot_policy *policy, const struct suspects *suspects) {
+    if (policy->is_check) return suspects->pooled_rate >= SMALLEST_RATE;
     double turns_per_step = MAX((double)suspects->stretch.turns / (double)MAX(policy->steps, 1U), 1);
     return suspects->pooled_rate >= MAX(WINDOW_RATE / turns_per_step, (double)SMALLEST_RATE);
 }
@@ -64,7 +65,7 @@ static bool is_due(const struct snapshot_policy *policy, const struct suspects *
     const struct timeline *timeline = policy->histories.timeline;
     const struct stretch *stretch = &suspects->stretch;
     if (stretch->turns < STEPS_TO_SNAPSHOT &&
-        (policy->is_patient || suspects->gained + suspects->rate < SMALLEST_KEPT || stretch->constructs))
+        (policy->is_check || suspects->gained + suspects->rate < SMALLEST_KEPT || stretch->constructs))
         return false;
     bool has_swollen = live * 2 > policy->live_at_snapshot * 3 && stretch->turns >= 2 * (uint64_t)STEPS_TO_SNAPSHOT;
     double rate = 0;

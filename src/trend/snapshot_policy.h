@@ -47,9 +47,9 @@ struct snapshot_policy {
     size_t reviewed; /* of the timeline's samples */
     uint64_t spent;  /* on looks, in rows */
     bool has_begun;
-    bool is_patient; /* more steps are sure to come, and will give the suspects their native stacks */
-    uint32_t step;   /* the clock that stands for the job so far */
-    uint64_t steps;  /* its turns so far */
+    bool is_check;  /* so more steps are sure to come, and will give the suspects their native stacks */
+    uint32_t step;  /* the clock that stands for the job so far */
+    uint64_t steps; /* its turns so far */
     int64_t most_arenas;
     int64_t live_at_snapshot;
 };

@@ -60,6 +60,25 @@ def test_check_takes_no_table_that_garbage_has_swollen_for_a_leak(stanch):
     """)
 
 
+def test_garbage_hides_no_small_leak_from_check(stanch):
+    stanch.python_source("""
+        import itertools, stanch
+        def litters_once(call):
+            ring = [bytearray(400_000 * (call == 2))]
+            ring.append(ring)
+        def drops_a_file(call):
+            ring = [open(__file__, "rb")]
+            ring.append(ring)
+        for litter in litters_once, drops_a_file, litters_once, drops_a_file:
+            kept, calls = [], itertools.count()
+            def leaks():
+                litter(next(calls))
+                kept.append(bytes(300))
+            report = stanch.check(leaks)
+            assert "growth" in [finding.kind for finding in report.findings], report
+    """)
+
+
 def test_check_runs_no_collection_that_its_caller_has_turned_off(stanch):
     stanch.python_source("""
         import gc, itertools, stanch

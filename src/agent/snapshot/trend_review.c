@@ -48,7 +48,7 @@ static void review(void *argument) {
         decision->window_is_open = false;
         return;
     }
-    recording.policy.is_patient = agent.mode == MODE_CHECK;
+    recording.policy.is_check = agent.mode == MODE_CHECK;
     snapshot_policy_review(&recording.policy, &agent.timeline, request->window, recording.ledger.live, decision);
     /* What rose by the second was only a slow set-up. */
     if (RELAXED_GET(recording.followed_clock) == CLOCK_SECONDS && recording.policy.step != CLOCK_SECONDS)
