@@ -181,7 +181,7 @@ python.install_sources(
   'python/stanch/__init__.py', 'python/stanch/__main__.py', 'python/stanch/_agent.pyi', 'python/stanch/_api.py',
   'python/stanch/_attach.py', 'python/stanch/_collector.py', 'python/stanch/_contain.py',
   'python/stanch/_generators.py', 'python/stanch/_knock.py', 'python/stanch/_known_cycles.py',
-  'python/stanch/_leaked_items.py', 'python/stanch/_notebook.py', 'python/stanch/_probe.py', 'python/stanch/_test_runner.py',
+  'python/stanch/_notebook.py', 'python/stanch/_probe.py', 'python/stanch/_test_runner.py',
   'python/stanch/_pytest_checks.py', 'python/stanch/_pytest_plugin.py', 'python/stanch/_results.py',
   'python/stanch/_selfcheck.py', 'python/stanch/_session.py', 'python/stanch/_vetting.py', 'python/stanch/py.typed',
   'python/stanch/_baseline.py', 'python/stanch/_pytest_gate.py', 'python/stanch/_operators.py', 'python/stanch/report.schema.json',

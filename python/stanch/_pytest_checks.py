@@ -43,6 +43,14 @@ def tolerance_of(item: pytest.Item) -> float | None:
     return tolerance
 
 
+def closure_maker(leak: Finding) -> str:
+    """The function in which a closure was defined, if what grows is a variable that the closure has captured."""
+    for holder, held in zip(leak.path, leak.path[1:]):
+        if held.get("grows") and holder.get("via_kind") == "captured":
+            return str(holder.object).removeprefix("function ").partition(".<locals>")[0]
+    return ""
+
+
 def blame(reports: list[pytest.TestReport], leaks: list[Finding]) -> None:
     report = next((report for report in reports if report.when == "call"), reports[0])
     if report.failed:
@@ -160,7 +168,7 @@ class Trial:
     def look_before_wider_teardown(self) -> None:
         """The last test of a module takes its fixtures along, and with them whatever it has left in those."""
         collect_young()
-        self.vetting.was_suspect = self.vetting.gain_since(self.after_setup).exceeds(self.vetting.tolerance)
+        self.vetting.before_teardown = self.vetting.gain_since(self.after_setup)
 
     def tear_down_the_rest(self) -> None:
         stack = self.item.session._setupstate
@@ -168,6 +176,15 @@ class Trial:
             call = pytest.CallInfo.from_call(lambda: stack.teardown_exact(self.nextitem), "teardown")
         if call.excinfo:
             self.reports[-1] = pytest.TestReport.from_item_and_call(self.item, call)
+
+    def own_leaks(self, leaks: list[Finding]) -> tuple[list[Finding], str]:
+        """With them comes an earlier test, if this one feeds a closure which that one has leaked, such as a hook."""
+        name = getattr(getattr(self.item, "function", None), "__qualname__", "")
+        others = {function: test for function, test in self.gate.leaking_tests.items() if function != name}
+        own = [leak for leak in leaks if closure_maker(leak) not in others]
+        if own and name:
+            self.gate.leaking_tests.setdefault(name, self.item.nodeid)
+        return own, others[closure_maker(leaks[0])] if leaks and not own else ""
 
     def judge(self) -> None:
         unjudged = ""
@@ -180,7 +197,7 @@ class Trial:
         if self.vetting.runs > 1:
             self.tear_down_the_rest()
         passed = all(report.passed for report in self.reports)
-        leaks, earlier_tests = self.gate.leaked_items.sift(self.vetting.leaks_of(report), self.item.nodeid)
+        leaks, earlier_test = self.own_leaks(self.vetting.leaks_of(report))
         if new := [leak for leak in leaks if not self.gate.allows(leak)]:
             blame(self.reports, new)
         # One that is allowed must not hide another in the same test.
@@ -188,8 +205,8 @@ class Trial:
             self.gate.known_cycles.add(leak, self.item.nodeid)
         if report and report.verdict == "inconclusive":
             unjudged = "; ".join(note.message for note in report.notes if not note.code.startswith("small-"))
-        elif earlier_tests:
-            unjudged = f"it adds to what {earlier_tests[0]} has leaked; mend that first, or run this one alone"
+        elif earlier_test:
+            unjudged = f"it adds to what {earlier_test} has leaked; mend that first, or run this one alone"
         # Only plain dictionaries can be sent from a worker of pytest-xdist.
         findings = [{**leak, "cause": cause_of(leak)} for leak in leaks]
         Outcome(

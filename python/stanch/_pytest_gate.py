@@ -16,7 +16,6 @@ import pytest
 from . import _baseline
 from ._api import checked_suppressions
 from ._known_cycles import KnownCycles
-from ._leaked_items import LeakedItems
 from ._results import Finding
 
 
@@ -64,7 +63,8 @@ class Gate:
     def __init__(self, config: pytest.Config) -> None:
         self.outcomes: dict[str, Outcome] = {}
         self.known_cycles = KnownCycles()
-        self.leaked_items = LeakedItems()
+        #: By the qualified name of its function, the first test that has leaked.
+        self.leaking_tests: dict[str, str] = {}
         self.root = config.rootpath
         self.is_worker = hasattr(config, "workerinput")
         self.checks_all: bool = config.getoption("stanch")

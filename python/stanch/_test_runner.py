@@ -39,7 +39,12 @@ def is_pytests_own(finding: Finding) -> bool:
     ):
         return True
     root = finding.path[0].object if finding.kind == "growth" and finding.path else ""
-    if RUNNER_FRAME.match(root) or is_runner_file(file_of(root.partition("module ")[2])):
+    # What Hypothesis draws may be leaked by the test, so only what its own modules hold is passed over.
+    if (
+        root.startswith("module hypothesis.")
+        or RUNNER_FRAME.match(root)
+        or is_runner_file(file_of(root.partition("module ")[2]))
+    ):
         return True
     files = (place.file for place in finding.allocated_at if place.file and not STANDARD_FILE.search(place.file))
     return is_runner_file(next(files, ""))
@@ -56,9 +61,9 @@ def defining_file(thing: Any) -> str:
     return file_of(str(getattr(type(thing), "__module__", "")))
 
 
-def count_tests_objects() -> int:
-    """Those that are not frozen, and are of neither Python's nor the runner's classes and functions."""
-    files = Counter(map(defining_file, get_objects()))
+def count_callbacks() -> int:
+    """The callables that are not frozen, and whose code is neither Python's nor the runner's."""
+    files = Counter(map(defining_file, filter(callable, get_objects())))
     return sum(
         count for file, count in files.items() if file and not (STANDARD_FILE.search(file) or is_runner_file(file))
     )

@@ -17,7 +17,7 @@ from ._generators import other_random_numbers, seed_traces
 from ._known_cycles import KnownCycles
 from ._results import Finding, Report
 from ._session import COUNT, Session, agent, stay_on
-from ._test_runner import count_tests_objects
+from ._test_runner import count_callbacks
 
 # A run that leaves no tensor, and less than this of anything else, is not repeated.
 FEWEST_BYTES = 4096
@@ -35,18 +35,15 @@ class Level(NamedTuple):
     tensors: int = 0
     small_objects: int = 0
     handles: int = 0
-    #: Those of the small objects that pytest cannot have left. They are counted only for a test that leaves a tensor.
-    tests_objects: int = 0
 
     def minus(self, other: Level) -> Level:
         return Level(*(mine - theirs for mine, theirs in zip(self, other)))
 
     def gain(self) -> int:
-        return max(self.blocks, 0) + SMALL_OBJECT_SIZE * max(self.small_objects, self.tests_objects, 0)
+        return max(self.blocks, 0) + SMALL_OBJECT_SIZE * max(self.small_objects, 0)
 
     def exceeds(self, tolerance: float) -> bool:
-        is_large = self.blocks >= FEWEST_BYTES or self.small_objects >= FEWEST_SMALL_OBJECTS
-        notable = is_large or self.tensors > 0 or self.tests_objects > 0
+        notable = self.tensors > 0 or self.blocks >= FEWEST_BYTES or self.small_objects >= FEWEST_SMALL_OBJECTS
         return self.handles > 0 or (notable and self.gain() > tolerance)
 
 
@@ -74,8 +71,8 @@ class Vetting:
         self.tolerance = tolerance
         #: Where the run in hand started. A test runner may move it past what it keeps for itself.
         self.start = Level()
-        #: Whether the first run had left something where a test runner's teardown may have taken it along.
-        self.was_suspect = False
+        #: What the first run had left before a test runner's teardown, which may have taken it along.
+        self.before_teardown = Level()
         self.counts_objects = False
         self.older_traces: list[list[str]] = []
         self.runs = 0
@@ -113,7 +110,7 @@ class Vetting:
         self.start = self.level()._replace(handles=count_handles())
         traced = Session.traced
         if not self.run_once() or agent.has_open_scopes():
-            self.was_suspect = False
+            self.before_teardown = Level()
             return Level()
         if Session.traced != traced:
             raise Unjudged("it or one of its fixtures calls Stanch itself, which ends the count")
@@ -132,10 +129,10 @@ class Vetting:
     def repeat_leaves_memory(self) -> bool:
         return self.left_by_run(collect).exceeds(self.tolerance)
 
-    def repeat_leaves_any_object(self) -> bool:
+    def repeat_leaves_memory_or_callback(self) -> bool:
         """A further hook that saves the same tensor as the last one did is less than what pytest itself leaves."""
-        before = count_tests_objects()
-        return self.left_by_run(collect)._replace(tests_objects=count_tests_objects() - before).exceeds(self.tolerance)
+        before = count_callbacks()
+        return self.repeat_leaves_memory() or (count_callbacks() > before and self.tolerance < FEWEST_BYTES)
 
     def makes_known_cycle(self) -> bool:
         if self.known_cycles and not self.tolerance:
@@ -144,13 +141,13 @@ class Vetting:
 
     def always_leaves_memory(self) -> bool:
         left = self.left_by_first_run()
-        if not (self.was_suspect or left.exceeds(self.tolerance)):
+        if not (self.before_teardown.exceeds(self.tolerance) or left.exceeds(self.tolerance)):
             return False
         self.after_repeats.enter_context(other_random_numbers())
         with frozen():
             # Few healthy tests leave a tensor, so one that does is looked at closely, and for the known cycles first.
-            if left.tensors > 0:
-                return self.makes_known_cycle() or all(self.repeat_leaves_any_object() for _ in range(2))
+            if max(left.tensors, self.before_teardown.tensors) > 0:
+                return self.makes_known_cycle() or all(self.repeat_leaves_memory_or_callback() for _ in range(2))
             return self.repeat_leaves_memory() and (self.makes_known_cycle() or self.repeat_leaves_memory())
 
     def count(self) -> Report | bool:

@@ -664,7 +664,10 @@ HOOKS_ON_A_SHARED_MODEL = """
 """
 
 
-def test_hook_that_only_replaces_what_it_saved(stanch):
+@pytest.mark.parametrize(
+    "last", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["in the middle", "at the end"]
+)
+def test_hook_that_only_replaces_what_it_saved(stanch, last):
     source = """
     def test_removes_its_hooks(model, batch):
         extractor = Extractor(model)
@@ -675,10 +678,8 @@ def test_hook_that_only_replaces_what_it_saved(stanch):
     def test_leaves_its_hooks(model, batch):
         Extractor(model)
         model(batch)
-
-    def test_evaluates(model, batch):
-        model(batch)
     """
+    source += "\n    def test_evaluates(model, batch): model(batch)" * (not last)
     result = stanch.pytest(HOOKS_ON_A_SHARED_MODEL + source, "--stanch")
     assert failures(result) == {"test_leaves_its_hooks"}, result.out
     assert ("_forward_hooks" in result.out, "0 not judged" in result.out) == (True, True)
@@ -707,6 +708,51 @@ def test_a_test_is_not_blamed_for_feeding_an_earlier_tests_leak(stanch):
     result = stanch.pytest(HOOKS_ON_A_SHARED_MODEL + source, "--stanch")
     assert failures(result) == {"test_leaves_a_hook[0]", "test_leaves_a_hook[1]", "test_has_its_own_leak"}, result.out
     assert "test_evaluates: it adds to what test_it.py::test_leaves_a_hook[0] has leaked" in result.out
+    assert "1 not judged" in result.out
+
+
+@pytest.mark.slow
+def test_an_earlier_leak_of_the_same_shape_excuses_no_other(stanch):
+    source = """
+    def record(seen, layer, inputs, output):
+        seen.append(output.detach().repeat(99, 9))
+
+    @pytest.fixture(scope="module")
+    def served():
+        layer = torch.nn.Linear(8, 8)
+        layer.register_forward_hook(functools.partial(record, []))
+        return layer
+
+    def test_leaves_a_hook(model, batch):
+        model[0].register_forward_hook(functools.partial(record, []))
+        model(batch)
+
+    def test_serves(served, batch):
+        served(batch)
+    """
+    result = stanch.pytest(HOOKS_ON_A_SHARED_MODEL + source, "--stanch")
+    assert failures(result) == {"test_leaves_a_hook", "test_serves"}, result.out
+
+
+@pytest.mark.slow
+def test_what_hypothesis_keeps_is_not_the_tests_but_what_it_draws_may_be(stanch):
+    source = """
+    from hypothesis import given, settings, strategies
+    kept = []
+
+    @settings(max_examples=3, database=None)
+    @given(rows=strategies.integers(1, 5))
+    def test_backward(model, rows):
+        model.zero_grad()
+        model(torch.ones(rows, 8)).sum().backward()
+
+    @settings(max_examples=3, database=None)
+    @given(text=strategies.binary(min_size=3000))
+    def test_keeps_examples(text):
+        kept.append(text + b".")
+    """
+    result = stanch.pytest(HOOKS_ON_A_SHARED_MODEL + source, "--stanch")
+    assert failures(result) == {"test_keeps_examples"}, result.out
 
 
 @pytest.mark.slow
