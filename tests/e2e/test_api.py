@@ -321,6 +321,17 @@ def test_those_of_hooks_futures_and_bindings_are_known_too(stanch):
     ]
 
 
+def test_the_sources_that_fx_keeps_are_known_and_can_be_suppressed(stanch):
+    stanch.write("known", "growth: _EvalCacheLoader\ngrowth: module linecache")
+    stanch.python_source("""
+        import stanch, torch
+        model = torch.nn.Sequential(*(torch.nn.ReLU() for _ in range(30)))
+        report = stanch.check(lambda: torch.fx.symbolic_trace(model))
+        assert report.findings[0].known_leak.description.startswith("torch.fx keeps"), report
+        stanch.assert_no_leak(lambda: torch.fx.symbolic_trace(model), suppressions=["known"])
+    """)
+
+
 def test_check_takes_suppressions(stanch):
     stanch.write("known", "growth: kept")
     stanch.python_source("""

@@ -89,6 +89,11 @@ static const struct known_leak known_leaks[] = {
      "a Future with a callback owns itself until it is completed",
      "",
      ""},
+    {KIND_GROWTH,
+     {"_EvalCacheLoader > eval_cache", "torch.fx.graph_module"},
+     "torch.fx keeps the source of every GraphModule that it has generated",
+     "",
+     ""},
 };
 
 static bool shows(const text *evidence, const char *choices) {
