@@ -43,12 +43,11 @@ def tolerance_of(item: pytest.Item) -> float | None:
     return tolerance
 
 
-def closure_maker(leak: Finding) -> str:
-    """The function in which a closure was defined, if what grows is a variable that the closure has captured."""
-    for holder, held in zip(leak.path, leak.path[1:]):
-        if held.get("grows") and holder.get("via_kind") == "captured":
-            return str(holder.object).removeprefix("function ").partition(".<locals>")[0]
-    return ""
+def closure_makers(path: list[Any], fixtures: list[str]) -> Iterator[str]:
+    """The functions in which the closures on a path were defined, but for one that has captured a fixture."""
+    for hop in path:
+        if hop.get("via_kind") == "captured" and hop["via"] not in fixtures:
+            yield hop["object"].removeprefix("function ").partition(".<locals>")[0]
 
 
 def blame(reports: list[pytest.TestReport], leaks: list[Finding]) -> None:
@@ -110,6 +109,7 @@ class Trial:
         self.failure = ""
         self.after_setup = Level()
         self.item = item
+        self.name: str = getattr(getattr(item, "function", None), "__qualname__", item.nodeid)
         self.timer = timer
         self.nextitem = nextitem
         self.reports: list[pytest.TestReport] = []
@@ -177,14 +177,18 @@ class Trial:
         if call.excinfo:
             self.reports[-1] = pytest.TestReport.from_item_and_call(self.item, call)
 
-    def own_leaks(self, leaks: list[Finding]) -> tuple[list[Finding], str]:
-        """With them comes an earlier test, if this one feeds a closure which that one has leaked, such as a hook."""
-        name = getattr(getattr(self.item, "function", None), "__qualname__", "")
-        others = {function: test for function, test in self.gate.leaking_tests.items() if function != name}
-        own = [leak for leak in leaks if closure_maker(leak) not in others]
-        if own and name:
-            self.gate.leaking_tests.setdefault(name, self.item.nodeid)
-        return own, others[closure_maker(leaks[0])] if leaks and not own else ""
+    def earlier_test_behind(self, leak: Finding) -> str:
+        """One that has failed, if only closures from its body hold this leak, as its hooks on a shared model do."""
+        failed, fixtures = self.gate.failed_tests, getattr(self.item, "fixturenames", [])
+        tests = [
+            [
+                failed[maker]
+                for maker in closure_makers(holder["path"], fixtures)
+                if maker in failed.keys() - {self.name}
+            ]
+            for holder in leak.get("holders", [])
+        ]
+        return tests[0][0] if tests and all(tests) else ""
 
     def judge(self) -> None:
         unjudged = ""
@@ -197,15 +201,18 @@ class Trial:
         if self.vetting.runs > 1:
             self.tear_down_the_rest()
         passed = all(report.passed for report in self.reports)
-        leaks, earlier_test = self.own_leaks(self.vetting.leaks_of(report))
+        found = self.vetting.leaks_of(report)
+        leaks = [leak for leak in found if not self.earlier_test_behind(leak)]
         if new := [leak for leak in leaks if not self.gate.allows(leak)]:
             blame(self.reports, new)
+            self.gate.failed_tests.setdefault(self.name, self.item.nodeid)
         # One that is allowed must not hide another in the same test.
         for leak in new:
             self.gate.known_cycles.add(leak, self.item.nodeid)
         if report and report.verdict == "inconclusive":
             unjudged = "; ".join(note.message for note in report.notes if not note.code.startswith("small-"))
-        elif earlier_test:
+        elif found and not leaks:
+            earlier_test = self.earlier_test_behind(found[0])
             unjudged = f"it adds to what {earlier_test} has leaked; mend that first, or run this one alone"
         # Only plain dictionaries can be sent from a worker of pytest-xdist.
         findings = [{**leak, "cause": cause_of(leak)} for leak in leaks]

@@ -63,8 +63,8 @@ class Gate:
     def __init__(self, config: pytest.Config) -> None:
         self.outcomes: dict[str, Outcome] = {}
         self.known_cycles = KnownCycles()
-        #: By the qualified name of its function, the first test that has leaked.
-        self.leaking_tests: dict[str, str] = {}
+        #: By their functions' qualified names. Only these excuse later ones, so no excuse lets a session pass.
+        self.failed_tests: dict[str, str] = {}
         self.root = config.rootpath
         self.is_worker = hasattr(config, "workerinput")
         self.checks_all: bool = config.getoption("stanch")

@@ -686,21 +686,26 @@ def test_hook_that_only_replaces_what_it_saved(stanch, last):
 
 
 @pytest.mark.slow
-def test_a_test_is_not_blamed_for_feeding_an_earlier_tests_leak(stanch):
-    source = """
+@pytest.mark.parametrize(("saved", "rows"), [("output", 1000), ("output.detach().clone()", 4)])
+def test_a_test_is_not_blamed_for_feeding_an_earlier_tests_leak(stanch, saved, rows):
+    source = f"""
     kept = []
+
+    @pytest.fixture
+    def batch():
+        return torch.ones({rows}, 8)
 
     @pytest.mark.parametrize("case", range(2))
     def test_leaves_a_hook(model, batch, case):
         seen = []
-        model[0].register_forward_hook(lambda layer, inputs, output: seen.append(output.detach().clone()))
+        model[0].register_forward_hook(lambda layer, inputs, output: seen.append({saved}))
         model(batch)
 
     def test_evaluates(model, batch):
         model(batch)
 
     def test_has_its_own_leak(model, batch):
-        kept.append(model(batch).detach().repeat(99, 9))
+        kept.append(model(batch)[:4].detach().repeat(99, 9))
 
     def test_last(model):
         pass
@@ -709,6 +714,25 @@ def test_a_test_is_not_blamed_for_feeding_an_earlier_tests_leak(stanch):
     assert failures(result) == {"test_leaves_a_hook[0]", "test_leaves_a_hook[1]", "test_has_its_own_leak"}, result.out
     assert "test_evaluates: it adds to what test_it.py::test_leaves_a_hook[0] has leaked" in result.out
     assert "1 not judged" in result.out
+
+
+@pytest.mark.slow
+def test_a_leak_in_the_baseline_excuses_no_later_test(stanch):
+    source = """
+    def test_leaves_a_hook(model, batch):
+        seen = []
+        model[0].register_forward_hook(lambda layer, inputs, output: seen.append(output.detach().clone()))
+        model(batch)
+
+    def test_evaluates(model, batch):
+        model(batch)
+
+    def test_last(model):
+        pass
+    """
+    arguments = [HOOKS_ON_A_SHARED_MODEL + source, "--stanch", "--stanch-baseline=leaks.json"]
+    assert "0 not judged" in stanch.pytest(*arguments, "--stanch-update-baseline").out
+    assert "0 not judged, 0 failed, 2 with leaks in the baseline" in stanch.pytest(*arguments).out
 
 
 @pytest.mark.slow
