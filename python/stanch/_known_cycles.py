@@ -6,7 +6,6 @@ from gc import get_objects
 from os import fsencode
 from typing import Callable
 
-from ._collector import collect
 from ._results import Finding
 from ._session import agent
 
@@ -30,10 +29,11 @@ class KnownCycles:
         text = f"{heading}\n\nThis diagnosis, with its figures, is that of {test}:\n\n{leak}"
         self.by_fingerprint.setdefault(leak.fingerprint, Finding({**leak, "diagnosed_in": test}, text))
 
-    def made_by(self, run: Callable[[], object]) -> list[Finding]:
+    def made_by(self, run: Callable[[], bool]) -> list[Finding]:
         """Those of which every line gains blocks in each of two runs, and makes nothing that an older object leads to.
 
-        It needs a session that counts, with the older objects frozen.
+        `run` collects after it, and returns whether the run before it can stand for one of the two. It needs a session
+        that counts, with the older objects frozen.
         """
         cycles = list(self.by_fingerprint.values())
         if not cycles:
@@ -43,12 +43,13 @@ class KnownCycles:
         try:
             blocks = {line: agent.blocks_made_at(*line) for line in lines}
             for _ in range(2):
-                run()
-                collect()
+                is_second = run()
                 before, blocks = blocks, {line: agent.blocks_made_at(*line) for line in lines}
                 cycles = [cycle for cycle in cycles if all(blocks[line] > before[line] for line in lines_of(cycle))]
                 if not cycles:
                     return []
+                if is_second:
+                    break
         finally:
             agent.count_by_line(False)
         held = agent.held_among(get_objects())

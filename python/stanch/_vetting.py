@@ -134,9 +134,10 @@ class Vetting:
         before = count_callbacks()
         return self.repeat_leaves_memory() or (count_callbacks() > before and self.tolerance < FEWEST_BYTES)
 
-    def makes_known_cycle(self) -> bool:
+    def makes_known_cycle(self, first: Level) -> bool:
+        """The first run counts if its tensors outlast a repeat. What is counted by line adds nothing to the level."""
         if self.known_cycles and not self.tolerance:
-            self.shared = self.known_cycles.made_by(self.run_once)
+            self.shared = self.known_cycles.made_by(lambda: self.left_by_run(collect).tensors == 0 < first.tensors)
         return bool(self.shared)
 
     def always_leaves_memory(self) -> bool:
@@ -147,8 +148,8 @@ class Vetting:
         with frozen():
             # Few healthy tests leave a tensor, so one that does is looked at closely, and for the known cycles first.
             if max(left.tensors, self.before_teardown.tensors) > 0:
-                return self.makes_known_cycle() or all(self.repeat_leaves_memory_or_callback() for _ in range(2))
-            return self.repeat_leaves_memory() and (self.makes_known_cycle() or self.repeat_leaves_memory())
+                return self.makes_known_cycle(left) or all(self.repeat_leaves_memory_or_callback() for _ in range(2))
+            return self.repeat_leaves_memory() and (self.makes_known_cycle(left) or self.repeat_leaves_memory())
 
     def count(self) -> Report | bool:
         """A report if a scope was left open, and otherwise whether every run left memory behind."""

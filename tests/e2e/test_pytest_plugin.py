@@ -497,6 +497,28 @@ def test_a_known_cycle_is_not_taken_for_what_a_list_holds(stanch):
     assert kinds == {"test_cycle": "unbreakable-cycle", "test_growth": "growth"}, result.out
 
 
+def test_a_known_cycle_takes_one_repeat_and_is_not_taken_for_a_graph_that_is_replaced(stanch):
+    source = """
+        import collections, pytest, torch
+        runs, latest = collections.Counter(), torch.ones(1)
+        def watch(closes):
+            output = torch.ones(1 << 16, requires_grad=True) * 2
+            seen = [output if closes else output.detach()]
+            output.grad_fn.register_hook(lambda *_: seen.clear())
+            return output
+        @pytest.mark.parametrize("case", range(2))
+        def test_cycle(case):
+            runs[case] += 1
+            watch(True)
+        def test_keeps_the_latest():
+            global latest
+            latest = watch(False).sum()
+        def test_runs():
+            assert runs[1] == 2
+    """
+    assert failures(stanch.pytest(source, "--stanch")) == {"test_cycle[0]", "test_cycle[1]"}
+
+
 def test_a_test_that_runs_a_check_is_not_passed_as_judged(stanch):
     source = """
         import stanch
